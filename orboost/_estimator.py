@@ -1,0 +1,144 @@
+"""What every thresholded ensemble can do once it is fitted."""
+
+import os
+from typing import Any, ClassVar
+
+import numpy as np
+
+from . import _parameters
+from ._base import Classifier
+from ._calibration import intervals
+from ._columns import object_array
+from ._features import Features, is_kernel_ready
+from ._labels import read_labels
+from ._math import Array
+from ._model import Model
+from ._table import read_table
+
+
+class ThresholdedEnsemble(Classifier):
+    _rules: ClassVar[dict[str, tuple[_parameters.Allowed, ...]]] = _parameters.RULES
+    _fitted: Model | None = None
+    n_jobs: int | None
+
+    def _checked_parameters(self) -> dict[str, Any]:
+        parameters = {name: getattr(self, name) for name in self._rules if hasattr(self, name)}
+        for name, value in parameters.items():
+            _parameters.check(name, value, *self._rules[name])
+        return parameters
+
+    @property
+    def _model(self) -> Model:
+        if self._fitted is None:
+            raise self._not_fitted()
+        return self._fitted
+
+    @property
+    def classes_(self) -> Array:
+        """The labels in rank order."""
+        return self._model.classes
+
+    @property
+    def thresholds_(self) -> Array:
+        """The K - 1 ordered thresholds that cut the potential into ranks."""
+        return self._model.thresholds
+
+    @property
+    def n_estimators_(self) -> int:
+        """The number of terms in the ensemble."""
+        return len(self._model.ensemble)
+
+    @property
+    def n_features_in_(self) -> int:
+        return self._model.schema.n_features
+
+    @property
+    def feature_names_in_(self) -> Array:
+        if self._model.schema.names is None:
+            raise AttributeError("There is no feature_names_in_: the columns in fit had no names.")
+        return object_array(self._model.schema.names)
+
+    @property
+    def feature_importances_(self) -> Array:
+        """Each feature's share of the variance of the terms. All zero if no feature is used."""
+        from ._explain import importances
+
+        model = self._model
+        if model.blend is not None:
+            return model.blend.importances.copy()
+        return importances(model.ensemble, model.schema.n_features)
+
+    def _features(self, X: Any) -> Features:
+        schema = self._model.schema
+        return Features(read_table(X), schema, type(self).__name__)
+
+    def predict_potential(self, X: Any) -> Array:
+        """The score H(x) of each row, shape (n,)."""
+        model = self._fitted or self._model
+        ensemble = model.ensemble
+        if type(X) is np.ndarray and model.schema.is_numeric and X.ndim == 2:
+            n_rows, n_columns = X.shape
+            is_small = n_rows <= ensemble.serial_rows and n_columns == len(model.schema.kinds)
+            if is_small and is_kernel_ready(X):
+                potential = np.empty(n_rows)
+                ensemble.kernel(X, potential)
+                return potential
+        _parameters.check("n_jobs", self.n_jobs, *self._rules["n_jobs"])
+        return ensemble.potential(self._features(X), self.n_jobs)
+
+    def _ranks_of(self, X: Any) -> Array:
+        return self._model.thresholds.searchsorted(self.predict_potential(X), "right")
+
+    def predict_cumulative_proba(self, X: Any) -> Array:
+        """P(y <= k) for each rank but the highest, shape (n, K - 1)."""
+        return self._model.link.cumulative(self.predict_potential(X))
+
+    def predict_proba(self, X: Any) -> Array:
+        """The probability of each rank, shape (n, K), in the order of `classes_`."""
+        return self._model.link.probabilities(self.predict_potential(X))
+
+    def predict_interval(self, X: Any, coverage: float = 0.9) -> Array:
+        """The lowest and the highest plausible label of each row, shape (n, 2).
+
+        If the fit had held-out rows, the intervals are calibrated on them conformally. Otherwise
+        they are read from the probabilities, and are only as good as those.
+        """
+        _parameters.check("coverage", coverage, _parameters.PROBABILITY)
+        model = self._model
+        potential = self.predict_potential(X)
+        return model.classes[intervals(model.link, model.held_out, potential, float(coverage))]
+
+    def predict_contributions(self, X: Any) -> Array:
+        """Each feature's share of each row's potential, then a base value: (n, features + 1)."""
+        from ._explain import contributions
+
+        return contributions(self._model.ensemble, self._features(X), self.n_jobs)
+
+    def margins(self, X: Any, y: Any) -> Array:
+        """How far each row lies on the right side of each threshold, normalised: (n, K - 1)."""
+        model = self._model
+        potential, ranks = self.predict_potential(X), read_labels(y).ranks(model.classes)
+        if len(ranks) != len(potential):
+            raise ValueError(f"X has {len(potential)} rows, but y has {len(ranks)} labels.")
+        sides = np.where(ranks[:, None] > np.arange(len(model.thresholds)), 1.0, -1.0)
+        norm = model.ensemble.reach + np.abs(model.thresholds).sum()
+        return sides * (potential[:, None] - model.thresholds) / (norm or 1.0)
+
+    def _summary(self) -> dict[str, Any]:
+        return super()._summary() | {"features": self.n_features_in_, "terms": self.n_estimators_}
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write the model file, which `orboost.load` reads. An earlier file is replaced atomically."""
+        from ._model_file import save
+
+        save(self, path)
+
+    def __getstate__(self) -> dict[str, Any]:
+        from ._document import pickled_state
+
+        return pickled_state(vars(self))
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        from ._document import restored_attributes
+
+        vars(self).update(restored_attributes(type(self), state))

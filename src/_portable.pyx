@@ -1,0 +1,2 @@
+"""The core, compiled for any processor."""
+include "core.pxi"

@@ -1,0 +1,65 @@
+@cython.final
+cdef class Booster:
+    """The boosting loop, for every loss, weak learner and team."""
+
+    cdef Rows rows
+    cdef Team team
+    cdef Loss loss
+    cdef Learner learner
+    cdef uint64_t seed
+    cdef double subsample
+    cdef int64_t round
+
+    def __init__(self, Rows rows not None, Team team not None, columns, layout, settings):
+        self.rows = rows
+        self.team = team
+        self.loss = LOSSES[settings.loss](rows, team)
+        self.learner = LEARNERS[settings.learner](self.loss, columns, layout, settings)
+        self.seed = scramble(settings.seed)
+        self.subsample = settings.subsample
+
+    def start(self, int64_t checkpoint, const double[::1] thresholds):
+        """Begin after a round that is a multiple of CHECKPOINT_ROUNDS; at 0, without thresholds."""
+        cdef bint has_thresholds = thresholds is not None
+        self.round = checkpoint
+        if has_thresholds:
+            self.loss.thresholds[:] = thresholds
+        with nogil:
+            self.loss.start(has_thresholds)
+
+    def replay(self, const double[::1] values, double magnitude):
+        """Add a term that is already known, to the same bits as when it was grown."""
+        cdef Term term = Term(NULL, NULL, 0, &values[0], magnitude)
+        with nogil:
+            self.add(&term)
+
+    cdef int add(self, const Term* term) except -1 nogil:
+        self.round += 1
+        return self.loss.add(term, self.round % CHECKPOINT == 0)
+
+    def advance(self, Py_ssize_t n_rounds, int64_t patience, double best_loss, int64_t since_best):
+        """Boost, and return the terms with each round's losses and thresholds.
+
+        It stops once `patience` rounds in a row have failed to lower the held-out loss.
+        """
+        cdef Log losses = Log(np.float64), thresholds = Log(np.float64)
+        cdef Py_ssize_t n_thresholds = self.rows.n_ranks - 1
+        cdef Term term
+        with nogil:
+            while n_rounds > 0 and since_best < patience:
+                self.team.poll()
+                self.learner.stream = hash_of(self.seed, self.round)
+                self.loss.pull()
+                self.rows.sample(draw(&self.learner.stream) >> 32, self.subsample)
+                self.learner.draw_columns()
+                self.learner.grow(&term)
+                self.add(&term)
+                losses.append(self.loss.value, 2)
+                thresholds.append(&self.loss.thresholds[0], n_thresholds)
+                since_best = 0 if self.loss.value[1] < best_loss else since_best + 1
+                best_loss = min(best_loss, self.loss.value[1])
+                n_rounds -= 1
+        return (
+            self.learner.take_terms(), losses.take().reshape(-1, 2),
+            thresholds.take().reshape(-1, n_thresholds),
+        )

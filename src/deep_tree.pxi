@@ -1,0 +1,216 @@
+# Deep, randomised trees: each node splits on the best of a few features drawn at random. Large
+# nodes search every cut of each; small ones try one random cut of each, which is both cheaper and
+# smoother. Nodes are grown one at a time, so this learner works alone.
+
+cdef enum:
+    PAIR_TRIES = 4  # draws of a second row that differs from the first
+
+
+cdef Pair sum_right(
+    const Split* split, const uint8_t* bins, const Pick* picks, Py_ssize_t n
+) noexcept nogil:
+    cdef uint8_t wrap = split.rule == MISSING_RIGHT, first_right = split.bin + 1 - wrap
+    cdef int64_t pull = 0, curve = 0, keep
+    cdef Py_ssize_t i
+    for i in range(n):
+        if split.rule == BY_CATEGORY:
+            keep = -<int64_t>in_mask(split.mask, bins[picks[i].row])
+        else:
+            keep = -<int64_t>(<uint8_t>(bins[picks[i].row] - wrap) >= first_right)
+        pull += picks[i].sums.pull & keep
+        curve += picks[i].sums.curve & keep
+    return Pair(pull, curve)
+
+
+cdef Py_ssize_t partition(
+    const Split* split, const uint8_t* bins, Pick* picks, Py_ssize_t n, Pick* spare
+) noexcept nogil:
+    """Move the picks that go left to the front, in order, and count them."""
+    cdef uint8_t wrap = split.rule == MISSING_RIGHT, first_right = split.bin + 1 - wrap
+    cdef Py_ssize_t n_right = 0, i
+    cdef Pick pick
+    for i in range(n):
+        pick = picks[i]
+        picks[i - n_right] = pick
+        spare[n_right] = pick
+        if split.rule == BY_CATEGORY:
+            n_right += in_mask(split.mask, bins[pick.row])
+        else:
+            n_right += <uint8_t>(bins[pick.row] - wrap) >= first_right
+    memcpy(picks + n - n_right, spare, n_right * sizeof(Pick))
+    return n - n_right
+
+
+cdef struct Span:
+    Pick* picks
+    Py_ssize_t n
+
+
+@cython.final
+cdef class DeepTreeLearner(HistogramLearner):
+    cdef Pick[::1] picks, spare
+    cdef Split[::1] tree
+    cdef Py_ssize_t n_splits, n_leaves, n_candidates, search_rows
+    cdef double min_split_weight
+    cdef Pair histograms[4][260]  # padded, so that the four do not compete for cache sets
+
+    def __init__(self, Loss loss, columns, layout, settings):
+        HistogramLearner.__init__(self, loss, columns, layout, settings)
+        self.symmetric = False
+        self.n_candidates = min(self.n_active, settings.node_features)
+        self.n_active = self.usable.shape[0]
+        self.search_rows = settings.search_rows
+        self.min_split_weight = max(
+            2 * self.min_leaf_weight,
+            settings.min_split_share * self.subsample * self.rows.part_weight[0],
+        )
+        self.picks = np.zeros(self.rows.n + 2, PICK)
+        self.spare = np.zeros(self.rows.n + 2, PICK)
+        self.tree = np.zeros(MAX_LEAVES, SPLIT)
+
+    cdef int grow(self, Term* term) except -1 nogil:
+        cdef Span bag = Span(&self.picks[0], 0), rest = Span(&self.spare[0], 0)
+        cdef Py_ssize_t i
+        cdef Pick pick
+        for i in range(self.rows.n_train):
+            pick = Pick(Pair(self.rows.pull[i], self.rows.curve[i]), i, 0)
+            bag.picks[bag.n] = rest.picks[i - bag.n] = pick
+            bag.n += self.rows.in_bag[i]
+        for i in range(self.rows.n_train, self.rows.n):
+            rest.picks[i - bag.n].row = i
+        rest = Span(bag.picks + bag.n, self.rows.n - bag.n)
+        memcpy(rest.picks, &self.spare[0], rest.n * sizeof(Pick))
+        cdef Pair total = self.rows.total()
+        self.set_scales(total.curve)
+        self.n_splits = self.n_leaves = 0
+        self.grow_node(bag, rest, total, Node(0.0, self.weigh(bag), -INFINITY, INFINITY), 0)
+        return self.finish(&self.tree[0], self.n_splits, term)
+
+    cdef double weigh(self, Span span) noexcept nogil:
+        cdef double total = 0
+        cdef Py_ssize_t i
+        if self.rows.weight == NULL:
+            return span.n
+        for i in range(span.n):
+            total += self.rows.weight[span.picks[i].row]
+        return total
+
+    cdef int32_t grow_node(
+        self, Span bag, Span rest, Pair total, Node node, Py_ssize_t depth
+    ) noexcept nogil:
+        """Returns the number of the node's split, or ~leaf."""
+        cdef Split split = no_split()
+        if (
+            depth < self.max_depth and bag.n > 1 and node.weight >= self.min_split_weight
+            and self.n_splits < MAX_LEAVES - 1
+        ):
+            if bag.n >= self.search_rows:
+                self.search_cuts(bag, total, &split)
+            else:
+                self.try_random_cuts(bag, total, &split)
+        if split.feature < 0:
+            return self.make_leaf(bag, rest, node)
+        cdef const uint8_t* bins = &self.bins[split.feature, 0]
+        cdef Py_ssize_t n_bag = partition(&split, bins, bag.picks, bag.n, &self.spare[0])
+        cdef Py_ssize_t n_rest = partition(&split, bins, rest.picks, rest.n, &self.spare[0])
+        cdef Span left = Span(bag.picks, n_bag), right = Span(bag.picks + n_bag, bag.n - n_bag)
+        cdef Pair sums[2]
+        cdef Node children[2]
+        cdef Py_ssize_t i, number = self.n_splits
+        sums[0] = Pair(0, 0)
+        for i in range(n_bag):
+            sums[0].pull += left.picks[i].sums.pull
+            sums[0].curve += left.picks[i].sums.curve
+        sums[1] = minus(total, sums[0])
+        children[0].weight = self.weigh(left)
+        children[1].weight = node.weight - children[0].weight
+        self.set_children(node, self.direction[split.feature], sums, children)
+        self.n_splits += 1
+        split.left = self.grow_node(left, Span(rest.picks, n_rest), sums[0], children[0], depth + 1)
+        split.right = self.grow_node(
+            right, Span(rest.picks + n_rest, rest.n - n_rest), sums[1], children[1], depth + 1
+        )
+        self.tree[number] = split
+        return number
+
+    cdef int32_t make_leaf(self, Span bag, Span rest, Node node) noexcept nogil:
+        cdef Py_ssize_t leaf = self.n_leaves, i
+        self.n_leaves += 1
+        self.leaf_values[leaf], self.leaf_weights[leaf] = node.value, node.weight
+        for i in range(bag.n):
+            self.leaf[bag.picks[i].row] = leaf
+        for i in range(rest.n):
+            self.leaf[rest.picks[i].row] = leaf
+        return ~leaf
+
+    cdef Py_ssize_t draw_feature(self, Py_ssize_t drawn) noexcept nogil:
+        """One step of a shuffle of the features."""
+        cdef Py_ssize_t j = drawn + draw_below(&self.stream, self.n_active - drawn)
+        self.active[drawn], self.active[j] = self.active[j], self.active[drawn]
+        return self.active[drawn]
+
+    cdef void search_cuts(self, Span bag, Pair total, Split* best) noexcept nogil:
+        cdef const uint8_t* columns[4]
+        cdef Pair* histograms[4]
+        cdef Py_ssize_t j, k, n, feature
+        cdef double gain = 0
+        cdef Scan scan
+        for j in range(0, self.n_candidates, 4):
+            n = min(4, self.n_candidates - j)
+            for k in range(n):
+                feature = self.draw_feature(j + k)
+                columns[k], histograms[k] = &self.bins[feature, 0], self.histograms[k]
+                memset(histograms[k], 0, self.n_bins[feature] * sizeof(Pair))
+            fill_pairs(columns, histograms, n, bag.picks, bag.n)
+            for k in range(n):
+                feature = self.active[j + k]
+                scan = Scan(histograms[k], 0, self.n_bins[feature], &total, 1, 0.0, 0)
+                if self.try_feature(feature, scan, best, &gain) and not has_missing(&scan):
+                    self.place_unseen_missing(best)
+
+    cdef void try_random_cuts(self, Span bag, Pair total, Split* best) noexcept nogil:
+        cdef Py_ssize_t tried = 0, j, feature
+        cdef double gain, best_gain = -INFINITY
+        cdef Split split = no_split()
+        cdef Pair left
+        for j in range(min(self.n_active, 4 * self.n_candidates)):
+            feature = self.draw_feature(j)
+            if not self.draw_split(feature, bag, &split):
+                continue
+            left = minus(total, sum_right(&split, &self.bins[feature, 0], bag.picks, bag.n))
+            gain = split_gain(left.pull, left.curve, total, self.ridge, self.direction[feature])
+            if gain > best_gain and gain != 0:
+                best_gain, best[0] = gain, split
+            tried += 1
+            if tried == self.n_candidates:
+                return
+
+    cdef bint draw_split(self, Py_ssize_t feature, Span bag, Split* split) noexcept nogil:
+        """A split that parts two rows drawn at random."""
+        cdef const uint8_t* bins = &self.bins[feature, 0]
+        cdef Py_ssize_t one = bins[bag.picks[draw_below(&self.stream, bag.n)].row], other = one, j
+        cdef uint64_t bits = 0
+        for j in range(PAIR_TRIES):
+            other = bins[bag.picks[draw_below(&self.stream, bag.n)].row]
+            if other != one:
+                break
+        else:
+            return False
+        one, other = min(one, other), max(one, other)
+        split.feature = feature
+        if self.categorical[feature]:
+            split.rule = BY_CATEGORY
+            for j in range(MASK_BYTES):
+                bits = draw(&self.stream) if j % 8 == 0 else bits >> 8
+                split.mask[j] = bits & 255
+            put_in_mask(split.mask, other, not in_mask(split.mask, one))
+        elif one == MISSING_BIN:
+            split.rule, split.bin = MISSING_RIGHT, self.n_bins[feature] - 1
+        else:
+            split.rule, split.bin = MISSING_LEFT, one + draw_below(&self.stream, other - one)
+        if one != MISSING_BIN:
+            self.place_unseen_missing(split)
+        return True
+
+
+LEARNERS.update(deep_tree=DeepTreeLearner)

@@ -1,0 +1,357 @@
+# Perceptrons, sign(u), and sigmoids, tanh(slope * u), where u = v . z + b and |(v, b)| = 1.
+#
+# Inputs are whole multiples of 2**-12 within +-8, and v is a multiple of 2**-20. So u is exact in a
+# double, and so is the search's gradient, in whatever order either is added up.
+
+cdef extern from *:
+    """
+    #define INPUT_GRID 4096.0
+    #define DIRECTION_GRID 1048576.0
+    """
+    const double INPUT_GRID
+    const double DIRECTION_GRID
+
+cdef enum:
+    NUMBER = -1      # an input's `level`, when it is not a category's code
+    IS_MISSING = -2
+    LANES = 16
+
+
+cdef struct Input:
+    int64_t feature
+    int64_t level
+    double center
+    double scale
+    double limit
+    double squash
+
+
+INPUT = np.dtype([
+    ("feature", np.int64), ("level", np.int64), ("center", np.float64), ("scale", np.float64),
+    ("limit", np.float64), ("squash", np.float64),
+])
+
+
+cdef void standardise(const Input* spec, const double* x, float* z, Py_ssize_t n) noexcept nogil:
+    """In units of the grid. A missing number is at the centre."""
+    cdef double level = spec.level, half_center = 0.5 * spec.center, half_scale = 0.5 * spec.scale
+    cdef double limit = spec.limit, squash = spec.squash, value
+    cdef bint is_number = spec.level == NUMBER, is_flag = spec.level == IS_MISSING
+    cdef Py_ssize_t i
+    for i in range(n):
+        value = x[i] if is_number else <double>(x[i] != x[i] if is_flag else x[i] == level)
+        value = (0.5 * value - half_center) / half_scale  # halves cannot overflow
+        value = clip(value, -limit, limit) if value == value else 0.0
+        value = value / sqrt(1.0 + squash * (value * value))
+        z[i] = nearest(clip(value, -8.0, 8.0) * INPUT_GRID)
+
+
+def standardise_rows(
+    const real[:, :] x, const Input[::1] inputs, float[:, ::1] z, Py_ssize_t offset
+):
+    """Write the inputs of row i to z[:, offset + i]."""
+    cdef double values[BLOCK]
+    cdef Py_ssize_t first, n, j
+    with nogil:
+        for first from 0 <= first < x.shape[0] by BLOCK:
+            n = min(BLOCK, x.shape[0] - first)
+            for j in range(inputs.shape[0]):
+                if j == 0 or inputs[j].feature != inputs[j - 1].feature:
+                    load_column(x, first, n, inputs[j].feature, values)
+                standardise(&inputs[j], values, &z[j, offset + first], n)
+
+
+cdef void evaluate_unit(
+    const double* direction, double slope, const float* z, Py_ssize_t stride,
+    Py_ssize_t n_inputs, double* h, Py_ssize_t n,
+) noexcept nogil:
+    """h of n rows. The bias follows the direction. A slope of 0 means a perceptron."""
+    cdef Py_ssize_t i, j
+    cdef double v
+    for i in range(n):
+        h[i] = direction[n_inputs]
+    for j in range(n_inputs):
+        v = direction[j] * (1.0 / INPUT_GRID)
+        if v != 0:
+            for i in range(n):
+                h[i] += v * z[j * stride + i]
+    if slope == 0:
+        for i in range(n):
+            h[i] = 1.0 if h[i] > 0 else -1.0
+    else:
+        for i in range(n):
+            h[i] = tanh(slope * h[i])
+
+
+cdef inline double unweighted(int64_t value, const double* weight, Py_ssize_t row) noexcept nogil:
+    return from_fixed(value) if weight == NULL else from_fixed(value) / weight[row]
+
+
+cdef inline float rough_tanh(float x) noexcept nogil:
+    """Within 0.001, which is enough to steer the search."""
+    cdef float limit = 3.6467
+    x = x if x < limit else limit
+    x = x if x > -limit else -limit
+    cdef float x2 = x * x
+    return (
+        x * (<float>945 + x2 * (<float>105 + x2)) / (<float>945 + x2 * (<float>420 + x2 * <float>15))
+    )
+
+
+cdef inline double exact_dot(const double* a, const float* b, Py_ssize_t n) noexcept nogil:
+    """Of whole numbers; n is a multiple of LANES."""
+    cdef double lanes[LANES]
+    cdef double total = 0
+    cdef Py_ssize_t i, k
+    for k in range(LANES):
+        lanes[k] = 0
+    for i in range(n // LANES):
+        for k in range(LANES):
+            lanes[k] += a[i * LANES + k] * b[i * LANES + k]
+    for k in range(LANES):
+        total += lanes[k]
+    return total
+
+
+cdef class LinearLearner(Learner):
+    """Projected gradient ascent on the edge, from the gradient's direction plus a random one."""
+
+    cdef const float[:, ::1] z
+    cdef double slope, search_slope, search_share, start_noise, first_stride, stride_decay
+    cdef Py_ssize_t n_steps
+    # The rows that the search reads: blocks of BLOCK rows, each holding its active inputs in turn.
+    cdef float[::1] packed
+    cdef double[::1] packed_pull, packed_weight
+    cdef uint32_t[::1] searched
+    cdef Py_ssize_t n_searched
+    cdef bint packed_for_good
+    cdef int64_t[::1] sums  # the gradient over the active inputs and the bias, then the edge
+    cdef double[::1] v, best, direction_found, h
+    cdef Log directions, weights
+
+    def __init__(self, Loss loss, columns, layout, settings):
+        Learner.__init__(self, loss, columns, layout, settings)
+        self.z = columns
+        self.n_steps = 10
+        self.search_slope = 4.0
+        self.start_noise, self.first_stride, self.stride_decay = settings.tune
+        self.search_share = min(settings.subsample, settings.search_rows / settings.n_rows)
+        room = self.rows.n_train + BLOCK
+        self.packed = np.zeros(room * self.n_active + 1, np.float32)
+        self.packed_pull, self.packed_weight = np.zeros(room), np.zeros(room)
+        self.searched = np.zeros(room, np.uint32)
+        self.sums = np.zeros(self.n_active + 2, np.int64)
+        self.v, self.best = np.zeros(self.n_active + 1), np.zeros(self.n_active + 1)
+        self.direction_found = np.zeros(columns.shape[0] + 1)
+        self.h = np.zeros(self.rows.n + 1)
+        self.directions, self.weights = Log(np.float64), Log(np.float64)
+
+    cdef int grow(self, Term* term) except -1 nogil:
+        cdef Py_ssize_t n_inputs = self.z.shape[0], first, i, j
+        cdef double* h = &self.h[0]
+        cdef double weight = 0
+        memset(&self.direction_found[0], 0, (n_inputs + 1) * sizeof(double))
+        if self.n_active > 0:
+            self.pack()
+            self.search()
+            for j in range(self.n_active + 1):
+                self.direction_found[self.active[j] if j < self.n_active else n_inputs] = (
+                    nearest(self.best[j] * DIRECTION_GRID) / DIRECTION_GRID
+                )
+            for first from 0 <= first < self.rows.n by BLOCK:
+                evaluate_unit(
+                    &self.direction_found[0], self.slope, &self.z[0, first], self.z.shape[1],
+                    n_inputs, h + first, min(BLOCK, self.rows.n - first),
+                )
+            self.find_weight(&weight)
+        for i in range(self.rows.n):
+            h[i] = on_grid(weight * h[i])
+        term[0] = Term(NULL, NULL, 0, h, weight)
+        self.directions.append(&self.direction_found[0], n_inputs + 1)
+        return self.weights.append(&weight, 1)
+
+    cdef void pack(self) noexcept nogil:
+        cdef uint32_t* searched = &self.searched[0]
+        cdef Py_ssize_t first, n, i, j
+        cdef const float* column
+        cdef float* packed
+        if not self.packed_for_good:
+            self.choose_rows()
+            for j in range(self.n_active):
+                column = &self.z[self.active[j], 0]
+                for first from 0 <= first < self.n_searched by BLOCK:
+                    packed = &self.packed[first * self.n_active + j * BLOCK]
+                    for i in range(min(BLOCK, self.n_searched - first)):
+                        packed[i] = column[searched[first + i]]
+            self.packed_for_good = self.search_share >= 1 and self.n_active == self.usable.shape[0]
+        n = self.n_searched
+        for i in range(n):
+            # Fewer bits, so that a sum of pulls times inputs stays under 2**53.
+            self.packed_pull[i] = (
+                unweighted(self.rows.pull[searched[i]], self.rows.weight, searched[i]) / 8192.0
+            )
+        memset(&self.packed_pull[n], 0, LANES * sizeof(double))
+
+    cdef void choose_rows(self) noexcept nogil:
+        """The same draw as the bag's, so that these rows are inside it."""
+        cdef uint64_t limit = <uint64_t>(self.search_share * 4294967296.0)
+        cdef Py_ssize_t n = 0, i
+        for i in range(self.rows.n_train):
+            self.searched[n] = i
+            n += self.search_share >= 1 or row_draw(self.rows.key[i], self.rows.round_key) < limit
+        self.n_searched = n
+        if self.rows.weight != NULL:
+            for i in range(n):
+                self.packed_weight[i] = self.rows.weight[self.searched[i]]
+
+    cdef int search(self) except -1 nogil:
+        cdef Py_ssize_t n = self.n_active + 1, step, j
+        cdef double stride = self.first_stride, along, length
+        cdef int64_t best_edge = 0
+        memset(&self.v[0], 0, n * sizeof(double))
+        self.measure(True)
+        length = self.gradient_length(0.0)
+        for j in range(n):
+            self.v[j] = (
+                self.sums[j] / length + self.start_noise * draw_normal(&self.stream) / sqrt(n)
+            )
+        for step in range(self.n_steps + 1):
+            self.project()
+            self.measure(step < self.n_steps)
+            if step == 0 or self.sums[n] > best_edge:
+                best_edge = self.sums[n]
+                memcpy(&self.best[0], &self.v[0], n * sizeof(double))
+            along = 0
+            for j in range(n):
+                along += self.sums[j] * self.v[j]
+            length = self.gradient_length(along)
+            for j in range(n):
+                self.v[j] += stride * (self.sums[j] - along * self.v[j]) / length
+            stride *= self.stride_decay
+        return 0
+
+    cdef double gradient_length(self, double along) noexcept nogil:
+        """After taking away its part along v."""
+        cdef double total = 1.0, part
+        cdef Py_ssize_t j
+        for j in range(self.n_active + 1):
+            part = self.sums[j] - along * self.v[j]
+            total += part * part
+        return sqrt(total)
+
+    cdef void project(self) noexcept nogil:
+        """Onto the unit sphere, within the monotonic constraints."""
+        cdef double total = 0
+        cdef Py_ssize_t j
+        for j in range(self.n_active + 1):
+            if j < self.n_active and self.v[j] * self.direction[self.active[j]] < 0:
+                self.v[j] = 0
+            total += self.v[j] * self.v[j]
+        for j in range(self.n_active + 1):
+            self.v[j] /= sqrt(total + 1e-300)
+
+    cdef int measure(self, bint with_gradient) except -1 nogil:
+        cdef Py_ssize_t first
+        memset(&self.sums[0], 0, (self.n_active + 2) * sizeof(int64_t))
+        for first from 0 <= first < self.n_searched by BLOCK:
+            self.measure_block(first, with_gradient)
+            if first % (64 * BLOCK) == 63 * BLOCK:
+                self.team.poll()
+        return self.team.add_up(&self.sums[0], self.n_active + 2)
+
+    @cython.final
+    cdef void measure_block(self, Py_ssize_t first, bint with_gradient) noexcept nogil:
+        cdef float u[BLOCK]
+        cdef float t[BLOCK]
+        cdef double force[BLOCK]
+        cdef const float* z = &self.packed[first * self.n_active]
+        cdef const double* pull = &self.packed_pull[first]
+        cdef const double* weight = NULL if self.rows.weight == NULL else &self.packed_weight[first]
+        cdef Py_ssize_t n = min(BLOCK, (self.n_searched - first + LANES - 1) // LANES * LANES), i, j
+        cdef int64_t edge = 0, bias = 0, one
+        cdef double scale = self.search_slope / INPUT_GRID
+        cdef float a = self.search_slope * self.v[self.n_active], b, c, d
+        for i in range(n):
+            u[i] = a
+        for j in range(0, self.n_active - 3, 4):
+            a, b = scale * self.v[j], scale * self.v[j + 1]
+            c, d = scale * self.v[j + 2], scale * self.v[j + 3]
+            for i in range(j * BLOCK, j * BLOCK + n):
+                u[i - j * BLOCK] += (
+                    (a * z[i] + b * z[i + BLOCK]) + (c * z[i + 2 * BLOCK] + d * z[i + 3 * BLOCK])
+                )
+        for j in range(self.n_active - self.n_active % 4, self.n_active):
+            a = scale * self.v[j]
+            for i in range(n):
+                u[i] += a * z[j * BLOCK + i]
+        for i in range(n):
+            t[i] = rough_tanh(u[i])
+        if self.slope == 0:
+            for i in range(n):
+                edge += weighted(pull[i] if <double>u[i] > 0 else -pull[i], weight, i)
+        else:
+            for i in range(n):
+                edge += weighted(pull[i] * t[i], weight, i)
+        self.sums[self.n_active + 1] += edge
+        if not with_gradient:
+            return
+        for i in range(n):
+            one = weighted(pull[i] * (<float>1 - t[i] * t[i]), weight, i)
+            force[i] = from_fixed(one)
+            bias += one
+        self.sums[self.n_active] += bias * <int64_t>INPUT_GRID
+        for j in range(self.n_active):
+            self.sums[j] += <int64_t>exact_dot(force, z + j * BLOCK, n)
+
+    cdef int find_weight(self, double* found) except -1 nogil:
+        cdef const double* h = &self.h[0]
+        cdef const double* weight = self.rows.weight
+        cdef int64_t edge = 0, total = 0, mean = 0, absolute = 0, square = 0
+        cdef double pull, curve
+        cdef Py_ssize_t i
+        for i in range(self.rows.n_train):
+            pull = unweighted(self.rows.pull[i], weight, i)
+            curve = unweighted(self.rows.curve[i], weight, i)
+            edge += weighted(pull * h[i], weight, i)
+            total += self.rows.curve[i]
+            mean += weighted(curve * h[i], weight, i)
+            absolute += weighted(curve * fabs(h[i]), weight, i)
+            square += weighted(curve * h[i] * h[i], weight, i)
+        cdef Agreement sums = Agreement(edge, total, mean, absolute, square)
+        self.team.add_up(&sums, 5)
+        # A negative weight would turn the constraints round.
+        found[0] = on_grid(self.learning_rate * max(self.step(sums), 0.0))
+        return 0
+
+    cdef double step(self, Agreement sums) noexcept nogil:
+        return self.loss.step(sums)
+
+    def take_terms(self):
+        return {
+            "directions": self.directions.take().reshape(-1, self.z.shape[0] + 1),
+            "weights": self.weights.take(), "slope": self.slope,
+        }
+
+
+@cython.final
+cdef class SigmoidLearner(LinearLearner):
+    def __init__(self, Loss loss, columns, layout, settings):
+        LinearLearner.__init__(self, loss, columns, layout, settings)
+        self.slope = 4.0
+
+
+@cython.final
+cdef class SmoothLearner(LinearLearner):
+    """Gentler sigmoids with Newton steps. The thresholds absorb a shift, so h counts less its mean."""
+
+    def __init__(self, Loss loss, columns, layout, settings):
+        LinearLearner.__init__(self, loss, columns, layout, settings)
+        self.slope = self.search_slope = settings.slope
+        self.n_steps = settings.node_features
+
+    cdef double step(self, Agreement sums) noexcept nogil:
+        cdef double spread = sums.square - sums.mean * (sums.mean / (sums.curve + 1.0))
+        return min(sums.edge / (spread + 0.01 * sums.curve + 1.0), 2.0) * self.loss.newton_share
+
+
+LEARNERS.update(perceptron=LinearLearner, sigmoid=SigmoidLearner, smooth=SmoothLearner)

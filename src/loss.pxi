@@ -1,0 +1,66 @@
+LOSSES = {}
+
+cdef extern from *:
+    """
+    #define LARGEST_STEP 8.0
+    """
+    const double LARGEST_STEP  # keeps separable data finite
+
+cdef enum:
+    # A loss's state depends only on the potentials and thresholds at each multiple of this round.
+    CHECKPOINT = 32
+    MAX_LEAVES = 4096
+
+CHECKPOINT_ROUNDS = CHECKPOINT
+
+
+cdef struct Agreement:
+    # Sums over the bag that describe a weak hypothesis h, with values in [-1, 1].
+    int64_t edge      # pull * h
+    int64_t curve     # curve
+    int64_t mean      # curve * h
+    int64_t absolute  # curve * |h|
+    int64_t square    # curve * h * h
+
+
+cdef class Loss:
+    """Gives each row's pull, and refits the thresholds after each term."""
+
+    cdef Rows rows
+    cdef Team team
+    cdef double[::1] thresholds
+    cdef double value[2]       # the mean loss of the training rows and of the held-out ones
+    cdef double newton_share   # how much of pull / curve makes one Newton step
+
+    def __init__(self, Rows rows not None, Team team not None):
+        self.rows = rows
+        self.team = team
+        self.thresholds = np.zeros(rows.n_ranks - 1)
+        self.newton_share = 1.0
+
+    cdef int start(self, bint has_thresholds) except -1 nogil:
+        """Take the state from the potentials, and from the thresholds if they have been set."""
+        return 0
+
+    cdef void pull(self) noexcept nogil:
+        """Fill rows.pull and rows.curve, in fixed point."""
+
+    cdef double step(self, Agreement sums) noexcept nogil:
+        """The weight of a hypothesis."""
+        return 0
+
+    cdef int add(self, const Term* term, bint checkpoint) except -1 nogil:
+        """Move the potentials, refit the thresholds and update `value`."""
+        return 0
+
+    cdef void move_potentials(self, const Term* term) noexcept nogil:
+        cdef double* potential = &self.rows.potential[0]
+        cdef const uint16_t* leaf = term.leaf
+        cdef const double* values = term.by_row if leaf == NULL else term.by_leaf
+        cdef Py_ssize_t i
+        if leaf == NULL:
+            for i in range(self.rows.n):
+                potential[i] += values[i]
+        else:
+            for i in range(self.rows.n):
+                potential[i] += values[leaf[i]]

@@ -1,0 +1,112 @@
+/* What Cython cannot say: bit casts, atomics, the clock and the processor's features. */
+#ifndef ORBOOST_PLATFORM_H
+#define ORBOOST_PLATFORM_H
+
+#include <stdint.h>
+#include <string.h>
+
+#if defined(_MSC_VER) && !defined(__clang__)
+#define ORBOOST_MSVC
+#include <intrin.h>
+#endif
+#if defined(__x86_64__) || (defined(_M_X64) && !defined(_M_ARM64EC))
+#define ORBOOST_X86
+#include <emmintrin.h>
+#endif
+
+static inline int64_t bits_of(double value) {
+    int64_t bits;
+    memcpy(&bits, &value, sizeof bits);
+    return bits;
+}
+
+static inline double from_bits(uint64_t bits) {
+    double value;
+    memcpy(&value, &bits, sizeof value);
+    return value;
+}
+
+typedef struct {
+    int64_t pull, curve;
+} Pair;
+
+/* Compilers do not reliably turn the two additions into one. */
+static inline void add_pair(Pair *total, Pair term) {
+#ifdef ORBOOST_X86
+    __m128i both;
+    memcpy(&both, &term, sizeof both);
+    _mm_storeu_si128((__m128i *)total, _mm_add_epi64(_mm_loadu_si128((__m128i *)total), both));
+#else
+    total->pull += term.pull;
+    total->curve += term.curve;
+#endif
+}
+
+#ifdef ORBOOST_MSVC
+static inline int64_t shared_add(int64_t *at, int64_t n) { return _InterlockedExchangeAdd64(at, n) + n; }
+static inline int64_t shared_read(int64_t *at) { return _InterlockedOr64(at, 0); }
+#else
+static inline int64_t shared_add(int64_t *at, int64_t n) { return __atomic_add_fetch(at, n, __ATOMIC_ACQ_REL); }
+static inline int64_t shared_read(int64_t *at) { return __atomic_load_n(at, __ATOMIC_ACQUIRE); }
+#endif
+
+static inline void spin_once(void) {
+#ifdef ORBOOST_X86
+    _mm_pause();
+#endif
+}
+
+#ifdef _WIN32
+#define WIN32_LEAN_AND_MEAN
+#define NOMINMAX
+#include <windows.h>
+static inline int64_t milliseconds(void) { return (int64_t)GetTickCount64(); }
+static inline void yield_core(void) { SwitchToThread(); }
+static inline void nap(void) { Sleep(1); }
+#else
+#include <sched.h>
+#include <time.h>
+static inline int64_t milliseconds(void) {
+    struct timespec now;
+    clock_gettime(CLOCK_MONOTONIC, &now);
+    return (int64_t)now.tv_sec * 1000 + now.tv_nsec / 1000000;
+}
+static inline void yield_core(void) { sched_yield(); }
+static inline void nap(void) {
+    struct timespec length = {0, 50000};
+    nanosleep(&length, NULL);
+}
+#endif
+
+#ifdef ORBOOST_X86
+#ifndef ORBOOST_MSVC
+#include <cpuid.h>
+#endif
+static inline unsigned cpu_register(int leaf, int which) {
+#ifdef ORBOOST_MSVC
+    int registers[4];
+    __cpuidex(registers, leaf, 0);
+#else
+    unsigned registers[4];
+    __cpuid_count(leaf, 0, registers[0], registers[1], registers[2], registers[3]);
+#endif
+    return (unsigned)registers[which];
+}
+
+static inline int cpu_has_avx2(void) {
+    unsigned saved_state;
+    const unsigned xsave_and_avx = 3u << 27;
+    if (cpu_register(0, 0) < 7 || (cpu_register(1, 2) & xsave_and_avx) != xsave_and_avx) return 0;
+#ifdef ORBOOST_MSVC
+    saved_state = (unsigned)_xgetbv(0);
+#else
+    __asm__("xgetbv" : "=a"(saved_state) : "c"(0) : "edx");
+#endif
+    /* The system must also save the wide registers when it switches threads. */
+    return (saved_state & 6) == 6 && (cpu_register(7, 1) & (1u << 5));
+}
+#else
+static inline int cpu_has_avx2(void) { return 0; }
+#endif
+
+#endif

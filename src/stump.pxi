@@ -1,0 +1,188 @@
+# The published stump: +-1 on either side of the cut with the largest edge. The exact search is the
+# binned one with a bin for each distinct value: columns are sorted once, and ties are never cut.
+
+cdef enum:
+    GROUP_BINS = 8192  # a member that works alone fills this many, and scans them while they are hot
+
+
+cdef void fill_pulls(
+    const bin_code** columns, int64_t** histograms, Py_ssize_t n_columns,
+    const int64_t* pull, Py_ssize_t start, Py_ssize_t stop,
+) noexcept nogil:
+    """Four columns share each load of a pull."""
+    cdef const bin_code* a = columns[0]
+    cdef int64_t* by_a = histograms[0]
+    cdef const bin_code* b
+    cdef const bin_code* c
+    cdef const bin_code* d
+    cdef int64_t* by_b
+    cdef int64_t* by_c
+    cdef int64_t* by_d
+    cdef int64_t value
+    cdef Py_ssize_t i, j
+    if n_columns < 4:
+        for j in range(n_columns):
+            a, by_a = columns[j], histograms[j]
+            for i in range(start, stop):
+                by_a[a[i]] += pull[i]
+        return
+    b, c, d = columns[1], columns[2], columns[3]
+    by_b, by_c, by_d = histograms[1], histograms[2], histograms[3]
+    for i in range(start, stop):
+        value = pull[i]
+        by_a[a[i]] += value
+        by_b[b[i]] += value
+        by_c[c[i]] += value
+        by_d[d[i]] += value
+
+
+@cython.final
+cdef class StumpLearner(SplitLearner):
+    cdef const uint8_t[:, ::1] narrow_bins
+    cdef const uint32_t[:, ::1] wide_bins
+    cdef bint is_wide
+    cdef int64_t[::1] pull_by_bin
+    cdef Pair total
+    cdef Split best
+    cdef int64_t best_edge
+
+    def __init__(self, Loss loss, columns, layout, settings):
+        SplitLearner.__init__(self, loss, columns, layout, settings)
+        self.is_wide = columns.dtype == np.uint32
+        if self.is_wide:
+            self.wide_bins = columns
+        else:
+            self.narrow_bins = columns
+        room = layout.n_bins.sum()
+        if self.team.alone:
+            room = min(room, GROUP_BINS + 4 * layout.n_bins.max())
+        self.pull_by_bin = np.zeros(room + 2, np.int64)
+
+    cdef int grow(self, Term* term) except -1 nogil:
+        self.search()
+        memset(&self.leaf[0], 0, self.rows.n * sizeof(uint16_t))
+        if self.best.feature < 0:
+            self.leaf_values[0] = 0
+            self.sum_leaf_weights(1)
+            return self.finish(&self.best, 0, term)
+        if self.is_wide:
+            descend(&self.best, &self.wide_bins[self.best.feature, 0], &self.leaf[0], self.rows.n)
+        else:
+            descend(&self.best, &self.narrow_bins[self.best.feature, 0], &self.leaf[0], self.rows.n)
+        cdef int64_t curve = self.total.curve
+        self.leaf_values[1] = self.loss.step(Agreement(self.best_edge, curve, 0, curve, curve))
+        self.leaf_values[0] = -self.leaf_values[1]
+        self.sum_leaf_weights(2)
+        return self.finish(&self.best, 1, term)
+
+    cdef int search(self) except -1 nogil:
+        cdef Py_ssize_t start = 0, stop, size, j
+        cdef Pair own = self.rows.total()
+        cdef int64_t* histogram
+        self.best, self.best_edge = no_split(), 0
+        while start < self.n_active:
+            stop, size = start, 2
+            while stop < self.n_active and (
+                size < GROUP_BINS or (stop - start) % 4 or not self.team.alone
+            ):
+                size += self.n_bins[self.active[stop]]
+                stop += 1
+            histogram = &self.pull_by_bin[0]
+            memset(histogram, 0, size * sizeof(int64_t))
+            histogram[0], histogram[1] = own.pull, own.curve  # the totals travel with the bins
+            self.fill(start, stop, histogram + 2)
+            self.team.add_up(histogram, size)
+            self.total = Pair(histogram[0], histogram[1])
+            histogram += 2
+            for j in range(start, stop):
+                if self.categorical[self.active[j]]:
+                    self.scan_categories(self.active[j], histogram)
+                else:
+                    self.scan_cuts(self.active[j], histogram)
+                histogram += self.n_bins[self.active[j]]
+            start = stop
+        return 0
+
+    cdef int fill(self, Py_ssize_t start, Py_ssize_t stop, int64_t* histogram) except -1 nogil:
+        cdef const uint8_t* narrow_columns[4]
+        cdef const uint32_t* wide_columns[4]
+        cdef int64_t* histograms[4]
+        cdef int64_t* next_histogram
+        cdef const int64_t* pull = &self.rows.pull[0]
+        cdef Py_ssize_t first = 0, last, n, j, k, feature
+        while first < self.rows.n_train:
+            last = min(first + 16384, self.rows.n_train)  # pulls that fit the second-level cache
+            next_histogram = histogram
+            for j in range(start, stop, 4):
+                n = min(4, stop - j)
+                for k in range(n):
+                    feature = self.active[j + k]
+                    histograms[k] = next_histogram
+                    next_histogram += self.n_bins[feature]
+                    if self.is_wide:
+                        wide_columns[k] = &self.wide_bins[feature, 0]
+                    else:
+                        narrow_columns[k] = &self.narrow_bins[feature, 0]
+                if self.is_wide:
+                    fill_pulls[uint32_t](wide_columns, histograms, n, pull, first, last)
+                else:
+                    fill_pulls[uint8_t](narrow_columns, histograms, n, pull, first, last)
+            first = last
+            if first < self.rows.n_train:
+                self.team.poll()
+        return 0
+
+    cdef bint offer(self, Py_ssize_t feature, int rule, Py_ssize_t bin, int64_t left) noexcept nogil:
+        """The lowest feature and cut wins a tie."""
+        cdef int64_t edge = self.total.pull - 2 * left
+        if edge * self.direction[feature] < 0 or fabs(edge) <= fabs(self.best_edge):
+            return False
+        self.best_edge = edge
+        self.best = no_split()
+        self.best.feature, self.best.rule, self.best.bin = feature, rule, bin
+        return True
+
+    cdef void scan_cuts(self, Py_ssize_t feature, const int64_t* histogram) noexcept nogil:
+        cdef int64_t missing = histogram[MISSING_BIN]
+        cdef Py_ssize_t n_bins = self.n_bins[feature]
+        self.scan_side(feature, histogram, MISSING_LEFT, missing, n_bins - 1)
+        if missing != 0:
+            self.scan_side(feature, histogram, MISSING_RIGHT, 0, n_bins)
+        elif self.best.feature == feature:
+            self.place_unseen_missing(&self.best)
+
+    cdef void scan_side(
+        self, Py_ssize_t feature, const int64_t* histogram, int rule, int64_t left, Py_ssize_t stop
+    ) noexcept nogil:
+        # Nearly every cut is worse than the best so far: its left sum lies in a known range, which
+        # one unsigned comparison tests.
+        cdef Py_ssize_t bin = 1
+        cdef int64_t reach, lowest
+        cdef uint64_t above_lowest, span
+        while bin < stop:
+            reach = max(self.best_edge, -self.best_edge)
+            lowest = (self.total.pull - reach) // 2 + 1
+            span = max(reach - 2, 0)
+            above_lowest = left - lowest + histogram[bin]
+            while above_lowest < span and bin + 1 < stop:
+                bin += 1
+                above_lowest += histogram[bin]
+            left = <int64_t>above_lowest + lowest
+            self.offer(feature, rule, bin, left)
+            bin += 1
+
+    cdef void scan_categories(self, Py_ssize_t feature, const int64_t* histogram) noexcept nogil:
+        """The best set of categories is those that pull upward."""
+        cdef int64_t left = 0
+        cdef Py_ssize_t bin
+        for bin in range(self.n_bins[feature]):
+            left += min(histogram[bin], 0)
+        if left == 0 or left == self.total.pull or not self.offer(feature, BY_CATEGORY, 0, left):
+            return
+        for bin in range(self.n_bins[feature]):
+            put_in_mask(self.best.mask, bin, histogram[bin] > 0)
+        if histogram[MISSING_BIN] == 0:
+            self.place_unseen_missing(&self.best)
+
+
+LEARNERS.update(stump=StumpLearner)

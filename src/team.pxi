@@ -1,0 +1,139 @@
+# Every thread or worker runs the whole boosting loop on its own rows. All that passes between
+# them is a buffer of integers to add up or take the maximum of, so all reach the same model.
+
+class Cancelled(Exception):
+    """Another member of the team failed or was interrupted."""
+
+
+@cython.final
+cdef class Cancellation:
+    """A flag that stops every team that shares it."""
+
+    cdef int64_t flag
+
+    def set(self):
+        shared_add(&self.flag, 1)
+
+
+cdef class Team:
+    """One member's view of its team. This base class works alone."""
+
+    cdef Cancellation cancellation
+    cdef int64_t next_signal_check
+    cdef bint alone
+
+    def __init__(self, Cancellation cancellation not None):
+        self.cancellation = cancellation
+        self.alone = True
+
+    cdef int poll(self) except -1 nogil:
+        """Raise if the fit is cancelled or Ctrl-C was pressed."""
+        if shared_read(&self.cancellation.flag):
+            with gil:
+                raise Cancelled
+        cdef int64_t now = milliseconds()
+        if now >= self.next_signal_check:
+            self.next_signal_check = now + 100
+            with gil:
+                PyErr_CheckSignals()
+        return 0
+
+    cdef int combine(self, int64_t* values, Py_ssize_t n, bint maximum) except -1 nogil:
+        return 0
+
+    cdef int add_up(self, void* values, Py_ssize_t n) except -1 nogil:
+        return self.combine(<int64_t*>values, n, False)
+
+
+@cython.final
+cdef class Meeting:
+    """What the threads of one team share."""
+
+    cdef Py_ssize_t size
+    cdef int64_t arrivals
+    cdef size_t[::1] buffers
+
+    def __init__(self, Py_ssize_t size):
+        self.size = size
+        self.buffers = np.zeros(size, np.uintp)
+
+
+@cython.final
+cdef class ThreadTeam(Team):
+    cdef Meeting meeting
+    cdef Py_ssize_t member
+    cdef int64_t expected_arrivals
+
+    def __init__(self, Cancellation cancellation, Meeting meeting not None, Py_ssize_t member):
+        Team.__init__(self, cancellation)
+        self.meeting = meeting
+        self.member = member
+        self.alone = meeting.size == 1
+
+    cdef int wait_for_all(self) except -1 nogil:
+        cdef int64_t tries = 0
+        self.expected_arrivals += self.meeting.size
+        shared_add(&self.meeting.arrivals, 1)
+        while shared_read(&self.meeting.arrivals) < self.expected_arrivals:
+            tries += 1
+            if tries < 500:
+                spin_once()
+                continue
+            self.poll()
+            if tries < 20000:
+                yield_core()
+            else:
+                nap()
+        return 0
+
+    cdef int combine(self, int64_t* values, Py_ssize_t n, bint maximum) except -1 nogil:
+        """Each member reduces one slice of all the buffers. They must outlive a cancelled call."""
+        if self.alone:
+            return 0
+        cdef Py_ssize_t size = self.meeting.size, other, i
+        cdef Py_ssize_t start = n * self.member // size, stop = n * (self.member + 1) // size
+        cdef int64_t* theirs
+        self.meeting.buffers[self.member] = <size_t>values
+        self.wait_for_all()
+        for other in range(size):
+            theirs = <int64_t*>self.meeting.buffers[other]
+            if other == self.member:
+                continue
+            if maximum:
+                for i in range(start, stop):
+                    values[i] = max(values[i], theirs[i])
+            else:
+                for i in range(start, stop):
+                    values[i] += theirs[i]
+        for other in range(size):
+            theirs = <int64_t*>self.meeting.buffers[other]
+            if other != self.member:
+                memcpy(theirs + start, values + start, (stop - start) * sizeof(int64_t))
+        return self.wait_for_all()
+
+
+@cython.final
+cdef class RemoteTeam(Team):
+    """Members are processes: `exchange(values, maximum)` returns the combination of them all."""
+
+    cdef object exchange
+
+    def __init__(self, Cancellation cancellation, exchange):
+        Team.__init__(self, cancellation)
+        self.exchange = exchange
+        self.alone = False
+
+    cdef int combine(self, int64_t* values, Py_ssize_t n, bint maximum) except -1 nogil:
+        if n > 0:
+            with gil:
+                self.send(values, n, maximum)
+        return 0
+
+    cdef int send(self, int64_t* values, Py_ssize_t n, bint maximum) except -1:
+        cdef int64_t[::1] message = np.empty(n, np.int64)
+        memcpy(&message[0], values, n * sizeof(int64_t))
+        cdef const int64_t[::1] answer = self.exchange(message.base, maximum)
+        if answer.shape[0] != n:
+            raise RuntimeError("The workers of this fit are out of step.")
+        memcpy(values, &answer[0], n * sizeof(int64_t))
+        return 0

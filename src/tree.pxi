@@ -1,0 +1,208 @@
+# Symmetric trees: all the nodes of a level share one split, and a leaf's number is its path.
+
+cdef enum:
+    DEEPEST = 12
+    CHUNK = 32768  # rows picked at a time
+
+
+cdef struct Column:
+    # An active feature, as this round's tree sees it. When cuts are sampled, 2**shift neighbouring
+    # bins are merged, starting `phase` bins early.
+    const uint8_t* bins
+    Py_ssize_t feature, n_bins, start
+    int shift, phase
+
+
+NODE = np.dtype([(name, np.float64) for name in ("value", "weight", "low", "high")])
+
+
+cdef void merge_bins(
+    const uint8_t* bins, uint8_t* merged, Py_ssize_t n, int shift, int phase
+) noexcept nogil:
+    cdef uint16_t offset = phase + (1 << shift) - 1, factor = 1 << (16 - shift)
+    cdef uint16_t shifted
+    cdef Py_ssize_t i
+    for i in range(n):
+        shifted = bins[i] + offset
+        merged[i] = (<uint32_t>shifted * factor) >> 16 if bins[i] != MISSING_BIN else MISSING_BIN
+
+
+@cython.final
+cdef class TreeLearner(HistogramLearner):
+    cdef Py_ssize_t max_cuts
+    cdef uint8_t[:, ::1] merged
+    cdef uint8_t[::1] column_storage
+    cdef Column* columns
+    cdef Py_ssize_t width  # bins in one node's histograms
+    # A node's heavier child takes over its slot s, and the lighter one takes slot s + 2**level.
+    cdef Pair[::1] histograms, slot_totals
+    cdef uint16_t[::1] node_in_slot
+    cdef int64_t[::1] offsets  # of each lighter node's histograms among the new ones, else -1
+    cdef Pick[::1] picks
+    cdef Pair[::1] totals  # in heap order: node j of level d is at 2**d + j
+    cdef Node[::1] nodes
+    cdef Split levels[DEEPEST]
+
+    def __init__(self, Loss loss, columns, layout, settings):
+        HistogramLearner.__init__(self, loss, columns, layout, settings)
+        self.max_cuts = settings.max_cuts
+        sampled = (layout.n_bins > self.max_cuts + 2) & ~layout.categorical
+        if sampled.any():
+            self.merged = np.zeros((self.n_active + 1, self.rows.n_train + 1), np.uint8)
+        self.column_storage = np.zeros((self.n_active + 1) * sizeof(Column), np.uint8)
+        self.columns = <Column*>&self.column_storage[0]
+        widths = np.where(sampled, self.max_cuts + 3, layout.n_bins)
+        room = int(np.sort(widths)[::-1][:self.n_active].sum()) << (self.max_depth - 1)
+        if room >= 2 ** 32:
+            raise MemoryError("The histograms are too large. Lower max_depth or max_bins.")
+        self.histograms = np.zeros(room + 1, PAIR)
+        self.slot_totals = np.zeros(1 << self.max_depth, PAIR)
+        self.node_in_slot = np.zeros(1 << self.max_depth, np.uint16)
+        self.offsets = np.zeros(1 << self.max_depth, np.int64)
+        self.picks = np.zeros(min(CHUNK, self.rows.n_train) + 1, PICK)
+        self.totals = np.zeros(2 << self.max_depth, PAIR)
+        self.nodes = np.zeros(2 << self.max_depth, NODE)
+
+    cdef int grow(self, Term* term) except -1 nogil:
+        cdef Py_ssize_t depth = 0
+        self.lay_out_columns()
+        memset(&self.leaf[0], 0, self.rows.n * sizeof(uint16_t))
+        self.node_in_slot[0] = self.offsets[0] = 0
+        while depth < self.max_depth and self.n_active > 0:
+            self.fill_level(depth)
+            if not self.split_level(depth):
+                break
+            descend(
+                &self.levels[depth], &self.bins[self.levels[depth].feature, 0],
+                &self.leaf[0], self.rows.n,
+            )
+            depth += 1
+        self.sum_leaf_weights(1 << depth)
+        self.set_leaves(depth)
+        return self.finish(self.levels, depth, term)
+
+    cdef void lay_out_columns(self) noexcept nogil:
+        cdef Py_ssize_t j, feature, n_cuts
+        cdef Column* column
+        self.width = 0
+        for j in range(self.n_active):
+            feature, column = self.active[j], &self.columns[j]
+            column[0] = Column(
+                &self.bins[feature, 0], feature, self.n_bins[feature], self.width, 0, 0
+            )
+            n_cuts = column.n_bins - 2
+            if n_cuts > self.max_cuts and not self.categorical[feature]:
+                while n_cuts > self.max_cuts << column.shift:
+                    column.shift += 1
+                column.phase = draw_below(&self.stream, 1 << column.shift)
+                merge_bins(
+                    column.bins, &self.merged[j, 0], self.rows.n_train, column.shift, column.phase
+                )
+                column.bins = &self.merged[j, 0]
+                column.n_bins = ((n_cuts + column.phase) >> column.shift) + 2
+            self.width += column.n_bins
+
+    cdef int fill_level(self, Py_ssize_t depth) except -1 nogil:
+        """Sum the lighter child of each node from its rows; its sibling is the difference."""
+        cdef Py_ssize_t inherited = ((1 << depth) >> 1) * self.width
+        cdef Py_ssize_t size = max(inherited, self.width), first = 0, i
+        cdef Pair* histograms = &self.histograms[0]
+        cdef Pair* filled = histograms + inherited
+        cdef Pair total = Pair(0, 0)
+        memset(filled, 0, size * sizeof(Pair))
+        while first < self.rows.n_train:
+            self.fill_columns(filled, self.pick_rows(first, min(first + CHUNK, self.rows.n_train)))
+            first += CHUNK
+            self.team.poll()
+        self.team.add_up(filled, 2 * size)
+        for i in range(inherited):
+            histograms[i] = minus(histograms[i], filled[i])
+        if depth == 0:
+            for i in range(self.columns[0].n_bins):
+                add_pair(&total, filled[i])
+            self.totals[1] = self.slot_totals[0] = total
+            self.set_scales(total.curve)
+        return 0
+
+    cdef Py_ssize_t pick_rows(self, Py_ssize_t start, Py_ssize_t stop) noexcept nogil:
+        """Every row is written, and kept only if it is wanted: a branch here would be a guess."""
+        cdef const uint16_t* leaf = &self.leaf[0]
+        cdef const uint8_t* in_bag = &self.rows.in_bag[0]
+        cdef const int64_t* offsets = &self.offsets[0]
+        cdef const int64_t* pull = &self.rows.pull[0]
+        cdef const int64_t* curve = &self.rows.curve[0]
+        cdef Pick* pick = &self.picks[0]
+        cdef int64_t offset
+        cdef Py_ssize_t i
+        for i in range(start, stop):
+            offset = offsets[leaf[i]]
+            pick.sums.pull, pick.sums.curve, pick.row, pick.offset = pull[i], curve[i], i, offset
+            pick += (offset >= 0) & in_bag[i]
+        return pick - &self.picks[0]
+
+    cdef void fill_columns(self, Pair* filled, Py_ssize_t n_picks) noexcept nogil:
+        cdef const uint8_t* columns[4]
+        cdef Pair* histograms[4]
+        cdef Py_ssize_t j, k, n
+        for j in range(0, self.n_active, 4):
+            n = min(4, self.n_active - j)
+            for k in range(n):
+                columns[k] = self.columns[j + k].bins
+                histograms[k] = filled + self.columns[j + k].start
+            fill_pairs(columns, histograms, n, &self.picks[0], n_picks)
+
+    cdef bint split_level(self, Py_ssize_t depth) noexcept nogil:
+        cdef Split* split = &self.levels[depth]
+        cdef double gain = 0
+        cdef Py_ssize_t j, winner = -1
+        for j in range(self.n_active):
+            if self.try_feature(self.active[j], self.scan_of(j, depth), split, &gain):
+                winner = j
+        if winner < 0:
+            return False
+        cdef Scan scan = self.scan_of(winner, depth)
+        cdef Column column = self.columns[winner]
+        self.divide_totals(&scan, split)
+        split.bin = min((split.bin << column.shift) - column.phase, self.n_bins[split.feature] - 1)
+        if not has_missing(&scan):
+            self.place_unseen_missing(split)
+        return True
+
+    cdef Scan scan_of(self, Py_ssize_t j, Py_ssize_t depth) noexcept nogil:
+        return Scan(
+            &self.histograms[self.columns[j].start], self.width, self.columns[j].n_bins,
+            &self.slot_totals[0], 1 << depth, 0.0, 0,
+        )
+
+    cdef void divide_totals(self, const Scan* scan, const Split* split) noexcept nogil:
+        """Give each node's children their totals and their slots."""
+        cdef Py_ssize_t n = scan.n_nodes, slot, bin, node, lighter
+        cdef Pair sides[2]
+        for slot in range(n):
+            memset(sides, 0, sizeof(sides))
+            for bin in range(scan.n_bins):
+                add_pair(&sides[side_of(split, bin)], scan.histogram[slot * scan.stride + bin])
+            node, lighter = 2 * self.node_in_slot[slot], sides[1].curve < sides[0].curve
+            self.totals[2 * n + node], self.totals[2 * n + node + 1] = sides[0], sides[1]
+            self.slot_totals[slot], self.slot_totals[slot + n] = sides[1 - lighter], sides[lighter]
+            self.node_in_slot[slot], self.node_in_slot[slot + n] = node + 1 - lighter, node + lighter
+            self.offsets[node + 1 - lighter], self.offsets[node + lighter] = -1, slot * self.width
+
+    cdef void set_leaves(self, Py_ssize_t depth) noexcept nogil:
+        cdef Py_ssize_t n_leaves = 1 << depth, level, node
+        for node in range(n_leaves):
+            self.nodes[n_leaves + node].weight = self.leaf_weights[node]
+        for node in range(n_leaves - 1, 0, -1):
+            self.nodes[node].weight = self.nodes[2 * node].weight + self.nodes[2 * node + 1].weight
+        self.nodes[1] = Node(0.0, self.nodes[1].weight, -INFINITY, INFINITY)
+        for level in range(depth):
+            for node in range(1 << level, 2 << level):
+                self.set_children(
+                    self.nodes[node], self.direction[self.levels[level].feature],
+                    &self.totals[2 * node], &self.nodes[2 * node],
+                )
+        for node in range(n_leaves):
+            self.leaf_values[node] = self.nodes[n_leaves + node].value
+
+
+LEARNERS.update(tree=TreeLearner)
