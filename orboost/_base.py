@@ -8,6 +8,8 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 
+from ._columns import object_array
+from ._features import Schema
 from ._labels import read_labels
 from ._math import Array
 from ._weights import relative_weights
@@ -20,7 +22,7 @@ class NotFittedError(ValueError, AttributeError):
 
 
 @functools.cache
-def _defaults(cls: type) -> dict[str, Any]:
+def default_parameters(cls: type) -> dict[str, Any]:
     return {name: p.default for name, p in inspect.signature(cls).parameters.items()}
 
 
@@ -39,7 +41,7 @@ class Classifier:
 
     def get_params(self, deep: bool = True) -> dict[str, Any]:
         """The parameters by name; if deep, those of an inner estimator too."""
-        parameters = {name: getattr(self, name) for name in sorted(_defaults(type(self)))}
+        parameters = {name: getattr(self, name) for name in sorted(default_parameters(type(self)))}
         for name, value in list(parameters.items()):
             if deep and hasattr(value, "get_params") and not isinstance(value, type):
                 parameters.update({f"{name}__{k}": v for k, v in value.get_params().items()})
@@ -47,7 +49,7 @@ class Classifier:
 
     def set_params(self, **parameters: Any) -> Self:
         """Change parameters. Their values are checked at the next fit."""
-        known = sorted(_defaults(type(self)))
+        known = sorted(default_parameters(type(self)))
         for name in (key.partition("__")[0] for key in parameters):
             if name not in known:
                 near = difflib.get_close_matches(name, known, n=1)
@@ -72,6 +74,22 @@ class Classifier:
         """The labels in rank order."""
         raise NotImplementedError
 
+    @property
+    def _schema(self) -> Schema:
+        raise NotImplementedError
+
+    @property
+    def n_features_in_(self) -> int:
+        """The number of columns in fit."""
+        return self._schema.n_features
+
+    @property
+    def feature_names_in_(self) -> Array:
+        """The names of the columns in fit, if they had any."""
+        if self._schema.names is None:
+            raise AttributeError("There is no feature_names_in_: the columns in fit had no names.")
+        return object_array(self._schema.names)
+
     def predict(self, X: Any) -> Array:
         """The label of each row."""
         ranks = self._ranks_of(X)
@@ -79,15 +97,18 @@ class Classifier:
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """Accuracy. To choose between models, prefer `orboost.metrics.scorer`."""
-        predicted, labels = self._ranks_of(X), read_labels(y)
+        return self._accuracy(self._ranks_of(X), y, sample_weight)
+
+    def _accuracy(self, predicted: Array, y: Any, sample_weight: Any) -> float:
+        labels = read_labels(y)
         if len(labels) != len(predicted) or not len(labels):
             raise ValueError(f"X has {len(predicted)} rows, and y has {len(labels)} labels.")
         right = labels.ranks(self.classes_, allow_strays=True) == predicted
         return float(np.average(right, weights=relative_weights(sample_weight, len(labels))))
 
     def _changed_parameters(self) -> dict[str, str]:
-        texts = {name: repr(getattr(self, name)) for name in _defaults(type(self))}
-        return {n: text for n, text in texts.items() if text != repr(_defaults(type(self))[n])}
+        texts = {name: repr(getattr(self, name)) for name in default_parameters(type(self))}
+        return {n: text for n, text in texts.items() if text != repr(default_parameters(type(self))[n])}
 
     def __repr__(self) -> str:
         arguments = ", ".join(f"{name}={text}" for name, text in self._changed_parameters().items())

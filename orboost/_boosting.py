@@ -16,7 +16,7 @@ from ._math import Array
 from ._model import History, Model
 from ._parameters import resolve_seed
 from ._progress import ProgressBar
-from ._run import NEVER, Patience, Plan, Rounds, Run, ThreadedRun, join_rounds
+from ._run import NEVER, Patience, Plan, Rounds, Run, join_rounds, start_threads
 from ._settings import AUTOMATIC, LINEAR_LEARNERS, Settings, apply_parameters, automatic_settings
 from ._tally import tally_parts
 from ._threads import resolve_jobs
@@ -34,7 +34,7 @@ class Workplace:
         self.held_out: Parts | None = LocalParts(self._parts[1]) if held_out else None
 
     def start(self, plan: Plan, n_jobs: int | None, past: Rounds | None) -> Run:
-        return ThreadedRun.start(plan, self._parts, resolve_jobs(n_jobs), past)
+        return start_threads(plan, self._parts, resolve_jobs(n_jobs), past)
 
 
 class BoostingRun(ThresholdedEnsemble):

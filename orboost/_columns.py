@@ -59,6 +59,10 @@ class Coded:
     def translate(self, by_level: Any, missing: Any = np.nan) -> Array:
         return np.append(by_level, missing)[self.codes]
 
+    def sorted_codes(self) -> Array:
+        """Codes that depend on the values alone, and not on the library that held them."""
+        return self.translate(np.argsort(np.argsort([str(level) for level in self.levels])), -1)
+
 
 def factorize(values: Array, what: str) -> Coded:
     if values.dtype.kind in "biuf":

@@ -108,6 +108,9 @@ class Parts(Protocol):
     def tell(self, function: Callable[..., Any], *args: Any) -> None:
         """The same, for a function that changes the part."""
 
+    def add_up(self, function: Callable[..., Any], *args: Any) -> Any:
+        """The sum of function(part, *args) over the parts."""
+
 
 @dataclass(frozen=True)
 class LocalParts:
@@ -118,6 +121,9 @@ class LocalParts:
 
     def tell(self, function: Callable[..., Any], *args: Any) -> None:
         function(self.part, *args)
+
+    def add_up(self, function: Callable[..., Any], *args: Any) -> Any:
+        return function(self.part, *args)
 
 
 @dataclass(frozen=True)
@@ -195,7 +201,7 @@ def _settle_weights(rows: Rows) -> Rows:
     largest = parts.ask(Part.largest_weight)
     if largest[0] is not None:
         top = max(largest) or 1.0
-        relative = sum(parts.ask(Part.relative_weight, top, _exact_step(n))) or n
+        relative = parts.add_up(Part.relative_weight, top, _exact_step(n)) or n
         divisor, factor, total = top, n / relative, float(n)
         if top * (relative / n) >= 1:
             room = math.frexp(max(2.0**24, 2.0 * n))[1]
@@ -203,7 +209,7 @@ def _settle_weights(rows: Rows) -> Rows:
             divisor, factor = 1.0, math.ldexp(1.0, -excess)
             total, unit = top * factor * relative, unit * factor
         parts.tell(Part.scale_weights, divisor, factor, max(_exact_step(total), _SMALLEST_WEIGHT))
-    return replace(rows, totals=sum(parts.ask(Part.rank_totals, len(rows.totals))), unit=unit)
+    return replace(rows, totals=parts.add_up(Part.rank_totals, len(rows.totals)), unit=unit)
 
 
 def _exact_step(total: float) -> float:

@@ -6,10 +6,12 @@ from typing import Any, ClassVar
 import numpy as np
 
 from . import _parameters
-from ._base import Classifier
+from ._base import Classifier, default_parameters
 from ._calibration import intervals
-from ._columns import object_array
-from ._features import Features, is_kernel_ready
+from ._document import FORMAT_VERSION, check_version, read_model, write_model
+from ._explain import contributions, importances
+from ._features import Features, Schema, is_kernel_ready
+from ._fields import Fields
 from ._labels import read_labels
 from ._math import Array
 from ._model import Model
@@ -18,6 +20,7 @@ from ._table import read_table
 
 class ThresholdedEnsemble(Classifier):
     _rules: ClassVar[dict[str, tuple[_parameters.Allowed, ...]]] = _parameters.RULES
+    _is_blend: ClassVar[bool] = False
     _fitted: Model | None = None
     n_jobs: int | None
 
@@ -49,20 +52,12 @@ class ThresholdedEnsemble(Classifier):
         return len(self._model.ensemble)
 
     @property
-    def n_features_in_(self) -> int:
-        return self._model.schema.n_features
-
-    @property
-    def feature_names_in_(self) -> Array:
-        if self._model.schema.names is None:
-            raise AttributeError("There is no feature_names_in_: the columns in fit had no names.")
-        return object_array(self._model.schema.names)
+    def _schema(self) -> Schema:
+        return self._model.schema
 
     @property
     def feature_importances_(self) -> Array:
         """Each feature's share of the variance of the terms. All zero if no feature is used."""
-        from ._explain import importances
-
         model = self._model
         if model.blend is not None:
             return model.blend.importances.copy()
@@ -110,8 +105,6 @@ class ThresholdedEnsemble(Classifier):
 
     def predict_contributions(self, X: Any) -> Array:
         """Each feature's share of each row's potential, then a base value: (n, features + 1)."""
-        from ._explain import contributions
-
         return contributions(self._model.ensemble, self._features(X), self.n_jobs)
 
     def margins(self, X: Any, y: Any) -> Array:
@@ -131,14 +124,25 @@ class ThresholdedEnsemble(Classifier):
         """Write the model file, which `orboost.load` reads. An earlier file is replaced atomically."""
         from ._model_file import save
 
+        self._checked_parameters()  # or the file would not load
         save(self, path)
 
     def __getstate__(self) -> dict[str, Any]:
-        from ._document import pickled_state
-
-        return pickled_state(vars(self))
+        return {
+            "format_version": FORMAT_VERSION,
+            "attributes": {name: value for name, value in vars(self).items() if name != "_fitted"},
+            "model": self._fitted and write_model(self._fitted),
+        }
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        from ._document import restored_attributes
-
-        vars(self).update(restored_attributes(type(self), state))
+        try:
+            document = Fields(state)
+            check_version(document)
+            if not document.is_null("model"):
+                self._fitted = read_model(document.section("model"), self._is_blend)
+            attributes = document.get("attributes", dict)
+        except ValueError as error:
+            raise ValueError(f"This pickle is not a usable orboost model: {error}.") from None
+        # A parameter that is newer than the pickle takes its default.
+        defaults = {n: v for n, v in default_parameters(type(self)).items() if n in self._rules}
+        vars(self).update(defaults | attributes)

@@ -8,7 +8,7 @@ from . import _core
 
 Array: TypeAlias = np.ndarray[Any, Any]
 
-_POTENTIAL_GRID = 2.0**36
+POTENTIAL_GRID = 2.0**36
 
 
 def exp(values: Any) -> Array:
@@ -29,7 +29,7 @@ def logistic(values: Any) -> Array:
 
 def on_grid(values: Array) -> Array:
     """Round terms as the core does, so that they add up to the same potential in any order."""
-    return np.rint(values * _POTENTIAL_GRID) / _POTENTIAL_GRID
+    return np.rint(values * POTENTIAL_GRID) / POTENTIAL_GRID
 
 
 def midpoints(low: Array, high: Array) -> Array:

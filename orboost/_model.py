@@ -29,7 +29,6 @@ class Blend:
     weights: dict[str, float]
     results: dict[str, Array]
     importances: Array
-    own_thresholds: Array
 
 
 @dataclass(frozen=True)

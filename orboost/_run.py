@@ -1,7 +1,7 @@
 """One boosting run, as members that each boost a share of the rows in step with the others."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from typing import Any, Protocol
 
 import numpy as np
@@ -113,18 +113,16 @@ class Member:
     ) -> None:
         """`rows` picks the shard's rows that `segments` describes; by default, all of them."""
         self.plan = plan
-        self.order = np.argsort(segments, kind="stable")
-        if rows is not None:
-            self.order = rows[self.order]
-        self.order = np.append(self.order, len(shard.keys) - 1)
+        self.order = np.argsort(segments, kind="stable").astype(np.uint32)
+        taken = np.append(self.order if rows is None else rows[self.order], len(shard.keys) - 1)
         totals = plan.segment_weights()
         starts = starts_of(np.bincount(segments, minlength=len(totals)))
         self.n_train = int(starts[len(totals) // 2])
-        columns = shard.columns.take(self.order, axis=1)
-        weights = None if shard.weights is None else shard.weights[self.order]
-        keys = shard.keys[self.order]
-        del shard, segments
-        self.potential = np.zeros(len(self.order))
+        columns = shard.columns.take(taken, axis=1)
+        weights = None if shard.weights is None else shard.weights[taken]
+        keys = shard.keys[taken]
+        del shard, segments, taken
+        self.potential = np.zeros(len(keys))
         own = _core.Rows(starts, totals, weights, keys, self.potential)
         self.booster = _core.Booster(own, team, columns, plan.layout, plan.settings)
 
@@ -136,7 +134,7 @@ class Member:
 
         def potential(ensemble: Ensemble) -> Array:
             pieces = [ensemble.potential(part.features, 1, start, stop) for part, start, stop in spans]
-            return np.concatenate([*pieces, [0.0]])[self.order]
+            return np.append(np.concatenate([np.zeros(0), *pieces])[self.order], 0.0)
 
         checkpoint = len(past) - len(past) % _core.CHECKPOINT_ROUNDS
         self.potential[:] = potential(past.ensemble.between(0, checkpoint))
@@ -144,6 +142,12 @@ class Member:
         for round_ in range(checkpoint, len(past)):
             term = past.ensemble.between(round_, round_ + 1)
             self.booster.replay(potential(term), term.reach)
+
+    def potentials(self) -> list[Array]:
+        """Those of the training rows and of the held-out rows, in the order given."""
+        potential = np.empty(len(self.order))
+        potential[self.order] = self.potential[:-1]
+        return np.split(potential, [self.n_train])
 
     def advance(self, n_rounds: int, patience: Patience) -> Rounds:
         terms, losses, thresholds = self.booster.advance(
@@ -167,32 +171,32 @@ class Run(Protocol):
     def advance(self, n_rounds: int, patience: Patience) -> Rounds: ...
 
 
-@dataclass
 class ThreadedRun:
-    members: list[Member]
-    cancellation: _core.Cancellation = field(default_factory=_core.Cancellation)
+    """A team of members, each on a thread of its own."""
 
-    @classmethod
-    def start(
-        cls, plan: Plan, parts: Sequence[Part], n_threads: int, past: Rounds | None
-    ) -> "ThreadedRun":
-        size = team_size(plan, parts[0].n_rows, n_threads)
-        run, meeting = cls([]), _core.Meeting(size)
-        shares = [
-            [(p, p.n_rows * i // size, p.n_rows * (i + 1) // size) for p in parts] for i in range(size)
-        ]
-        run.members = run.on_each(
-            lambda i: enlist(plan, _core.ThreadTeam(run.cancellation, meeting, i), shares[i]), size
-        )
-        run.on_each(lambda i: run.members[i].resume(shares[i], past), size)
-        return run
+    def __init__(
+        self, enlist: Callable[[int, _core.Team], Member], size: int, cancellation: _core.Cancellation
+    ) -> None:
+        self.size, self.cancellation = size, cancellation
+        meeting = _core.Meeting(size)
+        self.members = self.on_each(lambda i: enlist(i, _core.ThreadTeam(cancellation, meeting, i)))
 
-    def on_each(self, function: Any, size: int) -> list[Any]:
-        return thread_map(function, range(size), size, self.cancellation)
+    def on_each(self, function: Callable[[int], Any]) -> list[Any]:
+        return thread_map(function, range(self.size), self.size, self.cancellation)
 
     def advance(self, n_rounds: int, patience: Patience) -> Rounds:
-        members = self.members
-        return self.on_each(lambda i: members[i].advance(n_rounds, patience), len(members))[0]
+        return self.on_each(lambda i: self.members[i].advance(n_rounds, patience))[0]
+
+
+def start_threads(plan: Plan, parts: Sequence[Part], n_threads: int, past: Rounds | None) -> Run:
+    size = team_size(plan, parts[0].n_rows, n_threads)
+    shares = [
+        [(part, part.n_rows * i // size, part.n_rows * (i + 1) // size) for part in parts]
+        for i in range(size)
+    ]
+    run = ThreadedRun(lambda i, team: enlist(plan, team, shares[i]), size, _core.Cancellation())
+    run.on_each(lambda i: run.members[i].resume(shares[i], past))
+    return run
 
 
 def team_size(plan: Plan, n_rows: int, n_threads: int) -> int:

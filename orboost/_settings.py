@@ -54,3 +54,10 @@ def apply_parameters(
     given["min_samples_leaf"] *= data.train.unit
     given["l2_regularization"] *= data.train.unit
     return replace(settings, seed=seed, n_rows=data.train.n_rows, **given)
+
+
+FAMILIES = {}
+
+
+def family_settings(parameters: dict[str, Any], data: Dataset) -> dict[str, Settings]:
+    return FAMILIES["f"](data)

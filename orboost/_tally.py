@@ -62,10 +62,7 @@ def tally_parts(rows: Rows, ensemble: Ensemble, n_jobs: int | None) -> Tally:
     rows.parts.tell(_predict, ensemble, n_jobs)
     sample = np.concatenate(rows.parts.ask(_sample, SAMPLE_ROWS / rows.n_rows))
     centers = _choose_centers(sample, _FINE_CELLS // n_ranks)
-    counts = np.zeros((len(centers), n_ranks))
-    for cells, weights in rows.parts.ask(_count_part, centers, n_ranks):
-        counts.flat[cells] += weights
-    return Tally(centers, counts)
+    return Tally(centers, rows.parts.add_up(_count_part, centers, n_ranks))
 
 
 def _predict(part: Part, ensemble: Ensemble, n_jobs: int | None) -> None:
@@ -76,6 +73,5 @@ def _sample(part: Part, share: float) -> Array:
     return part.potential[part.sampled_rows(share)]
 
 
-def _count_part(part: Part, centers: Array, n_ranks: int) -> tuple[Array, Array]:
-    counts = _count(centers, part.potential, part.ranks, part.weights, n_ranks).ravel()
-    return np.flatnonzero(counts), counts[counts > 0]
+def _count_part(part: Part, centers: Array, n_ranks: int) -> Array:
+    return _count(centers, part.potential, part.ranks, part.weights, n_ranks)

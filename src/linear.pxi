@@ -11,6 +11,8 @@ cdef extern from *:
     const double INPUT_GRID
     const double DIRECTION_GRID
 
+INPUT_UNITS = INPUT_GRID
+
 cdef enum:
     NUMBER = -1      # an input's `level`, when it is not a category's code
     IS_MISSING = -2
@@ -133,7 +135,7 @@ cdef class LinearLearner(Learner):
         Learner.__init__(self, loss, columns, layout, settings)
         self.z = columns
         self.n_steps = 10
-        self.search_slope = 4.0
+        self.search_slope = settings.slope
         self.start_noise, self.first_stride, self.stride_decay = settings.tune
         self.search_share = min(settings.subsample, settings.search_rows / settings.n_rows)
         room = self.rows.n_train + BLOCK
@@ -263,6 +265,7 @@ cdef class LinearLearner(Learner):
     cdef void measure_block(self, Py_ssize_t first, bint with_gradient) noexcept nogil:
         cdef float u[BLOCK]
         cdef float t[BLOCK]
+        cdef const float* h = t
         cdef double force[BLOCK]
         cdef const float* z = &self.packed[first * self.n_active]
         cdef const double* pull = &self.packed_pull[first]
@@ -288,10 +291,10 @@ cdef class LinearLearner(Learner):
             t[i] = rough_tanh(u[i])
         if self.slope == 0:
             for i in range(n):
-                edge += weighted(pull[i] if <double>u[i] > 0 else -pull[i], weight, i)
-        else:
-            for i in range(n):
-                edge += weighted(pull[i] * t[i], weight, i)
+                u[i] = <float>1 if u[i] > <float>0 else <float>-1
+            h = u
+        for i in range(n):
+            edge += weighted(pull[i] * h[i], weight, i)
         self.sums[self.n_active + 1] += edge
         if not with_gradient:
             return

@@ -1,0 +1,100 @@
+"""Training on a Dask cluster, to the same model as on one machine."""
+
+import copy
+import operator
+from typing import Any
+
+import numpy as np
+
+from ._boosting import ORBoost
+from ._cluster import Cluster
+from ._labels import read_labels
+from ._optional import require
+from ._partitions import is_collection, with_whole_rows
+
+__all__ = ["DaskORBoost"]
+
+
+class DaskORBoost(ORBoost):
+    """`ORBoost` for Dask arrays and data frames, on the current ``distributed.Client``.
+
+    It has `ORBoost`'s parameters, and covers trees and binned stumps with every loss. Given a Dask
+    collection, each ``predict`` method returns a lazy Dask array.
+    """
+
+    def _workplace(self, train: tuple[Any, ...], held_out: tuple[Any, ...] | None) -> Cluster:
+        learner, max_bins = operator.attrgetter("weak_learner", "max_bins")(self)
+        if learner not in ("tree", "stump"):
+            raise ValueError(
+                f'DaskORBoost covers weak_learner="tree" and "stump", not {learner!r}. '
+                "Use ORBoost on one machine."
+            )
+        if learner == "stump" and max_bins is None:
+            raise ValueError("DaskORBoost cannot search for exact stumps. Set max_bins, up to 255.")
+        for name, rows in [("X", train), ("eval_set's X", held_out or train)]:
+            if not is_collection(rows[0]):
+                raise TypeError(
+                    f"{name} must be a Dask array or data frame, not {type(rows[0]).__name__}. "
+                    "For data in memory, use ORBoost."
+                )
+            if rows[1] is None:
+                raise ValueError(f"{name} has no labels: y is None.")
+        return Cluster(train, held_out)
+
+    def to_local(self) -> ORBoost:
+        """A plain `ORBoost` with the same parameters and the same fitted model."""
+        local = ORBoost(**copy.deepcopy(self.get_params()))
+        local._fitted = self._model
+        return local
+
+    def _by_partition(self, method: str, X: Any, *args: Any) -> Any:
+        local = self.to_local()
+        if not is_collection(X):
+            return getattr(local, method)(X, *args)
+        dask, array = require("dask", "dask"), require("dask.array", "dask")
+        if hasattr(X, "chunks"):
+            X = with_whole_rows(X)
+            pieces, sizes, empty = X.to_delayed().ravel(), X.chunks[0], np.zeros((0, *X.shape[1:]))
+        else:
+            pieces, sizes, empty = X.to_delayed(), [np.nan] * X.npartitions, X._meta
+        example = getattr(local, method)(empty, *args)  # wrong columns fail now, not later
+        predict = getattr(dask.delayed(local, traverse=False), method)
+        return array.concatenate(
+            [
+                array.from_delayed(predict(piece, *args), (size, *example.shape[1:]), meta=example)
+                for piece, size in zip(pieces, sizes, strict=True)
+            ]
+        )
+
+    def predict(self, X: Any) -> Any:
+        """The label of each row."""
+        return self._by_partition("predict", X)
+
+    def predict_potential(self, X: Any) -> Any:
+        """The score H(x) of each row."""
+        return self._by_partition("predict_potential", X)
+
+    def predict_proba(self, X: Any) -> Any:
+        """The probability of each rank."""
+        return self._by_partition("predict_proba", X)
+
+    def predict_cumulative_proba(self, X: Any) -> Any:
+        """P(y <= k) for each rank but the highest."""
+        return self._by_partition("predict_cumulative_proba", X)
+
+    def predict_interval(self, X: Any, coverage: float = 0.9) -> Any:
+        """The lowest and the highest plausible label of each row."""
+        return self._by_partition("predict_interval", X, coverage)
+
+    def predict_contributions(self, X: Any) -> Any:
+        """Each feature's share of each row's potential, then a base value."""
+        return self._by_partition("predict_contributions", X)
+
+    def margins(self, X: Any, y: Any) -> Any:
+        """As for `ORBoost`, on rows in memory."""
+        return self.to_local().margins(X, y)
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """Accuracy. The predictions and labels are gathered on the client."""
+        predicted, y, weights = require("dask", "dask").compute(self.predict(X), y, sample_weight)
+        return self._accuracy(read_labels(predicted).ranks(self.classes_), y, weights)

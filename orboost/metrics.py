@@ -1,0 +1,241 @@
+"""Measures of ordinal predictions.
+
+Each takes ``(y_true, prediction, *, ranks=None, sample_weight=None)``. The distance between two
+labels is that of their places in `ranks` or in an ordered category. Without either, integers count
+at face value, and other labels are an error.
+"""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from . import _parameters
+from ._columns import Coded, is_number, unwrap
+from ._features import shortlist
+from ._labels import Labels, declared_classes, one_column, read_labels
+from ._math import Array
+from ._weights import read_numbers, relative_weights
+
+__all__ = [
+    "amae", "concordance", "error_rate", "log_loss", "mae", "mmae", "mse", "qwk", "rps", "scorer",
+    "within_one",
+]  # fmt: skip
+
+
+def _scale(ranks: Any, *labels: Labels) -> Array | None:
+    declared = [own.coded.levels for own in labels if own.coded.ordered]
+    if ranks is None and not declared:
+        return None
+    return declared_classes(declared[0] if ranks is None else ranks)
+
+
+def _positions(labels: Labels, scale: Array | None) -> Array:
+    if scale is not None:
+        return labels.ranks(scale).astype(np.float64)
+    strays = [v for v in labels.summary().seen if not (is_number(v) and v % 1 == 0)]
+    if strays:
+        raise ValueError(
+            f"{labels.what} holds labels that are not integers ({shortlist(strays)}), so their "
+            "distances are unknown. Pass ranks=[...], lowest first, or an ordered Categorical."
+        )
+    return labels.coded.translate([float(v) if is_number(v) else 0 for v in labels.coded.levels])
+
+
+def _weights(n_true: int, n_predicted: int, sample_weight: Any) -> Array:
+    if n_true != n_predicted or n_true == 0:
+        raise ValueError(
+            f"y_true has {n_true} rows and prediction has {n_predicted}. "
+            "They need the same number, and at least one."
+        )
+    return relative_weights(sample_weight, n_true)
+
+
+class _Pairs(NamedTuple):
+    true: Array
+    predicted: Array
+    weights: Array
+
+    @classmethod
+    def of(cls, y_true: Any, prediction: Any, ranks: Any, sample_weight: Any) -> "_Pairs":
+        true, predicted = read_labels(y_true, "y_true"), read_labels(prediction, "prediction")
+        weights = _weights(len(true), len(predicted), sample_weight)
+        scale = _scale(ranks, true, predicted)
+        return cls(_positions(true, scale), _positions(predicted, scale), weights)
+
+    @property
+    def distances(self) -> Array:
+        return np.abs(self.true - self.predicted)
+
+    def mean(self, values: Array) -> float:
+        return float(np.average(values, weights=self.weights))
+
+    def errors_by_rank(self) -> Array:
+        groups = np.unique(self.true, return_inverse=True)[1]
+        totals = np.bincount(groups, self.weights)
+        return np.bincount(groups, self.weights * self.distances)[totals > 0] / totals[totals > 0]
+
+
+def mae(y_true: Any, prediction: Any, *, ranks: Any = None, sample_weight: Any = None) -> float:
+    """The mean distance between the true and the predicted rank."""
+    pairs = _Pairs.of(y_true, prediction, ranks, sample_weight)
+    return pairs.mean(pairs.distances)
+
+
+def mse(y_true: Any, prediction: Any, *, ranks: Any = None, sample_weight: Any = None) -> float:
+    """The mean squared distance."""
+    pairs = _Pairs.of(y_true, prediction, ranks, sample_weight)
+    return pairs.mean(pairs.distances**2)
+
+
+def error_rate(
+    y_true: Any, prediction: Any, *, ranks: Any = None, sample_weight: Any = None
+) -> float:
+    """The share of rows with the wrong rank."""
+    pairs = _Pairs.of(y_true, prediction, ranks, sample_weight)
+    return pairs.mean(pairs.distances > 0)
+
+
+def within_one(
+    y_true: Any, prediction: Any, *, ranks: Any = None, sample_weight: Any = None
+) -> float:
+    """The share of rows that are at most one rank off."""
+    pairs = _Pairs.of(y_true, prediction, ranks, sample_weight)
+    return pairs.mean(pairs.distances <= 1)
+
+
+def amae(y_true: Any, prediction: Any, *, ranks: Any = None, sample_weight: Any = None) -> float:
+    """The mean distance within each true rank that occurs, averaged over those ranks."""
+    return float(_Pairs.of(y_true, prediction, ranks, sample_weight).errors_by_rank().mean())
+
+
+def mmae(y_true: Any, prediction: Any, *, ranks: Any = None, sample_weight: Any = None) -> float:
+    """The mean distance within the true rank where it is largest."""
+    return float(_Pairs.of(y_true, prediction, ranks, sample_weight).errors_by_rank().max())
+
+
+def qwk(y_true: Any, prediction: Any, *, ranks: Any = None, sample_weight: Any = None) -> float:
+    """Quadratic weighted kappa: 1 is perfect, 0 is chance. NaN if all labels are one and the same."""
+    pairs = _Pairs.of(y_true, prediction, ranks, sample_weight)
+    true, predicted = pairs.true - pairs.true[0], pairs.predicted - pairs.true[0]
+    center = pairs.mean(true)
+    by_chance = pairs.mean((true - center) ** 2) + pairs.mean((predicted - center) ** 2)
+    return 1 - pairs.mean(pairs.distances**2) / by_chance if by_chance else float("nan")
+
+
+def concordance(
+    y_true: Any, prediction: Any, *, ranks: Any = None, sample_weight: Any = None
+) -> float:
+    """Among pairs of rows with different true ranks, the share put in the right order.
+
+    A tie counts a half. The prediction is labels, or any scores. NaN if there is no such pair.
+    """
+    true = read_labels(y_true, "y_true")
+    scale = _scale(ranks, true)
+    values = unwrap(one_column(prediction, "prediction"), "prediction")
+    if isinstance(values, Coded):
+        are_labels = values.ordered or not all(map(is_number, values.levels))
+    else:
+        are_labels = scale is not None and set(np.unique(values).tolist()) <= set(scale.tolist())
+    if are_labels:
+        positions, scores, weights = _Pairs.of(y_true, prediction, ranks, sample_weight)
+    else:
+        positions, scores = _positions(true, scale), read_numbers(prediction, "prediction")
+        weights = _weights(len(positions), len(scores), sample_weight)
+    places = np.unique(scores, return_inverse=True)[1]
+    lower, agreeing, total = np.zeros(places.max() + 1), 0.0, 0.0
+    for position in np.unique(positions):
+        rows = positions == position
+        own = np.bincount(places[rows], weights[rows], len(lower))
+        agreeing += (own * (np.cumsum(lower) - lower / 2)).sum()
+        total += own.sum() * lower.sum()
+        lower += own
+    return float(agreeing / total) if total else float("nan")
+
+
+def _probabilities(
+    y_true: Any, prediction: Any, ranks: Any, sample_weight: Any
+) -> tuple[Array, Array, Array]:
+    """Each row's true column, the probabilities and the weights."""
+    true = read_labels(y_true, "y_true")
+    chances = np.asarray(prediction, dtype=np.float64)
+    if chances.ndim != 2 or not ((chances >= 0).all() and np.allclose(chances.sum(1), 1, atol=1e-3)):
+        raise ValueError(
+            "prediction must be probabilities of shape (rows, ranks), as predict_proba gives them: "
+            "none negative, and each row summing to 1."
+        )
+    weights, scale = _weights(len(true), len(chances), sample_weight), _scale(ranks, true)
+    columns = _positions(true, scale)
+    n_ranks = np.ptp(columns) + 1 if scale is None else len(scale)
+    if scale is None:
+        seen, places = np.unique(columns, return_inverse=True)
+        columns, n_ranks = (places, len(seen)) if len(seen) == chances.shape[1] else (columns - seen[0], n_ranks)
+    if n_ranks != chances.shape[1]:
+        raise ValueError(
+            f"prediction has {chances.shape[1]} columns, but there are {int(n_ranks)} ranks. "
+            "Pass ranks=model.classes_ to say which label each column is for."
+        )
+    return columns.astype(np.intp), chances, weights
+
+
+def rps(y_true: Any, prediction: Any, *, ranks: Any = None, sample_weight: Any = None) -> float:
+    """The ranked probability score: the squared error of P(y <= k), summed over the ranks."""
+    columns, chances, weights = _probabilities(y_true, prediction, ranks, sample_weight)
+    errors = np.cumsum(chances, axis=1)[:, :-1] - (columns[:, None] <= np.arange(chances.shape[1] - 1))
+    return float(np.average((errors**2).sum(axis=1), weights=weights))
+
+
+def log_loss(y_true: Any, prediction: Any, *, ranks: Any = None, sample_weight: Any = None) -> float:
+    """The mean of minus the log of the true rank's probability, taken as at least 2**-52."""
+    columns, chances, weights = _probabilities(y_true, prediction, ranks, sample_weight)
+    own = np.maximum(chances[np.arange(len(columns)), columns], 2.0**-52)
+    return float(np.average(-np.log(own), weights=weights))
+
+
+class _Scorer:
+    def __init__(self, name: str) -> None:
+        self._name = name
+        self._weight_request: bool | str | None = None
+
+    def __call__(self, estimator: Any, X: Any, y: Any, sample_weight: Any = None) -> float:
+        method = "predict_proba" if self._name in ("rps", "log_loss") else "predict"
+        if self._name == "concordance":
+            estimator, X = _last_step(estimator, X)
+            method = "predict_potential" if hasattr(estimator, "predict_potential") else method
+        prediction, ranks = getattr(estimator, method)(X), getattr(estimator, "classes_", None)
+        value = globals()[self._name](y, prediction, ranks=ranks, sample_weight=sample_weight)
+        return value if self._name in ("qwk", "within_one", "concordance") else -value
+
+    def __repr__(self) -> str:
+        return f"scorer({self._name!r})"
+
+    def _accept_sample_weight(self) -> bool:
+        return True
+
+    def set_score_request(self, *, sample_weight: bool | str | None) -> "_Scorer":
+        """Ask scikit-learn's metadata routing for weights."""
+        self._weight_request = sample_weight
+        return self
+
+    def get_metadata_routing(self) -> Any:
+        from sklearn.utils.metadata_routing import MetadataRequest
+
+        routing = MetadataRequest(owner=repr(self))
+        routing.score.add_request(param="sample_weight", alias=self._weight_request)
+        return routing
+
+
+def _last_step(estimator: Any, X: Any) -> tuple[Any, Any]:
+    """Searches and pipelines do not pass predict_potential on, so reach inside them."""
+    estimator = getattr(estimator, "best_estimator_", estimator)
+    if not hasattr(estimator, "steps"):
+        return estimator, X
+    return _last_step(estimator[-1], estimator[:-1].transform(X) if len(estimator) > 1 else X)
+
+
+def scorer(name: str) -> _Scorer:
+    """A `scoring=` argument for scikit-learn that takes the order from the model's `classes_`.
+
+    Greater is better, so errors and losses come out negative.
+    """
+    _parameters.check("name", name, _parameters.one_of(*(n for n in __all__ if n != "scorer")))
+    return _Scorer(name)

@@ -1,0 +1,198 @@
+"""Export to ONNX, for serving outside Python."""
+
+from typing import Any
+
+import numpy as np
+
+from . import _core
+from ._calibration import Link
+from ._columns import is_number
+from ._ensemble import BY_CATEGORY, MISSING_INPUT, MISSING_RIGHT, NUMBER_INPUT, Trees, Units
+from ._estimator import ThresholdedEnsemble
+from ._explain import explainer
+from ._features import Schema
+from ._graph import DOUBLE, INT64, ML, STRING, Graph, onnx, tensor
+from ._labels import label_list
+from ._math import POTENTIAL_GRID, Array
+from ._table import describe
+
+__all__ = ["to_onnx"]
+
+_OUTPUTS = ["label", "probabilities", "potential"]
+_MASKS_A_GROUP = 1024
+
+
+def to_onnx(model: Any) -> Any:
+    """A fitted estimator as an ``onnx.ModelProto``, whose outputs are labels, probabilities and
+    potentials.
+
+    The input "X" is an (n, features) tensor of doubles, with NaN for missing values. If any feature
+    holds text, each feature is instead an (n, 1) input of its own name, of strings or of doubles.
+    """
+    if not isinstance(model, ThresholdedEnsemble):
+        raise TypeError(f"to_onnx exports ORBoost, RankBoost and ORBoostCV, not {type(model).__name__}.")
+    fitted = model._model
+    labels, label_kind = _label_table(fitted.classes)
+    graph = Graph([*_OUTPUTS, *(fitted.schema.names or [])])
+    x = _read_features(graph, fitted.schema)
+    terms = [graph("Cast", graph("And", graph("IsNaN", graph.columns(x, [0])), False), to=DOUBLE)]
+    terms += [_add_trees(graph, x, trees, fitted.schema) for trees in _groups(fitted.ensemble.trees)]
+    if fitted.ensemble.units.directions[:, :-1].size or fitted.ensemble.units.weights.any():
+        terms.append(_add_units(graph, x, fitted.ensemble.units))
+    potential = graph("Sum", *terms)
+    passed = graph("Cast", graph("GreaterOrEqual", potential, fitted.thresholds), to=DOUBLE)
+    ranks = graph("Cast", graph.row_sums(passed, keepdims=0), to=INT64)
+    graph.output("label", graph("Gather", labels, ranks), label_kind)
+    graph.output("probabilities", _probabilities(graph, potential, fitted.link), DOUBLE, len(labels))
+    graph.output("potential", graph.row_sums(potential, keepdims=0), DOUBLE)
+    return graph.model()
+
+
+def _label_table(classes: Array) -> tuple[Array, int]:
+    labels = label_list(classes)
+    types = set(map(type, labels))
+    if types == {str}:
+        return np.array(labels, dtype=object), STRING
+    table = np.array(labels) if types in ({bool}, {int}, {float}, {int, float}) else classes
+    if table.dtype.kind not in "biuf":
+        raise ValueError(
+            f"ONNX cannot hold labels such as {labels[0]!r} and {labels[-1]!r}. "
+            "Fit with labels that are all numbers or all text."
+        )
+    return table, onnx.helper.np_dtype_to_tensor_dtype(table.dtype)
+
+
+def _read_features(graph: Graph, schema: Schema) -> str:
+    """The matrix that the kernels see: numbers, and the codes of categories or NaN."""
+    is_text = {j: not all(map(is_number, levels)) for j, levels in schema.levels.items()}
+    if not any(is_text.values()):
+        x = graph.input("X", DOUBLE, schema.n_features)
+        if not schema.levels:
+            return x
+        columns = [graph.columns(x, [j]) for j in range(schema.n_features)]
+    else:
+        names = schema.names or [f"x{j}" for j in range(schema.n_features)]
+        for name in set(names) & {"", *_OUTPUTS}:
+            raise ValueError(f"An ONNX input cannot be named {name!r}. Rename that column and refit.")
+        columns = [graph.input(n, STRING if is_text.get(j) else DOUBLE, 1) for j, n in enumerate(names)]
+    for j, levels in schema.levels.items():
+        if is_text[j] and not all(isinstance(level, str) for level in levels):
+            raise ValueError(
+                f"{describe(schema.names, j)} mixes text and numbers, which one ONNX tensor cannot. "
+                "Convert it to text and refit."
+            )
+        columns[j] = _codes(graph, columns[j], levels, is_text[j])
+    return graph("Concat", *columns, axis=1)
+
+
+def _codes(graph: Graph, column: str, levels: list[Any], is_text: bool) -> str:
+    keys = np.array(levels or [np.nan], dtype=object if is_text else np.float64)
+    matches = graph("Cast", graph("Equal", column, keys), to=DOUBLE)
+    bins = graph("MatMul", matches, np.arange(1.0, len(keys) + 1)[:, None])
+    return graph("Where", graph("Equal", bins, 0.0), np.nan, graph("Sub", bins, 1.0))
+
+
+def _groups(trees: Trees) -> list[Trees]:
+    """Each set of categories becomes a column, so the trees go in groups that bound the width."""
+    group_of = trees.mask_starts[trees.split_starts[:-1]] // _MASKS_A_GROUP
+    return [trees.where(group_of == group) for group in np.unique(group_of)]
+
+
+def _test_columns(graph: Graph, x: str, trees: Trees, schema: Schema) -> tuple[str, Array]:
+    """x beside a 0/1 column for each set of categories, and the column that each split reads.
+
+    onnxruntime copies a subtree for each member of a set, so its own set test would not scale.
+    """
+    by_category, columns = np.flatnonzero(trees.rule == BY_CATEGORY), trees.feature.astype(np.int64)
+    pieces, width = [x], schema.n_features
+    for j in np.unique(trees.feature[by_category]).tolist():
+        own = trees.feature[by_category] == j
+        n_bins = len(schema.levels.get(j, range(255))) + 1
+        sides = np.unpackbits(trees.masks[own], axis=1, bitorder="little")[:, :n_bins]
+        sides, places = np.unique(sides, axis=0, return_inverse=True)
+        code = graph.columns(x, j)
+        bins = graph("Cast", graph("Where", graph("IsNaN", code), 0.0, graph("Add", code, 1.0)), to=INT64)
+        pieces.append(graph("Cast", graph("Gather", sides.T, bins), to=DOUBLE))
+        columns[by_category[own]] = width + places.ravel()
+        width += len(sides)
+    return graph("Concat", *pieces, axis=1), columns
+
+
+def _add_trees(graph: Graph, x: str, trees: Trees, schema: Schema) -> str:
+    x, columns = _test_columns(graph, x, trees, schema)
+    unfolded, roots, pieces, n_nodes = explainer(trees), [], [], 0
+    for tree in range(len(trees)):
+        nodes = np.array(unfolded.nodes(tree))
+        if len(nodes) == 1:  # a tree needs a test: this one has the same leaf on both sides
+            nodes = np.array([(len(columns), 1, 2, 0), nodes[0], nodes[0]])
+        nodes[:, 1:3] += n_nodes
+        pieces.append(nodes)
+        roots.append(n_nodes)
+        n_nodes += len(nodes)
+    nodes = np.concatenate(pieces)
+    is_leaf = nodes[:, 0] < 0
+    tests, left, right = nodes[~is_leaf, :3].astype(np.intp).T
+    numbers = np.where(is_leaf, np.cumsum(is_leaf), np.cumsum(~is_leaf)) - 1
+    cuts = np.append(np.where(trees.rule == BY_CATEGORY, 0.5, trees.cut), 0.0)
+    return graph(
+        "TreeEnsemble",
+        x,
+        domain=ML,
+        n_targets=1,
+        aggregate_function=1,
+        tree_roots=numbers[roots].tolist(),
+        nodes_modes=tensor(np.zeros(len(tests)), np.uint8),  # true, and so left, if x <= cut
+        nodes_featureids=np.append(columns, 0)[tests].tolist(),
+        nodes_splits=tensor(cuts[tests]),
+        nodes_missing_value_tracks_true=(np.append(trees.rule, 0)[tests] != MISSING_RIGHT) * 1,
+        nodes_truenodeids=numbers[left].tolist(),
+        nodes_trueleafs=is_leaf[left] * 1,
+        nodes_falsenodeids=numbers[right].tolist(),
+        nodes_falseleafs=is_leaf[right] * 1,
+        leaf_targetids=[0] * int(is_leaf.sum()),
+        leaf_weights=tensor(nodes[is_leaf, 3]),
+    )
+
+
+def _rounded(graph: Graph, value: str, grid: float) -> str:
+    return graph("Mul", graph("Round", graph("Mul", value, grid)), 1 / grid)
+
+
+def _logistic(graph: Graph, value: str) -> str:
+    return graph("Div", 1.0, graph("Add", graph("Exp", graph.clip(graph("Neg", value), -300.0, 300.0)), 1.0))
+
+
+def _standardise(graph: Graph, x: str, inputs: Array) -> str:
+    """The core's own steps, so that the inputs, and with them each perceptron's side, are the same."""
+    raw, levels = graph.columns(x, inputs["feature"]), inputs["level"]
+    is_missing = graph("And", graph("IsNaN", raw), levels == MISSING_INPUT)
+    flags = graph("Or", is_missing, graph("Equal", raw, np.where(levels >= 0, levels, np.nan)))
+    value = graph("Where", levels == NUMBER_INPUT, raw, graph("Cast", flags, to=DOUBLE))
+    value = graph("Sub", graph("Mul", value, 0.5), 0.5 * inputs["center"])
+    value = graph("Div", value, 0.5 * inputs["scale"])
+    value = graph("Where", graph("IsNaN", value), 0.0, value)
+    value = graph.clip(value, -inputs["limit"], inputs["limit"])
+    squares = graph("Mul", graph("Mul", value, value), inputs["squash"])
+    value = graph("Div", value, graph("Sqrt", graph("Add", squares, 1.0)))
+    return _rounded(graph, graph.clip(value, -8.0, 8.0), _core.INPUT_UNITS)
+
+
+def _add_units(graph: Graph, x: str, units: Units) -> str:
+    u = graph("MatMul", _standardise(graph, x, units.inputs), units.directions[:, :-1].T)
+    u = graph("Add", u, units.directions[:, -1])
+    steps = graph("Cast", graph("Greater", u, 0.0), to=DOUBLE)
+    halves = graph("Where", units.slopes == 0, steps, _logistic(graph, graph("Mul", u, 2 * units.slopes)))
+    h = graph("Sub", graph("Mul", halves, 2.0), 1.0)
+    return graph.row_sums(_rounded(graph, graph("Mul", h, units.weights), POTENTIAL_GRID))
+
+
+def _probabilities(graph: Graph, potential: str, link: Link) -> str:
+    logits = graph("Sub", link.cuts, graph("Mul", potential, link.slope))
+    if len(link.knots):
+        along = graph("Div", graph("Sub", potential, link.knots[:-1]), np.diff(link.knots))
+        rises = graph("MatMul", graph.clip(along, 0.0, 1.0), np.diff(link.corrections, axis=0))
+        logits = graph("Add", logits, graph("Add", rises, link.corrections[0]))
+    at_most = _logistic(graph, logits)
+    upper = graph("Pad", at_most, np.array([0, 0, 0, 1], np.int64), 1.0)
+    lower = graph("Pad", at_most, np.array([0, 1, 0, 0], np.int64), 0.0)
+    return graph("Max", graph("Sub", upper, lower), 0.0)

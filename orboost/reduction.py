@@ -1,0 +1,113 @@
+"""Ordinal regression by any binary classifier."""
+
+import copy
+import inspect
+import sys
+from typing import Any, Self
+
+import numpy as np
+
+from ._base import Classifier
+from ._document import FORMAT_VERSION, check_version, read_schema, write_schema
+from ._extension import extend, numeric_matrix, with_indicators
+from ._features import Features, Schema
+from ._fields import Fields
+from ._math import Array
+from ._table import read_table
+
+__all__ = ["ReductionClassifier"]
+
+
+class ReductionClassifier(Classifier):
+    """Trains one binary classifier to answer "is the rank above k?" for every k, and counts the yeses.
+
+    With a linear classifier inside, this is a thresholded perceptron or support-vector machine.
+
+    Parameters
+    ----------
+    estimator : binary classifier
+        Its `fit` must take `sample_weight`. A fitted copy is kept as `estimator_`.
+    cost : {"mae", "mse", "error_rate", "amae"} or array of shape (K, K)
+        Each row of ``cost[true, predicted]`` must fall towards the diagonal and rise after it.
+    ranks : list, optional
+        The labels, lowest first.
+    """
+
+    estimator_: Any
+    _classes: Array
+    _columns: Schema
+
+    def __init__(self, estimator: Any, *, cost: Any = "mae", ranks: Any = None) -> None:
+        self.estimator = estimator
+        self.cost = cost
+        self.ranks = ranks
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """Fit to the numeric rows of X and their labels y."""
+        keyword = _weight_keyword(self.estimator)
+        examples = extend(X, y, sample_weight, self.cost, self.ranks, type(self).__name__)
+        kept = np.flatnonzero(examples.weights)
+        if len(np.unique(examples.signs[kept])) < 2:
+            raise ValueError("cost never penalises errors in one direction, so there is nothing to learn.")
+        clone = getattr(sys.modules.get("sklearn.base"), "clone", None)
+        inner = clone(self.estimator, safe=False) if clone else copy.deepcopy(self.estimator)
+        # 0 and 1 are the labels that every library takes.
+        answers = (examples.signs[kept] > 0).astype(np.int64)
+        inner.fit(examples.matrix[kept], answers, **{keyword: examples.weights[kept]})
+        self.estimator_, self._classes, self._columns = inner, examples.data.classes, examples.data.schema
+        return self
+
+    @property
+    def classes_(self) -> Array:
+        """The labels in rank order."""
+        if not hasattr(self, "estimator_"):
+            raise self._not_fitted()
+        return self._classes
+
+    @property
+    def _schema(self) -> Schema:
+        return self._columns
+
+    def _ranks_of(self, X: Any) -> Array:
+        n_cuts, table = len(self.classes_) - 1, read_table(X)
+        matrix = numeric_matrix(table, Features(table, self._schema, type(self).__name__))
+        ranks = np.zeros(table.n_rows, np.intp)
+        for cut in range(n_cuts if table.n_rows else 0):
+            questions = with_indicators(matrix, np.full(table.n_rows, cut), n_cuts)
+            ranks += np.ravel(self.estimator_.predict(questions)) > 0
+        return ranks
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        if hasattr(self.estimator, "__sklearn_tags__"):
+            inner = self.estimator.__sklearn_tags__().input_tags
+            tags.input_tags.allow_nan, tags.input_tags.sparse = inner.allow_nan, inner.sparse
+        return tags
+
+    def __getstate__(self) -> dict[str, Any]:
+        attributes = dict(vars(self))
+        schema = attributes.pop("_columns", None)
+        features = schema and write_schema(schema)
+        return {"format_version": FORMAT_VERSION, "attributes": attributes, "features": features}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        document = Fields(state)
+        check_version(document)
+        vars(self).update(document.get("attributes", dict))
+        if not document.is_null("features"):
+            self._columns = read_schema(document.section("features"))
+
+
+def _weight_keyword(estimator: Any) -> str:
+    if hasattr(estimator, "steps"):
+        name, last = estimator.steps[-1]
+        is_routed = sys.modules["sklearn"].get_config()["enable_metadata_routing"]
+        return "sample_weight" if is_routed else f"{name}__{_weight_keyword(last)}"
+    if isinstance(estimator, type) or not all(hasattr(estimator, m) for m in ("fit", "predict")):
+        raise TypeError(f"estimator must be a classifier with fit and predict, not {estimator!r}.")
+    arguments = inspect.signature(estimator.fit).parameters.values()
+    if not any(a.name == "sample_weight" or a.kind is a.VAR_KEYWORD for a in arguments):
+        raise TypeError(
+            f"estimator must take sample_weight in fit, and {type(estimator).__name__} does not."
+        )
+    return "sample_weight"
