@@ -1,5 +1,9 @@
 """The benchmark data: a folder with NAME.csv for each set, manifest.csv and peers.csv."""
 
+import argparse
+import json
+from collections.abc import Callable, Iterable
+from concurrent.futures import ProcessPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -10,7 +14,6 @@ GENERAL_PEERS = [
     "lightgbm_cv_cuts", "catboost_round", "lightgbm_round",
     "lightgbm_median", "ogboost", "logistic_at",
 ]  # fmt: skip
-DOCS = Path(__file__).parents[1] / "docs"
 
 
 @dataclass
@@ -55,7 +58,29 @@ def geometric_mean(values: pd.Series | list[float]) -> float:
     return float(np.exp(np.mean(np.log(values))))
 
 
-def markdown(table: pd.DataFrame) -> str:
-    rows = [[table.index.name or "", *table.columns], ["---"] * (table.shape[1] + 1)]
-    rows += [[name, *row] for name, row in table.fillna("").iterrows()]
-    return "\n".join("| " + " | ".join(map(str, row)) + " |" for row in rows) + "\n"
+def resumable(
+    path: Path, measure: Callable[..., dict[str, float]], jobs: Iterable[tuple], processes: int
+) -> pd.DataFrame:
+    """One row of measurements for each job. Those already recorded in the file are not run again."""
+    jobs = list(jobs)
+    path.parent.mkdir(parents=True, exist_ok=True)
+    lines = path.read_text().split("\n")[:-1] if path.exists() else []  # the last may be cut short
+    path.write_text("".join(line + "\n" for line in lines))
+    done = {tuple(job): found for job, found in map(json.loads, lines)}
+    waiting = [job for job in jobs if job not in done]
+    with ProcessPoolExecutor(processes) as pool, path.open("a") as file:
+        for job, future in [(job, pool.submit(measure, *job)) for job in waiting]:
+            done[job] = future.result()
+            print(json.dumps([job, done[job]]), file=file, flush=True)
+    return pd.DataFrame([done[job] for job in jobs], pd.MultiIndex.from_tuples(jobs))
+
+
+def command_line(description: str | None) -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(description=description)
+    parser.add_argument("data", type=Suite, help="the folder of the benchmark data")
+    parser.add_argument("--processes", type=int, default=1, help="fits to run at once")
+    parser.add_argument(
+        "--results", type=Path, default=Path(__file__).parent / "results",
+        help="where finished fits are recorded; empty it to measure new code",
+    )  # fmt: skip
+    return parser

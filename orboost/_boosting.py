@@ -11,25 +11,26 @@ from ._data import Dataset, LocalParts, Part, Parts, prepare
 from ._ensemble import Ensemble
 from ._estimator import ThresholdedEnsemble
 from ._labels import declared_classes, label_list
-from ._layouts import Layout, constrain_inputs, learn_bins, learn_inputs, read_constraints
+from ._layouts import learn_layout, view_of
 from ._math import Array
 from ._model import History, Model
 from ._parameters import resolve_seed
 from ._progress import ProgressBar
 from ._run import NEVER, Patience, Plan, Rounds, Run, join_rounds, start_threads
-from ._settings import AUTOMATIC, LINEAR_LEARNERS, Settings, apply_parameters, automatic_settings
+from ._settings import AUTOMATIC, Settings, apply_parameters, automatic_settings
 from ._tally import tally_parts
 from ._threads import resolve_jobs
 from ._thresholds import read_cost
 
+Given = tuple[Any, Any, Any]  # X, y and the weights
 Callback = Callable[[int, dict[str, Array]], Any]
 
 
 class Workplace:
     """Where the rows are, and where the run's members work: here, this process."""
 
-    def __init__(self, train: tuple[Any, ...], held_out: tuple[Any, ...] | None) -> None:
-        self._parts = [Part(*train, False)] + ([Part(*held_out, True)] if held_out else [])  # type: ignore[call-arg]
+    def __init__(self, train: Given, held_out: Given | None) -> None:
+        self._parts = [Part(*train)] + ([Part(*held_out, held_out=True)] if held_out else [])
         self.train: Parts = LocalParts(self._parts[0])
         self.held_out: Parts | None = LocalParts(self._parts[1]) if held_out else None
 
@@ -41,7 +42,7 @@ class BoostingRun(ThresholdedEnsemble):
     _fit_metadata: ClassVar[tuple[str, ...]] = ("sample_weight", "eval_set", "callback")
 
     def _workplace(
-        self, train: tuple[Any, ...], held_out: tuple[Any, ...] | None
+        self, train: Given, held_out: Given | None
     ) -> AbstractContextManager[Any]:
         return nullcontext(Workplace(train, held_out))
 
@@ -112,7 +113,7 @@ def _stages(ensemble: Ensemble, features: Any, n_jobs: int | None) -> Iterator[A
 
 def _check_fit_arguments(
     parameters: dict[str, Any], eval_set: Any, callback: Any
-) -> tuple[Any, ...] | None:
+) -> Given | None:
     """Returns the held-out X, y and weights."""
     if callback is not None and not callable(callback):
         raise TypeError(f"callback must be a function of (round, history), not {callback!r}.")
@@ -127,7 +128,7 @@ def _check_fit_arguments(
         eval_set = eval_set[0]
     if not isinstance(eval_set, tuple | list) or len(eval_set) not in (2, 3):
         raise ValueError("eval_set must be (X, y) or (X, y, weight).")
-    return (*eval_set, None)[:3]
+    return eval_set[0], eval_set[1], eval_set[2] if len(eval_set) == 3 else None
 
 
 def _check_warm_start(earlier: Model, parameters: dict[str, Any]) -> None:
@@ -149,7 +150,7 @@ def _automatic(parameters: dict[str, Any], data: Dataset, earlier: Model | None)
     if earlier is not None and earlier.history is not None:
         return earlier.history.automatic
     settings = automatic_settings(parameters, data)
-    return {name: getattr(settings, name) for name in (*AUTOMATIC, "max_cuts")}
+    return {name: getattr(settings, name) for name in AUTOMATIC}
 
 
 def _plan(
@@ -158,16 +159,13 @@ def _plan(
     learner = parameters["weak_learner"]
     settings = Settings(parameters["loss"], learner, **automatic)
     settings = apply_parameters(settings, parameters, data, resolve_seed(parameters["random_state"]))
-    direction = read_constraints(parameters["monotonic_cst"], data.schema)
-    layout: Layout
-    if learner not in LINEAR_LEARNERS:
-        max_bins = parameters["max_bins"] or (None if learner == "stump" else 255)
-        n_threads = resolve_jobs(parameters["n_jobs"])
-        layout = learn_bins(*data.sample(whole=max_bins is None), direction, max_bins, n_threads)
-    elif earlier is not None:
-        layout = constrain_inputs(earlier.ensemble.units.inputs, direction)
-    else:
-        layout = constrain_inputs(learn_inputs(*data.sample(), robust=False), direction)
+    layout = learn_layout(
+        view_of(learner, parameters["max_bins"]),
+        data,
+        parameters["monotonic_cst"],
+        resolve_jobs(parameters["n_jobs"]),
+        None if earlier is None else earlier.ensemble.units.inputs,
+    )
     held_out = data.held_out.totals if data.held_out else np.zeros(len(data.classes))
     return Plan(layout, settings, data.train.totals, held_out)
 
@@ -247,7 +245,7 @@ def _conclude(
         held_out = tally.compact()
         link = fit_link(held_out, totals, ensemble.reach, prior=link)
     if cost is not None and tally is not None:
-        thresholds = tally.thresholds(cost, ensemble.reach + BEYOND)
+        thresholds = tally.without_traces().thresholds(cost, ensemble.reach + BEYOND)
     return Model(data.schema, data.classes, ensemble, thresholds, link, held_out, history)
 
 

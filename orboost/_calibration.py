@@ -11,7 +11,8 @@ from ._tally import Tally, nearest
 BEYOND = 20.0  # how far past every potential the threshold of an absent end rank lies
 _PRIOR_ROWS = 10.0
 _KNOTS = 24
-TUNE = {"ridge": 30.0, "width": 2}
+_BEND_WIDTH = 2  # knots on each side that share a row
+_BEND_RIDGE = 30.0  # a correction takes half its value from about 120 rows at even odds
 
 
 def widen(thresholds: Array, occurs: Array, far: Array | float) -> Array:
@@ -20,6 +21,13 @@ def widen(thresholds: Array, occurs: Array, far: Array | float) -> Array:
     lowest = np.minimum(thresholds[..., :1], -far)
     highest = np.maximum(thresholds[..., -1:], far)
     return np.concatenate([lowest, thresholds, highest], axis=-1)[..., np.cumsum(occurs)[:-1]]
+
+
+def _locate(knots: Array, potentials: Array) -> tuple[Array, Array]:
+    """The knot to the left of each potential, and how far along it lies towards the next."""
+    inside = np.clip(potentials, knots[0], knots[-1])
+    left = np.minimum(np.searchsorted(knots, inside, "right"), len(knots) - 1) - 1
+    return left, (inside - knots[left]) / np.diff(knots)[left]
 
 
 @dataclass(frozen=True)
@@ -34,9 +42,8 @@ class Link:
     def logits(self, potentials: Array) -> Array:
         logits = self.cuts - self.slope * potentials[:, None]
         if len(self.knots):
-            inside = np.clip(potentials, self.knots[0], self.knots[-1])
-            left = np.minimum(np.searchsorted(self.knots, inside, "right"), len(self.knots) - 1) - 1
-            along = ((inside - self.knots[left]) / np.diff(self.knots)[left])[:, None]
+            left, along = _locate(self.knots, potentials)
+            along = along[:, None]
             logits += self.corrections[left] * (1 - along) + self.corrections[left + 1] * along
         return logits
 
@@ -48,12 +55,9 @@ class Link:
 
     def expected(self, tally: Tally) -> Tally:
         """The table that these probabilities expect, on a finer grid of potentials."""
-        if len(tally.centers) > 1:
-            steps = np.diff(tally.centers)[:, None] * np.arange(4) / 4
-            centers = np.append(tally.centers[:-1, None] + steps, tally.centers[-1])
-        else:
-            centers = tally.centers
-        weights = np.append(0, np.repeat(tally.counts.sum(axis=1), 4))[2:][: len(centers)]
+        steps = np.diff(tally.centers)[:, None] * np.arange(4) / 4
+        centers = np.append(tally.centers[:-1, None] + steps, tally.centers[-1])
+        weights = tally.counts.sum(axis=1)[nearest(tally.centers, centers)]
         return Tally(centers, self.probabilities(centers) * weights[:, None])
 
 
@@ -83,15 +87,15 @@ def bend(link: Link, tally: Tally) -> Link:
     knots = np.unique(tally.centers[quantile_places(by_bin, np.linspace(0, 1, _KNOTS))])
     if len(knots) < 2:
         return link
-    place = np.interp(tally.centers, knots, np.arange(len(knots)))
-    closeness = np.maximum(1 - np.abs(place - np.arange(len(knots))[:, None]) / TUNE["width"], 0)[:, :, None]
+    place = np.add(*_locate(knots, tally.centers))
+    closeness = np.maximum(1 - np.abs(place - np.arange(len(knots))[:, None]) / _BEND_WIDTH, 0)[:, :, None]
     observed = np.cumsum(tally.counts, axis=1)[:, :-1]
     link = replace(link, knots=knots, corrections=np.zeros((len(knots), len(link.cuts))))
     for _ in range(4):
         chance = link.cumulative(tally.centers)
         excess = (closeness * (observed - by_bin[:, None] * chance)).sum(axis=1)
         spread = (closeness * (by_bin[:, None] * chance * (1 - chance))).sum(axis=1)
-        step = (excess - TUNE["ridge"] * link.corrections) / (spread + TUNE["ridge"])
+        step = (excess - _BEND_RIDGE * link.corrections) / (spread + _BEND_RIDGE)
         link = replace(link, corrections=link.corrections + np.clip(step, -1, 1))
     # P(y <= k) must rise with k and fall with the potential.
     straight = link.cuts - link.slope * knots[:, None]

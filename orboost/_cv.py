@@ -2,30 +2,27 @@
 
 import copy
 from dataclasses import replace
+from functools import partial
 from typing import Any, ClassVar, Self
 
 import numpy as np
 
 from . import _core, _parameters
-from ._calibration import BEYOND, Link, bend, fit_link
+from ._blend import blend, with_cost
 from ._data import Dataset, LocalParts, Part, prepare
-from ._ensemble import join
 from ._estimator import ThresholdedEnsemble
-from ._explain import importances
-from ._family import FamilyResult, FoldRun, HeldOut, Judge, boost_family
-from ._folds import Fold, make_folds
-from ._layouts import Layout, constrain_inputs, learn_bins, learn_inputs, read_constraints
+from ._family import Family, Validation, boost_family
+from ._folds import HeldOut, make_folds
+from ._layouts import learn_layout, view_of
 from ._math import Array
-from ._model import Blend, Model
+from ._model import Blend
 from ._progress import ProgressBar
-from ._run import Shard, encode
-from ._settings import LINEAR_LEARNERS, Settings, apply_parameters, family_settings
-from ._tally import Tally, tally_rows
+from ._run import encode
+from ._settings import Settings, apply_parameters, family_settings
 from ._threads import resolve_jobs
 from ._thresholds import read_cost
 
-_SMALLEST_SHARE = 0.02  # a family with less of the blend is not worth its prediction time
-SPY = {}
+_UNVALIDATED_ROUNDS = 30
 
 
 class ORBoostCV(ThresholdedEnsemble):
@@ -98,15 +95,31 @@ class ORBoostCV(ThresholdedEnsemble):
         cost = None if self.cost is None else read_cost(self.cost, len(data.classes))
         seed = _parameters.resolve_seed(parameters["random_state"])
         folds = make_folds(parameters["cv"], part, X, y, groups, seed)
-        validated = bool(folds)
-        folds = folds or [(np.arange(part.n_rows),) * 2]  # type: ignore[list-item]
+        settings = family_settings(parameters, data)
+        is_validated = bool(folds)
+        if not is_validated:  # one plain fit, judged on its own rows
+            folds = [(np.arange(part.n_rows), np.arange(part.n_rows))]
+            settings = {n: replace(s, n_estimators=_UNVALIDATED_ROUNDS) for n, s in settings.items()}
         held_out = HeldOut.of(part, folds)
-        families = _boost_families(parameters, data, part, folds, held_out, seed, validated)
-        SPY.update(families=families, held_out=held_out, data=data)
-        model, potential = _blend(families, held_out, data, validated)
-        self.oof_potential_ = _by_row(potential, held_out, part, model, X)
-        self._fitted = _with_cost(model, cost)
+        validation = Validation(
+            part, len(data.classes), folds, held_out, parameters["early_stopping_rounds"],
+            resolve_jobs(self.n_jobs), _core.Cancellation(),
+        )  # fmt: skip
+        families = _boost_families(validation, settings, parameters, data, seed)
+        model, potential = blend(families, held_out, data, is_validated)
+        self._fitted = with_cost(model, cost)
+        self.oof_potential_ = self._by_row(potential * (1 if is_validated else np.nan), held_out, part, X)
         return self
+
+    def _by_row(self, potential: Array, held_out: HeldOut, part: Part, X: Any) -> Array:
+        """The mean over the folds that held each row out; NaN if none did."""
+        times = np.bincount(held_out.rows, minlength=part.n_rows)
+        means = np.bincount(held_out.rows, potential, part.n_rows) / np.where(times, times, np.nan)
+        if part.kept is None:
+            return means
+        result = self.predict_potential(X)  # no member saw the rows of weight zero
+        result[part.kept] = means
+        return result
 
     @property
     def _blend(self) -> Blend:
@@ -127,117 +140,33 @@ class ORBoostCV(ThresholdedEnsemble):
         """A copy whose thresholds minimise another cost. Nothing is trained again."""
         model, twin = self._model, type(self).__new__(type(self))
         checked = None if cost is None else read_cost(cost, len(model.classes))
-        vars(twin).update(vars(self), cost=copy.deepcopy(cost), _fitted=_with_cost(model, checked))
+        vars(twin).update(vars(self), cost=copy.deepcopy(cost), _fitted=with_cost(model, checked))
         return twin
 
     def _summary(self) -> dict[str, Any]:
-        blend = ", ".join(f"{name} {weight:.0%}" for name, weight in self.blend_.items())
-        return super()._summary() | {"blend": blend}
+        shares = ", ".join(f"{name} {weight:.0%}" for name, weight in self.blend_.items())
+        return super()._summary() | {"blend": shares}
 
 
 def _boost_families(
-    parameters: dict[str, Any], data: Dataset, part: Part, folds: list[Fold], held_out: HeldOut,
-    seed: int, validated: bool,
-) -> dict[str, FamilyResult]:  # fmt: skip
-    n_threads, cancellation = resolve_jobs(parameters["n_jobs"]), _core.Cancellation()
-    families = family_settings(parameters, data)
-    encoded: dict[Any, tuple[Layout, Shard]] = {}
-    results = {}
+    validation: Validation,
+    automatic: dict[str, Settings],
+    parameters: dict[str, Any],
+    data: Dataset,
+    seed: int,
+) -> dict[str, Family]:
+    families: dict[str, Family] = {}
+    part, view = validation.part, None
+
+    def report(name: str, most: int, rounds: int) -> None:
+        bar.update((len(families) + rounds / most) / len(automatic), f"{name}, round {rounds}")
+
     with ProgressBar(data.owner, bool(parameters["verbose"])) as bar:
-        for done, (name, automatic) in enumerate(families.items()):
-            if not validated:
-                automatic = replace(automatic, n_estimators=50)
-            settings = apply_parameters(automatic, parameters, data, seed)
-            view = _view(settings, parameters)
-            if view not in encoded:
-                layout = _layout(view, parameters, data, n_threads)
-                spans = [(part, 0, part.n_rows)]
-                encoded = {view: (layout, encode(spans, layout, seed, part.weights is not None))}
-            layout, shard = encoded[view]
-            runs = [
-                FoldRun(
-                    shard, part, fold, layout, replace(settings, seed=(seed + 1000 * done + k) % 2**64),
-                    len(data.classes), n_threads // len(folds), cancellation,
-                )
-                for k, fold in enumerate(folds)
-            ]  # fmt: skip
-
-            def report(rounds: int, done: int = done, name: str = name) -> None:
-                # How many rounds a family will take is not known: a few hundred is usual.
-                bar.update((done + rounds / (rounds + 200)) / len(families), f"{name}, round {rounds}")
-
-            import time; t0=time.thread_time()
-            results[name] = boost_family(
-                runs, held_out, settings.n_estimators, parameters["early_stopping_rounds"],
-                n_threads, cancellation, report,
-            )  # fmt: skip
-            SPY["t"] = time.thread_time()-t0
-            del runs
-    return results
-
-
-def _view(settings: Settings, parameters: dict[str, Any]) -> Any:
-    """Families with the same view of the features share one encoding of them."""
-    if settings.learner in LINEAR_LEARNERS:
-        return "inputs"
-    return parameters["max_bins"] or (None if settings.learner == "stump" else 255)
-
-
-def _layout(view: Any, parameters: dict[str, Any], data: Dataset, n_threads: int) -> Layout:
-    direction = read_constraints(parameters["monotonic_cst"], data.schema)
-    if view == "inputs":
-        return constrain_inputs(learn_inputs(*data.sample(), robust=True), direction)
-    return learn_bins(*data.sample(whole=view is None), direction, view, n_threads)
-
-
-def _blend(
-    families: dict[str, FamilyResult], held_out: HeldOut, data: Dataset, validated: bool
-) -> tuple[Model, Array]:
-    """The model with its own thresholds, and the blended potentials of the held-out rows."""
-    potentials = np.array([family.potential for family in families.values()])
-    weights = _blend_weights(potentials, held_out)
-    potential = (weights[:, None] * potentials).sum(axis=0)
-    n_folds = int(held_out.folds[-1]) + 1
-    kept = [(w, family.ensemble) for w, family in zip(weights, families.values(), strict=True) if w]
-    ensemble = join([members.scaled(weight / n_folds) for weight, members in kept])
-    shares = sum(weight * importances(members, data.schema.n_features) for weight, members in kept)
-    results = {
-        "family": np.repeat(list(families), n_folds),
-        "fold": np.tile(np.arange(n_folds), len(families)),
-        "rounds": np.repeat([family.rounds for family in families.values()], n_folds),
-        "held_out_loss": np.concatenate([family.losses for family in families.values()]),
-    }
-    if not validated:
-        results["held_out_loss"][:] = np.nan
-    tally = tally_rows(potential, held_out.ranks, held_out.weights, len(data.classes)).compact()
-    link = bend(fit_link(tally, data.train.totals, ensemble.reach), tally)
-    blend = Blend(dict(zip(families, weights.tolist(), strict=True)), results, shares / (np.sum(shares) or 1))
-    return Model(data.schema, data.classes, ensemble, np.zeros(0), link, tally, blend=blend), potential
-
-
-def _blend_weights(potentials: Array, held_out: HeldOut) -> Array:
-    slopes = Judge(held_out).calibrate(potentials).slopes
-    slopes = np.where(slopes < _SMALLEST_SHARE * slopes.sum(), 0, slopes)
-    return slopes / slopes.sum() if slopes.any() else np.full(len(slopes), 1 / len(slopes))
-
-
-def _with_cost(model: Model, cost: str | Array | None) -> Model:
-    """Thresholds from the calibrated probabilities: the held-out rows' own would follow noise."""
-    assert model.held_out is not None
-    expected = model.link.expected(model.held_out)
-    far = model.ensemble.reach + BEYOND
-    return replace(model, thresholds=expected.thresholds("mae" if cost is None else cost, far))
-
-
-def _by_row(potential: Array, held_out: HeldOut, part: Part, model: Model, X: Any) -> Array:
-    """The mean over the folds that held each row out; NaN if none did."""
-    times = np.bincount(held_out.rows, minlength=part.n_rows)
-    means = np.bincount(held_out.rows, potential, part.n_rows) / np.where(times, times, np.nan)
-    if part.kept is None:
-        return means
-    # No member saw the rows of weight zero.
-    from ._features import Features
-    from ._table import read_table
-    result = model.ensemble.potential(Features(read_table(X), model.schema, "ORBoostCV"))
-    result[part.kept] = means
-    return result
+        for name, own in automatic.items():
+            settings = apply_parameters(own, parameters, data, seed ^ len(families) << 32)
+            if view != (view := view_of(settings.learner, parameters["max_bins"], robust=True)):
+                layout = learn_layout(view, data, parameters["monotonic_cst"], validation.n_threads)
+                shard = encode([(part, 0, part.n_rows)], layout, seed, part.weights is not None)
+            reporter = partial(report, name, settings.n_estimators)
+            families[name] = boost_family(validation, shard, layout, settings, reporter)
+    return families

@@ -40,7 +40,7 @@ class Part:
     first_row: int
     potential: Array
 
-    def __init__(self, X: Any, y: Any, weights: Any, held_out: bool, index: int = 0) -> None:
+    def __init__(self, X: Any, y: Any, weights: Any, held_out: bool = False, index: int = 0) -> None:
         place = "eval_set's " * held_out
         self.held_out, self.index = held_out, index
         self.table = read_table(X)

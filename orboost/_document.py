@@ -188,7 +188,6 @@ def _read_history(section: Fields, ensemble: Ensemble, n_cuts: int) -> History:
     automatic = {
         "n_estimators": chosen.number("n_estimators", int, 1, 10**6),
         "max_depth": chosen.number("max_depth", int, 1, MAX_DEPTH),
-        "max_cuts": chosen.number("max_cuts", int, 1, 255),
     }
     for name in ("learning_rate", "subsample", "max_features"):
         automatic[name] = chosen.number(name, float, 1e-9, 1)

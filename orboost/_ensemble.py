@@ -17,7 +17,7 @@ MASK_BYTES = 32
 NUMBER_INPUT, MISSING_INPUT = -1, -2  # an input's level, when it is not a category's code
 
 _STEPS_A_THREAD = 2**21
-_STEPS_A_CALL = 2**26
+_STEPS_A_CALL = 2**27
 
 
 def _empty(dtype: Any, *shape: int) -> Any:
@@ -82,7 +82,7 @@ class Trees:
             ("left", self.children[:, 0]), ("right", self.children[:, 1]),
         ]:  # fmt: skip
             tests[name][:-1] = values
-        masks = np.append(self.masks, np.uint8(0))
+        masks = np.append(self.masks, np.zeros(MASK_BYTES, np.uint8))  # every test points at one
         symmetric = self.symmetric.view(np.uint8)
         return tests, masks, symmetric, self.split_starts, self.leaf_starts, self.values
 

@@ -22,6 +22,8 @@ class Fields:
     def get(self, name: str, *types: type) -> Any:
         self.require(name in self._members, name, "is missing")
         value = self._members[name]
+        if isinstance(value, np.memmap):  # as joblib can load arrays
+            value = np.asarray(value)
         self.require(type(value) in types, name, f"must not be of type {type(value).__name__}")
         return value
 

@@ -1,6 +1,7 @@
 """Which rows each fold trains on and holds out."""
 
 import numbers
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -15,6 +16,23 @@ Fold = tuple[Array, Array]
 _FEWEST_ROWS = 10
 # Beyond so many rows, at most so many folds: more would add time, and little accuracy.
 _MOST_FOLDS = ((500_000, 2), (50_000, 3))
+
+
+@dataclass(frozen=True)
+class HeldOut:
+    """The held-out rows of all the folds, one fold after another."""
+
+    rows: Array
+    folds: Array
+    ranks: Array
+    weights: Array
+
+    @classmethod
+    def of(cls, part: Part, folds: list[Fold]) -> "HeldOut":
+        rows = np.concatenate([test for _, test in folds])
+        numbers = np.repeat(np.arange(len(folds)), [len(test) for _, test in folds])
+        weights = np.ones(len(rows)) if part.weights is None else part.weights[rows]
+        return cls(rows, numbers, part.ranks[rows], weights)
 
 
 def make_folds(cv: Any, part: Part, X: Any, y: Any, groups: Any, seed: int) -> list[Fold]:

@@ -198,7 +198,7 @@ def _natural_order(labels: list[Any], n_rows: int) -> list[Any]:
             return sorted(labels)
         except TypeError:
             pass
-    labels = sorted(labels, key=str)
+    labels = sorted(labels, key=lambda v: v.decode("latin-1") if isinstance(v, bytes) else str(v))
     if len(labels) > 2:
         raise ValueError(
             f"y holds text labels ({shortlist(labels)}) with no order. "

@@ -11,16 +11,20 @@ from typing import Any
 import numpy as np
 
 from . import _core
+from ._data import Dataset
 from ._ensemble import BY_CATEGORY, MISSING_INPUT, NUMBER_INPUT, Ensemble, Trees, Units
 from ._features import Features, Schema
 from ._math import Array, distinct, midpoints, quantile_places, starts_of
+from ._settings import LINEAR_LEARNERS
 from ._table import describe
 from ._threads import thread_map
 
-_ROBUST_LEVELS = 32
+_ROBUST_LEVELS = 32  # the commonest categories of a column that become robust inputs
+_INPUT_LIMIT = 8.0
+_SQUASH = 1 / 16  # robust inputs approach +-4
 
 
-def read_constraints(monotonic_cst: Any, schema: Schema) -> Array:
+def _read_constraints(monotonic_cst: Any, schema: Schema) -> Array:
     """-1, 0 or 1 for each feature."""
     directions = np.zeros(schema.n_features, np.int32)
     if monotonic_cst is None:
@@ -84,7 +88,7 @@ class Bins:
         return Ensemble(trees=trees)
 
 
-def learn_bins(
+def _learn_bins(
     sample: Features, weights: Array | None, direction: Array, max_bins: int | None, n_threads: int
 ) -> Bins:
     def learn(j: int) -> tuple[Array, int, bool]:
@@ -146,12 +150,7 @@ class Inputs:
         return Ensemble(units=Units(self.inputs, terms["directions"], terms["weights"], slopes))
 
 
-def constrain_inputs(inputs: Array, direction: Array) -> Inputs:
-    own = np.where(inputs["level"] == NUMBER_INPUT, direction[inputs["feature"]], 0)
-    return Inputs(inputs, own.astype(np.int32))
-
-
-def learn_inputs(sample: Features, weights: Array | None, robust: bool) -> Array:
+def _learn_inputs(sample: Features, weights: Array | None, robust: bool) -> Array:
     """A number is one input, and so is each category and each column's being missing.
 
     The published learners take standard scores. `robust` inputs have their tails drawn in.
@@ -162,12 +161,14 @@ def learn_inputs(sample: Features, weights: Array | None, robust: bool) -> Array
     def add_flag(j: int, level: int, weight: float) -> None:
         share = weight / total
         if 0 < share < 1:
-            inputs.append((j, level, share, 0.5 if robust else np.sqrt(share * (1 - share)), 8, 0))
+            scale = 0.5 if robust else np.sqrt(share * (1 - share))
+            inputs.append((j, level, share, scale, _INPUT_LIMIT, 0.0))
 
     for j in range(sample.schema.n_features):
         values, totals = distinct(sample.column(j), weights)
         if sample.schema.categorical[j]:
-            for code, weight in list(zip(values, totals, strict=True))[: _ROBUST_LEVELS if robust else None]:
+            codes = values[:_ROBUST_LEVELS] if robust else values
+            for code, weight in zip(codes, totals, strict=False):
                 add_flag(j, int(code), weight)
         elif len(values) > 1:
             inputs.append((j, NUMBER_INPUT, *_scaling(values, totals, robust)))
@@ -179,26 +180,41 @@ def _scaling(values: Array, totals: Array, robust: bool) -> tuple[float, float, 
     """The centre, scale, limit and squash of one numeric input."""
     finite = np.isfinite(values)
     if finite.sum() < 2:
-        return float(values[finite].sum()), 1.0, 8.0, 0.0
+        return float(values[finite].sum()), 1.0, _INPUT_LIMIT, 0.0
     values, totals = values[finite], totals[finite] / totals[finite].sum()
+    fractions = np.array([0.02, 0.25, 0.5, 0.75, 0.98])
+    low, first, median, third, high = values[quantile_places(totals, fractions)].tolist()
+    if high > low:  # a few wild values must not leave the rest without resolution
+        values = np.clip(values, low - 100 * (high - low), high + 100 * (high - low))
     exponent = int(np.frexp(np.abs(values).max())[1])
-    low, first, median, third, high = values[quantile_places(totals, np.array([0.02, 0.25, 0.5, 0.75, 0.98]))]
-    if high > low:
-        # Clip wild values, which would leave no resolution for the rest.
-        with np.errstate(over="ignore"):
-            room = 100 * (high - low)
-            values = np.clip(values, low - room, high + room)
-        exponent = int(np.frexp(np.abs(values).max())[1])
-    small = np.ldexp(values, -exponent)
+    small = np.ldexp(values, -exponent)  # so that no square overflows
     mean = (small * totals).sum()
-    spread = np.sqrt(((small - mean) ** 2 * totals).sum())
-    center, scale = (float(np.ldexp(min(v, 1 - 2**-53), exponent)) for v in (mean, spread))
-    if not robust:
-        return center, max(scale, 1e-300), 8.0, 0.0
-    if third > first:
-        center, scale = median, min(scale, (third / 2 - first / 2) * 1.5 * TUNE["iqr"])
-    return center, max(scale, 1e-300), 1e6, TUNE["squash"]
+    moments = np.clip([mean, np.sqrt(((small - mean) ** 2 * totals).sum())], 2**-53 - 1, 1 - 2**-53)
+    center, scale = np.ldexp(moments, exponent).tolist()
+    if robust and third > first:
+        center, scale = median, min(scale, third - first)
+    return center, max(scale, 1e-300), *((1e6, _SQUASH) if robust else (_INPUT_LIMIT, 0.0))
 
 
-TUNE = {"iqr": 1.5, "squash": 1 / 16}
 Layout = Bins | Inputs
+
+
+def view_of(learner: str, max_bins: int | None, robust: bool = False) -> int | str:
+    """Which layout a learner needs: so many bins, "exact" ones, or "robust" or "standard" inputs."""
+    if learner in LINEAR_LEARNERS:
+        return "robust" if robust else "standard"
+    return max_bins or ("exact" if learner == "stump" else 255)
+
+
+def learn_layout(
+    view: int | str, data: Dataset, monotonic_cst: Any, n_threads: int, inputs: Array | None = None
+) -> Layout:
+    """`inputs` are those of units that are already fitted, which new ones must share."""
+    direction = _read_constraints(monotonic_cst, data.schema)
+    if view not in ("robust", "standard"):
+        max_bins = None if isinstance(view, str) else view
+        return _learn_bins(*data.sample(whole=max_bins is None), direction, max_bins, n_threads)
+    if inputs is None:
+        inputs = _learn_inputs(*data.sample(), robust=view == "robust")
+    own = np.where(inputs["level"] == NUMBER_INPUT, direction[inputs["feature"]], 0)
+    return Inputs(inputs, own.astype(np.int32))

@@ -1,6 +1,6 @@
 """Everything that a fit learns."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any
 
 from ._calibration import Link
@@ -39,5 +39,5 @@ class Model:
     thresholds: Array
     link: Link
     held_out: Tally | None
-    history: History | None = field(default=None)
-    blend: Blend | None = field(default=None)
+    history: History | None = None
+    blend: Blend | None = None

@@ -14,7 +14,9 @@ cdef class Booster:
         self.rows = rows
         self.team = team
         self.loss = LOSSES[settings.loss](rows, team)
+        self.loss.reports_value = settings.reports_loss
         self.learner = LEARNERS[settings.learner](self.loss, columns, layout, settings)
+        self.retune(settings)
         self.seed = scramble(settings.seed)
         self.subsample = settings.subsample
 
@@ -26,6 +28,10 @@ cdef class Booster:
             self.loss.thresholds[:] = thresholds
         with nogil:
             self.loss.start(has_thresholds)
+
+    def retune(self, settings):
+        """Go on with other settings, none of which asks for more memory than the first did."""
+        self.learner.retune(settings)
 
     def replay(self, const double[::1] values, double magnitude):
         """Add a term that is already known, to the same bits as when it was grown."""

@@ -14,6 +14,7 @@ cdef extern from "platform.h" nogil:
 
     int64_t bits_of(double value)
     double from_bits(uint64_t bits)
+    uint64_t eight_bytes(const uint8_t* first)
     void add_pair(Pair* total, Pair term)
     int64_t shared_add(int64_t* at, int64_t n)
     int64_t shared_read(int64_t* at)
@@ -53,6 +54,29 @@ cdef inline Pair minus(Pair a, Pair b) noexcept nogil:
 
 cdef inline bint in_mask(const uint8_t* mask, Py_ssize_t bin) noexcept nogil:
     return (mask[bin >> 3] >> (bin & 7)) & 1
+
+
+cdef uint16_t SET_BITS[256][8]  # the places of each byte's set bits
+cdef uint8_t BIT_COUNT[256]
+for _byte in range(256):
+    _places = [_bit for _bit in range(8) if _byte >> _bit & 1]
+    SET_BITS[_byte], BIT_COUNT[_byte] = (_places + [0] * 8)[:8], len(_places)
+
+
+cdef inline Py_ssize_t list_wanted(uint8_t* wanted, Py_ssize_t n, uint16_t* places) noexcept nogil:
+    """The places of the ones among n zeros and ones, eight at a time. Both need 8 to spare."""
+    cdef Py_ssize_t count = 0, first, k
+    cdef uint64_t flags
+    cdef uint16_t found[8]
+    memset(wanted + n, 0, 8)
+    for first in range(0, n, 8):
+        flags = eight_bytes(wanted + first)
+        flags = (flags * 0x0102040810204080ULL) >> 56
+        for k in range(8):
+            found[k] = SET_BITS[flags][k] + <uint16_t>first
+        memcpy(places + count, found, sizeof(found))
+        count += BIT_COUNT[flags]
+    return count
 
 
 def has_avx2():

@@ -6,49 +6,50 @@ cdef enum:
     PAIR_TRIES = 4  # draws of a second row that differs from the first
 
 
-cdef Pair sum_right(
-    const Split* split, const uint8_t* bins, const Pick* picks, Py_ssize_t n
+cdef inline void find_sides(
+    const Split* split, const uint8_t* bins, const Pick* picks, Py_ssize_t n, uint8_t* sides
 ) noexcept nogil:
     cdef uint8_t wrap = split.rule == MISSING_RIGHT, first_right = split.bin + 1 - wrap
-    cdef int64_t pull = 0, curve = 0, keep
+    cdef Py_ssize_t i
+    if split.rule == BY_CATEGORY:
+        for i in range(n):
+            sides[i] = in_mask(split.mask, bins[picks[i].row])
+    else:
+        for i in range(n):
+            sides[i] = <uint8_t>(bins[picks[i].row] - wrap) >= first_right
+
+
+cdef inline Pair sum_left(const Pick* picks, Py_ssize_t n, const uint8_t* sides) noexcept nogil:
+    cdef int64_t pull = 0, curve = 0
     cdef Py_ssize_t i
     for i in range(n):
-        if split.rule == BY_CATEGORY:
-            keep = -<int64_t>in_mask(split.mask, bins[picks[i].row])
-        else:
-            keep = -<int64_t>(<uint8_t>(bins[picks[i].row] - wrap) >= first_right)
-        pull += picks[i].sums.pull & keep
-        curve += picks[i].sums.curve & keep
+        pull += picks[i].sums.pull & (<int64_t>sides[i] - 1)
+        curve += picks[i].sums.curve & (<int64_t>sides[i] - 1)
     return Pair(pull, curve)
 
 
-cdef Py_ssize_t partition(
-    const Split* split, const uint8_t* bins, Pick* picks, Py_ssize_t n, Pick* spare
+cdef inline Py_ssize_t partition(
+    const Pick* picks, Py_ssize_t n, const uint8_t* sides, Pick* parted
 ) noexcept nogil:
-    """Move the picks that go left to the front, in order, and count them."""
-    cdef uint8_t wrap = split.rule == MISSING_RIGHT, first_right = split.bin + 1 - wrap
-    cdef Py_ssize_t n_right = 0, i
-    cdef Pick pick
+    """Copy the picks that go left to the front and the others to the back; count the first."""
+    cdef Py_ssize_t left = 0, i, side
     for i in range(n):
-        pick = picks[i]
-        picks[i - n_right] = pick
-        spare[n_right] = pick
-        if split.rule == BY_CATEGORY:
-            n_right += in_mask(split.mask, bins[pick.row])
-        else:
-            n_right += <uint8_t>(bins[pick.row] - wrap) >= first_right
-    memcpy(picks + n - n_right, spare, n_right * sizeof(Pick))
-    return n - n_right
+        side = sides[i]
+        parted[left + ((n - 1 - i) & -side)] = picks[i]
+        left += 1 - side
+    return left
 
 
 cdef struct Span:
     Pick* picks
+    Pick* spare  # as many, in the other buffer
     Py_ssize_t n
 
 
 @cython.final
 cdef class DeepTreeLearner(HistogramLearner):
     cdef Pick[::1] picks, spare
+    cdef uint8_t[::1] sides
     cdef Split[::1] tree
     cdef Py_ssize_t n_splits, n_leaves, n_candidates, search_rows
     cdef double min_split_weight
@@ -66,20 +67,21 @@ cdef class DeepTreeLearner(HistogramLearner):
         )
         self.picks = np.zeros(self.rows.n + 2, PICK)
         self.spare = np.zeros(self.rows.n + 2, PICK)
+        self.sides = np.zeros(self.rows.n + 1, np.uint8)
         self.tree = np.zeros(MAX_LEAVES, SPLIT)
 
     cdef int grow(self, Term* term) except -1 nogil:
-        cdef Span bag = Span(&self.picks[0], 0), rest = Span(&self.spare[0], 0)
-        cdef Py_ssize_t i
-        cdef Pick pick
+        cdef Pick* picks = &self.picks[0]
+        cdef Pick* spare = &self.spare[0]
+        cdef Py_ssize_t n = self.rows.n, i
+        memset(&self.sides[0], 1, n)
         for i in range(self.rows.n_train):
-            pick = Pick(Pair(self.rows.pull[i], self.rows.curve[i]), i, 0)
-            bag.picks[bag.n] = rest.picks[i - bag.n] = pick
-            bag.n += self.rows.in_bag[i]
-        for i in range(self.rows.n_train, self.rows.n):
-            rest.picks[i - bag.n].row = i
-        rest = Span(bag.picks + bag.n, self.rows.n - bag.n)
-        memcpy(rest.picks, &self.spare[0], rest.n * sizeof(Pick))
+            spare[i].sums = Pair(self.rows.pull[i], self.rows.curve[i])
+            self.sides[i] = 1 - self.rows.in_bag[i]
+        for i in range(n):
+            spare[i].row = i
+        cdef Span bag = Span(picks, spare, partition(spare, n, &self.sides[0], picks))
+        cdef Span rest = Span(picks + bag.n, spare + bag.n, n - bag.n)
         cdef Pair total = self.rows.total()
         self.set_scales(total.curve)
         self.n_splits = self.n_leaves = 0
@@ -110,28 +112,29 @@ cdef class DeepTreeLearner(HistogramLearner):
                 self.try_random_cuts(bag, total, &split)
         if split.feature < 0:
             return self.make_leaf(bag, rest, node)
-        cdef const uint8_t* bins = &self.bins[split.feature, 0]
-        cdef Py_ssize_t n_bag = partition(&split, bins, bag.picks, bag.n, &self.spare[0])
-        cdef Py_ssize_t n_rest = partition(&split, bins, rest.picks, rest.n, &self.spare[0])
-        cdef Span left = Span(bag.picks, n_bag), right = Span(bag.picks + n_bag, bag.n - n_bag)
+        cdef Span bags[2]
+        cdef Span rests[2]
         cdef Pair sums[2]
         cdef Node children[2]
-        cdef Py_ssize_t i, number = self.n_splits
-        sums[0] = Pair(0, 0)
-        for i in range(n_bag):
-            sums[0].pull += left.picks[i].sums.pull
-            sums[0].curve += left.picks[i].sums.curve
+        cdef Py_ssize_t number = self.n_splits
+        self.divide(&split, rest, rests)
+        self.divide(&split, bag, bags)
+        sums[0] = sum_left(bag.picks, bag.n, &self.sides[0])
         sums[1] = minus(total, sums[0])
-        children[0].weight = self.weigh(left)
+        children[0].weight = self.weigh(bags[0])
         children[1].weight = node.weight - children[0].weight
         self.set_children(node, self.direction[split.feature], sums, children)
         self.n_splits += 1
-        split.left = self.grow_node(left, Span(rest.picks, n_rest), sums[0], children[0], depth + 1)
-        split.right = self.grow_node(
-            right, Span(rest.picks + n_rest, rest.n - n_rest), sums[1], children[1], depth + 1
-        )
+        split.left = self.grow_node(bags[0], rests[0], sums[0], children[0], depth + 1)
+        split.right = self.grow_node(bags[1], rests[1], sums[1], children[1], depth + 1)
         self.tree[number] = split
         return number
+
+    cdef void divide(self, const Split* split, Span span, Span* halves) noexcept nogil:
+        find_sides(split, &self.bins[split.feature, 0], span.picks, span.n, &self.sides[0])
+        cdef Py_ssize_t n_left = partition(span.picks, span.n, &self.sides[0], span.spare)
+        halves[0] = Span(span.spare, span.picks, n_left)
+        halves[1] = Span(span.spare + n_left, span.picks + n_left, span.n - n_left)
 
     cdef int32_t make_leaf(self, Span bag, Span rest, Node node) noexcept nogil:
         cdef Py_ssize_t leaf = self.n_leaves, i
@@ -177,7 +180,8 @@ cdef class DeepTreeLearner(HistogramLearner):
             feature = self.draw_feature(j)
             if not self.draw_split(feature, bag, &split):
                 continue
-            left = minus(total, sum_right(&split, &self.bins[feature, 0], bag.picks, bag.n))
+            find_sides(&split, &self.bins[feature, 0], bag.picks, bag.n, &self.sides[0])
+            left = sum_left(bag.picks, bag.n, &self.sides[0])
             gain = split_gain(left.pull, left.curve, total, self.ridge, self.direction[feature])
             if gain > best_gain and gain != 0:
                 best_gain, best[0] = gain, split

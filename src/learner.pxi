@@ -46,12 +46,14 @@ cdef class Learner:
         self.loss = loss
         self.rows = loss.rows
         self.team = loss.team
-        self.learning_rate = settings.learning_rate
         self.direction = layout.direction
         usable = np.flatnonzero(layout.varies).astype(np.int32)
         self.usable = usable
         self.active = np.zeros(len(usable) + 1, np.int32)
         self.n_active = min(len(usable), max(1, int(settings.max_features * len(usable) + 0.5)))
+
+    def retune(self, settings):
+        self.learning_rate = settings.learning_rate
 
     cdef void draw_columns(self) noexcept nogil:
         """A uniform sample, in rising order."""

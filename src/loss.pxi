@@ -30,6 +30,7 @@ cdef class Loss:
     cdef Team team
     cdef double[::1] thresholds
     cdef double value[2]       # the mean loss of the training rows and of the held-out ones
+    cdef bint reports_value    # if not, a loss may leave `value` meaningless
     cdef double newton_share   # how much of pull / curve makes one Newton step
 
     def __init__(self, Rows rows not None, Team team not None):

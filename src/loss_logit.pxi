@@ -10,8 +10,41 @@ cdef extern from *:
     const double LARGEST_ROW_LOSS  # a row's reported loss is capped, to fix the scale of the sum
 
 
-cdef inline double odds_against(double margin) noexcept nogil:
-    return exp(clip(-2.0 * margin, -300.0, 300.0))
+cdef struct Chances:
+    # For a block of rows: that of a rank above each row's own, and of one below it.
+    double higher[BLOCK]
+    double lower[BLOCK]
+    double odds[BLOCK]  # of passing the nearer threshold
+
+
+cdef void fill_chances(
+    const double* potential, Py_ssize_t n, double lower, double upper, double width_odds,
+    Chances* chances,
+) noexcept nogil:
+    """The odds of passing the two thresholds multiply to width_odds, so one exponential serves."""
+    cdef double over, under, odds, inverse, near, far
+    cdef Py_ssize_t i
+    for i in range(n):
+        over, under = potential[i] - upper, lower - potential[i]
+        chances.odds[i] = exp(clip(2.0 * (over if over > under else under), -150.0, 150.0))
+    for i in range(n):
+        over, under, odds = potential[i] - upper, lower - potential[i], chances.odds[i]
+        inverse = 1.0 / ((1.0 + odds) * (odds + width_odds))
+        near, far = odds * (odds + width_odds) * inverse, width_odds * (1.0 + odds) * inverse
+        chances.higher[i] = near if over > under else far
+        chances.lower[i] = far if over > under else near
+
+
+cdef inline Pair sum_chances(
+    const double* chance, const double* weight, Py_ssize_t n, double scale
+) noexcept nogil:
+    """The sums of p and of p * (1 - p)."""
+    cdef int64_t pull = 0, curve = 0
+    cdef Py_ssize_t i
+    for i in range(n):
+        pull += weighted(chance[i] * scale, weight, i)
+        curve += weighted(chance[i] * (1.0 - chance[i]) * scale, weight, i)
+    return Pair(pull, curve)
 
 
 cdef inline void solve_tridiagonal(
@@ -31,13 +64,13 @@ cdef inline void solve_tridiagonal(
 
 @cython.final
 cdef class LogitLoss(Loss):
-    cdef int64_t[:, ::1] sums
+    cdef Pair[:, ::1] sums  # by rank: at its upper threshold, then at its lower one
     cdef int64_t losses[2]
     cdef double[::1] diagonal, coupling, change
 
     def __init__(self, Rows rows, Team team):
         Loss.__init__(self, rows, team)
-        self.sums = np.zeros((rows.n_ranks, 4), np.int64)
+        self.sums = np.zeros((rows.n_ranks, 2), PAIR)
         self.diagonal = np.zeros(rows.n_ranks - 1)
         self.coupling = np.zeros(rows.n_ranks - 1)
         self.change = np.zeros(rows.n_ranks - 1)
@@ -49,7 +82,7 @@ cdef class LogitLoss(Loss):
         return self.thresholds[rank] if rank < self.rows.n_ranks - 1 else INFINITY
 
     cdef double width_odds(self, Py_ssize_t rank) noexcept nogil:
-        return odds_against(max(self.upper(rank) - self.lower(rank), NARROWEST_RANK))
+        return exp(-2.0 * clip(self.upper(rank) - self.lower(rank), NARROWEST_RANK, 150.0))
 
     cdef int start(self, bint has_thresholds) except -1 nogil:
         cdef double lower = 0, total = self.rows.part_weight[0]
@@ -67,25 +100,27 @@ cdef class LogitLoss(Loss):
         return self.measure()
 
     cdef int sum_derivatives(self) except -1 nogil:
-        cdef const double* potential = &self.rows.potential[0]
-        cdef const double* weight = self.rows.weight
-        cdef double scale, lower, upper, too_high, too_low
-        cdef int64_t upper_pull, lower_pull, upper_curve, lower_curve
-        cdef Py_ssize_t rank, i
+        cdef Chances chances
+        cdef const double* weight
+        cdef double scale
+        cdef Py_ssize_t rank, first, stop, n
         for rank in range(self.rows.n_ranks):
-            scale = self.rank_scale(rank)
-            lower, upper = self.lower(rank), self.upper(rank)
-            upper_pull = lower_pull = upper_curve = lower_curve = 0
-            for i in range(self.rows.starts[rank], self.rows.starts[rank + 1]):
-                too_high = 1.0 / (1.0 + odds_against(potential[i] - upper))
-                too_low = 1.0 / (1.0 + odds_against(lower - potential[i]))
-                upper_pull += weighted(too_high * scale, weight, i)
-                lower_pull += weighted(too_low * scale, weight, i)
-                upper_curve += weighted(too_high * (1.0 - too_high) * scale, weight, i)
-                lower_curve += weighted(too_low * (1.0 - too_low) * scale, weight, i)
-            self.sums[rank, 0], self.sums[rank, 1] = upper_pull, upper_curve
-            self.sums[rank, 2], self.sums[rank, 3] = lower_pull, lower_curve
+            scale, stop = self.rank_scale(rank), self.rows.starts[rank + 1]
+            self.sums[rank, 0] = self.sums[rank, 1] = Pair(0, 0)
+            for first from self.rows.starts[rank] <= first < stop by BLOCK:
+                n, weight = min(BLOCK, stop - first), self.rows.weights_from(first)
+                self.fill(rank, first, n, &chances)
+                add_pair(&self.sums[rank, 0], sum_chances(chances.higher, weight, n, scale))
+                add_pair(&self.sums[rank, 1], sum_chances(chances.lower, weight, n, scale))
         return self.team.add_up(&self.sums[0, 0], 4 * self.rows.n_ranks)
+
+    cdef void fill(
+        self, Py_ssize_t rank, Py_ssize_t first, Py_ssize_t n, Chances* chances
+    ) noexcept nogil:
+        fill_chances(
+            &self.rows.potential[first], n, self.lower(rank), self.upper(rank),
+            self.width_odds(rank), chances,
+        )
 
     cdef double rank_scale(self, Py_ssize_t rank) noexcept nogil:
         return power_of_two(49 - exponent_of(self.rows.segment_weight[rank]))
@@ -93,14 +128,14 @@ cdef class LogitLoss(Loss):
     cdef void move_thresholds(self) noexcept nogil:
         """One Newton step, shortened so that none moves far and no rank loses half its width."""
         cdef Py_ssize_t n = self.rows.n_ranks - 1, k
-        cdef double odds, push, stiffness, share = 1.0, lost
+        cdef double odds, push, stiffness, share = 1.0, lost, under_scale, over_scale
+        cdef Pair under, over
         for k in range(n):
-            self.change[k] = 2 * (
-                self.sums[k, 0] / self.rank_scale(k) - self.sums[k + 1, 2] / self.rank_scale(k + 1)
-            )
-            self.diagonal[k] = 1e-9 * self.rows.part_weight[0] + 4 * (
-                self.sums[k, 1] / self.rank_scale(k) + self.sums[k + 1, 3] / self.rank_scale(k + 1)
-            )
+            under, over = self.sums[k, 0], self.sums[k + 1, 1]
+            under_scale, over_scale = self.rank_scale(k), self.rank_scale(k + 1)
+            self.change[k] = 2 * (under.pull / under_scale - over.pull / over_scale)
+            self.diagonal[k] = 4 * (under.curve / under_scale + over.curve / over_scale)
+            self.diagonal[k] += 1e-9 * self.rows.part_weight[0]
         for k in range(1, n):
             odds = self.width_odds(k)
             push = 2 * self.rows.segment_weight[k] * odds / (1 - odds)
@@ -124,7 +159,8 @@ cdef class LogitLoss(Loss):
         cdef Py_ssize_t part, rank, segment
         cdef double scale[2]
         cdef double widths[2]
-        for part in range(self.rows.n_parts):
+        cdef Py_ssize_t n_parts = self.rows.n_parts if self.reports_value else 1
+        for part in range(n_parts):
             scale[part] = power_of_two(
                 49 - exponent_of(self.rows.part_weight[part] * LARGEST_ROW_LOSS)
             )
@@ -134,42 +170,40 @@ cdef class LogitLoss(Loss):
                 segment = part * self.rows.n_ranks + rank
                 self.losses[part] += self.sweep(segment, rank, scale[part])
                 widths[part] -= self.rows.segment_weight[segment] * log(1 - self.width_odds(rank))
-        self.team.add_up(self.losses, self.rows.n_parts)
-        for part in range(self.rows.n_parts):
+        self.team.add_up(self.losses, n_parts)
+        for part in range(n_parts):
             self.value[part] = (
                 (self.losses[part] / scale[part] + widths[part]) / self.rows.part_weight[part]
             )
         return 0
 
     cdef int64_t sweep(self, Py_ssize_t segment, Py_ssize_t rank, double scale) noexcept nogil:
-        cdef double lower = self.lower(rank), upper = self.upper(rank)
-        cdef double pull_scale = 0.5 * self.rows.weight_scale(), high, low
-        cdef double high_odds[BLOCK]
-        cdef double low_odds[BLOCK]
-        cdef const double* potential
+        cdef double width_odds = self.width_odds(rank), pull_scale = self.rows.weight_scale()
+        cdef double higher, lower, odds
+        cdef Chances chances
         cdef const double* weight
         cdef int64_t* pull
         cdef int64_t* curve
         cdef int64_t total = 0
-        cdef Py_ssize_t first = self.rows.starts[segment], n, i
-        while first < self.rows.starts[segment + 1]:
-            n = min(BLOCK, self.rows.starts[segment + 1] - first)
-            potential, weight = &self.rows.potential[first], self.rows.weights_from(first)
-            for i in range(n):
-                high_odds[i] = odds_against(upper - potential[i])
-                low_odds[i] = odds_against(potential[i] - lower)
-            for i in range(n):
-                high = log((1.0 + high_odds[i]) * (1.0 + low_odds[i]))
-                total += weighted(clip(high, 0.0, LARGEST_ROW_LOSS) * scale, weight, i)
-            if segment == rank:
-                pull, curve = &self.rows.pull[first], &self.rows.curve[first]
+        cdef Py_ssize_t stop = self.rows.starts[segment + 1], first, n, i
+        for first from self.rows.starts[segment] <= first < stop by BLOCK:
+            n, weight = min(BLOCK, stop - first), self.rows.weights_from(first)
+            self.fill(rank, first, n, &chances)
+            if self.reports_value:
                 for i in range(n):
-                    high, low = 1.0 / (1.0 + high_odds[i]), 1.0 / (1.0 + low_odds[i])
-                    pull[i] = weighted(2 * (high - low) * pull_scale, weight, i)
-                    curve[i] = weighted(
-                        4 * (high * (1 - high) + low * (1 - low)) * pull_scale, weight, i
-                    )
-            first += n
+                    odds = chances.odds[i]
+                    chances.odds[i] = log((1.0 + odds) * (1.0 + width_odds / odds))
+                for i in range(n):
+                    total += weighted(clip(chances.odds[i], 0, LARGEST_ROW_LOSS) * scale, weight, i)
+            if segment != rank:
+                continue
+            pull, curve = &self.rows.pull[first], &self.rows.curve[first]
+            for i in range(n):  # half the true pull and curvature, which keeps their sums in range
+                higher, lower = chances.higher[i], chances.lower[i]
+                pull[i] = weighted((lower - higher) * pull_scale, weight, i)
+                curve[i] = weighted(
+                    2 * (higher * (1 - higher) + lower * (1 - lower)) * pull_scale, weight, i
+                )
         return total
 
     cdef double step(self, Agreement sums) noexcept nogil:

@@ -26,6 +26,16 @@ static inline double from_bits(uint64_t bits) {
     return value;
 }
 
+/* The first is the lowest. */
+static inline uint64_t eight_bytes(const uint8_t *first) {
+    uint64_t word;
+    memcpy(&word, first, sizeof word);
+#if defined(__BYTE_ORDER__) && __BYTE_ORDER__ == __ORDER_BIG_ENDIAN__
+    word = __builtin_bswap64(word);
+#endif
+    return word;
+}
+
 typedef struct {
     int64_t pull, curve;
 } Pair;

@@ -2,7 +2,8 @@
 # have been checked by the time they get here.
 
 cdef enum:
-    TILE = 128
+    SMALL_TILE = 128  # stays in the first-level cache
+    TILE = 1024       # for free trees, whose tests are too many to fetch again every few rows
 
 
 cdef struct Test:
@@ -22,7 +23,8 @@ TEST = np.dtype([
 
 
 cdef inline Py_ssize_t category_bin(double code) noexcept nogil:
-    return <Py_ssize_t>clip(code + 1.0, 0.0, 255.0)  # NaN gives the missing bin
+    # Adding the rounder leaves a small whole number in the low bits. Any value gives some bin.
+    return (bits_of(code + (ROUNDER + 1.0)) & 255) & -<int64_t>(code == code)
 
 
 cdef inline bint passes(const Test* test, const uint8_t* masks, double x) noexcept nogil:
@@ -55,6 +57,8 @@ cdef class Predictor:
     cdef const uint8_t[::1] masks, symmetric
     cdef const Py_ssize_t[::1] test_starts, leaf_starts
     cdef const double[::1] leaves
+    cdef bint has_categories
+    cdef Py_ssize_t tile_rows
     # Folded stumps: a slot's table holds the value when missing, then one for each gap in its cuts.
     cdef const int64_t[::1] table_slots
     cdef const Py_ssize_t[::1] table_starts
@@ -68,6 +72,8 @@ cdef class Predictor:
         (
             self.tests, self.masks, self.symmetric, self.test_starts, self.leaf_starts, self.leaves
         ) = trees
+        self.tile_rows = SMALL_TILE if np.all(self.symmetric) else TILE
+        self.has_categories = self.masks.shape[0] > MASK_BYTES
         self.table_slots, self.table_starts, self.table_cuts, self.table_values = tables
         self.inputs, self.directions, self.unit_weights, self.slopes = units
 
@@ -77,7 +83,7 @@ cdef class Predictor:
         cdef const double[:, :] full
         cdef bint is_single = x.itemsize == 4
         cdef Py_ssize_t n_rows = potential.shape[0], first, n, slot, i
-        cdef Py_ssize_t stride = TILE + SEARCHES if n_rows > SEARCHES else SEARCHES
+        cdef Py_ssize_t stride = (min(n_rows, self.tile_rows) // SEARCHES + 1) * SEARCHES
         if is_single:
             single = x
         else:
@@ -88,8 +94,8 @@ cdef class Predictor:
         cdef double* tile = <double*><char*>scratch
         cdef float* z = <float*>(tile + stride * self.features.shape[0])
         with nogil:
-            for first from 0 <= first < n_rows by TILE:
-                n = min(TILE, n_rows - first)
+            for first from 0 <= first < n_rows by self.tile_rows:
+                n = min(self.tile_rows, n_rows - first)
                 for slot in range(self.features.shape[0]):
                     if is_single:
                         load_column(single, first, n, self.features[slot], tile + slot * stride)
@@ -149,20 +155,28 @@ cdef class Predictor:
         """All rows go down a level together, and those that reach a leaf drop off the list."""
         cdef const uint8_t* masks = &self.masks[0]
         cdef int32_t walking[TILE]
+        cdef int32_t at[TILE]
         cdef const Test* test
-        cdef Py_ssize_t n_left, j, i
-        cdef int64_t child, side
-        for i in range(n):
-            walking[i] = i
+        cdef Py_ssize_t n_left, j
+        cdef int32_t side, row, child
+        cdef double x
+        for j in range(n):
+            walking[j], at[j] = j, 0
         while n > 0:
+            for j in range(n):
+                test = tests + at[j]
+                x = tile[test.slot * stride + walking[j]]
+                side = (x > test.cut) | ((x != x) & test.rule)
+                if self.has_categories:  # both answers, because the rule cannot be foreseen
+                    side ^= (test.rule >> 1) & (
+                        side ^ in_mask(masks + MASK_BYTES * <Py_ssize_t>test.mask, category_bin(x))
+                    )
+                at[j] = (&test.left)[side]
             n_left = 0
             for j in range(n):
-                i = walking[j]
-                test = tests + leaf[i]
-                side = -<int64_t>passes(test, masks, tile[test.slot * stride + i])
-                child = (test.right & side) | (test.left & ~side)
-                leaf[i] = child ^ -<int64_t>(child < 0)
-                walking[n_left] = i
+                row, child = walking[j], at[j]
+                leaf[row] = ~child
+                walking[n_left], at[n_left] = row, child
                 n_left += child >= 0
             n = n_left
 

@@ -29,7 +29,8 @@ cdef void merge_bins(
 
 @cython.final
 cdef class TreeLearner(HistogramLearner):
-    cdef Py_ssize_t max_cuts
+    cdef Py_ssize_t max_cuts, cuts_limit, depth_limit
+    cdef bint can_merge
     cdef uint8_t[:, ::1] merged
     cdef uint8_t[::1] column_storage
     cdef Column* columns
@@ -45,10 +46,9 @@ cdef class TreeLearner(HistogramLearner):
 
     def __init__(self, Loss loss, columns, layout, settings):
         HistogramLearner.__init__(self, loss, columns, layout, settings)
-        self.max_cuts = settings.max_cuts
+        self.max_cuts = self.cuts_limit = settings.max_cuts
+        self.depth_limit = self.max_depth
         sampled = (layout.n_bins > self.max_cuts + 2) & ~layout.categorical
-        if sampled.any():
-            self.merged = np.zeros((self.n_active + 1, self.rows.n_train + 1), np.uint8)
         self.column_storage = np.zeros((self.n_active + 1) * sizeof(Column), np.uint8)
         self.columns = <Column*>&self.column_storage[0]
         widths = np.where(sampled, self.max_cuts + 3, layout.n_bins)
@@ -62,6 +62,14 @@ cdef class TreeLearner(HistogramLearner):
         self.picks = np.zeros(min(CHUNK, self.rows.n_train) + 1, PICK)
         self.totals = np.zeros(2 << self.max_depth, PAIR)
         self.nodes = np.zeros(2 << self.max_depth, NODE)
+
+    def retune(self, settings):
+        HistogramLearner.retune(self, settings)
+        self.max_depth = min(settings.max_depth, self.depth_limit)
+        self.max_cuts = min(settings.max_cuts, self.cuts_limit)
+        if not self.can_merge and np.max(self.n_bins) > self.max_cuts + 2:
+            self.merged = np.zeros((self.n_active + 1, self.rows.n_train + 1), np.uint8)
+            self.can_merge = True
 
     cdef int grow(self, Term* term) except -1 nogil:
         cdef Py_ssize_t depth = 0
@@ -111,7 +119,7 @@ cdef class TreeLearner(HistogramLearner):
         cdef Pair total = Pair(0, 0)
         memset(filled, 0, size * sizeof(Pair))
         while first < self.rows.n_train:
-            self.fill_columns(filled, self.pick_rows(first, min(first + CHUNK, self.rows.n_train)))
+            self.fill_columns(filled, self.pick_rows(depth, first))
             first += CHUNK
             self.team.poll()
         self.team.add_up(filled, 2 * size)
@@ -124,21 +132,35 @@ cdef class TreeLearner(HistogramLearner):
             self.set_scales(total.curve)
         return 0
 
-    cdef Py_ssize_t pick_rows(self, Py_ssize_t start, Py_ssize_t stop) noexcept nogil:
-        """Every row is written, and kept only if it is wanted: a branch here would be a guess."""
-        cdef const uint16_t* leaf = &self.leaf[0]
-        cdef const uint8_t* in_bag = &self.rows.in_bag[0]
+    cdef Py_ssize_t pick_rows(self, Py_ssize_t depth, Py_ssize_t start) noexcept nogil:
+        """One chunk's rows in the bag and in a lighter node. A branch here would be a guess."""
+        cdef Py_ssize_t stop = min(start + CHUNK, self.rows.n_train), first, n, i, row
         cdef const int64_t* offsets = &self.offsets[0]
         cdef const int64_t* pull = &self.rows.pull[0]
         cdef const int64_t* curve = &self.rows.curve[0]
-        cdef Pick* pick = &self.picks[0]
-        cdef int64_t offset
-        cdef Py_ssize_t i
-        for i in range(start, stop):
-            offset = offsets[leaf[i]]
-            pick.sums.pull, pick.sums.curve, pick.row, pick.offset = pull[i], curve[i], i, offset
-            pick += (offset >= 0) & in_bag[i]
-        return pick - &self.picks[0]
+        cdef const uint16_t* leaf = &self.leaf[0]
+        cdef const uint8_t* in_bag = &self.rows.in_bag[0]
+        cdef Pick* picks = &self.picks[0]
+        cdef uint8_t wanted[4 * BLOCK + 8]
+        cdef uint16_t places[4 * BLOCK + 8]
+        cdef uint32_t lighter = 0
+        for i in range(min(1 << depth, 32)):
+            lighter |= <uint32_t>(offsets[i] >= 0) << i
+        for first from start <= first < stop by 4 * BLOCK:
+            n = min(4 * BLOCK, stop - first)
+            if depth <= 5:  # a shift vectorises, and a look-up does not
+                for i in range(n):
+                    wanted[i] = (lighter >> leaf[first + i]) & in_bag[first + i]
+            else:
+                for i in range(n):
+                    wanted[i] = (offsets[leaf[first + i]] >= 0) & in_bag[first + i]
+            n = list_wanted(wanted, n, places)
+            for i in range(n):
+                row = first + places[i]
+                picks[i].sums.pull, picks[i].sums.curve = pull[row], curve[row]
+                picks[i].row, picks[i].offset = row, offsets[leaf[row]]
+            picks += n
+        return picks - &self.picks[0]
 
     cdef void fill_columns(self, Pair* filled, Py_ssize_t n_picks) noexcept nogil:
         cdef const uint8_t* columns[4]

@@ -1,0 +1,34 @@
+"""Timing, and putting the results into the manual."""
+
+import re
+import time
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+DOCS = Path(__file__).parents[1] / "docs"
+
+
+def timed(function: Callable[..., Any], *args: Any, **kwargs: Any) -> tuple[float, Any]:
+    start = time.perf_counter()
+    result = function(*args, **kwargs)
+    return time.perf_counter() - start, result
+
+
+def best_times(functions: dict[Any, Callable[[], Any]], repeats: int) -> dict[Any, float]:
+    """The least time of each. They take turns, so that a slow spell of the machine hits all alike."""
+    rounds = [{name: timed(call)[0] for name, call in functions.items()} for _ in range(repeats)]
+    return {name: min(times[name] for times in rounds) for name in functions}
+
+
+def publish(page: str, name: str, table: pd.DataFrame) -> None:
+    """Print a table, and write it between its markers in a page of the manual."""
+    rows = [[table.index.name or "", *table.columns], ["---"] * (table.shape[1] + 1)]
+    rows += [[label, *row] for label, row in table.fillna("").iterrows()]
+    text = "".join("| " + " | ".join(map(str, row)) + " |\n" for row in rows)
+    print(text, flush=True)
+    path = DOCS / page
+    pattern = re.compile(rf"(<!-- {name} -->\n).*?(<!-- end -->)", re.DOTALL)
+    path.write_text(pattern.sub(lambda m: m[1] + text + m[2], path.read_text("utf-8")), "utf-8")

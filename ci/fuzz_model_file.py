@@ -1,0 +1,35 @@
+"""Fuzz the model reader with atheris: python ci/fuzz_model_file.py -max_total_time=600
+
+Put any file that it finds into tests/saved/damaged/, where the tests will try it.
+"""
+
+import random
+import sys
+import tempfile
+from pathlib import Path
+
+import atheris
+
+TESTS = Path(__file__).resolve().parents[1] / "tests"
+sys.path.insert(0, str(TESTS))
+with atheris.instrument_imports(include=["orboost"]):
+    from damage import damage, use
+
+    import orboost._json  # noqa: F401
+
+
+def mutate(data: bytes, max_size: int, seed: int) -> bytes:
+    """Mostly changes that keep the JSON well formed, which random bytes seldom would."""
+    if seed % 4:
+        try:
+            return damage(data, random.Random(seed))[:max_size]
+        except (ValueError, TypeError, LookupError):
+            pass
+    return atheris.Mutate(data, max_size)
+
+
+if __name__ == "__main__":
+    with tempfile.TemporaryDirectory() as corpus:
+        seeds = [str(folder) for folder in (TESTS / "saved").iterdir()]
+        atheris.Setup([*sys.argv, corpus, *seeds], use, custom_mutator=mutate)
+        atheris.Fuzz()

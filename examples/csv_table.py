@@ -1,0 +1,131 @@
+"""Read a CSV file as people and spreadsheets save it, with the standard library alone."""
+
+import codecs
+import csv
+import io
+import re
+import unicodedata
+from collections import Counter
+from datetime import UTC, datetime
+from pathlib import Path
+
+SEPARATORS = ",;\t|"
+MISSING = {"", "na", "n/a", "nan", "null", "#n/a", "?", "-"}
+
+Row = tuple[int, list[str]]  # a line number and its cells
+Value = float | str | datetime | None
+
+
+def decode(data: bytes) -> str:
+    if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
+        return data.decode("utf-16")
+    if b"\0" in data:
+        raise ValueError("This is not a text file. Save it as CSV, in UTF-8.")
+    try:
+        return data.decode("utf-8-sig")
+    except UnicodeDecodeError:
+        return data.decode("cp1252", "replace")
+
+
+def tidy(cell: str) -> str:
+    return unicodedata.normalize("NFC", " ".join(cell.split()))
+
+
+def split(text: str, separator: str) -> list[Row]:
+    """The rows that are not empty."""
+    reader = csv.reader(io.StringIO(text, newline=""), delimiter=separator, skipinitialspace=True)
+    try:
+        rows = [(reader.line_num, [tidy(cell) for cell in row]) for row in reader]
+    except csv.Error as error:
+        raise ValueError(f"Line {reader.line_num} cannot be read: {error}.") from None
+    return [(line, cells) for line, cells in rows if any(cells)]
+
+
+def find_header(text: str, label: str) -> tuple[str, list[str], list[Row]]:
+    """The header is the first line that names the label column and another; titles may precede it."""
+    for separator in SEPARATORS:
+        rows = split(text, separator)
+        for place, (_, cells) in enumerate(rows[:100]):
+            if label.casefold() in map(str.casefold, cells) and sum(map(bool, cells)) > 1:
+                return separator, cells, [row for row in rows[place + 1 :] if row[1] != cells]
+    raise ValueError(
+        f"No line names a column {label!r} beside others, parted by commas, semicolons, tabs or "
+        f"bars. The file begins {text[:200]!r}."
+    )
+
+
+def as_number(cell: str, point: str) -> float | None:
+    """The cell's value if `point` is the decimal mark. Thousands may be grouped."""
+    cell = cell.replace("−", "-")
+    group = "[ '’" + ("," if point == "." else ".") + "]"
+    if re.fullmatch(rf"[-+]?[1-9]\d{{0,2}}({group}\d{{3}})+([{point}]\d*)?", cell):
+        cell = re.sub(group, "", cell)
+    if re.fullmatch(rf"(?i)[-+]?((\d+[{point}]?\d*|[{point}]\d+)(e[-+]?\d+)?|inf)", cell):
+        return float(cell.replace(",", "."))
+    return None
+
+
+def as_time(cell: str) -> datetime | None:
+    try:
+        time = datetime.fromisoformat(cell)
+    except ValueError:
+        return None
+    return time if time.tzinfo else time.replace(tzinfo=UTC)
+
+
+def readings(cells: list[str]) -> dict[str, list[float | None]]:
+    """The column as numbers, under each decimal mark that fits all its cells."""
+    found = {}
+    for point in ".,":
+        numbers = {cell: as_number(cell, point) for cell in set(cells) if cell.lower() not in MISSING}
+        if None not in numbers.values():
+            found[point] = [numbers.get(cell) for cell in cells]
+    return found
+
+
+def convert(columns: dict[str, list[str]], lines: list[int], separator: str) -> dict[str, list[Value]]:
+    """Numbers where a column holds nothing else. One that reads both ways follows the others."""
+    options = {name: readings(cells) for name, cells in columns.items()}
+    marks = {next(iter(found)) for found in options.values() if len(found) == 1}
+    table: dict[str, list[Value]] = {}
+    for name, found in options.items():
+        cells = columns[name]
+        if len(found) == 2 and found["."] != found[","]:
+            row = next(i for i, (a, b) in enumerate(zip(*found.values(), strict=True)) if a != b)
+            if len(marks) != 1 and (separator != "," or "," in cells[row]):
+                raise ValueError(
+                    f"Line {lines[row]}, column {name!r}: {cells[row]!r} could be "
+                    f"{found['.'][row]:g} or {found[','][row]:g}. Save the file with decimal points, "
+                    "commas between columns and no thousands separators."
+                )
+            found = {point: found[point] for point in (marks if len(marks) == 1 else ".")}
+        if found:
+            table[name] = list(next(iter(found.values())))
+        elif all(as_time(cell) for cell in cells if cell.lower() not in MISSING):
+            table[name] = [as_time(cell) for cell in cells]
+        else:
+            table[name] = [None if cell.lower() in MISSING else cell for cell in cells]
+    return table
+
+
+def read_csv(path: Path, label: str) -> tuple[dict[str, list[Value]], list[Value], list[int]]:
+    """The feature columns by name, the labels, and each row's line number."""
+    separator, header, rows = find_header(decode(path.read_bytes()), tidy(label))
+    if not rows:
+        raise ValueError("The file has a header and no rows.")
+    for name, count in Counter(filter(None, header)).items():
+        if count > 1:
+            raise ValueError(f"The header names {count} columns {name!r}. Rename or drop one.")
+    width = max(place for place, name in enumerate(header) if name) + 1
+    for line, cells in rows:
+        if len(cells) < width or any(cells[width:]):
+            raise ValueError(
+                f"Line {line} has {len(cells)} cells, and the header {width}. Remove notes from the "
+                f"rows, and quote any cell that holds {separator!r}."
+            )
+    # A column with no name is an index that a program added.
+    columns = {name: [cells[j] for _, cells in rows] for j, name in enumerate(header) if name}
+    lines = [line for line, _ in rows]
+    table = convert(columns, lines, separator)
+    labels = table.pop(next(name for name in table if name.casefold() == tidy(label).casefold()))
+    return table, labels, lines

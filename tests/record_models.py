@@ -1,0 +1,40 @@
+"""Record a saved and a pickled model of each kind. Run it once, when a format version is new."""
+
+import json
+import pickle
+from pathlib import Path
+from unittest import mock
+
+import numpy as np
+from least_squares import LeastSquares
+
+from orboost import ORBoost, ORBoostCV, RankBoost
+from orboost._document import FORMAT_VERSION
+from orboost.datasets import make_ordinal
+from orboost.reduction import ReductionClassifier
+
+numbers, ranks = make_ordinal(60, 4, 3)
+words = ["low", "medium", "high"]
+X = [[a, None if b < 0.2 else b, "abc"[int(c * 3)], d] for a, b, c, d in numbers.tolist()]
+y = np.array(words)[ranks - 1]
+small = {"n_estimators": 2, "max_depth": 3, "ranks": words}
+models = {
+    f"{kind.__name__}-{learner}": kind(weak_learner=learner, **small).fit(X, y, eval_set=eval_set)
+    for kind, eval_set in [(ORBoost, None), (RankBoost, (X[:20], y[:20]))]
+    for learner in ("tree", "stump", "perceptron", "sigmoid")
+}
+with mock.patch("orboost._blend.blend_weights", lambda p, _: np.full(len(p), 1 / len(p))):
+    models["ORBoostCV"] = ORBoostCV(cv=2, **small).fit(X, y)
+
+folder = Path(__file__).parent / "saved" / f"format-{FORMAT_VERSION}"
+folder.mkdir(parents=True)
+expected = {"rows": [X[:8], numbers[:8].tolist()]}
+for name, model in models.items():
+    model.save(folder / f"{name}.json")
+    methods = ("predict", "predict_potential", "predict_proba", "predict_interval")
+    expected[name] = {method: getattr(model, method)(X[:8]).tolist() for method in methods}
+models["Reduction"] = ReductionClassifier(LeastSquares()).fit(numbers, ranks)
+expected["Reduction"] = {"predict": models["Reduction"].predict(numbers[:8]).tolist()}
+for name, model in models.items():
+    (folder / f"{name}.pickle").write_bytes(pickle.dumps(model, protocol=4))
+(folder / "expected.txt").write_text(json.dumps(expected))

@@ -1,0 +1,160 @@
+import os
+import signal
+
+import numpy as np
+import pytest
+from numpy.testing import assert_array_equal
+
+from orboost import ORBoost, _threads, load
+from orboost.datasets import make_ordinal
+
+distributed = pytest.importorskip("distributed")
+
+import dask  # noqa: E402
+import dask.array as da  # noqa: E402
+import dask.dataframe as dd  # noqa: E402
+
+from orboost import _worker  # noqa: E402
+from orboost.dask import DaskORBoost  # noqa: E402
+
+pytestmark = pytest.mark.xdist_group("dask")
+SAMPLED = {"n_estimators": 6, "max_depth": 3, "subsample": 0.6, "max_features": 0.8}
+UNEVEN = (10, 0, 700, 90, 1, 399)
+
+
+@pytest.fixture(scope="module")
+def shared_client():
+    options = {"threads_per_worker": 1, "host": "127.0.0.1", "dashboard_address": None}
+    options["scheduler_kwargs"] = {"dashboard": False, "dashboard_address": "127.0.0.1:0"}
+    with distributed.LocalCluster(n_workers=2, **options) as cluster, distributed.Client(cluster) as client:
+        yield client
+
+
+def resize(client, n_workers):
+    client.cluster.scale(n_workers)
+    client.cluster.sync(client.cluster._correct_state)
+    client.wait_for_workers(n_workers, timeout=60)
+    assert len(client.nthreads()) == n_workers
+
+
+@pytest.fixture
+def client(shared_client):
+    resize(shared_client, 2)
+    return shared_client
+
+
+@pytest.fixture
+def rows():
+    """Sorted by rank, so that partitions lack some."""
+    X, y = make_ordinal(1200, 5, 4)
+    X[::9, 0] = np.nan
+    return X[np.argsort(y)], np.sort(y)
+
+
+def spread(X, y, chunks=UNEVEN):
+    return da.from_array(X, (chunks, 3)), da.from_array(y, (chunks,))
+
+
+def assert_same(model, expected, X):
+    local = model.to_local()
+    assert type(local) is ORBoost
+    for method in ("predict_potential", "predict_proba", "predict_interval"):
+        assert_array_equal(getattr(local, method)(X), getattr(expected, method)(X))
+    assert_array_equal(local.thresholds_, expected.thresholds_)
+    np.testing.assert_equal(local.history_, expected.history_)
+
+
+@pytest.mark.parametrize("n_workers", [1, 3, 2])
+def test_any_number_of_workers_gives_one_machines_model(shared_client, rows, n_workers):
+    resize(shared_client, n_workers)
+    assert_same(DaskORBoost(**SAMPLED).fit(*spread(*rows)), ORBoost(**SAMPLED).fit(*rows), rows[0])
+    assert not any(shared_client.run(lambda: len(_worker._posts)).values())
+
+
+@pytest.mark.parametrize(("loss", "learner"), [("lr", "tree"), ("logit", "stump"), ("all", "stump")])
+def test_weights_costs_and_early_stopping_agree(client, rows, loss, learner):
+    X, y = rows
+    weights = np.random.default_rng(0).exponential(size=1200) * (np.arange(1200) % 11 > 0) / 50
+    noisy = np.random.default_rng(1).permutation(y[::4])
+    parameters = SAMPLED | {"loss": loss, "weak_learner": learner, "class_weight": "balanced", "cost": "qwk"}
+    parameters |= {"n_estimators": 40, "early_stopping_rounds": 3}
+    model = DaskORBoost(**parameters)
+    model.fit(*spread(X, y), da.from_array(weights, 500), eval_set=spread(X[::4], noisy, (100, 200)))
+    assert_same(model, ORBoost(**parameters).fit(X, y, weights, eval_set=(X[::4], noisy)), X)
+    assert model.n_estimators_ < 40
+
+
+def test_the_sample_behind_the_bin_edges_ignores_partitions(client):
+    X, y = make_ordinal(200_000, 3, 3)
+    parameters = {"n_estimators": 2, "cost": "mse"}
+    model = DaskORBoost(**parameters).fit(*spread(X, y, (150_001, 49_999)))
+    assert_same(model, ORBoost(**parameters).fit(X, y), X[:1000])
+
+
+def test_frames_whose_partitions_lack_categories(client, frame, tmp_path):
+    X, y = frame
+    table = X.assign(grade=y).sort_values(["town", "age"]).reset_index(drop=True)
+    pieces = [dask.delayed(table[a:b]) for a, b in [(0, 0), (0, 40), (40, 41), (41, 300)]]
+    parted = dd.from_delayed(pieces, meta=table[:0])
+    model = DaskORBoost(**SAMPLED).fit(parted[list(X)], parted.grade)
+    expected = ORBoost(**SAMPLED).fit(table[list(X)], table.grade)
+    assert_same(model, expected, X)
+    for method in ("predict", "predict_proba", "predict_contributions"):
+        lazy = getattr(model, method)(parted[list(X)])
+        assert isinstance(lazy, da.Array)
+        assert_array_equal(lazy.compute(), getattr(expected, method)(table[list(X)]))
+    assert model.score(parted[list(X)], parted.grade) == expected.score(table[list(X)], table.grade)
+    model.save(tmp_path / "model.json")
+    assert_array_equal(load(tmp_path / "model.json").predict(X), expected.predict(X))
+
+
+def killer(client, at_round, address=None):
+    def callback(round_, _):
+        if round_ == at_round:
+            pids = client.run(os.getpid)
+            os.kill(pids[address or max(pids)], getattr(signal, "SIGKILL", signal.SIGTERM))
+
+    return callback
+
+
+@pytest.mark.parametrize("loss", ["all", "logit"])
+def test_a_killed_worker_changes_nothing(client, rows, loss):
+    parameters = SAMPLED | {"n_estimators": 40, "max_depth": 2, "loss": loss}
+    before = set(client.nthreads())
+    model = DaskORBoost(**parameters).fit(*spread(*rows), callback=killer(client, 35))
+    assert before - set(client.nthreads())
+    assert_same(model, ORBoost(**parameters).fit(*rows), rows[0])
+
+
+def test_data_that_cannot_be_rebuilt_is_an_error(client, rows):
+    X, y = rows
+    address = max(client.nthreads())
+    scattered = da.from_delayed(dask.delayed(client.scatter(X, workers=[address])), X.shape, X.dtype)
+    model = DaskORBoost(**SAMPLED)
+    with pytest.raises(RuntimeError, match="cannot be rebuilt"):
+        model.fit(scattered, da.from_array(y), callback=killer(client, 2, address))
+    assert not hasattr(model, "classes_")
+
+
+def test_data_that_comes_back_different_is_an_error(client, rows):
+    X, y = spread(*rows, (300,) * 4)
+    shaken = X.map_blocks(lambda block: block + np.random.default_rng().random())
+    with pytest.raises(RuntimeError, match="other rows"):
+        DaskORBoost(**SAMPLED).fit(shaken, y, callback=killer(client, 2))
+
+
+def test_what_is_not_covered_is_named(client, rows):
+    X, y = spread(*rows)
+    for parameters, arguments, message in [
+        ({"weak_learner": "sigmoid"}, (X, y), "not 'sigmoid'"),
+        ({"weak_learner": "stump", "max_bins": None}, (X, y), "exact stumps"),
+        ({}, rows, "must be a Dask"),
+        ({}, (X, y[:5]), "1200 rows, but y has 5"),
+        ({}, (X, y * np.nan), "missing label"),
+    ]:
+        with pytest.raises((ValueError, TypeError), match=message):
+            DaskORBoost(**parameters).fit(*arguments)
+
+
+def test_a_fit_inside_a_task_takes_one_thread(client):
+    assert client.submit(_threads.resolve_jobs, None).result() == 1

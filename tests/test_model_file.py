@@ -1,0 +1,157 @@
+import datetime
+import json
+import os
+import pickle
+from decimal import Decimal
+from pathlib import Path
+
+import numpy as np
+import pytest
+from damage import damaged_files, use
+from numpy.testing import assert_array_equal
+
+from orboost import ORBoost, ORBoostCV, _json, _model_file, load
+
+SAVED = Path(__file__).parent / "saved"
+
+
+def both_ways(model, folder):
+    model.save(folder / "model.json")
+    return load(folder / "model.json"), pickle.loads(pickle.dumps(model))
+
+
+def test_a_model_comes_back_bit_for_bit(make, frame, tmp_path):
+    X, y = frame
+    model = make(monotonic_cst={"size": 1}, class_weight={"low": 2.5}).fit(X, y)
+    for twin in both_ways(model, tmp_path):
+        assert type(twin) is type(model)
+        assert twin.get_params() == model.get_params()
+        for method in ("predict", "predict_potential", "predict_proba", "predict_interval"):
+            assert_array_equal(getattr(twin, method)(X), getattr(model, method)(X), strict=True)
+        for name in ("feature_names_in_", "feature_importances_", "history_", "cv_results_", "blend_"):
+            np.testing.assert_equal(getattr(twin, name, None), getattr(model, name, None))
+
+
+@pytest.mark.parametrize(
+    "labels",
+    [
+        np.array([1, 2], np.int8), np.array([0.5, 1], np.float32), np.array([False, True]),
+        np.array(['"$b', "a\ud800"]), np.array([b"a", b"\xff"]), np.array(["2020", "2021"], "M8[D]"),
+        np.array([1, 2**70], object), np.array([Decimal("0.1"), Decimal(2)]),
+        np.array([datetime.date(2020, 1, 1), datetime.date(2021, 1, 1)]),
+    ],
+    ids=lambda labels: f"{labels.dtype}-{type(labels[1]).__name__}",
+)  # fmt: skip
+def test_labels_keep_their_type(labels, data, tmp_path):
+    X, y = data
+    model = ORBoost(n_estimators=2).fit(X, labels[y % 2])
+    for twin in both_ways(model, tmp_path):
+        assert_array_equal(twin.classes_, labels, strict=True)
+        assert type(twin.classes_[1]) is type(labels[1])
+
+
+def test_the_intervals_of_pandas_cut_can_be_labels(data, tmp_path):
+    X = data[0]
+    y = pytest.importorskip("pandas").qcut(X[:, 0], 3)
+    for twin in both_ways(ORBoost(n_estimators=2).fit(X, y), tmp_path):
+        assert list(twin.classes_) == list(y.categories)
+
+
+def test_a_loaded_model_can_be_continued_and_given_another_cost(data, tmp_path):
+    for twin in both_ways(ORBoost(n_estimators=10).fit(*data), tmp_path):
+        twin.set_params(warm_start=True, n_estimators=15).fit(*data)
+        assert_array_equal(twin.thresholds_, ORBoost(n_estimators=15).fit(*data).thresholds_)
+    model = ORBoostCV(n_estimators=10, cv=[(range(100), range(100, 200))]).fit(*data)
+    loaded, unpickled = both_ways(model, tmp_path)
+    assert_array_equal(loaded.with_cost("qwk").thresholds_, model.with_cost("qwk").thresholds_)
+    assert_array_equal(unpickled.oof_potential_, model.oof_potential_)
+    assert not hasattr(loaded, "oof_potential_")
+
+
+@pytest.mark.parametrize("path", sorted(SAVED.glob("*/*.[jp][si]*")), ids=lambda p: f"{p.parent.name}-{p.name}")
+def test_models_of_every_released_format_still_open(path):
+    model = load(path) if path.suffix == ".json" else pickle.loads(path.read_bytes())
+    recorded = json.loads(path.with_name("expected.txt").read_text())
+    for method, expected in recorded[path.stem].items():
+        assert getattr(model, method)(recorded["rows"][path.stem == "Reduction"]).tolist() == expected
+
+
+def test_ten_thousand_damaged_files_give_an_error_or_a_usable_model():
+    outcomes = [use(data) for data in damaged_files(SAVED / "format-1", 10_000)]
+    assert 500 < sum(outcomes) < 9000
+
+
+def edited(model, folder, edit):
+    model.save(folder / "model.json")
+    document = _json.loads((folder / "model.json").read_bytes())
+    edit(document)
+    (folder / "model.json").write_bytes(_json.dumps(document))
+    return folder / "model.json"
+
+
+@pytest.mark.parametrize(
+    ("edit", "message"),
+    [
+        (lambda d: d.update(format_version=2), "newer format version 2"),
+        (lambda d: d.update(estimator="os.system"), "estimator must be one of"),
+        (lambda d: d["parameters"].update(fit=1), "parameters holds an unknown name"),
+        (lambda d: d["model"]["trees"]["feature"].fill(5), "model.trees.feature must be from 0 to 4"),
+        (lambda d: d["model"]["trees"]["values"].fill(np.nan), "values must be from"),
+        (lambda d: d["model"]["trees"]["children"].fill(0), "do not form trees"),
+        (lambda d: d["model"].update(thresholds=np.zeros(9)), r"thresholds has shape \(9,\)"),
+        (lambda d: d["model"].update(thresholds=-np.arange(3.0)), "rising order"),
+        (lambda d: d["model"].pop("link"), "model.link is missing"),
+    ],
+)
+def test_damage_is_named(edit, message, data, tmp_path, monkeypatch):
+    monkeypatch.setattr("orboost._blend.blend_weights", lambda p, _: np.full(len(p), 1 / len(p)))
+    with pytest.raises(ValueError, match=message):
+        load(edited(ORBoostCV(n_estimators=2).fit(*data), tmp_path, edit))
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [(b"", "not JSON"), (b'{"format": "orb', "cut short"), (b"\x80\x04K\x01.", "not JSON"), (b"[]", "object"),
+     (b"[" * 10**6, "nested more than"), (b"[" + b"0," * 2**24 + b"0]", "more than 16,777,216")],
+    ids=lambda value: repr(value[:12]),
+)  # fmt: skip
+def test_other_files_are_refused(content, message, tmp_path):
+    (tmp_path / "file").write_bytes(content)
+    with pytest.raises(ValueError, match=message):
+        load(tmp_path / "file")
+
+
+def test_a_file_past_the_size_limit_is_refused(data, tmp_path, monkeypatch):
+    model = ORBoost(n_estimators=2).fit(*data)
+    model.save(tmp_path / "file")
+    monkeypatch.setattr(_model_file, "MAX_BYTES", 1000)
+    with pytest.raises(ValueError, match="larger than the limit"):
+        load(tmp_path / "file")
+    with pytest.raises(ValueError, match="limit"):
+        model.save(tmp_path / "file")
+
+
+def test_pickles_go_through_the_same_checks(data):
+    state = pickle.loads(pickle.dumps(ORBoost(n_estimators=2).fit(*data).__getstate__()))
+    with pytest.raises(ValueError, match="newer format"):
+        ORBoost().__setstate__(state | {"format_version": 99})
+    state["model"]["trees"]["feature"][0] = -1
+    with pytest.raises(ValueError, match="trees.feature"):
+        ORBoost().__setstate__(state)
+
+
+@pytest.mark.parametrize("error", [OSError(28, "No space left on device"), KeyboardInterrupt()])
+def test_a_failed_save_leaves_the_earlier_file_whole(error, data, tmp_path, monkeypatch):
+    path = tmp_path / "model.json"
+    ORBoost(n_estimators=2).fit(*data).save(path)
+    before = path.read_bytes()
+
+    def fail(_):
+        assert path.read_bytes() == before  # as it would be if the process died here
+        raise error
+
+    monkeypatch.setattr(os, "fsync", fail)
+    with pytest.raises(type(error)):
+        ORBoost(n_estimators=3).fit(*data).save(path)
+    assert path.read_bytes() == before
+    assert list(tmp_path.iterdir()) == [path]

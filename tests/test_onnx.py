@@ -1,0 +1,63 @@
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+
+from orboost import ORBoost, RankBoost
+from orboost.datasets import make_ordinal
+
+onnx = pytest.importorskip("onnx")
+runtime = pytest.importorskip("onnxruntime")
+
+from orboost.onnx import to_onnx  # noqa: E402
+
+
+def check(model, X, inputs):
+    graph = to_onnx(model)
+    onnx.checker.check_model(graph, full_check=True)
+    labels, chances, potential = runtime.InferenceSession(graph.SerializeToString()).run(None, inputs)
+    assert_array_equal(labels, model.predict(X))
+    assert_allclose(chances, model.predict_proba(X), atol=1e-9)
+    assert_allclose(potential, model.predict_potential(X), rtol=0, atol=1e-9 * len(model._model.ensemble.units))
+
+
+@pytest.mark.parametrize("categorical", [None, [4]])
+def test_the_runtime_agrees_on_every_row_those_on_a_cut_included(make, categorical):
+    X, y = make_ordinal(400, 5, 4)
+    X[::9, 0], X[:, 4], X[:, 1] = np.nan, np.floor(X[:, 4] * 12) * 10, X[:, 1] + 1.7e9
+    model = make(categorical_features=categorical).fit(X, y)
+    trees = model._model.ensemble.trees
+    odd = [np.nan, np.inf, -np.inf, 1e300, 7.0]
+    features = np.concatenate([np.tile(trees.feature[:500], 2), np.repeat(range(5), 5)])
+    values = np.concatenate([trees.cut[:500], np.nextafter(trees.cut[:500], np.inf), np.tile(odd, 5)])
+    edge_rows = X[np.arange(len(values)) % 400]
+    edge_rows[np.arange(len(values)), features] = values
+    rows = np.vstack([X, edge_rows])
+    check(model, rows, {"X": rows})
+
+
+def test_text_features_are_inputs_of_their_own(make, frame, monkeypatch):
+    monkeypatch.setattr("orboost.onnx._MASKS_A_GROUP", 8)
+    X, y = frame
+    model = make().fit(X, y)
+    X.loc[:9, "town"] = "unseen"
+    check(model, X, {name: X[[name]].to_numpy(object if name == "town" else float) for name in X})
+
+
+def test_a_potential_on_a_threshold_takes_the_higher_rank():
+    X, y = np.zeros((4, 1)), np.array([False, True] * 2)
+    for learner in ("tree", "sigmoid"):
+        model = ORBoost(weak_learner=learner, n_estimators=2).fit(X, y)
+        assert model.thresholds_ == model.predict_potential(X)[0]
+        check(model, X, {"X": X})
+
+
+def test_what_cannot_be_exported_is_named(data):
+    X, y = data
+    with pytest.raises(ValueError, match="not fitted"):
+        to_onnx(RankBoost())
+    with pytest.raises(TypeError, match="not str"):
+        to_onnx("model.json")
+    with pytest.raises(ValueError, match="cannot hold labels"):
+        to_onnx(ORBoost(n_estimators=1).fit(X, y.astype("M8[D]")))
+    with pytest.raises(ValueError, match="Column 0 mixes text and numbers"):
+        to_onnx(ORBoost(n_estimators=1).fit([["a"], [1]], [0, 1]))

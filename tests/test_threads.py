@@ -1,0 +1,148 @@
+import hashlib
+import multiprocessing
+import os
+import signal
+import subprocess
+import sys
+import threading
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import numpy as np
+import pytest
+from golden import fingerprint
+from numpy.testing import assert_array_equal
+
+from orboost import ORBoost, ORBoostCV, _core, _ensemble, _threads
+from orboost.datasets import make_ordinal
+
+
+def test_any_number_of_threads_gives_the_same_bits(make, small_teams, monkeypatch):
+    monkeypatch.setattr(_ensemble, "_STEPS_A_THREAD", 100)
+    X, y = make_ordinal(500, 6, 5)
+    X[::9, 0], X[:, 5] = np.nan, np.floor(X[:, 5] * 7)
+    order = np.argsort(y)  # so that each thread lacks some ranks
+    X, y, weights = X[order], y[order], np.random.default_rng(0).exponential(size=500)
+    parameters = {"subsample": 0.6, "max_features": 0.7, "categorical_features": [5], "n_estimators": 35}
+    if isinstance(make(), ORBoostCV):
+        parameters["cv"] = 2
+    first, *others = (make(n_jobs=n, **parameters).fit(X, y, weights).predict_proba(X) for n in (1, 2, 5))
+    for other in others:
+        assert_array_equal(other, first)
+
+
+@pytest.mark.parametrize("loss", ["all", "lr", "logit"])
+def test_threads_agree_on_losses_and_on_when_to_stop(loss, small_teams):
+    X, y = make_ordinal(400, 5, 4, noise=4)
+    first, second = (
+        ORBoost(loss=loss, n_jobs=n, early_stopping_rounds=5, learning_rate=0.3)
+        .fit(X[:300], y[:300], eval_set=(X[300:], y[300:]))
+        .history_
+        for n in (1, 3)
+    )
+    np.testing.assert_equal(first, second)
+
+
+@pytest.mark.parametrize("kernels", _core.AVAILABLE)
+def test_every_build_gives_the_same_bits(kernels):
+    result = subprocess.run(
+        [sys.executable, str(Path(__file__).with_name("golden.py"))],
+        env=os.environ | {"ORBOOST_KERNELS": kernels, "PYTHONPATH": os.pathsep.join(sys.path)},
+        capture_output=True, text=True, check=True,
+    )  # fmt: skip
+    assert result.stdout.split() == [kernels, fingerprint()]
+
+
+def test_one_job_starts_no_thread(make_each, data, small_teams, monkeypatch):
+    monkeypatch.setattr(threading, "Thread", None)
+    assert len(make_each(n_jobs=1).fit(*data).predict(np.zeros((100_000, 5)))) == 100_000
+
+
+def test_the_default_respects_the_environment(monkeypatch):
+    monkeypatch.setattr(os, "sched_getaffinity", lambda _: range(6), raising=False)
+    monkeypatch.setattr(_threads, "_cgroup_limits", list)
+    for setting, expected in [("", 6), ("3,2", 3), ("64", 6), ("many", 6), ("0", 6)]:
+        monkeypatch.setenv("OMP_NUM_THREADS", setting)
+        assert _threads.resolve_jobs(None) == _threads.resolve_jobs(-1) == expected
+    monkeypatch.setattr(_threads, "_cgroup_limits", lambda: [2])
+    assert (_threads.resolve_jobs(None), _threads.resolve_jobs(9)) == (2, 9)
+
+
+@pytest.mark.parametrize(
+    ("files", "expected"),
+    [
+        ({"cpu.max": "max 100000"}, []),
+        ({"cpu.max": "150000 100000"}, [2]),
+        ({"own": "0::/a/b", "a/cpu.max": "300000 100000", "a/b/cpu.max": "max 100000"}, [3]),
+        ({"cpu/cpu.cfs_quota_us": "50000", "cpu/cpu.cfs_period_us": "100000"}, [1]),
+        ({"cpu/cpu.cfs_quota_us": "-1", "cpu/cpu.cfs_period_us": "100000"}, []),
+    ],
+)
+def test_container_quotas_are_read(tmp_path, files, expected):
+    for name, text in files.items():
+        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / name).write_text(text)
+    assert _threads._cgroup_limits(str(tmp_path), str(tmp_path / "own")) == expected
+
+
+@pytest.mark.parametrize("n_jobs", [1, 3])
+def test_ctrl_c_stops_an_endless_fit_and_leaves_no_thread(make_each, n_jobs):
+    X, y = make_ordinal(20_000, 10, 5)
+    model = make_each(n_estimators=10**9, n_jobs=n_jobs)
+    if isinstance(model, ORBoostCV):
+        model.set_params(early_stopping_rounds=10**9)
+    before = set(threading.enumerate())
+    timer = threading.Timer(0.4, signal.raise_signal, [signal.SIGINT])
+    previous = signal.signal(signal.SIGINT, signal.default_int_handler)
+    try:
+        with pytest.raises(KeyboardInterrupt):
+            timer.start()
+            model.fit(X, y)
+    finally:
+        timer.join()
+        signal.signal(signal.SIGINT, previous)
+    assert set(threading.enumerate()) <= before
+    assert not hasattr(model, "classes_")
+
+
+def threaded_fit():
+    X, y = make_ordinal(30_000, 10, 5)
+    return hashlib.sha256(ORBoost(n_estimators=5, n_jobs=2).fit(X, y).predict_potential(X)).hexdigest()
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="forking is safe only on Linux")
+@pytest.mark.filterwarnings("ignore:.*fork")
+def test_a_child_forked_after_a_threaded_fit_can_fit():
+    expected = threaded_fit()
+    with multiprocessing.get_context("fork").Pool(1) as pool:
+        assert pool.apply_async(threaded_fit).get(120) == expected
+
+
+def test_many_threads_can_predict_at_once(make_each, data):
+    X, y = data
+    expected, fresh = make_each().fit(X, y).predict_proba(X), make_each().fit(X, y)
+    with ThreadPoolExecutor(8) as pool:
+        for result in pool.map(fresh.predict_proba, [X] * 64):
+            assert_array_equal(result, expected)
+
+
+@pytest.mark.skipif(
+    sys.platform != "linux" or "ASAN_OPTIONS" in os.environ, reason="needs a limit on address space"
+)
+def test_running_out_of_memory_is_a_memory_error():
+    program = """
+import resource, numpy as np, orboost
+X, y = np.random.default_rng(0).random((2_000_000, 4), np.float32), np.arange(2_000_000) % 3
+used = int(open("/proc/self/statm").read().split()[0]) * resource.getpagesize()
+for megabytes in range(20, 500, 20):
+    resource.setrlimit(resource.RLIMIT_AS, (used + megabytes * 2**20, -1))
+    try:
+        orboost.ORBoost(n_estimators=1, n_jobs=2).fit(X, y)
+        print("fitted")
+        break
+    except MemoryError:
+        print("short")
+"""
+    result = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True, timeout=200)
+    assert result.returncode == 0, result.stderr
+    assert result.stdout.startswith("short")
