@@ -37,7 +37,9 @@ def race(split: Split) -> dict[str, float]:
 
     texts = list(split.X.select_dtypes(exclude="number"))
     X, test_X = (rows.fillna(dict.fromkeys(texts, "")) for rows in (split.X, split.test_X))
-    peer = CatBoostRegressor(thread_count=1, cat_features=texts, verbose=0, allow_writing_files=False)
+    peer = CatBoostRegressor(
+        thread_count=1, cat_features=texts, verbose=0, allow_writing_files=False
+    )
     ours = orboost.ORBoostCV(n_jobs=1)
     return {
         "ours": timed(lambda: ours.fit(split.X, split.y).predict(split.test_X))[0],
@@ -66,8 +68,12 @@ def main() -> None:
     parser.add_argument("--no-timing", action="store_true", help="skip the race against CatBoost")
     arguments = parser.parse_args()
     suite, names = arguments.data, list(arguments.data.manifest.index)
-    jobs = [(e, n, seed) for e in ("ORBoostCV", "ORBoost") for n in names for seed in suite.seeds(n)]
-    found = resumable(arguments.results / "accuracy.jsonl", partial(measure, suite), jobs, arguments.processes)
+    jobs = [
+        (e, n, seed) for e in ("ORBoostCV", "ORBoost") for n in names for seed in suite.seeds(n)
+    ]
+    found = resumable(
+        arguments.results / "accuracy.jsonl", partial(measure, suite), jobs, arguments.processes
+    )
     means = found.groupby(level=[0, 1], sort=False).mean()
     blend, single = means.loc["ORBoostCV"], means.loc["ORBoost"]
     ratios = pd.DataFrame({
@@ -84,13 +90,17 @@ def main() -> None:
     summary = {
         f"`{name}`": {
             "MAE score": f"{geometric_mean(suite.ratios(own.mae, 'mae')):.3f}",
-            "RPS score": f"{geometric_mean(suite.ratios(own.rps, 'rps')):.3f}" if own.rps.any() else "",
+            "RPS score": f"{geometric_mean(suite.ratios(own.rps, 'rps')):.3f}"
+            if own.rps.any()
+            else "",
             "Worst MAE ratio": f"{suite.ratios(own.mae, 'mae').max():.3f}",
         }
         for name, own in scores.items()
     }
     publish(PAGE, "scores", pd.DataFrame(summary).T.sort_values("MAE score"))
-    table = pd.DataFrame({"Best peer": suite.peer_means("mae").idxmin(axis=1)[names], "Our MAE": blend.mae})
+    table = pd.DataFrame(
+        {"Best peer": suite.peer_means("mae").idxmin(axis=1)[names], "Our MAE": blend.mae}
+    )
     table = table.join(ratios.add_suffix(" ratio")).assign(**{
         "90% coverage": blend.coverage, "Width (ranks)": blend.width,
         "Cost ratio": (blend.careful_cost + 0.02) / (blend.default_cost + 0.02),
@@ -100,7 +110,12 @@ def main() -> None:
     publish(PAGE, "sets", table.map(lambda v: f"{v:.3f}" if isinstance(v, float) else v, "ignore"))
     if not arguments.no_timing:
         jobs = [(name,) for name in names]
-        times = resumable(arguments.results / "race.jsonl", partial(race_first_split, suite), jobs, arguments.processes)
+        times = resumable(
+            arguments.results / "race.jsonl",
+            partial(race_first_split, suite),
+            jobs,
+            arguments.processes,
+        )
         ratio = times.ours / times.catboost
         row = {
             "`ORBoostCV`": f"{times.ours.sum():.0f} s", "CatBoost": f"{times.catboost.sum():.0f} s",

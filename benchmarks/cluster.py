@@ -48,13 +48,18 @@ def exchanges(rounds: int) -> np.ndarray:
         return result
 
     with mock.patch.object(Cluster, "call", watched):
-        DaskORBoost(**SETTINGS | {"n_estimators": rounds}).fit(*(da.from_array(a, 2000) for a in rows(4000)))
+        DaskORBoost(**SETTINGS | {"n_estimators": rounds}).fit(
+            *(da.from_array(a, 2000) for a in rows(4000))
+        )
     return np.array(found)
 
 
 def main() -> None:
     options = {"n_workers": 2, "threads_per_worker": 1, "dashboard_address": None}
-    with distributed.LocalCluster(host="127.0.0.1", **options) as cluster, distributed.Client(cluster):
+    with (
+        distributed.LocalCluster(host="127.0.0.1", **options) as cluster,
+        distributed.Client(cluster),
+    ):
         sizes, seconds = exchanges(20).T
         small_peak = client_peak(*collection(MILLION))
         X, y = collection(10 * MILLION)
@@ -62,7 +67,9 @@ def main() -> None:
         spread, model = timed(DaskORBoost(**SETTINGS).fit, X, y)
         X, y = dask.compute(X, y)
     alone, local = timed(ORBoost(**SETTINGS).fit, X, y)
-    same = np.array_equal(model.predict_potential(X[:MILLION]), local.predict_potential(X[:MILLION]))
+    same = np.array_equal(
+        model.predict_potential(X[:MILLION]), local.predict_potential(X[:MILLION])
+    )
     table = {
         "One local thread": f"{alone:.1f} s",
         "Two one-thread workers": f"{spread:.1f} s, {alone / spread:.2f}× as fast",

@@ -52,7 +52,9 @@ def measure(suite: Suite, method: str, name: str, seed: int) -> dict[str, float]
 
 def error_table(results: pd.DataFrame, measure: str, names: list[str]) -> pd.DataFrame:
     groups = results[measure].groupby(level=[0, 1], sort=False)
-    cells = groups.mean().map("{:.3f}".format) + groups.sem().map(" ± {:.3f}".format, "ignore").fillna("")
+    cells = groups.mean().map("{:.3f}".format) + groups.sem().map(
+        " ± {:.3f}".format, "ignore"
+    ).fillna("")
     table = cells.unstack(sort=False)[names]
     means = groups.mean().unstack(sort=False).dropna().apply(geometric_mean, axis=1)
     return table.assign(**{"geometric mean": means.map("{:.3f}".format)})
@@ -88,21 +90,38 @@ def main() -> None:
     parser.add_argument("--no-timing", action="store_true", help="skip the race against skordinal")
     parser.add_argument("--peer-perceptron-rounds", type=int, default=ROUNDS)
     arguments = parser.parse_args()
-    suite, names, run = arguments.data, arguments.data.paper_sets, partial(resumable, processes=arguments.processes)
+    suite, names, run = (
+        arguments.data,
+        arguments.data.paper_sets,
+        partial(resumable, processes=arguments.processes),
+    )
     jobs = [(m, n, seed) for m, n in itertools.product(METHODS, names) for seed in suite.seeds(n)]
     ours = run(arguments.results / "paper.jsonl", partial(measure, suite), jobs)
-    peers = suite.peers[suite.peers.peer.str.match("original|svm")].set_index(["peer", "name", "seed"])
+    peers = suite.peers[suite.peers.peer.str.match("original|svm")].set_index(
+        ["peer", "name", "seed"]
+    )
     results = pd.concat([ours, peers.sort_index().rename_axis([None] * 3)])
     publish(PAGE, "mae", error_table(results, "mae", names))
     publish(PAGE, "error_rate", error_table(results, "error_rate", names))
-    seconds = results.cpu_seconds.groupby(level=[0, 1], sort=False).mean().unstack(sort=False)[names]
-    publish(PAGE, "seconds", seconds.map(lambda v: np.format_float_positional(v, 2, fractional=False, trim="-"), "ignore"))
+    seconds = (
+        results.cpu_seconds.groupby(level=[0, 1], sort=False).mean().unstack(sort=False)[names]
+    )
+    publish(
+        PAGE,
+        "seconds",
+        seconds.map(
+            lambda v: np.format_float_positional(v, 2, fractional=False, trim="-"), "ignore"
+        ),
+    )
     agreement = {}
     for learner in LEARNERS:
         theirs = peers.mae[f"original_all_{learner}"]
         own = ours.mae[f"all_{learner}"][theirs.index]
         ratios = own.groupby(level=0).mean() / theirs.groupby(level=0).mean()
-        agreement[learner] = {"Sets": len(ratios), "Our MAE over theirs": f"{geometric_mean(ratios):.3f}"}
+        agreement[learner] = {
+            "Sets": len(ratios),
+            "Our MAE over theirs": f"{geometric_mean(ratios):.3f}",
+        }
     publish(PAGE, "agreement", pd.DataFrame(agreement).T)
     draw(ours, names)
     if not arguments.no_timing:

@@ -78,10 +78,18 @@ def peers(repeats: int) -> None:
     table["200 stumps"] = line(fit_times(stumps, X, y, repeats), "s")
     calls = {name: partial(call, test_X) for name, call in fastest_calls(models, 2).items()}
     table["Predict 200,000 rows"] = line(best_times(calls, 10), "ms")
-    errors = {name: np.abs(np.clip(np.rint(call()), 1, 10) - test_y).mean() for name, call in calls.items()}
+    errors = {
+        name: np.abs(np.clip(np.rint(call()), 1, 10) - test_y).mean()
+        for name, call in calls.items()
+    }
     singles = [test_X[i : i + 1] for i in range(500)]
-    calls = {name: partial(lambda f: [f(x) for x in singles], f) for name, f in fastest_calls(models, 1).items()}
-    table["Predict one row"] = line({name: t / 500 for name, t in best_times(calls, 10).items()}, "µs")
+    calls = {
+        name: partial(lambda f: [f(x) for x in singles], f)
+        for name, f in fastest_calls(models, 1).items()
+    }
+    table["Predict one row"] = line(
+        {name: t / 500 for name, t in best_times(calls, 10).items()}, "µs"
+    )
     wide = fit_times(tree_models(20), *rows(20_000, 2000), 1)
     table["20 trees, 20,000 rows by 2,000 features"] = line(wide, "s")
     table["Test MAE of the 100 trees"] = {name: f"{error:.3f}" for name, error in errors.items()}
@@ -148,20 +156,32 @@ def encode(X: Any, y: Any) -> None:
 def parts(repeats: int) -> None:
     table = {}
     X, y = rows(4 * MILLION)
-    calls = {n: partial(ORBoost(**STUMPS | {"n_estimators": n, "n_jobs": 1}).fit, X, y) for n in (1, 41)}
+    calls = {
+        n: partial(ORBoost(**STUMPS | {"n_estimators": n, "n_jobs": 1}).fit, X, y) for n in (1, 41)
+    }
     times = best_times(calls | {"read": X.view(np.int64).sum}, repeats)
     a_round, bandwidth = (times[41] - times[1]) / 40, X.nbytes / times["read"]
-    table["A whole stump round on one thread, 4 million rows"] = f"{a_round / X.size * 1e9:.2f} ns a cell"
+    rate = len(X) * 40 / a_round
+    table["A whole stump round on one thread, 4 million rows"] = (
+        f"{a_round / X.size * 1e9:.2f} ns a cell"
+    )
     table["Its rate through the bins and pulls (40 bytes a row)"] = (
-        f"{len(X) * 40 / a_round / 1e9:.1f} GB/s, {len(X) * 40 / a_round / bandwidth:.0%} of a plain read's {bandwidth / 1e9:.1f}"
+        f"{rate / 1e9:.1f} GB/s, {rate / bandwidth:.0%} of a plain read's {bandwidth / 1e9:.1f}"
     )
     scores = y[:MILLION] + 2 * np.random.default_rng(0).normal(size=MILLION)
-    times = best_times({"sort": scores.argsort, "kappa": partial(fit_thresholds, scores, y[:MILLION], cost="qwk")}, 5)
-    table["Exact kappa thresholds, a million scores and ten ranks"] = f"{times['kappa'] / times['sort']:.1f}× `np.argsort`"
+    times = best_times(
+        {"sort": scores.argsort, "kappa": partial(fit_thresholds, scores, y[:MILLION], cost="qwk")},
+        5,
+    )
+    table["Exact kappa thresholds, a million scores and ten ranks"] = (
+        f"{times['kappa'] / times['sort']:.1f}× `np.argsort`"
+    )
     frames = {n: text_frame(n) for n in (MILLION // 10, MILLION, 10 * MILLION)}
     times = best_times({n: partial(encode, *frame) for n, frame in frames.items()}, repeats)
     share = times[MILLION] / timed(ORBoost().fit, *frames[MILLION])[0]
-    table["Encoding a million rows with four text columns of ten"] = f"{share:.0%} of a default `ORBoost` fit"
+    table["Encoding a million rows with four text columns of ten"] = (
+        f"{share:.0%} of a default `ORBoost` fit"
+    )
     table["Encoding ten times the rows, from 100,000 and from a million"] = (
         f"{times[MILLION] / times[MILLION // 10]:.1f}× and {times[10 * MILLION] / times[MILLION]:.1f}× the time"
     )

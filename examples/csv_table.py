@@ -77,13 +77,17 @@ def readings(cells: list[str]) -> dict[str, list[float | None]]:
     """The column as numbers, under each decimal mark that fits all its cells."""
     found = {}
     for point in ".,":
-        numbers = {cell: as_number(cell, point) for cell in set(cells) if cell.lower() not in MISSING}
+        numbers = {
+            cell: as_number(cell, point) for cell in set(cells) if cell.lower() not in MISSING
+        }
         if None not in numbers.values():
             found[point] = [numbers.get(cell) for cell in cells]
     return found
 
 
-def convert(columns: dict[str, list[str]], lines: list[int], separator: str) -> dict[str, list[Value]]:
+def convert(
+    columns: dict[str, list[str]], lines: list[int], separator: str
+) -> dict[str, list[Value]]:
     """Numbers where a column holds nothing else. One that reads both ways follows the others."""
     options = {name: readings(cells) for name, cells in columns.items()}
     marks = {next(iter(found)) for found in options.values() if len(found) == 1}

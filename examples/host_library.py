@@ -2,7 +2,11 @@
 
 import numpy as np
 
-from orboost import ORBoost, fit_thresholds, metrics  # or, vendored: from ._vendor.orboost import ...
+from orboost import (
+    ORBoost,
+    fit_thresholds,
+    metrics,
+)  # or, vendored: from ._vendor.orboost import ...
 from orboost.datasets import make_ordinal
 
 

@@ -18,7 +18,9 @@ from orboost.datasets import make_ordinal
 def load_rows(path: Path, label: str) -> tuple[np.ndarray, np.ndarray]:
     columns, labels, lines = read_csv(path, label)
     if None in labels:
-        raise ValueError(f"Line {lines[labels.index(None)]} has no {label!r}. Remove it or fill it in.")
+        raise ValueError(
+            f"Line {lines[labels.index(None)]} has no {label!r}. Remove it or fill it in."
+        )
     X = np.empty(len(labels), dtype=[(name, object) for name in columns])
     for name, values in columns.items():
         X[name] = values
@@ -56,7 +58,9 @@ def report(X: np.ndarray, y: np.ndarray, ranks: list | None) -> ORBoostCV:
         print(f"{name:26}{value:6.3f}")
     names = X.dtype.names or [f"feature {j}" for j in range(X.shape[1])]
     shares = model.feature_importances_
-    print("Most important:", ", ".join(f"{names[j]} {shares[j]:.0%}" for j in np.argsort(-shares)[:5]))
+    print(
+        "Most important:", ", ".join(f"{names[j]} {shares[j]:.0%}" for j in np.argsort(-shares)[:5])
+    )
     return model
 
 

@@ -1,7 +1,6 @@
 """scikit-learn's estimator contract, without importing scikit-learn."""
 
 import difflib
-import functools
 import inspect
 import sys
 from typing import Any, ClassVar, Self
@@ -21,7 +20,6 @@ class NotFittedError(ValueError, AttributeError):
     """Stands in for scikit-learn's, when that is not loaded."""
 
 
-@functools.cache
 def default_parameters(cls: type) -> dict[str, Any]:
     return {name: p.default for name, p in inspect.signature(cls).parameters.items()}
 
@@ -107,8 +105,9 @@ class Classifier:
         return float(np.average(right, weights=relative_weights(sample_weight, len(labels))))
 
     def _changed_parameters(self) -> dict[str, str]:
-        texts = {name: repr(getattr(self, name)) for name in default_parameters(type(self))}
-        return {n: text for n, text in texts.items() if text != repr(default_parameters(type(self))[n])}
+        defaults = default_parameters(type(self))
+        texts = {name: repr(getattr(self, name)) for name in defaults}
+        return {n: text for n, text in texts.items() if text != repr(defaults[n])}
 
     def __repr__(self) -> str:
         arguments = ", ".join(f"{name}={text}" for name, text in self._changed_parameters().items())
@@ -127,7 +126,9 @@ class Classifier:
             f'<td style="text-align:left">{html.escape(str(value))}</td></tr>'
             for name, value in facts.items()
         )
-        title = f"<b>{html.escape(type(self).__name__)}</b> ({'fitted' if fitted else 'not fitted'})"
+        title = (
+            f"<b>{html.escape(type(self).__name__)}</b> ({'fitted' if fitted else 'not fitted'})"
+        )
         return f"<div>{title}<table>{rows}</table></div>"
 
     def __sklearn_is_fitted__(self) -> bool:

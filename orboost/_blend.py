@@ -14,7 +14,7 @@ from ._math import Array, on_grid
 from ._model import Blend, Model
 from ._tally import tally_rows
 
-_EVEN_ROWS = 100  # an even blend counts as this many rows: few rows cannot choose weights well
+_EVEN_ROWS = 50  # an even blend counts as this many rows: few rows cannot choose weights well
 _SMALLEST_SHARE = 0.02  # a family with less of the blend is not worth its prediction time
 
 
@@ -40,18 +40,26 @@ def blend(
     n_folds = int(held_out.folds[-1]) + 1
     kept = [(w, family.ensemble) for w, family in zip(weights, families.values(), strict=True) if w]
     ensemble = join([members.scaled(weight / n_folds) for weight, members in kept])
-    shares = np.sum([w * importances(members, data.schema.n_features) for w, members in kept], axis=0)
+    shares = np.sum(
+        [w * importances(members, data.schema.n_features) for w, members in kept], axis=0
+    )
     losses = np.concatenate([family.losses for family in families.values()])
     results = {
         "family": np.repeat(list(families), n_folds),
         "fold": np.tile(np.arange(n_folds, dtype=np.int64), len(families)),
-        "rounds": np.repeat([family.rounds for family in families.values()], n_folds).astype(np.int64),
+        "rounds": np.repeat([family.rounds for family in families.values()], n_folds).astype(
+            np.int64
+        ),
         "held_out_loss": losses * (1 if is_validated else np.nan),
     }
-    chosen = Blend(dict(zip(families, weights.tolist(), strict=True)), results, shares / (shares.sum() or 1))
+    chosen = Blend(
+        dict(zip(families, weights.tolist(), strict=True)), results, shares / (shares.sum() or 1)
+    )
     tally = tally_rows(potential, held_out.ranks, held_out.weights, len(data.classes)).compact()
     link = bend(fit_link(tally, data.train.totals, ensemble.reach), tally)
-    return Model(data.schema, data.classes, ensemble, np.zeros(0), link, tally, blend=chosen), potential
+    return Model(
+        data.schema, data.classes, ensemble, np.zeros(0), link, tally, blend=chosen
+    ), potential
 
 
 def with_cost(model: Model, cost: str | Array | None) -> Model:

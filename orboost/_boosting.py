@@ -22,6 +22,8 @@ from ._tally import tally_parts
 from ._threads import resolve_jobs
 from ._thresholds import read_cost
 
+_SLIVER = 0.01
+
 Given = tuple[Any, Any, Any]  # X, y and the weights
 Callback = Callable[[int, dict[str, Array]], Any]
 
@@ -41,9 +43,7 @@ class Workplace:
 class BoostingRun(ThresholdedEnsemble):
     _fit_metadata: ClassVar[tuple[str, ...]] = ("sample_weight", "eval_set", "callback")
 
-    def _workplace(
-        self, train: Given, held_out: Given | None
-    ) -> AbstractContextManager[Any]:
+    def _workplace(self, train: Given, held_out: Given | None) -> AbstractContextManager[Any]:
         return nullcontext(Workplace(train, held_out))
 
     def fit(
@@ -74,13 +74,13 @@ class BoostingRun(ThresholdedEnsemble):
         if earlier is not None:
             _check_warm_start(earlier, parameters)
         with self._workplace((X, y, sample_weight), held_out) as place:
-            known = earlier and (earlier.classes, earlier.schema)
+            known = (earlier.classes, earlier.schema) if earlier else None
             data = prepare(place.train, place.held_out, parameters, type(self).__name__, known)
             cost = parameters["cost"]
             cost = None if cost is None else read_cost(cost, len(data.classes))
             automatic = _automatic(parameters, data, earlier)
             plan = _plan(parameters, data, automatic, earlier)
-            past = earlier and _past_rounds(earlier, data, plan.settings)
+            past = _past_rounds(earlier, data, plan.settings) if earlier else None
             run = place.start(plan, self.n_jobs, past)
             rounds = _boost(run, plan.settings, past, parameters, callback, data)
             del run
@@ -111,9 +111,7 @@ def _stages(ensemble: Ensemble, features: Any, n_jobs: int | None) -> Iterator[A
         yield potential.copy()
 
 
-def _check_fit_arguments(
-    parameters: dict[str, Any], eval_set: Any, callback: Any
-) -> Given | None:
+def _check_fit_arguments(parameters: dict[str, Any], eval_set: Any, callback: Any) -> Given | None:
     """Returns the held-out X, y and weights."""
     if callback is not None and not callable(callback):
         raise TypeError(f"callback must be a function of (round, history), not {callback!r}.")
@@ -158,7 +156,9 @@ def _plan(
 ) -> Plan:
     learner = parameters["weak_learner"]
     settings = Settings(parameters["loss"], learner, **automatic)
-    settings = apply_parameters(settings, parameters, data, resolve_seed(parameters["random_state"]))
+    settings = apply_parameters(
+        settings, parameters, data, resolve_seed(parameters["random_state"])
+    )
     layout = learn_layout(
         view_of(learner, parameters["max_bins"]),
         data,
@@ -201,7 +201,9 @@ def _boost(
     with ProgressBar(data.owner, bool(parameters["verbose"])) as bar:
         while len(losses) < total and not patience.is_spent:
             n_rounds = bar.rounds_a_redraw(len(losses) - first) if bar.shown else total
-            pieces.append(run.advance(1 if callback else min(n_rounds, total - len(losses)), patience))
+            pieces.append(
+                run.advance(1 if callback else min(n_rounds, total - len(losses)), patience)
+            )
             patience = patience.after(pieces[-1].losses[:, 1])
             losses = np.concatenate([losses, pieces[-1].losses])
             note = f"{len(losses)}/{total} rounds, {names[-1]} {losses[-1, len(names) - 1]:.4g}"
@@ -213,7 +215,11 @@ def _boost(
 
 
 def _history(
-    rounds: Rounds, settings: Settings, automatic: dict[str, Any], data: Dataset, earlier: Model | None
+    rounds: Rounds,
+    settings: Settings,
+    automatic: dict[str, Any],
+    data: Dataset,
+    earlier: Model | None,
 ) -> History:
     far = np.cumsum(rounds.ensemble.magnitudes) + BEYOND
     thresholds = np.ascontiguousarray(widen(rounds.thresholds, data.train.totals > 0, far))
@@ -227,11 +233,15 @@ def _history(
 
 
 def _conclude(
-    data: Dataset, ensemble: Ensemble, history: History, cost: str | Array | None, n_jobs: int | None
+    data: Dataset,
+    ensemble: Ensemble,
+    history: History,
+    cost: str | Array | None,
+    n_jobs: int | None,
 ) -> Model:
     """Give the ensemble its probabilities and its thresholds."""
     thresholds, totals = history.thresholds[-1].copy(), data.train.totals
-    link = Link(2.0, 2 * thresholds)
+    link, far = Link(2.0, 2 * thresholds), ensemble.reach + BEYOND
     if history.loss == "pairs" and cost is None:
         cost = "mae"
     has_own_odds = history.loss in ("all", "logit")
@@ -245,7 +255,11 @@ def _conclude(
         held_out = tally.compact()
         link = fit_link(held_out, totals, ensemble.reach, prior=link)
     if cost is not None and tally is not None:
-        thresholds = tally.without_traces().thresholds(cost, ensemble.reach + BEYOND)
+        thresholds = tally.thresholds(cost, far)
+    # Weights are counts, so a rank with a sliver of one row is no evidence. An overfitted potential
+    # would still set it apart, against the weights' wish.
+    counted = (totals == 0) | (totals >= _SLIVER)
+    thresholds = widen(thresholds[np.flatnonzero(counted)[:-1]], counted, far)
     return Model(data.schema, data.classes, ensemble, thresholds, link, held_out, history)
 
 

@@ -18,8 +18,8 @@ _BEND_RIDGE = 30.0  # a correction takes half its value from about 120 rows at e
 def widen(thresholds: Array, occurs: Array, far: Array | float) -> Array:
     """Thresholds between the ranks that occur, as thresholds between all. Absent ones get no width."""
     far = np.asarray(far)[..., None]
-    lowest = np.minimum(thresholds[..., :1], -far)
-    highest = np.maximum(thresholds[..., -1:], far)
+    lowest = np.minimum(thresholds.min(axis=-1, keepdims=True, initial=0), -far)
+    highest = np.maximum(thresholds.max(axis=-1, keepdims=True, initial=0), far)
     return np.concatenate([lowest, thresholds, highest], axis=-1)[..., np.cumsum(occurs)[:-1]]
 
 
@@ -72,7 +72,9 @@ def fit_link(tally: Tally, totals: Array, reach: float, prior: Link | None = Non
         shares = (by_bin / by_bin.sum())[:, None] * prior.probabilities(tally.centers) * occurs
         counts += np.where(shares > 1e-9, shares, 0) * (_PRIOR_ROWS + 2 * occurs.sum())
     # A rank that is known but not in the table counts as half a row, at its own quantile.
-    unseen = np.flatnonzero(occurs & (counts.sum(axis=0) < 1e-6 * counts.sum()) & (counts.sum(axis=0) < 0.5))
+    unseen = np.flatnonzero(
+        occurs & (counts.sum(axis=0) < 1e-6 * counts.sum()) & (counts.sum(axis=0) < 0.5)
+    )
     middles = (np.cumsum(totals) - totals / 2) / totals.sum()
     counts[quantile_places(by_bin, middles[unseen]), unseen] += np.clip(totals[unseen], 1e-6, 0.5)
     potentials, ranks, weights = Tally(tally.centers, counts[:, occurs]).cells()
@@ -88,7 +90,9 @@ def bend(link: Link, tally: Tally) -> Link:
     if len(knots) < 2:
         return link
     place = np.add(*_locate(knots, tally.centers))
-    closeness = np.maximum(1 - np.abs(place - np.arange(len(knots))[:, None]) / _BEND_WIDTH, 0)[:, :, None]
+    closeness = np.maximum(1 - np.abs(place - np.arange(len(knots))[:, None]) / _BEND_WIDTH, 0)[
+        :, :, None
+    ]
     observed = np.cumsum(tally.counts, axis=1)[:, :-1]
     link = replace(link, knots=knots, corrections=np.zeros((len(knots), len(link.cuts))))
     for _ in range(4):

@@ -23,7 +23,11 @@ Result = TypeVar("Result")
 
 _ROUNDS_A_REPORT = 16  # at most these are lost with a worker
 _MOST_FAILURES = 5  # in a row, with no step completed between them
-WAIT_FOR_WORKERS = 60.0
+_WAIT_FOR_WORKERS = 60.0
+_BEYOND_REBUILDING = (
+    "A partition was lost with its worker and cannot be rebuilt, as happens to scattered data. "
+    "Build the collection from files, or replicate it."
+)
 
 
 class Cluster:
@@ -58,12 +62,14 @@ class Cluster:
         lists = [[] if item is None else delayed_partitions(item) for item in collections]
         computed = iter(self.client.compute([piece for pieces in lists for piece in pieces]))
         futures = [[next(computed) for _ in pieces] for pieces in lists]
-        counts = [self.client.map(_count_rows, pieces) if pieces else [] for pieces in futures]
+        counts: list[list[Any]] = [
+            self.client.map(_count_rows, pieces) if pieces else [] for pieces in futures
+        ]
         self._wait([count for own in counts for count in own])
         return align([pieces or None for pieces in futures], self.client.gather(counts), place)
 
     def _living(self) -> list[str]:
-        deadline = time.monotonic() + WAIT_FOR_WORKERS
+        deadline = time.monotonic() + _WAIT_FOR_WORKERS
         while not (workers := sorted(self.client.nthreads())):
             if time.monotonic() > deadline:
                 raise RuntimeError("The cluster has no workers left, so the fit cannot go on.")
@@ -76,10 +82,7 @@ class Cluster:
                 if future.status == "error":
                     future.result()
                 if future.status == "cancelled":
-                    raise RuntimeError(
-                        "A partition was lost with its worker and cannot be rebuilt, as happens to "
-                        "scattered data. Build the collection from files, or replicate it."
-                    )
+                    raise RuntimeError(_BEYOND_REBUILDING)
             with contextlib.suppress(TimeoutError, concurrent.futures.CancelledError):
                 distributed.wait(futures, timeout=0.5)
             self._living()
@@ -107,13 +110,16 @@ class Cluster:
                     )
                 )  # fmt: skip
         self._wait(bundles)
-        self.bundles, holders, homes = bundles, self.client.who_has(bundles), {}  # type: ignore[var-annotated]
+        self.bundles, holders = bundles, self.client.who_has(bundles)
+        homes: dict[str, list[Any]] = {}
         for future, place in zip(bundles, places, strict=True):
             if not holders.get(future.key):
                 raise _worker.LostPartition("A worker was lost while the partitions were placed.")
             homes.setdefault(holders[future.key][0], []).append((future.key, *place))
         self.fit, self.workers = uuid.uuid4().hex, sorted(homes)
-        checksums = {place: value for found in self.call("read", homes) for place, value in found.items()}
+        checksums = {
+            place: value for found in self.call("read", homes) for place, value in found.items()
+        }
         if self.checksums not in ({}, checksums):
             raise RuntimeError(
                 "A partition was lost with its worker, and came back with other rows. "
@@ -127,7 +133,9 @@ class Cluster:
         fit, self.fit = self.fit, ""
         if fit:
             with contextlib.suppress(Exception):  # workers that are gone have nothing to release
-                self._run(sorted(set(self.workers) & set(self.client.nthreads())), _worker.release, fit)
+                self._run(
+                    sorted(set(self.workers) & set(self.client.nthreads())), _worker.release, fit
+                )
 
     def _run(self, workers: list[str], function: Callable[..., Any], *args: Any) -> list[Any]:
         """Client.run, given up as soon as the scheduler has lost one of the workers."""
@@ -155,6 +163,8 @@ class Cluster:
                 if not self.fit:
                     self._place()
                 return step()
+            except concurrent.futures.CancelledError as error:
+                raise RuntimeError(_BEYOND_REBUILDING) from error
             except OSError as error:
                 last = error
                 time.sleep(0.2 * 2**failures)  # let the scheduler learn of it too
@@ -173,12 +183,16 @@ class ClusterParts:
     cluster: Cluster
     held_out: bool
 
-    def _apply(self, add_up: bool, function: Callable[..., Any], args: tuple[Any, ...]) -> list[Any]:
+    def _apply(
+        self, add_up: bool, function: Callable[..., Any], args: tuple[Any, ...]
+    ) -> list[Any]:
         call = functools.partial(self.cluster.call, "apply", self.held_out, add_up, function, args)
         return self.cluster.persevere(call)
 
     def ask(self, function: Callable[..., Any], *args: Any) -> list[Any]:
-        found = {i: result for own in self._apply(False, function, args) for i, result in own.items()}
+        found = {
+            i: result for own in self._apply(False, function, args) for i, result in own.items()
+        }
         return [found[index] for index in range(len(found))]
 
     def tell(self, function: Callable[..., Any], *args: Any) -> None:
@@ -204,7 +218,9 @@ class ClusterRun:
         if self.started_on != self.cluster.fit:
             self._serve("start", self.plan, join_rounds(self.pieces) if self.pieces else None)
             self.started_on = self.cluster.fit
-        return next(filter(None, self._serve("advance", n_rounds, patience, self.cluster.workers[0])))
+        return next(
+            filter(None, self._serve("advance", n_rounds, patience, self.cluster.workers[0]))
+        )
 
     def _serve(self, method: str, *args: Any) -> tuple[Any, ...]:
         """Combine the members' buffers until they have finished."""

@@ -34,7 +34,9 @@ def is_missing(value: Any) -> bool:
 
 
 def is_number(value: Any) -> bool:
-    return isinstance(value, numbers.Real | decimal.Decimal) and not isinstance(value, np.timedelta64)
+    return isinstance(value, numbers.Real | decimal.Decimal) and not isinstance(
+        value, np.timedelta64
+    )
 
 
 def plain(value: Any) -> Any:
@@ -85,7 +87,9 @@ def _factorize_numbers(values: Array) -> Coded:
         places = (np.cumsum(present) - 1).astype(np.int32)
         return Coded(places[values], np.flatnonzero(present).tolist())
     levels = np.unique(values)
-    return _without_missing(Coded(np.searchsorted(levels, values).astype(np.int32), levels.tolist()))
+    return _without_missing(
+        Coded(np.searchsorted(levels, values).astype(np.int32), levels.tolist())
+    )
 
 
 def _without_missing(coded: Coded) -> Coded:

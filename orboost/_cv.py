@@ -99,7 +99,9 @@ class ORBoostCV(ThresholdedEnsemble):
         is_validated = bool(folds)
         if not is_validated:  # one plain fit, judged on its own rows
             folds = [(np.arange(part.n_rows), np.arange(part.n_rows))]
-            settings = {n: replace(s, n_estimators=_UNVALIDATED_ROUNDS) for n, s in settings.items()}
+            settings = {
+                n: replace(s, n_estimators=_UNVALIDATED_ROUNDS) for n, s in settings.items()
+            }
         held_out = HeldOut.of(part, folds)
         validation = Validation(
             part, len(data.classes), folds, held_out, parameters["early_stopping_rounds"],
@@ -108,7 +110,9 @@ class ORBoostCV(ThresholdedEnsemble):
         families = _boost_families(validation, settings, parameters, data, seed)
         model, potential = blend(families, held_out, data, is_validated)
         self._fitted = with_cost(model, cost)
-        self.oof_potential_ = self._by_row(potential * (1 if is_validated else np.nan), held_out, part, X)
+        self.oof_potential_ = self._by_row(
+            potential * (1 if is_validated else np.nan), held_out, part, X
+        )
         return self
 
     def _by_row(self, potential: Array, held_out: HeldOut, part: Part, X: Any) -> Array:

@@ -40,7 +40,9 @@ class Part:
     first_row: int
     potential: Array
 
-    def __init__(self, X: Any, y: Any, weights: Any, held_out: bool = False, index: int = 0) -> None:
+    def __init__(
+        self, X: Any, y: Any, weights: Any, held_out: bool = False, index: int = 0
+    ) -> None:
         place = "eval_set's " * held_out
         self.held_out, self.index = held_out, index
         self.table = read_table(X)
@@ -161,7 +163,7 @@ def prepare(
     classes = known[0] if known else find_classes([s.labels for s in surveys], parameters["ranks"])
     rows = _set_ranks(train, surveys, classes)
     check_two_ranks(rows.totals, classes)
-    others = held_out and _set_ranks(held_out, _survey(held_out, "eval_set's "), classes)
+    others = _set_ranks(held_out, _survey(held_out, "eval_set's "), classes) if held_out else None
     if parameters["class_weight"] is not None:
         factors = class_factors(parameters["class_weight"], classes, rows.totals)
         rows, others = _weigh_ranks(rows, factors), others and _weigh_ranks(others, factors)
@@ -228,6 +230,8 @@ def _learn_schema(rows: Rows, surveys: list[Survey], categorical_features: Any) 
         CATEGORY if CATEGORY in found else next(filter(None, found), None)
         for found in zip(*(survey.kinds for survey in surveys), strict=True)
     ]
-    if CATEGORY not in kinds and (categorical_features is None or isinstance(categorical_features, str)):
+    if CATEGORY not in kinds and (
+        categorical_features is None or isinstance(categorical_features, str)
+    ):
         return Schema(surveys[0].names, kinds, {})
     return learn_schema(*_sample(rows, len(kinds)), kinds, categorical_features)

@@ -132,7 +132,9 @@ def _are_trees(trees: Trees) -> bool:
     if not np.where(is_split, (own < children) & (children < size), ~children <= size).all():
         return False
     splits, leaves = first + children, trees.leaf_starts[tree] + ~children
-    if any(np.bincount(nodes).max(initial=0) > 1 for nodes in (splits[is_split], leaves[~is_split])):
+    if any(
+        np.bincount(nodes).max(initial=0) > 1 for nodes in (splits[is_split], leaves[~is_split])
+    ):
         return False
     level = trees.split_starts[:-1][trees.n_splits > 0]
     for _ in range(_core.MAX_TREE_DEPTH):
@@ -176,7 +178,9 @@ def _read_link(section: Fields, n_cuts: int) -> Link:
 def _read_tally(section: Fields, n_ranks: int) -> Tally:
     centers = section.rising("centers", (None,), strictly=True)
     counts = section.array("counts", np.float64, (len(centers), n_ranks), _NOT_NEGATIVE)
-    section.require(len(centers) and counts.sum(axis=1).min() > 1e-100, "counts", "has an empty bin")
+    section.require(
+        len(centers) and counts.sum(axis=1).min() > 1e-100, "counts", "has an empty bin"
+    )
     return Tally(centers, counts)
 
 
@@ -196,7 +200,9 @@ def _read_history(section: Fields, ensemble: Ensemble, n_cuts: int) -> History:
         learner,
         automatic,
         section.array("train_loss", np.float64, (n,), None),
-        None if section.is_null("eval_loss") else section.array("eval_loss", np.float64, (n,), None),
+        None
+        if section.is_null("eval_loss")
+        else section.array("eval_loss", np.float64, (n,), None),
         section.rising("thresholds", (n, n_cuts)),
     )
 

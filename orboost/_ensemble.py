@@ -66,7 +66,10 @@ class Trees:
         ends = np.minimum([start, stop], len(self))
         splits = self.split_starts[ends]
         return self._select(
-            *(slice(*pair) for pair in (ends, splits, self.mask_starts[splits], self.leaf_starts[ends]))
+            *(
+                slice(*pair)
+                for pair in (ends, splits, self.mask_starts[splits], self.leaf_starts[ends])
+            )
         )
 
     def where(self, kept: Array) -> "Trees":

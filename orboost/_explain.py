@@ -24,7 +24,9 @@ def importances(ensemble: Ensemble, n_features: int) -> Array:
     explainer(ensemble.trees).add_variances(shares)
     squares = units.directions[:, :-1] ** 2
     scales = units.weights**2 / np.maximum(squares.sum(axis=1), 1e-300)
-    shares += np.bincount(units.inputs["feature"], (squares * scales[:, None]).sum(axis=0), n_features)
+    shares += np.bincount(
+        units.inputs["feature"], (squares * scales[:, None]).sum(axis=0), n_features
+    )
     return shares / (shares.sum() or 1.0)
 
 
@@ -76,7 +78,9 @@ def _add_units(units: Units, block: Array, shares: Array) -> None:
     moves = z @ vectors.T
     start, end = _tanh(slopes * biases), _tanh(slopes * (biases + moves))
     is_still = np.abs(moves) < 1e-7
-    rates = np.where(is_still, slopes * (1 - start**2), (end - start) / np.where(is_still, 1, moves))
+    rates = np.where(
+        is_still, slopes * (1 - start**2), (end - start) / np.where(is_still, 1, moves)
+    )
     by_input = z * ((rates * units.weights) @ vectors)
     if is_sign.any():
         sign_start, sign_end = np.where(biases > 0, 1, -1), np.where(biases + moves > 0, 1, -1)

@@ -29,8 +29,12 @@ def numeric_matrix(table: Table, features: Features) -> Any:
     matrix = features.block(0, table.n_rows)
     for j, levels in features.schema.levels.items():
         if not all(map(is_number, levels)):
-            raise ValueError(f"{describe(features.schema.names, j)} holds text. Encode it as numbers.")
-        matrix[:, j] = Coded(np.nan_to_num(matrix[:, j], nan=-1).astype(int), levels).translate(levels)
+            raise ValueError(
+                f"{describe(features.schema.names, j)} holds text. Encode it as numbers."
+            )
+        matrix[:, j] = Coded(np.nan_to_num(matrix[:, j], nan=-1).astype(int), levels).translate(
+            levels
+        )
     return matrix
 
 
@@ -69,7 +73,10 @@ def extend(
     if seed is None:
         rows, cuts = np.divmod(np.arange(part.n_rows * n_cuts), n_cuts)
     else:
-        rows, cuts = np.arange(part.n_rows), np.random.default_rng(seed).integers(n_cuts, size=part.n_rows)
+        rows, cuts = (
+            np.arange(part.n_rows),
+            np.random.default_rng(seed).integers(n_cuts, size=part.n_rows),
+        )
     weights = cost_steps(cost, data.train.totals)[part.ranks[rows], cuts]
     if part.weights is not None:
         weights *= part.weights[rows] / data.train.unit

@@ -48,8 +48,12 @@ class Judge:
         """Over all the folds, and in each."""
         cuts = np.arange(0, self.n_cuts, self.n_cuts // _JUDGED_CUTS + 1)[:, None]
         chances = logistic(odds.cuts[cuts] - odds.score(potentials[:, self.rows]))
-        errors = ((chances - (self.ranks <= cuts)) ** 2).sum(axis=0) * self.n_cuts / max(len(cuts), 1)
-        sums, weights = (np.bincount(self.folds, v, n_folds) for v in (errors * self.weights, self.weights))
+        errors = (
+            ((chances - (self.ranks <= cuts)) ** 2).sum(axis=0) * self.n_cuts / max(len(cuts), 1)
+        )
+        sums, weights = (
+            np.bincount(self.folds, v, n_folds) for v in (errors * self.weights, self.weights)
+        )
         return sums.sum() / weights.sum(), sums / np.where(weights > 0, weights, np.nan)
 
 

@@ -143,7 +143,9 @@ class Features:
             return np.broadcast_to(np.nan, self.n_rows)
         if expected != CATEGORY and not isinstance(column.data, Coded):
             if column.kind != expected:
-                raise ValueError(f"{what} held {expected}s in training, but now holds {column.kind}s.")
+                raise ValueError(
+                    f"{what} held {expected}s in training, but now holds {column.kind}s."
+                )
             return column.data
         coded = column.coded()
         if expected == CATEGORY:
@@ -156,7 +158,9 @@ class Features:
             return coded.codes, np.array([known.get(v, np.nan) for v in coded.levels] + [np.nan])
         texts = [level for level in coded.levels if not is_number(level)]
         if texts or expected != NUMBER:
-            example = next((t for t in texts if not parses_as_number(t)), (texts or coded.levels)[0])
+            example = next(
+                (t for t in texts if not parses_as_number(t)), (texts or coded.levels)[0]
+            )
             raise ValueError(
                 f"{what} held {expected}s in training, but now holds text or categories, "
                 f"such as {example!r}. Convert it, with NaN or None for missing values."

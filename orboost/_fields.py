@@ -74,5 +74,7 @@ class Fields:
     def rising(self, name: str, shape: tuple[int | None, ...], strictly: bool = False) -> Array:
         array = self.array(name, np.float64, shape)
         gaps = np.diff(array)
-        self.require((gaps > 1e-100 if strictly else gaps >= 0).all(), name, "must be in rising order")
+        self.require(
+            (gaps > 1e-100 if strictly else gaps >= 0).all(), name, "must be in rising order"
+        )
         return array

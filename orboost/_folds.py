@@ -47,7 +47,9 @@ def make_folds(cv: Any, part: Part, X: Any, y: Any, groups: Any, seed: int) -> l
     else:
         folds = _given_folds(cv, part, X, y, groups, group_codes, seed)
     return [
-        (train, test) for train, test in folds if len(test) and len(np.unique(part.ranks[train])) > 1
+        (train, test)
+        for train, test in folds
+        if len(test) and len(np.unique(part.ranks[train])) > 1
     ]
 
 
@@ -84,7 +86,9 @@ def _given_folds(
             raise
         return _own_folds(wanted, part, group_codes, seed)
     if not splits:
-        raise ValueError("cv gave no splits. If it is a generator, it has been used up: pass a list.")
+        raise ValueError(
+            "cv gave no splits. If it is a generator, it has been used up: pass a list."
+        )
     places = np.full(part.n_given, -1)
     places[slice(None) if part.kept is None else part.kept] = np.arange(part.n_rows)
     folds = []

@@ -58,6 +58,10 @@ class Graph:
 
     def model(self) -> Any:
         helper = onnx.helper
-        graph = helper.make_graph(self._nodes, "orboost", self._inputs, self._outputs, self._constants)
+        graph = helper.make_graph(
+            self._nodes, "orboost", self._inputs, self._outputs, self._constants
+        )
         versions = [helper.make_opsetid("", 21), helper.make_opsetid(ML, 5)]
-        return helper.make_model(graph, opset_imports=versions, ir_version=10, producer_name="orboost")
+        return helper.make_model(
+            graph, opset_imports=versions, ir_version=10, producer_name="orboost"
+        )

@@ -68,7 +68,9 @@ def _decode_array(parts: list[Any]) -> Any:
     dtype, shape, data = parts
     if dtype not in _DTYPES or not all(type(size) is int and size >= 0 for size in shape):
         raise ValueError("an array has an unknown type or a bad shape")
-    array = np.frombuffer(base64.b64decode(data, validate=True), np.uint8 if dtype == "|b1" else dtype)
+    array = np.frombuffer(
+        base64.b64decode(data, validate=True), np.uint8 if dtype == "|b1" else dtype
+    )
     return array.astype(np.dtype(dtype).newbyteorder("=")).reshape(shape)[()]
 
 
@@ -120,7 +122,9 @@ def _check_shape(data: bytes) -> None:
     if data.count(b'"') + data.count(b",") + data.count(b"[") + data.count(b"{") > MAX_VALUES:
         raise ValueError(f"it holds more than {MAX_VALUES:,} quotes, commas and brackets")
     unescaped = data.replace(b"\\\\", b"").replace(b'\\"', b"")
-    marks = np.frombuffer(unescaped.translate(None, bytes(set(range(256)) - set(b'"[{'b"]}"))), np.uint8)
+    marks = np.frombuffer(
+        unescaped.translate(None, bytes(set(range(256)) - set(b'"[{]}'))), np.uint8
+    )
     if len(marks) > 2 * MAX_VALUES:
         raise ValueError("its brackets do not match")
     outside = ~np.logical_xor.accumulate(marks == ord('"'))

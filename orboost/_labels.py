@@ -54,7 +54,9 @@ class Labels:
 
     def summary(self) -> LabelSet:
         seen = [self.coded.levels[place] for place in np.flatnonzero(self._occurs()).tolist()]
-        return LabelSet(seen, self.coded.levels if self.coded.ordered else None, self.dtype, len(self))
+        return LabelSet(
+            seen, self.coded.levels if self.coded.ordered else None, self.dtype, len(self)
+        )
 
     def ranks(self, classes: Array, allow_strays: bool = False) -> Array:
         """The place of each label in `classes`; -1 for a stray, if those are allowed."""
@@ -124,7 +126,9 @@ def _warn_of_column_vector(y: Any) -> None:
     """scikit-learn's contract asks for this warning."""
     exceptions = sys.modules.get("sklearn.exceptions")
     if exceptions is not None and isinstance(y, np.ndarray) and y.shape[1:] == (1,):
-        message = "A column-vector y was passed when a 1d array was expected. It is read as y.ravel()."
+        message = (
+            "A column-vector y was passed when a 1d array was expected. It is read as y.ravel()."
+        )
         warnings.warn(message, exceptions.DataConversionWarning, stacklevel=2)
 
 
@@ -190,8 +194,12 @@ def _natural_order(labels: list[Any], n_rows: int) -> list[Any]:
             )
         by_value = dict(zip(values, labels, strict=True))
         if len(by_value) < len(labels):
-            twin, value = next(p for p in zip(labels, values, strict=True) if by_value[p[1]] is not p[0])
-            raise ValueError(f"y spells one number as {twin!r} and as {by_value[value]!r}. Use one.")
+            twin, value = next(
+                p for p in zip(labels, values, strict=True) if by_value[p[1]] is not p[0]
+            )
+            raise ValueError(
+                f"y spells one number as {twin!r} and as {by_value[value]!r}. Use one."
+            )
         return [by_value[value] for value in sorted(by_value)]
     if not any(isinstance(label, str | bytes) for label in labels):
         try:

@@ -6,6 +6,7 @@ back into an ensemble over the features' own values.
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -63,12 +64,19 @@ class Bins:
     def n_bins(self) -> Array:
         return np.diff(self.edge_starts) + 1
 
+    @cached_property
+    def _cuts(self) -> _core.SortedCuts:
+        return _core.SortedCuts(self.edges, self.edge_starts, 1)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if name != "_cuts"}
+
     def allocate(self, n_rows: int) -> Array:
         dtype = np.uint8 if self.n_bins.max() <= 256 else np.uint32
         return np.zeros((len(self.varies), n_rows), dtype)
 
     def encode(self, block: Array, columns: Array, offset: int) -> None:
-        _core.bin_rows(block, self.edges, self.edge_starts, columns, offset)
+        _core.bin_rows(block, self._cuts, columns, offset)
 
     def decode(self, terms: dict[str, Any]) -> Ensemble:
         splits = terms["splits"]
@@ -92,9 +100,9 @@ def _learn_bins(
     sample: Features, weights: Array | None, direction: Array, max_bins: int | None, n_threads: int
 ) -> Bins:
     def learn(j: int) -> tuple[Array, int, bool]:
-        column = sample.column(j)
+        column = np.ascontiguousarray(sample.column(j))
         values, totals = distinct(column, weights)
-        varies = len(values) + np.isnan(column).any() > 1
+        varies = len(values) + int(np.isnan(column).any()) > 1
         if sample.schema.categorical[j]:
             return np.arange(1, len(sample.schema.levels[j])) - 0.5, 1, varies
         if len(values) < 2:

@@ -28,7 +28,9 @@ def save(estimator: Any, path: str | os.PathLike[str]) -> None:
     header = {"format": "orboost", "format_version": FORMAT_VERSION, "estimator": name}
     data = dumps(header | {"parameters": parameters, "model": write_model(estimator._model)})
     if len(data) > MAX_BYTES:
-        raise ValueError(f"The model needs {len(data):,} bytes, and a file's limit is {MAX_BYTES:,}.")
+        raise ValueError(
+            f"The model needs {len(data):,} bytes, and a file's limit is {MAX_BYTES:,}."
+        )
     _write_atomically(os.path.realpath(os.fsdecode(path)), data)
 
 
@@ -63,7 +65,9 @@ def load(path: str | os.PathLike[str]) -> ORBoost | ORBoostCV | RankBoost:
                 raise ValueError(f"it is larger than the limit of {MAX_BYTES:,} bytes")
             return from_bytes(data)
         except ValueError as error:
-            raise ValueError(f"{os.fspath(path)!r} is not a usable orboost model: {error}.") from None
+            raise ValueError(
+                f"{os.fspath(path)!r} is not a usable orboost model: {error}."
+            ) from None
 
 
 def from_bytes(data: bytes) -> ORBoost | ORBoostCV | RankBoost:
@@ -75,7 +79,9 @@ def from_bytes(data: bytes) -> ORBoost | ORBoostCV | RankBoost:
     estimator: Any = _ESTIMATORS[document.choice("estimator", tuple(_ESTIMATORS))]()
     parameters = document.get("parameters", dict)
     known = estimator.get_params()
-    document.require(all(name in known for name in parameters), "parameters", "holds an unknown name")
+    document.require(
+        all(name in known for name in parameters), "parameters", "holds an unknown name"
+    )
     estimator.set_params(**parameters)
     try:
         estimator._checked_parameters()

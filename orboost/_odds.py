@@ -63,7 +63,9 @@ class _Likelihood:
             while share > 1e-6:
                 slopes = np.maximum(odds.slopes + share * step.slopes, 0)
                 trial = Odds(slopes, odds.cuts + share * step.cuts)
-                if (np.diff(trial.cuts) >= 0).all() and (new := self.evaluate(trial))[0] <= state[0]:
+                if (np.diff(trial.cuts) >= 0).all() and (new := self.evaluate(trial))[0] <= state[
+                    0
+                ]:
                     break
                 share /= 2
             else:
@@ -80,7 +82,8 @@ class _Likelihood:
             return np.bincount(self.ranks, upper)[:-1] + np.bincount(self.ranks, under)[1:]
 
         higher, lower, upper_curve, lower_curve = (
-            self.weights * part for part in (higher, lower, higher * (1 - higher), lower * (1 - lower))
+            self.weights * part
+            for part in (higher, lower, higher * (1 - higher), lower * (1 - lower))
         )
         push = np.bincount(self.ranks, self.weights) * narrowness / (1 - narrowness)
         stiffness = push / (1 - narrowness)

@@ -55,14 +55,18 @@ _LIST = Allowed("a list", _is_sequence)
 _DICT = Allowed("a dict", lambda value: isinstance(value, Mapping))
 _LEARNERS = Allowed(
     f"a list of different names from {WEAK_LEARNERS}",
-    lambda value: _is_sequence(value)
-    and all(map(one_of(*WEAK_LEARNERS).test, value))
-    and 0 < len(value) == len(set(value)),
+    lambda value: (
+        _is_sequence(value)
+        and all(map(one_of(*WEAK_LEARNERS).test, value))
+        and 0 < len(value) == len(set(value))
+    ),
 )
 _SPLITTER = Allowed(
     "a splitter or a list of (train, test) indices",
-    lambda value: not isinstance(value, str | bytes)
-    and (hasattr(value, "split") or hasattr(value, "__iter__")),
+    lambda value: (
+        not isinstance(value, str | bytes)
+        and (hasattr(value, "split") or hasattr(value, "__iter__"))
+    ),
 )
 _GENERATOR = Allowed(
     "a NumPy random generator",
@@ -90,7 +94,11 @@ RULES: dict[str, tuple[Allowed, ...]] = {
     "early_stopping_rounds": (NONE, integer(1)),
     "warm_start": (BOOLEAN,),
     "n_jobs": (NONE, Allowed("-1", lambda v: _is(v, numbers.Integral) and v == -1), integer(1)),
-    "random_state": (NONE, integer(0, 2**64 - 1)._replace(words="an integer from 0 up"), _GENERATOR),
+    "random_state": (
+        NONE,
+        integer(0, 2**64 - 1)._replace(words="an integer from 0 up"),
+        _GENERATOR,
+    ),
     "verbose": (BOOLEAN, integer(0)),
 }
 

@@ -94,12 +94,16 @@ class Shard:
 def encode(spans: Sequence[Span], layout: Layout, seed: int, weighted: bool) -> Shard:
     offsets = starts_of([stop - start for _, start, stop in spans])
     n = int(offsets[-1])
-    shard = Shard(layout.allocate(n + 1), np.ones(n + 1) if weighted else None, np.zeros(n + 1, np.uint32))
+    shard = Shard(
+        layout.allocate(n + 1), np.ones(n + 1) if weighted else None, np.zeros(n + 1, np.uint32)
+    )
     for (part, start, stop), offset in zip(spans, offsets.tolist(), strict=False):
         for first, last in part.features.spans(start, stop):
             layout.encode(part.features.block(first, last), shard.columns, offset + first - start)
         rows = slice(offset, offset + stop - start)
-        shard.keys[rows] = _core.hash_rows(seed + 1 & 2**64 - 1, part.first_row + start, stop - start)
+        shard.keys[rows] = _core.hash_rows(
+            seed + 1 & 2**64 - 1, part.first_row + start, stop - start
+        )
         if shard.weights is not None and part.weights is not None:
             shard.weights[rows] = part.weights[start:stop]
     return shard
@@ -133,12 +137,16 @@ class Member:
             return
 
         def potential(ensemble: Ensemble) -> Array:
-            pieces = [ensemble.potential(part.features, 1, start, stop) for part, start, stop in spans]
+            pieces = [
+                ensemble.potential(part.features, 1, start, stop) for part, start, stop in spans
+            ]
             return np.append(np.concatenate([np.zeros(0), *pieces])[self.order], 0.0)
 
         checkpoint = len(past) - len(past) % _core.CHECKPOINT_ROUNDS
         self.potential[:] = potential(past.ensemble.between(0, checkpoint))
-        self.booster.start(checkpoint, past.thresholds[checkpoint - 1].copy() if checkpoint else None)
+        self.booster.start(
+            checkpoint, past.thresholds[checkpoint - 1].copy() if checkpoint else None
+        )
         for round_ in range(checkpoint, len(past)):
             term = past.ensemble.between(round_, round_ + 1)
             self.booster.replay(potential(term), term.reach)
@@ -175,7 +183,10 @@ class ThreadedRun:
     """A team of members, each on a thread of its own."""
 
     def __init__(
-        self, enlist: Callable[[int, _core.Team], Member], size: int, cancellation: _core.Cancellation
+        self,
+        enlist: Callable[[int, _core.Team], Member],
+        size: int,
+        cancellation: _core.Cancellation,
     ) -> None:
         self.size, self.cancellation = size, cancellation
         meeting = _core.Meeting(size)

@@ -30,18 +30,14 @@ class Settings:
     # which stops early, gets small and simple steps, and clean data soon gets large ones.
     ramp_from: dict[str, float] = field(default_factory=dict)
     ramp_rounds: int = 60  # after which the rate, the cuts and the leaves have doubled
-    search_rows: int = 2**62
-    node_features: int = 8
-    min_split_share: float = 0.0
-    slope: float = 4.0
-    tune: tuple = (0.5, 0.5, 0.8)
+    search_rows: int = 2**62  # about the most rows that the search for a unit reads
 
     def after(self, rounds: int) -> "Settings":
         growth, now = 1 + rounds / self.ramp_rounds, {}
         for name, first in self.ramp_from.items():
             value = first + int(growth).bit_length() - 1 if name == "max_depth" else first * growth
             now[name] = min(getattr(self, name), type(getattr(self, name))(value))
-        return replace(self, **now)  # type: ignore[arg-type]
+        return replace(self, **now)
 
 
 def automatic_settings(parameters: dict[str, Any], data: Dataset) -> Settings:
@@ -69,20 +65,36 @@ def _feature_share(data: Dataset) -> float:
 _MEMBER = Settings(loss="logit", subsample=0.7, reports_loss=False)
 _FAMILIES = {
     "tree": replace(
-        _MEMBER, n_estimators=600, learning_rate=0.3, max_depth=7,
-        ramp_from={"learning_rate": 0.03, "max_depth": 4, "max_cuts": 16}, ramp_rounds=50,
+        _MEMBER,
+        n_estimators=600,
+        learning_rate=0.3,
+        max_depth=7,
+        ramp_from={"learning_rate": 0.03, "max_depth": 4, "max_cuts": 16},
+        ramp_rounds=50,
     ),
     "deep_tree": replace(
-        _MEMBER, learner="deep_tree", n_estimators=200, learning_rate=0.25, max_depth=16,
-        ramp_from={"learning_rate": 0.05}, ramp_rounds=30, search_rows=200, min_split_share=1/128,
+        _MEMBER,
+        learner="deep_tree",
+        n_estimators=200,
+        learning_rate=0.25,
+        subsample=0.8,
+        max_depth=16,
+        ramp_from={"learning_rate": 0.05},
+        ramp_rounds=30,
     ),
     "sigmoid": replace(
-        _MEMBER, learner="smooth", n_estimators=300, ramp_from={"learning_rate": 0.15}, ramp_rounds=20,
-        search_rows=3000, node_features=5, slope=1.0, tune=(1.0, 0.5, 0.8),
+        _MEMBER,
+        learner="smooth",
+        n_estimators=300,
+        ramp_from={"learning_rate": 0.15},
+        ramp_rounds=20,
+        search_rows=3000,
     ),
-    "stump": replace(_MEMBER, learner="stump", n_estimators=2000, ramp_from={"learning_rate": 0.2}),
-    "perceptron": replace(_MEMBER, learner="perceptron", n_estimators=1000, ramp_from={"learning_rate": 0.2}),
-}  # fmt: skip
+    **{
+        name: replace(_MEMBER, learner=name, n_estimators=1500, ramp_from={"learning_rate": 0.2})
+        for name in ("stump", "perceptron")
+    },
+}
 
 
 def family_settings(parameters: dict[str, Any], data: Dataset) -> dict[str, Settings]:

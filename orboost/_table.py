@@ -96,7 +96,9 @@ def as_array(values: Any, what: str) -> Array:
 
 def _check_two_dimensions(array: Any, X: Any) -> None:
     if array.ndim == 0:
-        raise TypeError(f"X must be a data frame or a two-dimensional array, not {type(X).__name__}.")
+        raise TypeError(
+            f"X must be a data frame or a two-dimensional array, not {type(X).__name__}."
+        )
     if array.ndim != 2:
         raise ValueError(
             f"X must have two dimensions, rows by features, but its shape is {array.shape}. Reshape "
@@ -133,7 +135,8 @@ def concatenate(tables: Sequence[Table]) -> Table:
 def _join(pieces: list[Column]) -> Column:
     kinds = [piece.kind for piece in pieces if piece.kind is not None]
     if CATEGORY not in kinds:
-        return Column(kinds[0] if kinds else None, np.hstack([piece.data for piece in pieces]))  # type: ignore[type-var]
+        numbers = np.concatenate([np.asarray(piece.data) for piece in pieces])
+        return Column(kinds[0] if kinds else None, numbers)
     places: dict[Any, int] = {}
     codes = [
         coded.translate([places.setdefault(level, len(places)) for level in coded.levels], -1)

@@ -12,7 +12,6 @@ from ._thresholds import optimal_thresholds
 KEPT_BINS = 512
 _KEPT_CELLS = 2**16
 _FINE_CELLS = 2**22
-_TRACE = 0.01
 
 
 @dataclass(frozen=True)
@@ -32,11 +31,6 @@ class Tally:
 
     def thresholds(self, cost: str | Array, far: float) -> Array:
         return optimal_thresholds(*self.cells(), self.counts.shape[1], cost, far)
-
-    def without_traces(self) -> "Tally":
-        """Weights are counts, and a rank with a sliver of one row is no evidence. An overfitted
-        potential would still set it apart at no cost, against the weights' wish."""
-        return Tally(self.centers, self.counts * (self.counts.sum(axis=0) >= _TRACE))
 
 
 def nearest(centers: Array, potentials: Array) -> Array:

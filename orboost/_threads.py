@@ -101,7 +101,10 @@ def thread_map(
         for index in range(1, n_threads):
             done = threading.Event()
             thread = threading.Thread(target=help_out, args=(index, done), name="orboost")
-            thread.start()
+            try:
+                thread.start()
+            except RuntimeError as error:
+                raise MemoryError("There is no room for another thread. Lower n_jobs.") from error
             helpers.append((thread, done))
         work(0)
     except BaseException as error:

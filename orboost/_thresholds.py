@@ -61,7 +61,9 @@ def optimal_thresholds(
     below = _core.cheapest_ranks(starts, ranks, weights, matrix)
     if isinstance(cost, str) and cost == "qwk":
         below = _maximise_kappa(starts, ranks, weights, matrix, totals, below)
-    room = max(1.0, float(scores[-1]) - float(scores[0]), float(np.abs(scores[[0, -1]]).max()) / 1e9)
+    room = max(
+        1.0, float(scores[-1]) - float(scores[0]), float(np.abs(scores[[0, -1]]).max()) / 1e9
+    )
     lowest = max(min(float(scores[0]) - room, -far), -_LARGEST)
     highest = min(max(float(scores[-1]) + room, far), _LARGEST)
     rows = starts[below]

@@ -59,14 +59,18 @@ def relative_weights(weights: Any, n_rows: int) -> Array:
 def class_factors(class_weight: Any, classes: Array, totals: Array) -> Array:
     """What class_weight multiplies each rank's rows by."""
     if not isinstance(class_weight, Mapping):
-        return totals.sum() / (np.count_nonzero(totals) * np.where(totals > 0, totals, totals.max()))
+        return totals.sum() / (
+            np.count_nonzero(totals) * np.where(totals > 0, totals, totals.max())
+        )
     labels = label_list(classes)
     for label, weight in class_weight.items():
         if not is_number(weight) or not 0 <= weight < 1e100:
             raise ValueError(f"class_weight[{label!r}] must be a number from 0 up, not {weight!r}.")
         # A fold may lack a label, so a stray one is a mistake only if some label has no weight.
         if label not in labels and not all(known in class_weight for known in labels):
-            raise ValueError(f"class_weight names {label!r}, but the ranks are {shortlist(labels)}.")
+            raise ValueError(
+                f"class_weight names {label!r}, but the ranks are {shortlist(labels)}."
+            )
     factors = np.array([float(class_weight.get(label, 1)) for label in labels])
     if not (factors * totals).any():
         raise all_zero_error("class_weight")

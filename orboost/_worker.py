@@ -55,7 +55,9 @@ class Post:
         results = (function(part, *args) for part in parts)
         if add_up:
             return await asyncio.to_thread(lambda: sum(results))
-        return dict(zip([p.index for p in parts], await asyncio.to_thread(list, results), strict=True))
+        return dict(
+            zip([p.index for p in parts], await asyncio.to_thread(list, results), strict=True)
+        )
 
     async def start(self, plan: Plan, past: Rounds | None) -> tuple[int, Any]:
         spans = [(part, 0, part.n_rows) for part in self.parts]

@@ -158,7 +158,9 @@ def _probabilities(
     """Each row's true column, the probabilities and the weights."""
     true = read_labels(y_true, "y_true")
     chances = np.asarray(prediction, dtype=np.float64)
-    if chances.ndim != 2 or not ((chances >= 0).all() and np.allclose(chances.sum(1), 1, atol=1e-3)):
+    if chances.ndim != 2 or not (
+        (chances >= 0).all() and np.allclose(chances.sum(1), 1, atol=1e-3)
+    ):
         raise ValueError(
             "prediction must be probabilities of shape (rows, ranks), as predict_proba gives them: "
             "none negative, and each row summing to 1."
@@ -168,7 +170,9 @@ def _probabilities(
     n_ranks = np.ptp(columns) + 1 if scale is None else len(scale)
     if scale is None:
         seen, places = np.unique(columns, return_inverse=True)
-        columns, n_ranks = (places, len(seen)) if len(seen) == chances.shape[1] else (columns - seen[0], n_ranks)
+        columns, n_ranks = (
+            (places, len(seen)) if len(seen) == chances.shape[1] else (columns - seen[0], n_ranks)
+        )
     if n_ranks != chances.shape[1]:
         raise ValueError(
             f"prediction has {chances.shape[1]} columns, but there are {int(n_ranks)} ranks. "
@@ -180,11 +184,15 @@ def _probabilities(
 def rps(y_true: Any, prediction: Any, *, ranks: Any = None, sample_weight: Any = None) -> float:
     """The ranked probability score: the squared error of P(y <= k), summed over the ranks."""
     columns, chances, weights = _probabilities(y_true, prediction, ranks, sample_weight)
-    errors = np.cumsum(chances, axis=1)[:, :-1] - (columns[:, None] <= np.arange(chances.shape[1] - 1))
+    errors = np.cumsum(chances, axis=1)[:, :-1] - (
+        columns[:, None] <= np.arange(chances.shape[1] - 1)
+    )
     return float(np.average((errors**2).sum(axis=1), weights=weights))
 
 
-def log_loss(y_true: Any, prediction: Any, *, ranks: Any = None, sample_weight: Any = None) -> float:
+def log_loss(
+    y_true: Any, prediction: Any, *, ranks: Any = None, sample_weight: Any = None
+) -> float:
     """The mean of minus the log of the true rank's probability, taken as at least 2**-52."""
     columns, chances, weights = _probabilities(y_true, prediction, ranks, sample_weight)
     own = np.maximum(chances[np.arange(len(columns)), columns], 2.0**-52)

@@ -30,20 +30,26 @@ def to_onnx(model: Any) -> Any:
     holds text, each feature is instead an (n, 1) input of its own name, of strings or of doubles.
     """
     if not isinstance(model, ThresholdedEnsemble):
-        raise TypeError(f"to_onnx exports ORBoost, RankBoost and ORBoostCV, not {type(model).__name__}.")
+        raise TypeError(
+            f"to_onnx exports ORBoost, RankBoost and ORBoostCV, not {type(model).__name__}."
+        )
     fitted = model._model
     labels, label_kind = _label_table(fitted.classes)
     graph = Graph([*_OUTPUTS, *(fitted.schema.names or [])])
     x = _read_features(graph, fitted.schema)
     terms = [graph("Cast", graph("And", graph("IsNaN", graph.columns(x, [0])), False), to=DOUBLE)]
-    terms += [_add_trees(graph, x, trees, fitted.schema) for trees in _groups(fitted.ensemble.trees)]
+    terms += [
+        _add_trees(graph, x, trees, fitted.schema) for trees in _groups(fitted.ensemble.trees)
+    ]
     if fitted.ensemble.units.directions[:, :-1].size or fitted.ensemble.units.weights.any():
         terms.append(_add_units(graph, x, fitted.ensemble.units))
     potential = graph("Sum", *terms)
     passed = graph("Cast", graph("GreaterOrEqual", potential, fitted.thresholds), to=DOUBLE)
     ranks = graph("Cast", graph.row_sums(passed, keepdims=0), to=INT64)
     graph.output("label", graph("Gather", labels, ranks), label_kind)
-    graph.output("probabilities", _probabilities(graph, potential, fitted.link), DOUBLE, len(labels))
+    graph.output(
+        "probabilities", _probabilities(graph, potential, fitted.link), DOUBLE, len(labels)
+    )
     graph.output("potential", graph.row_sums(potential, keepdims=0), DOUBLE)
     return graph.model()
 
@@ -73,8 +79,12 @@ def _read_features(graph: Graph, schema: Schema) -> str:
     else:
         names = schema.names or [f"x{j}" for j in range(schema.n_features)]
         for name in set(names) & {"", *_OUTPUTS}:
-            raise ValueError(f"An ONNX input cannot be named {name!r}. Rename that column and refit.")
-        columns = [graph.input(n, STRING if is_text.get(j) else DOUBLE, 1) for j, n in enumerate(names)]
+            raise ValueError(
+                f"An ONNX input cannot be named {name!r}. Rename that column and refit."
+            )
+        columns = [
+            graph.input(n, STRING if is_text.get(j) else DOUBLE, 1) for j, n in enumerate(names)
+        ]
     for j, levels in schema.levels.items():
         if is_text[j] and not all(isinstance(level, str) for level in levels):
             raise ValueError(
@@ -111,7 +121,9 @@ def _test_columns(graph: Graph, x: str, trees: Trees, schema: Schema) -> tuple[s
         sides = np.unpackbits(trees.masks[own], axis=1, bitorder="little")[:, :n_bins]
         sides, places = np.unique(sides, axis=0, return_inverse=True)
         code = graph.columns(x, j)
-        bins = graph("Cast", graph("Where", graph("IsNaN", code), 0.0, graph("Add", code, 1.0)), to=INT64)
+        bins = graph(
+            "Cast", graph("Where", graph("IsNaN", code), 0.0, graph("Add", code, 1.0)), to=INT64
+        )
         pieces.append(graph("Cast", graph("Gather", sides.T, bins), to=DOUBLE))
         columns[by_category[own]] = width + places.ravel()
         width += len(sides)
@@ -159,7 +171,9 @@ def _rounded(graph: Graph, value: str, grid: float) -> str:
 
 
 def _logistic(graph: Graph, value: str) -> str:
-    return graph("Div", 1.0, graph("Add", graph("Exp", graph.clip(graph("Neg", value), -300.0, 300.0)), 1.0))
+    return graph(
+        "Div", 1.0, graph("Add", graph("Exp", graph.clip(graph("Neg", value), -300.0, 300.0)), 1.0)
+    )
 
 
 def _standardise(graph: Graph, x: str, inputs: Array) -> str:
@@ -181,7 +195,9 @@ def _add_units(graph: Graph, x: str, units: Units) -> str:
     u = graph("MatMul", _standardise(graph, x, units.inputs), units.directions[:, :-1].T)
     u = graph("Add", u, units.directions[:, -1])
     steps = graph("Cast", graph("Greater", u, 0.0), to=DOUBLE)
-    halves = graph("Where", units.slopes == 0, steps, _logistic(graph, graph("Mul", u, 2 * units.slopes)))
+    halves = graph(
+        "Where", units.slopes == 0, steps, _logistic(graph, graph("Mul", u, 2 * units.slopes))
+    )
     h = graph("Sub", graph("Mul", halves, 2.0), 1.0)
     return graph.row_sums(_rounded(graph, graph("Mul", h, units.weights), POTENTIAL_GRID))
 

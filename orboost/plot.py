@@ -139,7 +139,9 @@ def confusion_matrix(model: Any, X: Any, y: Any, *, ax: Any = None) -> Any:
     if n <= _MOST_TICKS:
         for (true, given), count in np.ndenumerate(counts):
             colour = "white" if count > counts.max() / 2 else "black"
-            ax.text(given, true, count, ha="center", va="center", color=colour, size=min(10, 110 / n))
+            ax.text(
+                given, true, count, ha="center", va="center", color=colour, size=min(10, 110 / n)
+            )
     _tick(ax.xaxis, model.classes_)
     _tick(ax.yaxis, model.classes_)
     return ax

@@ -48,13 +48,19 @@ class ReductionClassifier(Classifier):
         examples = extend(X, y, sample_weight, self.cost, self.ranks, type(self).__name__)
         kept = np.flatnonzero(examples.weights)
         if len(np.unique(examples.signs[kept])) < 2:
-            raise ValueError("cost never penalises errors in one direction, so there is nothing to learn.")
+            raise ValueError(
+                "cost never penalises errors in one direction, so there is nothing to learn."
+            )
         clone = getattr(sys.modules.get("sklearn.base"), "clone", None)
         inner = clone(self.estimator, safe=False) if clone else copy.deepcopy(self.estimator)
         # 0 and 1 are the labels that every library takes.
         answers = (examples.signs[kept] > 0).astype(np.int64)
         inner.fit(examples.matrix[kept], answers, **{keyword: examples.weights[kept]})
-        self.estimator_, self._classes, self._columns = inner, examples.data.classes, examples.data.schema
+        self.estimator_, self._classes, self._columns = (
+            inner,
+            examples.data.classes,
+            examples.data.schema,
+        )
         return self
 
     @property

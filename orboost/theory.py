@@ -40,7 +40,9 @@ def margin_bound(
     n_rows, n_cuts = is_small.shape
     if n_rows == 0:
         raise ValueError("X has no rows, and the bound needs at least one.")
-    complexity = math.hypot(math.log(n_rows) / margin, math.sqrt(-math.log(delta))) / math.sqrt(n_rows)
+    complexity = math.hypot(math.log(n_rows) / margin, math.sqrt(-math.log(delta))) / math.sqrt(
+        n_rows
+    )
     if error == "absolute":
         return _MarginBound(float(is_small.sum() / n_rows), (n_cuts + 1) * complexity)
     offsets = read_labels(y).ranks(model.classes_)[:, None] - np.arange(n_cuts)

@@ -3,7 +3,10 @@
 # smoother. Nodes are grown one at a time, so this learner works alone.
 
 cdef enum:
-    PAIR_TRIES = 4  # draws of a second row that differs from the first
+    PAIR_TRIES = 4     # draws of a second row that differs from the first
+    CANDIDATES = 6     # features that a node tries
+    SEARCH_ROWS = 100  # a node with fewer tries random cuts
+    FINEST_SPLIT = 128  # a node with under 1 / this of the weight is a leaf
 
 
 cdef inline void find_sides(
@@ -51,19 +54,18 @@ cdef class DeepTreeLearner(HistogramLearner):
     cdef Pick[::1] picks, spare
     cdef uint8_t[::1] sides
     cdef Split[::1] tree
-    cdef Py_ssize_t n_splits, n_leaves, n_candidates, search_rows
+    cdef Py_ssize_t n_splits, n_leaves, n_candidates
     cdef double min_split_weight
     cdef Pair histograms[4][260]  # padded, so that the four do not compete for cache sets
 
     def __init__(self, Loss loss, columns, layout, settings):
         HistogramLearner.__init__(self, loss, columns, layout, settings)
         self.symmetric = False
-        self.n_candidates = min(self.n_active, settings.node_features)
+        self.n_candidates = min(self.n_active, CANDIDATES)
         self.n_active = self.usable.shape[0]
-        self.search_rows = settings.search_rows
         self.min_split_weight = max(
             2 * self.min_leaf_weight,
-            settings.min_split_share * self.subsample * self.rows.part_weight[0],
+            self.subsample * self.rows.part_weight[0] / FINEST_SPLIT,
         )
         self.picks = np.zeros(self.rows.n + 2, PICK)
         self.spare = np.zeros(self.rows.n + 2, PICK)
@@ -82,7 +84,7 @@ cdef class DeepTreeLearner(HistogramLearner):
             spare[i].row = i
         cdef Span bag = Span(picks, spare, partition(spare, n, &self.sides[0], picks))
         cdef Span rest = Span(picks + bag.n, spare + bag.n, n - bag.n)
-        cdef Pair total = self.rows.total()
+        cdef Pair total = self.rows.total
         self.set_scales(total.curve)
         self.n_splits = self.n_leaves = 0
         self.grow_node(bag, rest, total, Node(0.0, self.weigh(bag), -INFINITY, INFINITY), 0)
@@ -106,7 +108,7 @@ cdef class DeepTreeLearner(HistogramLearner):
             depth < self.max_depth and bag.n > 1 and node.weight >= self.min_split_weight
             and self.n_splits < MAX_LEAVES - 1
         ):
-            if bag.n >= self.search_rows:
+            if bag.n >= SEARCH_ROWS:
                 self.search_cuts(bag, total, &split)
             else:
                 self.try_random_cuts(bag, total, &split)

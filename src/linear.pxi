@@ -129,14 +129,16 @@ cdef class LinearLearner(Learner):
     cdef bint packed_for_good
     cdef int64_t[::1] sums  # the gradient over the active inputs and the bias, then the edge
     cdef double[::1] v, best, direction_found, h
+    cdef Agreement agreement  # not a local: other threads may write to it after a cancelled call
     cdef Log directions, weights
 
     def __init__(self, Loss loss, columns, layout, settings):
         Learner.__init__(self, loss, columns, layout, settings)
         self.z = columns
         self.n_steps = 10
-        self.search_slope = settings.slope
-        self.start_noise, self.first_stride, self.stride_decay = settings.tune
+        self.search_slope = 6.0  # a perceptron is sought through a steep sigmoid
+        # Much noise keeps later rounds from finding the same units again.
+        self.start_noise, self.first_stride, self.stride_decay = 1.5, 0.7, 0.75
         self.search_share = min(settings.subsample, settings.search_rows / settings.n_rows)
         room = self.rows.n_train + BLOCK
         self.packed = np.zeros(room * self.n_active + 1, np.float32)
@@ -320,10 +322,10 @@ cdef class LinearLearner(Learner):
             mean += weighted(curve * h[i], weight, i)
             absolute += weighted(curve * fabs(h[i]), weight, i)
             square += weighted(curve * h[i] * h[i], weight, i)
-        cdef Agreement sums = Agreement(edge, total, mean, absolute, square)
-        self.team.add_up(&sums, 5)
+        self.agreement = Agreement(edge, total, mean, absolute, square)
+        self.team.add_up(&self.agreement, 5)
         # A negative weight would turn the constraints round.
-        found[0] = on_grid(self.learning_rate * max(self.step(sums), 0.0))
+        found[0] = on_grid(self.learning_rate * max(self.step(self.agreement), 0.0))
         return 0
 
     cdef double step(self, Agreement sums) noexcept nogil:
@@ -340,17 +342,18 @@ cdef class LinearLearner(Learner):
 cdef class SigmoidLearner(LinearLearner):
     def __init__(self, Loss loss, columns, layout, settings):
         LinearLearner.__init__(self, loss, columns, layout, settings)
-        self.slope = 4.0
+        self.slope = self.search_slope = 4.0
 
 
 @cython.final
 cdef class SmoothLearner(LinearLearner):
-    """Gentler sigmoids with Newton steps. The thresholds absorb a shift, so h counts less its mean."""
+    """Gentler sigmoids with Newton steps, in which the thresholds absorb the mean of h."""
 
     def __init__(self, Loss loss, columns, layout, settings):
         LinearLearner.__init__(self, loss, columns, layout, settings)
-        self.slope = self.search_slope = settings.slope
-        self.n_steps = settings.node_features
+        self.slope = self.search_slope = 1.0
+        self.n_steps = 6
+        self.start_noise, self.first_stride, self.stride_decay = 0.8, 0.5, 0.8
 
     cdef double step(self, Agreement sums) noexcept nogil:
         cdef double spread = sums.square - sums.mean * (sums.mean / (sums.curve + 1.0))

@@ -44,7 +44,7 @@ cdef class Loss:
         return 0
 
     cdef void pull(self) noexcept nogil:
-        """Fill rows.pull and rows.curve, in fixed point."""
+        """Fill rows.pull, rows.curve and rows.total, in fixed point."""
 
     cdef double step(self, Agreement sums) noexcept nogil:
         """The weight of a hypothesis."""

@@ -179,7 +179,8 @@ cdef class ExponentialLoss(Loss):
         cdef int64_t* pull = &self.rows.pull[0]
         cdef int64_t* curve = &self.rows.curve[0]
         cdef double below, above
-        cdef int64_t up, down
+        cdef int64_t up, down, total_up = 0, total_down = 0
+        cdef bint keeps_curve = self.rows.keeps_curve
         cdef Py_ssize_t rank, i
         for rank in range(self.rows.n_ranks):
             below = self.pull_factor(self.below[rank], self.shift[rank, 1])
@@ -188,7 +189,11 @@ cdef class ExponentialLoss(Loss):
                 up = weighted(falling[i] * below, weight, i)
                 down = weighted(rising[i] * above, weight, i)
                 pull[i] = up - down
-                curve[i] = up + down
+                if keeps_curve:
+                    curve[i] = up + down
+                total_up += up
+                total_down += down
+        self.rows.total = Pair(total_up - total_down, total_up + total_down)
 
 
 cdef inline double half_log_odds(int64_t total, int64_t edge) noexcept nogil:

@@ -206,6 +206,14 @@ cdef class LogitLoss(Loss):
                 )
         return total
 
+    cdef void pull(self) noexcept nogil:
+        cdef int64_t pull = 0, curve = 0
+        cdef Py_ssize_t i
+        for i in range(self.rows.n_train):
+            pull += self.rows.pull[i]
+            curve += self.rows.curve[i]
+        self.rows.total = Pair(pull, curve)
+
     cdef double step(self, Agreement sums) noexcept nogil:
         return clip(sums.edge / <double>max(sums.square, 1), -1.0, 1.0)
 

@@ -62,7 +62,8 @@ cdef class Predictor:
     # Folded stumps: a slot's table holds the value when missing, then one for each gap in its cuts.
     cdef const int64_t[::1] table_slots
     cdef const Py_ssize_t[::1] table_starts
-    cdef const double[::1] table_cuts, table_values
+    cdef SortedCuts table_cuts
+    cdef const double[::1] table_values
     cdef const Input[::1] inputs  # their `feature` is a slot
     cdef const double[:, ::1] directions
     cdef const double[::1] unit_weights, slopes
@@ -74,7 +75,8 @@ cdef class Predictor:
         ) = trees
         self.tile_rows = SMALL_TILE if np.all(self.symmetric) else TILE
         self.has_categories = self.masks.shape[0] > MASK_BYTES
-        self.table_slots, self.table_starts, self.table_cuts, self.table_values = tables
+        self.table_slots, self.table_starts, cuts, self.table_values = tables
+        self.table_cuts = SortedCuts(cuts, self.table_starts, 2)
         self.inputs, self.directions, self.unit_weights, self.slopes = units
 
     def __call__(self, x, double[::1] potential):
@@ -110,18 +112,12 @@ cdef class Predictor:
     cdef void add_tables(
         self, const double* tile, Py_ssize_t stride, double* potential, Py_ssize_t n
     ) noexcept nogil:
-        cdef Py_ssize_t counts[TILE]
-        cdef Py_ssize_t table, start, i
-        cdef const double* x
+        cdef Py_ssize_t bins[TILE]
+        cdef Py_ssize_t table, i
         for table in range(self.table_slots.shape[0]):
-            x, start = tile + self.table_slots[table] * stride, self.table_starts[table]
-            for i from 0 <= i < n by SEARCHES:
-                count_edges_below(
-                    &self.table_cuts[start], self.table_starts[table + 1] - start - 2,
-                    x + i, counts + i,
-                )
+            self.table_cuts.find_bins(table, tile + self.table_slots[table] * stride, n, bins)
             for i in range(n):
-                potential[i] += self.table_values[start + (counts[i] + 1) * (x[i] == x[i])]
+                potential[i] += self.table_values[self.table_starts[table] + bins[i]]
 
     cdef void add_trees(
         self, const double* tile, Py_ssize_t stride, double* potential, Py_ssize_t n

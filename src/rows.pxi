@@ -16,7 +16,8 @@ cdef class Rows:
     cdef double[::1] potential
     cdef int64_t[::1] pull, curve
     cdef uint8_t[::1] in_bag
-    cdef bint sampled
+    cdef Pair total        # of this member's bag
+    cdef bint keeps_curve  # if not, a loss need only put the curvature into the total
     cdef uint32_t round_key
 
     def __init__(self, starts, segment_weight, weights, keys, potential):
@@ -33,6 +34,7 @@ cdef class Rows:
             self.weights = weights
             self.weight = &self.weights[0]
         self.key = keys
+        self.keeps_curve = True
         self.potential = potential
         self.pull = np.zeros(self.n_train + 1, np.int64)
         self.curve = np.zeros(self.n_train + 1, np.int64)
@@ -44,28 +46,23 @@ cdef class Rows:
     cdef void sample(self, uint32_t round_key, double fraction) noexcept nogil:
         """Draw the round's bag, and silence the rows outside it."""
         self.round_key = round_key
-        self.sampled = fraction < 1
-        if not self.sampled:
+        if fraction >= 1:
             return
         cdef uint32_t limit = <uint32_t>(fraction * 4294967296.0)
         cdef const uint32_t* key = &self.key[0]
         cdef uint8_t* in_bag = &self.in_bag[0]
         cdef int64_t* pull = &self.pull[0]
         cdef int64_t* curve = &self.curve[0]
+        cdef int64_t total_pull = 0, total_curve = 0
         cdef Py_ssize_t i, n = self.n_train
         for i in range(n):
             in_bag[i] = row_draw(key[i], round_key) < limit
         for i in range(n):
             pull[i] &= -<int64_t>in_bag[i]
             curve[i] &= -<int64_t>in_bag[i]
-
-    cdef Pair total(self) noexcept nogil:
-        cdef int64_t pull = 0, curve = 0
-        cdef Py_ssize_t i
-        for i in range(self.n_train):
-            pull += self.pull[i]
-            curve += self.curve[i]
-        return Pair(pull, curve)
+            total_pull += pull[i]
+            total_curve += curve[i]
+        self.total = Pair(total_pull, total_curve)
 
     cdef double weight_scale(self) noexcept nogil:
         """The fixed-point scale for sums of weights."""

@@ -18,7 +18,7 @@ cdef void fill_pulls(
     cdef int64_t* by_b
     cdef int64_t* by_c
     cdef int64_t* by_d
-    cdef int64_t value
+    cdef int64_t value, next_value
     cdef Py_ssize_t i, j
     if n_columns < 4:
         for j in range(n_columns):
@@ -28,12 +28,19 @@ cdef void fill_pulls(
         return
     b, c, d = columns[1], columns[2], columns[3]
     by_b, by_c, by_d = histograms[1], histograms[2], histograms[3]
-    for i in range(start, stop):
-        value = pull[i]
+    for i from start <= i < stop - 1 by 2:  # two rows a turn halve the loop's own cost
+        value, next_value = pull[i], pull[i + 1]
         by_a[a[i]] += value
         by_b[b[i]] += value
         by_c[c[i]] += value
         by_d[d[i]] += value
+        by_a[a[i + 1]] += next_value
+        by_b[b[i + 1]] += next_value
+        by_c[c[i + 1]] += next_value
+        by_d[d[i + 1]] += next_value
+    if (stop - start) % 2:
+        for j in range(4):
+            histograms[j][columns[j][stop - 1]] += pull[stop - 1]
 
 
 @cython.final
@@ -48,6 +55,7 @@ cdef class StumpLearner(SplitLearner):
 
     def __init__(self, Loss loss, columns, layout, settings):
         SplitLearner.__init__(self, loss, columns, layout, settings)
+        self.rows.keeps_curve = settings.subsample < 1
         self.is_wide = columns.dtype == np.uint32
         if self.is_wide:
             self.wide_bins = columns
@@ -77,7 +85,7 @@ cdef class StumpLearner(SplitLearner):
 
     cdef int search(self) except -1 nogil:
         cdef Py_ssize_t start = 0, stop, size, j
-        cdef Pair own = self.rows.total()
+        cdef Pair own = self.rows.total
         cdef int64_t* histogram
         self.best, self.best_edge = no_split(), 0
         while start < self.n_active:

@@ -21,10 +21,12 @@ cdef class Team:
     cdef Cancellation cancellation
     cdef int64_t next_signal_check
     cdef bint alone
+    cdef Py_ssize_t member, n_sharing  # how to share work on what all know, where that is cheap
 
     def __init__(self, Cancellation cancellation not None):
         self.cancellation = cancellation
         self.alone = True
+        self.n_sharing = 1
 
     cdef int poll(self) except -1 nogil:
         """Raise if the fit is cancelled or Ctrl-C was pressed."""
@@ -61,13 +63,12 @@ cdef class Meeting:
 @cython.final
 cdef class ThreadTeam(Team):
     cdef Meeting meeting
-    cdef Py_ssize_t member
     cdef int64_t expected_arrivals
 
     def __init__(self, Cancellation cancellation, Meeting meeting not None, Py_ssize_t member):
         Team.__init__(self, cancellation)
         self.meeting = meeting
-        self.member = member
+        self.member, self.n_sharing = member, meeting.size
         self.alone = meeting.size == 1
 
     cdef int wait_for_all(self) except -1 nogil:

@@ -2,7 +2,8 @@
 
 cdef enum:
     DEEPEST = 12
-    CHUNK = 32768  # rows picked at a time
+    CHUNK = 65536   # rows picked at a time
+    STAGGER = 1024  # nodes lie an odd multiple of these bins apart, to spread over the cache's sets
 
 
 cdef struct Column:
@@ -40,6 +41,7 @@ cdef class TreeLearner(HistogramLearner):
     cdef uint16_t[::1] node_in_slot
     cdef int64_t[::1] offsets  # of each lighter node's histograms among the new ones, else -1
     cdef Pick[::1] picks
+    cdef double[::1] gains
     cdef Pair[::1] totals  # in heap order: node j of level d is at 2**d + j
     cdef Node[::1] nodes
     cdef Split levels[DEEPEST]
@@ -52,13 +54,15 @@ cdef class TreeLearner(HistogramLearner):
         self.column_storage = np.zeros((self.n_active + 1) * sizeof(Column), np.uint8)
         self.columns = <Column*>&self.column_storage[0]
         widths = np.where(sampled, self.max_cuts + 3, layout.n_bins)
-        room = int(np.sort(widths)[::-1][:self.n_active].sum()) << (self.max_depth - 1)
+        room = int(np.sort(widths)[::-1][:self.n_active].sum())
+        room = (room + 2 * STAGGER * (room > 2 * STAGGER)) << (self.max_depth - 1)
         if room >= 2 ** 32:
             raise MemoryError("The histograms are too large. Lower max_depth or max_bins.")
         self.histograms = np.zeros(room + 1, PAIR)
         self.slot_totals = np.zeros(1 << self.max_depth, PAIR)
         self.node_in_slot = np.zeros(1 << self.max_depth, np.uint16)
         self.offsets = np.zeros(1 << self.max_depth, np.int64)
+        self.gains = np.zeros(self.n_active + 1)
         self.picks = np.zeros(min(CHUNK, self.rows.n_train) + 1, PICK)
         self.totals = np.zeros(2 << self.max_depth, PAIR)
         self.nodes = np.zeros(2 << self.max_depth, NODE)
@@ -109,6 +113,8 @@ cdef class TreeLearner(HistogramLearner):
                 column.bins = &self.merged[j, 0]
                 column.n_bins = ((n_cuts + column.phase) >> column.shift) + 2
             self.width += column.n_bins
+        if self.width > 2 * STAGGER:
+            self.width = ((self.width + STAGGER - 1) // STAGGER | 1) * STAGGER
 
     cdef int fill_level(self, Py_ssize_t depth) except -1 nogil:
         """Sum the lighter child of each node from its rows; its sibling is the difference."""
@@ -173,13 +179,28 @@ cdef class TreeLearner(HistogramLearner):
                 histograms[k] = filled + self.columns[j + k].start
             fill_pairs(columns, histograms, n, &self.picks[0], n_picks)
 
-    cdef bint split_level(self, Py_ssize_t depth) noexcept nogil:
-        cdef Split* split = &self.levels[depth]
+    cdef Py_ssize_t choose_column(self, Py_ssize_t depth, Split* split) except -2 nogil:
+        """The one with the best split, or -1. The first wins a tie, whichever thread scans it."""
         cdef double gain = 0
+        cdef double* gains = &self.gains[0]
         cdef Py_ssize_t j, winner = -1
-        for j in range(self.n_active):
+        memset(gains, 0, self.n_active * sizeof(double))
+        for j from self.team.member <= j < self.n_active by self.team.n_sharing:
             if self.try_feature(self.active[j], self.scan_of(j, depth), split, &gain):
-                winner = j
+                winner, gains[j] = j, gain
+        if self.team.n_sharing == 1:
+            return winner
+        self.team.add_up(gains, self.n_active)  # each is added only to zero bits
+        gain = 0
+        winner = improve(gains, 0, self.n_active, &gain)
+        if winner >= 0:
+            gain = 0
+            self.try_feature(self.active[winner], self.scan_of(winner, depth), split, &gain)
+        return winner
+
+    cdef bint split_level(self, Py_ssize_t depth) except -1 nogil:
+        cdef Split* split = &self.levels[depth]
+        cdef Py_ssize_t winner = self.choose_column(depth, split)
         if winner < 0:
             return False
         cdef Scan scan = self.scan_of(winner, depth)

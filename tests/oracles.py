@@ -10,7 +10,9 @@ def margin_weights(y, n_ranks, loss):
     """W[n, k], and whether row n lies above threshold k. Ranks count from 0."""
     k = np.arange(n_ranks - 1)
     above = y[:, None] > k
-    return (np.ones(above.shape) if loss == "all" else (y[:, None] == k) | (y[:, None] == k + 1)), above
+    return (
+        np.ones(above.shape) if loss == "all" else (y[:, None] == k) | (y[:, None] == k + 1)
+    ), above
 
 
 def margin_thresholds(H, y, s, n_ranks, loss):
@@ -47,7 +49,9 @@ def partitions(X):
     for column in X.T:
         missing = np.isnan(column)
         for value in np.unique(column[~missing]):
-            for right in ([column > value, (column > value) | missing] if missing.any() else [column > value]):
+            for right in (
+                [column > value, (column > value) | missing] if missing.any() else [column > value]
+            ):
                 if right.any():
                     yield right
 
@@ -79,7 +83,9 @@ def symmetric_tree(X, pull, curve, depth, ridge):
 
 
 def logit_losses(H, y, thresholds):
-    F = np.pad(1 / (1 + np.exp(-2 * (thresholds - H[:, None]))), ((0, 0), (1, 1)), constant_values=(0, 1))
+    F = np.pad(
+        1 / (1 + np.exp(-2 * (thresholds - H[:, None]))), ((0, 0), (1, 1)), constant_values=(0, 1)
+    )
     return -np.log(np.diff(F)[np.arange(len(y)), y])
 
 
@@ -124,7 +130,11 @@ def nested_trees(trees):
     def free(at):
         if at < 0:
             return leaf_at(~at)
-        return trees.feature[split + at], test_of(split + at), *map(free, trees.children[split + at].tolist())
+        return (
+            trees.feature[split + at],
+            test_of(split + at),
+            *map(free, trees.children[split + at].tolist()),
+        )
 
     for n, is_symmetric in zip(trees.n_splits.tolist(), trees.symmetric, strict=True):
         yield symmetric(0, 0) if is_symmetric or n == 0 else free(0)
@@ -148,10 +158,16 @@ def expectation(node, x, known):
 
 def shapley(trees, x):
     m = len(x)
-    subsets = [frozenset(c) for size in range(m + 1) for c in itertools.combinations(range(m), size)]
+    subsets = [
+        frozenset(c) for size in range(m + 1) for c in itertools.combinations(range(m), size)
+    ]
     worth = {known: sum(expectation(tree, x, known) for tree in trees) for known in subsets}
     shares = [
-        sum((worth[S | {j}] - worth[S]) / (m * math.comb(m - 1, len(S))) for S in subsets if j not in S)
+        sum(
+            (worth[S | {j}] - worth[S]) / (m * math.comb(m - 1, len(S)))
+            for S in subsets
+            if j not in S
+        )
         for j in range(m)
     ]
     return np.array([*shares, worth[frozenset()]])
@@ -160,8 +176,12 @@ def shapley(trees, x):
 def unit_outputs(units, X):
     """h of each row and unit."""
     spec, raw = units.inputs, X[:, units.inputs["feature"]]
-    value = np.where(spec["level"] == -1, raw, np.where(spec["level"] == -2, np.isnan(raw), raw == spec["level"]))
-    z = np.clip(np.nan_to_num((value - spec["center"]) / spec["scale"]), -spec["limit"], spec["limit"])
+    value = np.where(
+        spec["level"] == -1, raw, np.where(spec["level"] == -2, np.isnan(raw), raw == spec["level"])
+    )
+    z = np.clip(
+        np.nan_to_num((value - spec["center"]) / spec["scale"]), -spec["limit"], spec["limit"]
+    )
     z = np.rint(np.clip(z / np.sqrt(1 + spec["squash"] * z**2), -8, 8) * 4096) / 4096
     u = z @ units.directions[:, :-1].T + units.directions[:, -1]
     return np.where(units.slopes == 0, np.where(u > 0, 1, -1), np.tanh(units.slopes * u))

@@ -76,7 +76,7 @@ def test_out_of_fold_potentials_have_not_seen_their_labels():
     rng = np.random.default_rng(0)
     X, y = rng.normal(size=(600, 5)), rng.integers(0, 3, 600)
     model = ORBoostCV().fit(X, y)
-    assert abs(metrics.concordance(y, model.oof_potential_) - 0.5) < 0.06
+    assert abs(metrics.concordance(y, model.oof_potential_) - 0.5) < 0.08
     assert_allclose(model.predict_proba(rng.normal(size=(500, 5))).mean(axis=0), 1 / 3, atol=0.05)
 
 

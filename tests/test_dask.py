@@ -26,7 +26,10 @@ UNEVEN = (10, 0, 700, 90, 1, 399)
 def shared_client():
     options = {"threads_per_worker": 1, "host": "127.0.0.1", "dashboard_address": None}
     options["scheduler_kwargs"] = {"dashboard": False, "dashboard_address": "127.0.0.1:0"}
-    with distributed.LocalCluster(n_workers=2, **options) as cluster, distributed.Client(cluster) as client:
+    with (
+        distributed.LocalCluster(n_workers=2, **options) as cluster,
+        distributed.Client(cluster) as client,
+    ):
         yield client
 
 
@@ -71,15 +74,24 @@ def test_any_number_of_workers_gives_one_machines_model(shared_client, rows, n_w
     assert not any(shared_client.run(lambda: len(_worker._posts)).values())
 
 
-@pytest.mark.parametrize(("loss", "learner"), [("lr", "tree"), ("logit", "stump"), ("all", "stump")])
+@pytest.mark.parametrize(
+    ("loss", "learner"), [("lr", "tree"), ("logit", "stump"), ("all", "stump")]
+)
 def test_weights_costs_and_early_stopping_agree(client, rows, loss, learner):
     X, y = rows
     weights = np.random.default_rng(0).exponential(size=1200) * (np.arange(1200) % 11 > 0) / 50
     noisy = np.random.default_rng(1).permutation(y[::4])
-    parameters = SAMPLED | {"loss": loss, "weak_learner": learner, "class_weight": "balanced", "cost": "qwk"}
+    parameters = SAMPLED | {
+        "loss": loss,
+        "weak_learner": learner,
+        "class_weight": "balanced",
+        "cost": "qwk",
+    }
     parameters |= {"n_estimators": 40, "early_stopping_rounds": 3}
     model = DaskORBoost(**parameters)
-    model.fit(*spread(X, y), da.from_array(weights, 500), eval_set=spread(X[::4], noisy, (100, 200)))
+    model.fit(
+        *spread(X, y), da.from_array(weights, 500), eval_set=spread(X[::4], noisy, (100, 200))
+    )
     assert_same(model, ORBoost(**parameters).fit(X, y, weights, eval_set=(X[::4], noisy)), X)
     assert model.n_estimators_ < 40
 
@@ -129,7 +141,9 @@ def test_a_killed_worker_changes_nothing(client, rows, loss):
 def test_data_that_cannot_be_rebuilt_is_an_error(client, rows):
     X, y = rows
     address = max(client.nthreads())
-    scattered = da.from_delayed(dask.delayed(client.scatter(X, workers=[address])), X.shape, X.dtype)
+    scattered = da.from_delayed(
+        dask.delayed(client.scatter(X, workers=[address])), X.shape, X.dtype
+    )
     model = DaskORBoost(**SAMPLED)
     with pytest.raises(RuntimeError, match="cannot be rebuilt"):
         model.fit(scattered, da.from_array(y), callback=killer(client, 2, address))

@@ -9,7 +9,9 @@ import orboost
 
 
 def run(program, folder):
-    result = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True, cwd=folder)
+    result = subprocess.run(
+        [sys.executable, "-c", program], capture_output=True, text=True, cwd=folder
+    )
     assert (result.returncode, result.stderr) == (0, "")
     return result.stdout
 
@@ -57,7 +59,9 @@ print(type(model).__module__, ordinal.metrics.mae(y, ordinal.load("model.json").
     assert run(program, tmp_path).split() == ["host.ordinal", "True"]
 
 
-@pytest.mark.parametrize(("extra", "package"), [("plot", "matplotlib"), ("onnx", "onnx"), ("dask", "distributed")])
+@pytest.mark.parametrize(
+    ("extra", "package"), [("plot", "matplotlib"), ("onnx", "onnx"), ("dask", "distributed")]
+)
 def test_a_missing_package_names_the_extra(extra, package, tmp_path):
     program = f"""
 sys.modules[{package!r}] = None

@@ -37,7 +37,9 @@ def run(monkeypatch, capsys, tmp_path):
 
 
 def test_the_quickstart_learns_generated_data(run, tmp_path):
-    ours, median = map(float, re.findall(r"(?:absolute error|median) +(\S+)", run("--save", tmp_path / "m")))
+    ours, median = map(
+        float, re.findall(r"(?:absolute error|median) +(\S+)", run("--save", tmp_path / "m"))
+    )
     assert ours < 0.4 * median
     assert list(load(tmp_path / "m").classes_) == [1, 2, 3, 4, 5]
 
@@ -85,10 +87,14 @@ def test_the_host_library_example(run):
 PAGES = [p for p in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))] if p.exists()]
 
 
-@pytest.mark.parametrize("page", [p for p in PAGES if "```python" in p.read_text("utf-8")], ids=lambda p: p.name)
+@pytest.mark.parametrize(
+    "page", [p for p in PAGES if "```python" in p.read_text("utf-8")], ids=lambda p: p.name
+)
 def test_the_manuals_code_runs(page, tmp_path, monkeypatch):
     code = "\n".join(re.findall(r"```python\n(.*?)```", page.read_text("utf-8"), re.DOTALL))
-    for package in {"pandas", "sklearn", "matplotlib", "onnxruntime", "distributed"} & set(re.findall(r"\w+", code)):
+    for package in {"pandas", "sklearn", "matplotlib", "onnxruntime", "distributed"} & set(
+        re.findall(r"\w+", code)
+    ):
         pytest.importorskip(package)
     monkeypatch.chdir(tmp_path)
     names = {"__name__": "__main__"}

@@ -21,7 +21,9 @@ def test_tree_contributions_are_shapley_values(model, monkeypatch):
     ensemble, features = model._model.ensemble, model._features(X[:8])
     trees = list(oracles.nested_trees(ensemble.trees))
     expected = [oracles.shapley(trees, x) for x in features.block(0, 8)]
-    assert_allclose(contributions(type(ensemble)(ensemble.trees), features, 1), expected, atol=1e-12)
+    assert_allclose(
+        contributions(type(ensemble)(ensemble.trees), features, 1), expected, atol=1e-12
+    )
 
 
 def test_each_row_of_contributions_sums_to_its_potential(make, frame):
@@ -47,5 +49,8 @@ def test_importances_and_contributions_find_the_features_that_matter(make):
     X[:, 3] = 0
     model = make().fit(X, np.digitize(2 * X[:, 1] + X[:, 0], [-1, 1]))
     assert_allclose(model.feature_importances_.sum(), 1)
-    for shares in (model.feature_importances_, np.abs(model.predict_contributions(X))[:, :-1].mean(axis=0)):
+    for shares in (
+        model.feature_importances_,
+        np.abs(model.predict_contributions(X))[:, :-1].mean(axis=0),
+    ):
         assert shares[1] > shares[0] > shares[2] >= shares[3] == 0

@@ -71,13 +71,17 @@ def test_every_container_gives_the_same_model(make, counts):
     expected = make(n_estimators=5).fit(X, y).predict_potential(X)
     for name, form in FORMS.items():
         given = form(X)
-        assert_array_equal(make(n_estimators=5).fit(given, y).predict_potential(given), expected, name)
+        assert_array_equal(
+            make(n_estimators=5).fit(given, y).predict_potential(given), expected, name
+        )
 
 
 @pytest.mark.parametrize("dtype", [np.int8, np.uint64, bool, ">i4"])
 def test_whole_numbers_of_any_type(data, dtype):
     X, y = (data[0] * 2).astype(dtype), data[1]
-    assert_array_equal(*(ORBoost(n_estimators=5).fit(x, y).predict_proba(x) for x in (X, X.astype(float))))
+    assert_array_equal(
+        *(ORBoost(n_estimators=5).fit(x, y).predict_proba(x) for x in (X, X.astype(float)))
+    )
 
 
 def test_the_input_is_never_written_to(make, counts):
@@ -89,7 +93,9 @@ def test_the_input_is_never_written_to(make, counts):
 def test_sparse_input_is_never_made_dense_as_a_whole(monkeypatch):
     X = sparse.random(3000, 1000, 0.002, "csr", random_state=0)
     sizes, toarray = [], type(X).toarray
-    monkeypatch.setattr(type(X), "toarray", lambda self: sizes.append(self.shape[0]) or toarray(self))
+    monkeypatch.setattr(
+        type(X), "toarray", lambda self: sizes.append(self.shape[0]) or toarray(self)
+    )
     ORBoost(n_estimators=2).fit(X, np.arange(3000) % 3).predict(X)
     assert 0 < max(sizes) < 1100
 
@@ -108,7 +114,9 @@ def test_a_missing_value_first_seen_at_prediction_is_a_typical_one(make):
 
 @pytest.mark.parametrize("extreme", [np.inf, 1e300, 1.7e308])
 def test_extreme_values_are_ordinary(make, extreme):
-    X = np.concatenate([np.full(40, -extreme), np.linspace(0, 1, 40), np.full(40, extreme)])[:, None]
+    X = np.concatenate([np.full(40, -extreme), np.linspace(0, 1, 40), np.full(40, extreme)])[
+        :, None
+    ]
     y = np.arange(120) // 40
     assert_array_equal(make(n_estimators=60).fit(X, y).predict(X), y)
 
@@ -123,7 +131,9 @@ def test_large_offsets_do_not_blur_values(make, tmp_path):
 def test_categories_are_matched_by_value_in_any_container(make, frame):
     X, y = frame
     expected = make().fit(X, y).predict_potential(X)
-    reversed_codes = X.assign(town=pd.Categorical(X.town, ["x", *sorted(set(X.town), reverse=True)]))
+    reversed_codes = X.assign(
+        town=pd.Categorical(X.town, ["x", *sorted(set(X.town), reverse=True)])
+    )
     forms = [
         reversed_codes, X.astype({"town": object, "new": "boolean"}), X.to_numpy(object),
         X.convert_dtypes(dtype_backend="pyarrow"), pl.from_pandas(X), pl.from_pandas(reversed_codes),
@@ -157,8 +167,17 @@ def test_the_same_instant_gives_the_same_result():
     model = ORBoost(weak_learner="sigmoid", n_estimators=20).fit(X, y)
     assert model.score(X, y) > 0.8
     tokyo = X.assign(t=X.t.dt.tz_convert("Asia/Tokyo").dt.as_unit("ns"), d=X.d.dt.as_unit("ms"))
-    objects = [[None, None] if t is pd.NaT else [t.to_pydatetime(), d.to_pytimedelta()] for t, d in tokyo.values]
-    for form in (tokyo, tokyo.astype(object), objects, pl.from_pandas(tokyo), pa.Table.from_pandas(tokyo)):
+    objects = [
+        [None, None] if t is pd.NaT else [t.to_pydatetime(), d.to_pytimedelta()]
+        for t, d in tokyo.values
+    ]
+    for form in (
+        tokyo,
+        tokyo.astype(object),
+        objects,
+        pl.from_pandas(tokyo),
+        pa.Table.from_pandas(tokyo),
+    ):
         assert_array_equal(model.predict_potential(form), model.predict_potential(X))
     day = [datetime.date(2024, 5, 1), np.datetime64("2024-05-01T00"), pd.Timestamp("2024-05-01")]
     assert len({model.predict_potential([[t, None]])[0] for t in day}) == 1
@@ -211,7 +230,12 @@ def test_bad_features_are_named(make_each, X, message):
 def test_no_rows_at_prediction_give_empty_results(make, frame):
     X, y = frame
     model = make().fit(X, y)
-    methods = (model.predict, model.predict_proba, model.predict_interval, model.predict_contributions)
+    methods = (
+        model.predict,
+        model.predict_proba,
+        model.predict_interval,
+        model.predict_contributions,
+    )
     assert [method(X[:0]).shape for method in methods] == [(0,), (0, 3), (0, 2), (0, 5)]
 
 

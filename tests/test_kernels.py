@@ -37,9 +37,9 @@ def test_exp_and_log_agree_with_numpy():
 def test_binning_is_a_sorted_search(dtype, n_cuts):
     rng = np.random.default_rng(n_cuts)
     cuts = np.sort(rng.normal(size=n_cuts).astype(dtype)).astype(float)
-    x = np.concatenate([rng.normal(size=601), cuts, [np.nan, np.inf, -np.inf]]).astype(dtype)
+    x = np.concatenate([rng.normal(size=601), cuts, [np.nan, np.inf, -np.inf, -0.0]]).astype(dtype)
     bins = np.zeros((1, len(x)), np.uint8 if n_cuts < 255 else np.uint32)
-    _core.bin_rows(x[:, None], np.append(cuts, np.inf), np.array([0, n_cuts + 1]), bins, 0)
+    _core.bin_rows(x[:, None], _core.SortedCuts(cuts, np.array([0, n_cuts], np.intp), 0), bins, 0)
     assert_array_equal(bins[0], np.where(np.isnan(x), 0, np.searchsorted(cuts, x) + 1))
 
 
@@ -92,7 +92,9 @@ def test_a_light_leaf_takes_its_parents_value():
 def test_one_split_parts_any_two_sets_of_categories(learner):
     codes = np.tile(np.arange(12), 30)
     y = np.isin(codes, [0, 3, 4, 7, 10])
-    model = ORBoost(weak_learner=learner, n_estimators=1, max_depth=1, categorical_features=[0], **UNSAMPLED)
+    model = ORBoost(
+        weak_learner=learner, n_estimators=1, max_depth=1, categorical_features=[0], **UNSAMPLED
+    )
     assert_array_equal(model.fit(codes[:, None], y).predict(codes[:, None]), y)
 
 
@@ -116,7 +118,10 @@ def test_the_search_beats_thousands_of_random_directions(learner):
     pull = np.subtract(*oracles.pulls(np.zeros(400), y, s, 4, "all"))
     v = np.random.default_rng(0).normal(size=(2000, 6))
     others = type(units)(units.inputs, v / np.linalg.norm(v, axis=1)[:, None], 0, units.slopes)
-    assert pull @ oracles.unit_outputs(units, X) > 0.98 * (pull @ oracles.unit_outputs(others, X)).max()
+    assert (
+        pull @ oracles.unit_outputs(units, X)
+        > 0.98 * (pull @ oracles.unit_outputs(others, X)).max()
+    )
 
 
 def test_logit_takes_newton_steps_and_reaches_the_likelihoods_optimum():
@@ -124,7 +129,9 @@ def test_logit_takes_newton_steps_and_reaches_the_likelihoods_optimum():
     model = ORBoost(loss="logit", max_depth=2, n_estimators=1, **UNSAMPLED).fit(X, y, s)
     shares = np.cumsum(np.bincount(y, s))[:-1] / s.sum()
     start, e = 0.5 * np.log(shares / (1 - shares)), 1e-4
-    low, middle, high = (s * oracles.logit_losses(np.full(len(y), d), y, start) for d in (-e, 0.0, e))
+    low, middle, high = (
+        s * oracles.logit_losses(np.full(len(y), d), y, start) for d in (-e, 0.0, e)
+    )
     pull, curve = (low - high) / (2 * e), (low + high - 2 * middle) / e**2
     leaves = oracles.symmetric_tree(X, pull, curve, 2, 3 * curve.sum() / s.sum())
     assert_allclose(model.predict_potential(X), np.clip(leaves, -1, 1), atol=1e-5)

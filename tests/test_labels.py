@@ -39,7 +39,9 @@ def test_a_declared_order_is_followed(make_each, data, source):
         pl = pytest.importorskip("polars")
         words = pl.Series(words, dtype=pl.Enum(WORDS))
     elif source == "pyarrow":
-        words = pytest.importorskip("pyarrow").DictionaryArray.from_arrays(y - 1, WORDS, ordered=True)
+        words = pytest.importorskip("pyarrow").DictionaryArray.from_arrays(
+            y - 1, WORDS, ordered=True
+        )
     expected = np.array(WORDS)[make_each().fit(X, y).predict(X) - 1]
     assert list(make_each(ranks=ranks).fit(X, words).predict(X)) == list(expected)
 
@@ -88,7 +90,9 @@ def test_a_rank_with_one_row_fits(make, data):
 def test_a_held_out_set_may_lack_ranks_or_have_more(make_run, data):
     X, y = data
     for train, held_out in [(y > 0, y == 2), (y > 1, y < 4)]:
-        model = make_run(ranks=[1, 2, 3, 4]).fit(X[train], y[train], eval_set=(X[held_out], y[held_out]))
+        model = make_run(ranks=[1, 2, 3, 4]).fit(
+            X[train], y[train], eval_set=(X[held_out], y[held_out])
+        )
         assert np.isfinite(model.history_["eval_loss"]).all()
         assert model.predict_proba(X).mean(axis=0).min() > 1e-4
 
@@ -122,6 +126,9 @@ def test_a_thousand_ranks_fit(make_each):
 def test_one_column_is_read_as_a_vector(data):
     X, y = data
     columns = [y[:, None], pytest.importorskip("pandas").DataFrame({"y": y})]
-    columns += [pytest.importorskip("polars").DataFrame({"y": y}), pytest.importorskip("pyarrow").table({"y": y})]
+    columns += [
+        pytest.importorskip("polars").DataFrame({"y": y}),
+        pytest.importorskip("pyarrow").table({"y": y}),
+    ]
     for column in columns:
         assert_array_equal(*(ORBoost(n_estimators=3).fit(X, v).predict(X) for v in (y, column)))

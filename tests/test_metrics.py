@@ -18,7 +18,9 @@ def brute_concordance(scores):
 def expected_values():
     sk = pytest.importorskip("sklearn.metrics")
     both, own = (TRUE, PREDICTED), {"sample_weight": WEIGHTS}
-    by_rank = [np.average(abs(PREDICTED - k)[k == TRUE], weights=WEIGHTS[k == TRUE]) for k in (1, 2, 4, 5)]
+    by_rank = [
+        np.average(abs(PREDICTED - k)[k == TRUE], weights=WEIGHTS[k == TRUE]) for k in (1, 2, 4, 5)
+    ]
     return {
         "mae": sk.mean_absolute_error(*both, **own),
         "mse": sk.mean_squared_error(*both, **own),
@@ -29,7 +31,9 @@ def expected_values():
         "qwk": sk.cohen_kappa_score(*both, weights="quadratic", **own),
         "concordance": brute_concordance(PREDICTED),
         "log_loss": sk.log_loss(TRUE, CHANCES, labels=range(1, 6), **own),
-        "rps": sum(sk.brier_score_loss(k >= TRUE, CHANCES[:, :k].sum(axis=1), **own) for k in range(1, 5)),
+        "rps": sum(
+            sk.brier_score_loss(k >= TRUE, CHANCES[:, :k].sum(axis=1), **own) for k in range(1, 5)
+        ),
     }
 
 

@@ -28,7 +28,13 @@ def test_a_model_comes_back_bit_for_bit(make, frame, tmp_path):
         assert twin.get_params() == model.get_params()
         for method in ("predict", "predict_potential", "predict_proba", "predict_interval"):
             assert_array_equal(getattr(twin, method)(X), getattr(model, method)(X), strict=True)
-        for name in ("feature_names_in_", "feature_importances_", "history_", "cv_results_", "blend_"):
+        for name in (
+            "feature_names_in_",
+            "feature_importances_",
+            "history_",
+            "cv_results_",
+            "blend_",
+        ):
             np.testing.assert_equal(getattr(twin, name, None), getattr(model, name, None))
 
 
@@ -68,17 +74,26 @@ def test_a_loaded_model_can_be_continued_and_given_another_cost(data, tmp_path):
     assert not hasattr(loaded, "oof_potential_")
 
 
-@pytest.mark.parametrize("path", sorted(SAVED.glob("*/*.[jp][si]*")), ids=lambda p: f"{p.parent.name}-{p.name}")
+@pytest.mark.parametrize(
+    "path", sorted(SAVED.glob("format-*/*.[jp][si]*")), ids=lambda p: f"{p.parent.name}-{p.name}"
+)
 def test_models_of_every_released_format_still_open(path):
     model = load(path) if path.suffix == ".json" else pickle.loads(path.read_bytes())
     recorded = json.loads(path.with_name("expected.txt").read_text())
     for method, expected in recorded[path.stem].items():
-        assert getattr(model, method)(recorded["rows"][path.stem == "Reduction"]).tolist() == expected
+        assert (
+            getattr(model, method)(recorded["rows"][path.stem == "Reduction"]).tolist() == expected
+        )
 
 
 def test_ten_thousand_damaged_files_give_an_error_or_a_usable_model():
     outcomes = [use(data) for data in damaged_files(SAVED / "format-1", 10_000)]
     assert 500 < sum(outcomes) < 9000
+
+
+@pytest.mark.parametrize("path", sorted(SAVED.glob("damaged/*")), ids=lambda path: path.name)
+def test_what_the_fuzzer_found_is_refused(path):
+    assert not use(path.read_bytes())
 
 
 def edited(model, folder, edit):
@@ -95,7 +110,10 @@ def edited(model, folder, edit):
         (lambda d: d.update(format_version=2), "newer format version 2"),
         (lambda d: d.update(estimator="os.system"), "estimator must be one of"),
         (lambda d: d["parameters"].update(fit=1), "parameters holds an unknown name"),
-        (lambda d: d["model"]["trees"]["feature"].fill(5), "model.trees.feature must be from 0 to 4"),
+        (
+            lambda d: d["model"]["trees"]["feature"].fill(5),
+            "model.trees.feature must be from 0 to 4",
+        ),
         (lambda d: d["model"]["trees"]["values"].fill(np.nan), "values must be from"),
         (lambda d: d["model"]["trees"]["children"].fill(0), "do not form trees"),
         (lambda d: d["model"].update(thresholds=np.zeros(9)), r"thresholds has shape \(9,\)"),

@@ -14,10 +14,14 @@ from orboost.onnx import to_onnx  # noqa: E402
 def check(model, X, inputs):
     graph = to_onnx(model)
     onnx.checker.check_model(graph, full_check=True)
-    labels, chances, potential = runtime.InferenceSession(graph.SerializeToString()).run(None, inputs)
+    labels, chances, potential = runtime.InferenceSession(graph.SerializeToString()).run(
+        None, inputs
+    )
     assert_array_equal(labels, model.predict(X))
     assert_allclose(chances, model.predict_proba(X), atol=1e-9)
-    assert_allclose(potential, model.predict_potential(X), rtol=0, atol=1e-9 * len(model._model.ensemble.units))
+    assert_allclose(
+        potential, model.predict_potential(X), rtol=0, atol=1e-9 * len(model._model.ensemble.units)
+    )
 
 
 @pytest.mark.parametrize("categorical", [None, [4]])
@@ -28,7 +32,9 @@ def test_the_runtime_agrees_on_every_row_those_on_a_cut_included(make, categoric
     trees = model._model.ensemble.trees
     odd = [np.nan, np.inf, -np.inf, 1e300, 7.0]
     features = np.concatenate([np.tile(trees.feature[:500], 2), np.repeat(range(5), 5)])
-    values = np.concatenate([trees.cut[:500], np.nextafter(trees.cut[:500], np.inf), np.tile(odd, 5)])
+    values = np.concatenate(
+        [trees.cut[:500], np.nextafter(trees.cut[:500], np.inf), np.tile(odd, 5)]
+    )
     edge_rows = X[np.arange(len(values)) % 400]
     edge_rows[np.arange(len(values)), features] = values
     rows = np.vstack([X, edge_rows])

@@ -22,7 +22,10 @@ def ax():
 @pytest.fixture
 def fitted(frame):
     X, y = frame
-    X, y = X.rename(columns={"size": "$size^$"}), y.cat.rename_categories(["$_$", "$5 to $9", "_high"])
+    X, y = (
+        X.rename(columns={"size": "$size^$"}),
+        y.cat.rename_categories(["$_$", "$5 to $9", "_high"]),
+    )
     return ORBoost(n_estimators=10).fit(X, y, eval_set=(X, y)), X, y
 
 
@@ -40,7 +43,9 @@ def test_learning_curve_makes_its_own_axes(fitted, ax):
 
 def test_margins(fitted, ax):
     model, X, y = fitted
-    assert_array_equal(plot.margins(model, X, y, ax=ax).lines[0].get_xdata(), np.sort(model.margins(X, y), None))
+    assert_array_equal(
+        plot.margins(model, X, y, ax=ax).lines[0].get_xdata(), np.sort(model.margins(X, y), None)
+    )
 
 
 @pytest.mark.parametrize("feature", ["$size^$", "town"])
@@ -54,7 +59,9 @@ def test_feature_effect_is_the_mean_potential(fitted, ax, feature):
 
 def test_calibration(fitted, ax):
     model, X, y = fitted
-    assert_allclose(plot.calibration(model, X, y, ax=ax).lines[1].get_ydata().mean(), (y.cat.codes == 0).mean())
+    assert_allclose(
+        plot.calibration(model, X, y, ax=ax).lines[1].get_ydata().mean(), (y.cat.codes == 0).mean()
+    )
 
 
 def test_confusion_matrix(fitted, ax):

@@ -21,8 +21,12 @@ def problems(draw):
     dtype = draw(st.sampled_from(["f8", "f8", "f4", "f2", ">f8", "i1", "u8", "?"]))
     X = draw(arrays.arrays(dtype, (n, width)))
     labels = draw(st.lists(st.integers(-(2**40), 2**40), min_size=2, max_size=6, unique=True))
-    y = np.array(labels[:2] + draw(st.lists(st.sampled_from(labels), min_size=n - 2, max_size=n - 2)))
-    weights = draw(st.none() | arrays.arrays(float, n, elements=st.floats(0, 1e300) | st.floats(0, 3)))
+    y = np.array(
+        labels[:2] + draw(st.lists(st.sampled_from(labels), min_size=n - 2, max_size=n - 2))
+    )
+    weights = draw(
+        st.none() | arrays.arrays(float, n, elements=st.floats(0, 1e300) | st.floats(0, 3))
+    )
     if weights is not None:
         weights[:2] += 1e-9
     model = factory(*draw(st.sampled_from(KINDS)))(
@@ -50,7 +54,9 @@ def test_any_valid_problem_gives_a_sound_model(problem):
     assert np.isfinite(potential).all()
     assert np.isfinite(model.thresholds_).all()
     assert (np.diff(model.thresholds_) >= 0).all()
-    assert_array_equal(model.predict(X), model.classes_[np.searchsorted(model.thresholds_, potential, "right")])
+    assert_array_equal(
+        model.predict(X), model.classes_[np.searchsorted(model.thresholds_, potential, "right")]
+    )
     chances = model.predict_proba(X)
     assert chances.min() >= 0
     assert_allclose(chances.sum(axis=1), 1)

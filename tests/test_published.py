@@ -18,11 +18,15 @@ def test_stumps_match_the_authors_recorded_results(suite):
         split, is_pairwise = suite.split(row["name"], 0), row["algorithm"] == "rankboost_ae"
         model = RankBoost() if is_pairwise else ORBoost(loss=row["algorithm"].split("_")[1])
         model.set_params(n_estimators=row["rounds"], **EXACT).fit(split.X, split.y)
-        assert_allclose(np.abs(model.predict(split.X) - split.y).mean(), row["train_mae"], atol=1e-4)
+        assert_allclose(
+            np.abs(model.predict(split.X) - split.y).mean(), row["train_mae"], atol=1e-4
+        )
         potentials = [row[f"potential_{i}"] for i in range(5)]
         assert_allclose(model.predict_potential(split.X[:5]), potentials, atol=1e-4)
         if not is_pairwise:
-            assert_allclose(model.thresholds_, [row[f"threshold_{k}"] for k in range(1, 10)], atol=1e-4)
+            assert_allclose(
+                model.thresholds_, [row[f"threshold_{k}"] for k in range(1, 10)], atol=1e-4
+            )
 
 
 @pytest.mark.parametrize("seed", range(3))
@@ -66,7 +70,9 @@ def test_with_two_ranks_the_step_is_adaboosts():
     X, y = make_ordinal(200, 5, 2, noise=3)
     model = ORBoost(n_estimators=8, **EXACT).fit(X, y)
     stages, signs = list(model.staged_predict_potential(X)), 2 * y - 3
-    for before, after, threshold in zip(stages, stages[1:], model._model.history.thresholds, strict=False):
+    for before, after, threshold in zip(
+        stages, stages[1:], model._model.history.thresholds, strict=False
+    ):
         weights = np.exp(-signs * (before - threshold))
         error = np.average(np.sign(after - before) != signs, weights=weights)
         assert_allclose(np.abs(after - before), 0.5 * np.log((1 - error) / error), atol=1e-9)

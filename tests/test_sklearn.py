@@ -44,26 +44,40 @@ def test_a_search_over_a_pipeline_with_text_labels(make_each, data):
     steps = pipeline.make_pipeline(preprocessing.StandardScaler(), make_each(ranks=words))
     scoring = {name: metrics.scorer(name) for name in ("mae", "rps", "concordance", "qwk")}
     grid = {f"{steps.steps[-1][0]}__n_estimators": [1, 30]}
-    search = model_selection.GridSearchCV(steps, grid, scoring=scoring, refit="mae", cv=2, error_score="raise")
+    search = model_selection.GridSearchCV(
+        steps, grid, scoring=scoring, refit="mae", cv=2, error_score="raise"
+    )
     search.fit(X, np.array(words)[y - 1])
     for name in scoring:
         assert np.diff(search.cv_results_[f"mean_test_{name}"]) > 0
     predicted = search.predict(X)
-    assert search.score(X, np.array(words)[y - 1]) == -metrics.mae(np.array(words)[y - 1], predicted, ranks=words)
+    assert search.score(X, np.array(words)[y - 1]) == -metrics.mae(
+        np.array(words)[y - 1], predicted, ranks=words
+    )
 
 
 def test_weights_and_groups_are_routed(data):
     X, y = data
-    weights, groups, folds = np.arange(200) % 3 + 1.0, np.arange(200) % 7, [(np.arange(150), np.arange(150, 200))]
+    weights, groups, folds = (
+        np.arange(200) % 3 + 1.0,
+        np.arange(200) % 7,
+        [(np.arange(150), np.arange(150, 200))],
+    )
     expected = ORBoostCV(n_estimators=5).fit(X[:150], y[:150], weights[:150], groups=groups[:150])
     with sklearn.config_context(enable_metadata_routing=True):
         model = ORBoostCV(n_estimators=5)
-        arguments = {"cv": folds, "params": {"sample_weight": weights, "groups": groups}, "return_estimator": True}
+        arguments = {
+            "cv": folds,
+            "params": {"sample_weight": weights, "groups": groups},
+            "return_estimator": True,
+        }
         with pytest.raises(exceptions.UnsetMetadataPassedError):
             model_selection.cross_validate(model, X, y, **arguments)
         model.set_fit_request(sample_weight=True, groups=True).set_score_request(sample_weight=True)
         scoring = metrics.scorer("mae").set_score_request(sample_weight=True)
-        results = model_selection.cross_validate(pipeline.make_pipeline(model), X, y, scoring=scoring, **arguments)
+        results = model_selection.cross_validate(
+            pipeline.make_pipeline(model), X, y, scoring=scoring, **arguments
+        )
     assert_array_equal(results["estimator"][0][-1].thresholds_, expected.thresholds_)
     error = metrics.mae(y[150:], expected.predict(X[150:]), sample_weight=weights[150:])
     assert_allclose(results["test_score"], -error)
@@ -72,7 +86,9 @@ def test_weights_and_groups_are_routed(data):
 def test_inspection_tools_work(make_each, data):
     X, y = data
     model = make_each().fit(X, y)
-    found = inspection.permutation_importance(model, X, y, scoring=metrics.scorer("mae"), random_state=0)
+    found = inspection.permutation_importance(
+        model, X, y, scoring=metrics.scorer("mae"), random_state=0
+    )
     assert found.importances_mean.argmax() == 3
     curves = inspection.partial_dependence(model, X, [3], grid_resolution=5)["average"]
     assert curves.shape == (4, 5)

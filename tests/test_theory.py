@@ -16,9 +16,18 @@ def test_the_empirical_terms_bound_the_training_errors(make, data):
     X, y = data
     model = make().fit(X, y)
     for error, measure in [("absolute", metrics.mae), ("classification", metrics.error_rate)]:
-        terms = [theory.margin_bound(model, X, y, margin=m, error=error) for m in (1e-12, 0.02, 0.2)]
-        assert measure(y, model.predict(X)) <= terms[0].empirical <= terms[1].empirical < terms[2].empirical
-        assert_allclose(terms[0].empirical, measure(y, model.predict(X)) * (1 if error == "absolute" else 2))
+        terms = [
+            theory.margin_bound(model, X, y, margin=m, error=error) for m in (1e-12, 0.02, 0.2)
+        ]
+        assert (
+            measure(y, model.predict(X))
+            <= terms[0].empirical
+            <= terms[1].empirical
+            < terms[2].empirical
+        )
+        assert_allclose(
+            terms[0].empirical, measure(y, model.predict(X)) * (1 if error == "absolute" else 2)
+        )
         c = np.sqrt((np.log(200) ** 2 / 0.04 + np.log(20)) / 200)
         assert_allclose(terms[2].complexity, c * (4 if error == "absolute" else 1))
 
@@ -28,18 +37,26 @@ def test_margins_are_normalised_by_the_weights_and_thresholds(data):
     model = ORBoost(weak_learner="stump", n_estimators=10).fit(X, y)
     stages = np.array([np.zeros(200), *model.staged_predict_potential(X)])
     norm = np.abs(np.diff(stages[:, 0])).sum() + np.abs(model.thresholds_).sum()
-    assert_allclose(np.abs(model.margins(X, y)), np.abs(stages[-1][:, None] - model.thresholds_) / norm)
+    assert_allclose(
+        np.abs(model.margins(X, y)), np.abs(stages[-1][:, None] - model.thresholds_) / norm
+    )
 
 
 @pytest.mark.parametrize("learner", LEARNERS)
-@pytest.mark.parametrize(("loss", "error", "factor"), [("all", "absolute", 1), ("lr", "classification", 2)])
+@pytest.mark.parametrize(
+    ("loss", "error", "factor"), [("all", "absolute", 1), ("lr", "classification", 2)]
+)
 def test_the_training_bound_holds_after_each_round(learner, loss, error, factor, data):
     X, y = data
     for margin in (0.001, 0.05):
-        bounds = theory.training_bound(ORBoost(loss=loss, weak_learner=learner, n_estimators=40).fit(X, y), margin)
+        bounds = theory.training_bound(
+            ORBoost(loss=loss, weak_learner=learner, n_estimators=40).fit(X, y), margin
+        )
         for rounds in (1, 7, 40):
             model = ORBoost(loss=loss, weak_learner=learner, n_estimators=rounds).fit(X, y)
-            counted = theory.margin_bound(model, X, y, margin=margin, error=error).empirical / factor
+            counted = (
+                theory.margin_bound(model, X, y, margin=margin, error=error).empirical / factor
+            )
             assert counted <= bounds[rounds - 1]
 
 
@@ -49,7 +66,9 @@ def test_the_training_bound_falls_geometrically_while_edges_are_large():
     assert (bounds[1:] < 0.95 * bounds[:-1]).all()
 
 
-@pytest.mark.parametrize("model", [ORBoost(loss="logit"), ORBoost(cost="mse"), RankBoost(), ORBoostCV()], ids=repr)
+@pytest.mark.parametrize(
+    "model", [ORBoost(loss="logit"), ORBoost(cost="mse"), RankBoost(), ORBoostCV()], ids=repr
+)
 def test_the_training_bound_is_refused_where_it_does_not_hold(model, data):
     with pytest.raises(ValueError, match="holds only for"):
         theory.training_bound(model.set_params(n_estimators=2).fit(*data), 0.1)
@@ -59,8 +78,13 @@ def test_weighted_binary_errors_add_up_to_the_cost(data):
     X, y = data
     model = ORBoost(n_estimators=5).fit(X, y)
     features, signs, weights = theory.extend_examples(X, y, cost=V_SHAPED)
-    answers = np.sign(model.predict_potential(features[:, :5]) - features[:, 5:] @ model.thresholds_)
-    assert_allclose((weights * (answers != signs)).reshape(200, 3).sum(axis=1), V_SHAPED[y - 1, model.predict(X) - 1])
+    answers = np.sign(
+        model.predict_potential(features[:, :5]) - features[:, 5:] @ model.thresholds_
+    )
+    assert_allclose(
+        (weights * (answers != signs)).reshape(200, 3).sum(axis=1),
+        V_SHAPED[y - 1, model.predict(X) - 1],
+    )
 
 
 def test_one_example_a_row_is_a_uniform_draw_from_them_all():
@@ -73,7 +97,9 @@ def test_one_example_a_row_is_a_uniform_draw_from_them_all():
         assert_array_equal(some, whole[3 * np.arange(3000) + cuts])
 
 
-@pytest.mark.parametrize(("cost", "message"), [("qwk", "not a sum"), (-V_SHAPED, "V-shaped"), (np.eye(3), "shape")])
+@pytest.mark.parametrize(
+    ("cost", "message"), [("qwk", "not a sum"), (-V_SHAPED, "V-shaped"), (np.eye(3), "shape")]
+)
 def test_other_costs_are_refused(cost, message, data):
     with pytest.raises(ValueError, match=message):
         theory.extend_examples(*data, cost=cost)
@@ -99,7 +125,9 @@ def test_the_reduction_works_with_scikit_learn(data):
     for inner in (svm.LinearSVC(), linear_model.Perceptron(), scaled):
         model = ReductionClassifier(inner).fit(sparse.csr_array(X), y)
         assert metrics.mae(y, model.predict(X)) < 0.8
-    search = model_selection.GridSearchCV(ReductionClassifier(svm.LinearSVC()), {"estimator__C": [1e-5, 1]})
+    search = model_selection.GridSearchCV(
+        ReductionClassifier(svm.LinearSVC()), {"estimator__C": [1e-5, 1]}
+    )
     assert search.fit(X, y).best_params_ == {"estimator__C": 1}
     with pytest.raises(TypeError, match="sample_weight"):
         ReductionClassifier(neighbors.KNeighborsClassifier()).fit(X, y)

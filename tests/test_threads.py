@@ -23,10 +23,17 @@ def test_any_number_of_threads_gives_the_same_bits(make, small_teams, monkeypatc
     X[::9, 0], X[:, 5] = np.nan, np.floor(X[:, 5] * 7)
     order = np.argsort(y)  # so that each thread lacks some ranks
     X, y, weights = X[order], y[order], np.random.default_rng(0).exponential(size=500)
-    parameters = {"subsample": 0.6, "max_features": 0.7, "categorical_features": [5], "n_estimators": 35}
+    parameters = {
+        "subsample": 0.6,
+        "max_features": 0.7,
+        "categorical_features": [5],
+        "n_estimators": 35,
+    }
     if isinstance(make(), ORBoostCV):
         parameters["cv"] = 2
-    first, *others = (make(n_jobs=n, **parameters).fit(X, y, weights).predict_proba(X) for n in (1, 2, 5))
+    first, *others = (
+        make(n_jobs=n, **parameters).fit(X, y, weights).predict_proba(X) for n in (1, 2, 5)
+    )
     for other in others:
         assert_array_equal(other, first)
 
@@ -107,7 +114,9 @@ def test_ctrl_c_stops_an_endless_fit_and_leaves_no_thread(make_each, n_jobs):
 
 def threaded_fit():
     X, y = make_ordinal(30_000, 10, 5)
-    return hashlib.sha256(ORBoost(n_estimators=5, n_jobs=2).fit(X, y).predict_potential(X)).hexdigest()
+    return hashlib.sha256(
+        ORBoost(n_estimators=5, n_jobs=2).fit(X, y).predict_potential(X)
+    ).hexdigest()
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="forking is safe only on Linux")
@@ -143,6 +152,8 @@ for megabytes in range(20, 500, 20):
     except MemoryError:
         print("short")
 """
-    result = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True, timeout=200)
+    result = subprocess.run(
+        [sys.executable, "-c", program], capture_output=True, text=True, timeout=200
+    )
     assert result.returncode == 0, result.stderr
     assert result.stdout.startswith("short")

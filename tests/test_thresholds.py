@@ -21,7 +21,9 @@ def test_thresholds_equal_brute_force_with_ties_and_weights(cost):
         assert cuts.shape == (n_ranks - 1,)
         assert np.isfinite(cuts).all()
         assert (np.diff(cuts) >= 0).all()
-        best = min(oracles.total_cost(own, y, a, weights) for a in oracles.assignments(scores, n_ranks))
+        best = min(
+            oracles.total_cost(own, y, a, weights) for a in oracles.assignments(scores, n_ranks)
+        )
         found = oracles.total_cost(own, y, np.searchsorted(cuts, scores, "right"), weights)
         assert_allclose(found, best, atol=1e-9)
 
@@ -70,7 +72,9 @@ def test_an_estimators_cost_moves_its_thresholds_and_not_its_probabilities(kind,
     plain = kind(n_estimators=20).fit(X[:400], y[:400], eval_set=eval_set)
     model = kind(n_estimators=20, cost=cost).fit(X[:400], y[:400], eval_set=eval_set)
     rows, labels = eval_set or (X[:400], y[:400])
-    assert_allclose(model.thresholds_, fit_thresholds(model.predict_potential(rows), labels, cost=cost))
+    assert_allclose(
+        model.thresholds_, fit_thresholds(model.predict_potential(rows), labels, cost=cost)
+    )
     assert_array_equal(model.predict_proba(X), plain.predict_proba(X))
 
 
@@ -85,5 +89,7 @@ def test_costly_underestimates_are_avoided_without_training_again():
     assert costs[0] < 0.7 * costs[1]
     assert_array_equal(model.thresholds_, before)
     assert_array_equal(careful.predict_proba(X), model.predict_proba(X))
-    assert_array_equal(careful.thresholds_, ORBoostCV(cost=cost).fit(X[:1000], y[:1000]).thresholds_)
+    assert_array_equal(
+        careful.thresholds_, ORBoostCV(cost=cost).fit(X[:1000], y[:1000]).thresholds_
+    )
     assert_array_equal(careful.with_cost(None).thresholds_, before)

@@ -24,7 +24,9 @@ def test_probabilities_are_never_negative_and_never_cross(make):
     chances, cumulative = model.predict_proba(extreme), model.predict_cumulative_proba(extreme)
     assert chances.min() >= 0
     assert (np.diff(cumulative) >= 0).all()
-    assert_allclose(np.cumsum(chances, axis=1), np.pad(cumulative, ((0, 0), (0, 1)), constant_values=1))
+    assert_allclose(
+        np.cumsum(chances, axis=1), np.pad(cumulative, ((0, 0), (0, 1)), constant_values=1)
+    )
 
 
 @pytest.mark.parametrize("loss", ["all", "logit"])
@@ -73,7 +75,9 @@ def test_each_stage_is_the_model_of_that_many_rounds(make_run, data):
 def test_the_held_out_loss_is_the_loss_of_the_held_out_rows(loss, data):
     X, y = data
     s = np.arange(50) % 3 + 1.0
-    model = ORBoost(loss=loss, n_estimators=10).fit(X[:150], y[:150], eval_set=(X[150:], y[150:], s))
+    model = ORBoost(loss=loss, n_estimators=10).fit(
+        X[:150], y[:150], eval_set=(X[150:], y[150:], s)
+    )
     H, ranks = model.predict_potential(X[150:]), y[150:] - 1
     sides = np.where(ranks[:, None] > np.arange(3), 1, -1)
     losses = np.exp(-sides * (H[:, None] - model.thresholds_)).sum(axis=1)
@@ -97,7 +101,9 @@ def test_early_stopping_keeps_the_best_round(make_run, callback):
 
 def test_a_callback_sees_each_round_and_can_stop_the_fit(data):
     seen = []
-    model = ORBoost().fit(*data, callback=lambda t, h: seen.append((t, len(h["train_loss"]))) or t == 3)
+    model = ORBoost().fit(
+        *data, callback=lambda t, h: seen.append((t, len(h["train_loss"]))) or t == 3
+    )
     assert seen == [(1, 1), (2, 2), (3, 3)]
     assert model.n_estimators_ == 3
 
@@ -125,7 +131,9 @@ def test_a_warm_start_with_logit_new_rows_and_refused_changes(data):
         model.set_params(n_estimators=70, weak_learner="stump").fit(X, y)
 
 
-def test_the_progress_bar_shows_the_time_left_and_changes_nothing(make_each, data, capsys, monkeypatch):
+def test_the_progress_bar_shows_the_time_left_and_changes_nothing(
+    make_each, data, capsys, monkeypatch
+):
     monkeypatch.setattr("orboost._progress._REDRAW_SECONDS", 0)
     quiet = make_each().fit(*data)
     assert capsys.readouterr() == ("", "")
@@ -144,7 +152,9 @@ def test_the_seed_decides_the_samples(data):
 
 def test_subsample_and_max_features_draw_their_fractions():
     X, y = make_ordinal(2000, 10, 3)
-    trees = ORBoost(n_estimators=40, subsample=0.3, max_features=0.2).fit(X, y)._model.ensemble.trees
+    trees = (
+        ORBoost(n_estimators=40, subsample=0.3, max_features=0.2).fit(X, y)._model.ensemble.trees
+    )
     assert_allclose(np.add.reduceat(trees.weights, trees.leaf_starts[:-1]), 600, atol=90)
     assert max(len(set(own)) for own in np.split(trees.feature, trees.split_starts[1:-1])) == 2
     assert len(set(trees.feature)) == 10

@@ -11,7 +11,9 @@ def test_weights_are_counts_bin_edges_included(make_run, max_bins):
     X, y = make_ordinal(400, 5, 4, noise=2)
     X[:, 4] = np.floor(X[:, 4] * 5)
     counts = np.random.default_rng(0).integers(0, 4, 400)
-    weighted, repeated = (make_run(subsample=1, max_bins=max_bins, categorical_features=[4]) for _ in "ab")
+    weighted, repeated = (
+        make_run(subsample=1, max_bins=max_bins, categorical_features=[4]) for _ in "ab"
+    )
     weighted.fit(X, y, counts)
     repeated.fit(X.repeat(counts, axis=0), y.repeat(counts))
     assert_allclose(weighted.predict_potential(X), repeated.predict_potential(X), atol=1e-9)
@@ -28,7 +30,9 @@ def test_automatic_settings_count_weight_and_not_rows(data):
 def test_weight_zero_is_a_removed_row(make, data):
     X, y = data
     kept = (np.arange(200) % 3 > 0) & (y < 4)
-    assert_array_equal(make().fit(X, y, kept).predict_proba(X), make().fit(X[kept], y[kept]).predict_proba(X))
+    assert_array_equal(
+        make().fit(X, y, kept).predict_proba(X), make().fit(X[kept], y[kept]).predict_proba(X)
+    )
 
 
 def test_every_row_has_an_out_of_fold_potential(data):
@@ -41,7 +45,9 @@ def test_every_row_has_an_out_of_fold_potential(data):
 @pytest.mark.parametrize("weight", [1 / 200, 1e-310])
 def test_small_equal_weights_are_no_weights(make, data, weight):
     X, y = data
-    assert_array_equal(make().fit(X, y, np.full(200, weight)).predict_proba(X), make().fit(X, y).predict_proba(X))
+    assert_array_equal(
+        make().fit(X, y, np.full(200, weight)).predict_proba(X), make().fit(X, y).predict_proba(X)
+    )
 
 
 @pytest.mark.parametrize("weights", [[1e9, 1e9], [1.7e308, 1e308], [1e-20, 1e20]])
@@ -64,13 +70,26 @@ def test_bad_weights_are_named(make_each, weights, message):
 
 def test_class_weights_multiply_row_weights(make_each, data):
     X, y = data
-    by_class, by_row = make_each(class_weight={1: 3}).fit(X, y), make_each().fit(X, y, 1 + 2 * (y == 1))
+    by_class, by_row = (
+        make_each(class_weight={1: 3}).fit(X, y),
+        make_each().fit(X, y, 1 + 2 * (y == 1)),
+    )
     assert_array_equal(by_class.predict_proba(X), by_row.predict_proba(X))
+
+
+def test_a_rank_with_next_to_no_weight_is_not_predicted(make_run, data):
+    X, y = data
+    assert set(make_run(class_weight={1: 1e-9, 3: 1e-9}).fit(X, y).predict(X)) == {2, 4}
 
 
 def test_balanced_weights_lower_the_class_averaged_error(make):
     rng = np.random.default_rng(0)
     y, test_y = np.repeat([0, 1, 2], [300, 30, 10]), np.repeat([0, 1, 2], 500)
-    X, test_X = (labels[:, None] + rng.normal(size=(len(labels), 2)) * 1.2 for labels in (y, test_y))
-    errors = [metrics.amae(test_y, make(class_weight=w).fit(X, y).predict(test_X)) for w in ("balanced", None)]
+    X, test_X = (
+        labels[:, None] + rng.normal(size=(len(labels), 2)) * 1.2 for labels in (y, test_y)
+    )
+    errors = [
+        metrics.amae(test_y, make(class_weight=w).fit(X, y).predict(test_X))
+        for w in ("balanced", None)
+    ]
     assert errors[0] < errors[1]
