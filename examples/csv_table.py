@@ -1,16 +1,21 @@
 """Read a CSV file as people and spreadsheets save it, with the standard library alone."""
 
 import codecs
+import contextlib
 import csv
 import io
 import re
 import unicodedata
+import warnings
 from collections import Counter
 from datetime import UTC, datetime
 from pathlib import Path
 
 SEPARATORS = ",;\t|"
 MISSING = {"", "na", "n/a", "nan", "null", "#n/a", "?", "-"}
+DAYS = ["%d/%m/%Y", "%m/%d/%Y", "%Y/%m/%d", "%d.%m.%Y", "%d %b %Y", "%d-%b-%Y", "%b %d, %Y"]
+DAYS += ["%d %B %Y", "%B %d, %Y"]
+DATE_FORMS = ["ISO"] + [day + time for day in DAYS for time in ("", " %H:%M", " %H:%M:%S")]
 
 Row = tuple[int, list[str]]  # a line number and its cells
 Value = float | str | datetime | None
@@ -28,7 +33,7 @@ def decode(data: bytes) -> str:
 
 
 def tidy(cell: str) -> str:
-    return unicodedata.normalize("NFC", " ".join(cell.split()))
+    return unicodedata.normalize("NFKC", " ".join(cell.split()))
 
 
 def split(text: str, separator: str) -> list[Row]:
@@ -65,12 +70,32 @@ def as_number(cell: str, point: str) -> float | None:
     return None
 
 
-def as_time(cell: str) -> datetime | None:
-    try:
-        time = datetime.fromisoformat(cell)
-    except ValueError:
-        return None
+def as_time(cell: str, form: str) -> datetime:
+    time = datetime.fromisoformat(cell) if form == "ISO" else datetime.strptime(cell, form)
     return time if time.tzinfo else time.replace(tzinfo=UTC)
+
+
+def as_times(name: str, cells: list[str]) -> list[Value] | None:
+    """The column as dates, if one form fits all its cells."""
+    found: list[list[Value]] = []
+    for form in DATE_FORMS:
+        with contextlib.suppress(ValueError):
+            found.append([None if c.lower() in MISSING else as_time(c, form) for c in cells])
+    if any(times != found[0] for times in found):
+        raise ValueError(
+            f"Column {name!r}: dates such as {max(cells, key=len)!r} could have the day or the "
+            "month first. Write them as 2024-01-31."
+        )
+    return found[0] if found else None
+
+
+def as_texts(name: str, cells: list[str]) -> list[Value]:
+    spellings: dict[str, str] = {}
+    for cell in sorted(set(cells)):
+        if (first := spellings.setdefault(cell.casefold().rstrip("."), cell)) != cell:
+            message = f"Column {name!r} holds {first!r} and {cell!r}, read as two categories."
+            warnings.warn(message, stacklevel=2)
+    return [None if cell.lower() in MISSING else cell for cell in cells]
 
 
 def readings(cells: list[str]) -> dict[str, list[float | None]]:
@@ -105,10 +130,8 @@ def convert(
             found = {point: found[point] for point in (marks if len(marks) == 1 else ".")}
         if found:
             table[name] = list(next(iter(found.values())))
-        elif all(as_time(cell) for cell in cells if cell.lower() not in MISSING):
-            table[name] = [as_time(cell) for cell in cells]
         else:
-            table[name] = [None if cell.lower() in MISSING else cell for cell in cells]
+            table[name] = as_times(name, cells) or as_texts(name, cells)
     return table
 
 

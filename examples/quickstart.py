@@ -21,7 +21,7 @@ def load_rows(path: Path, label: str) -> tuple[np.ndarray, np.ndarray]:
         raise ValueError(
             f"Line {lines[labels.index(None)]} has no {label!r}. Remove it or fill it in."
         )
-    X = np.empty(len(labels), dtype=[(name, object) for name in columns])
+    X = np.empty(len(labels), dtype=[(name, object) for name in sorted(columns, key=str.casefold)])
     for name, values in columns.items():
         X[name] = values
     y = np.array(labels)

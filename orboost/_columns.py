@@ -158,7 +158,7 @@ def _from_polars(values: Any) -> Array | Coded:
         text = values.cast(polars.String)
         levels = dtype.categories if ordered else text.drop_nulls().unique()
         codes = text.cast(polars.Enum(levels)).to_physical().cast(polars.Int32).fill_null(-1)
-        return Coded(codes.to_numpy(), levels.to_list(), True, ordered)
+        return Coded(codes.to_numpy(), levels.to_list(), dtype != polars.String, ordered)
     if dtype.is_nested() or dtype in (polars.Time, polars.Object):
         return object_array(values.to_list())
     if dtype.is_decimal() or str(dtype).endswith("Int128"):
@@ -170,12 +170,13 @@ def _from_arrow(values: Any) -> Array | Coded:
     types = sys.modules["pyarrow"].types
     if hasattr(values, "combine_chunks"):
         values = values.combine_chunks()
+    declared = types.is_dictionary(values.type)
     if types.is_string(values.type) or types.is_large_string(values.type):
         values = values.dictionary_encode()
     if not types.is_dictionary(values.type):
         return values.to_numpy(zero_copy_only=False)
     codes = values.indices.cast("int32").fill_null(-1).to_numpy()
-    return Coded(codes, values.dictionary.to_pylist(), True, values.type.ordered)
+    return Coded(codes, values.dictionary.to_pylist(), declared, values.type.ordered)
 
 
 @dataclass(frozen=True)
@@ -189,7 +190,8 @@ class Column:
         if isinstance(self.data, Coded):
             used, codes = np.unique(np.append(-1, self.data.codes[rows]), return_inverse=True)
             levels = [self.data.levels[code] for code in used[1:].tolist()]
-            return Column(self.kind, Coded((codes[1:] - 1).astype(np.int32), levels))
+            codes = (codes[1:] - 1).astype(np.int32)
+            return Column(self.kind, replace(self.data, codes=codes, levels=levels))
         return Column(self.kind, self.data[rows])
 
     def coded(self) -> Coded:

@@ -64,8 +64,8 @@ def learn_schema(
         coded = sample.column(j).coded()
         counts = np.bincount(coded.codes.astype(np.intp) + 1, weights, len(coded.levels) + 1)[1:]
         levels[j] = _common_levels(coded.levels, counts)
-        if j not in declared:
-            _warn_if_numbers(describe(sample.names, j), coded.levels, counts)
+        if j not in declared and not coded.declared:
+            _warn_of_disguise(describe(sample.names, j), coded.levels, counts)
     return Schema(sample.names, kinds, levels)
 
 
@@ -95,24 +95,28 @@ def _common_levels(levels: list[Any], counts: Array) -> list[Any]:
     return list(dict.fromkeys(level for *_, level in kept))
 
 
-_LOOKS_NUMERIC = re.compile(r"\s*[-+−$€£]?\s*[.,]?\d[\d.,' ]*(?:[eE][-+]?\d+)?\s*[%€]?\s*")
+_DISGUISES = {
+    "dates": re.compile(r"\s*(\d{4}([-/.])\d\d?\2\d\d?|\d\d?([-/.])\d\d?\3\d{4})([ T].*)?"),
+    "numbers": re.compile(r"\s*[-+−$€£]?\s*[.,]?\d[\d.,'’\s]*([eE][-+]?\d+)?[%€]?\s*"),
+}
 
 
-def _warn_if_numbers(column: str, levels: list[Any], counts: Array) -> None:
+def _warn_of_disguise(column: str, levels: list[Any], counts: Array) -> None:
     places = np.flatnonzero(counts)
     places = places[:: len(places) // 2000 + 1]
-    values = [levels[place] for place in places.tolist()]
-    numeric = np.array([is_number(v) or bool(_LOOKS_NUMERIC.fullmatch(v)) for v in values], bool)
+    values, counts = [levels[place] for place in places.tolist()], counts[places]
     texts = sorted(value for value in values if isinstance(value, str))
-    mostly = counts[places][numeric].sum() >= 0.8 * counts[places].sum()
-    if texts and (mostly or numeric.sum() >= 0.9 * len(values)):
-        example = next((text for text in texts if not parses_as_number(text)), texts[0])
-        warnings.warn(
-            f"{column} is nearly all numbers but holds text such as {example!r}, so it is being read "
-            "as categories. Convert it to numbers, or name it in categorical_features.",
-            UserWarning,
-            stacklevel=2,
-        )
+    for kind, pattern in _DISGUISES.items() if texts else ():
+        fits = np.array([bool(pattern.fullmatch(str(value))) for value in values])
+        if counts[fits].sum() >= 0.8 * counts.sum() or fits.mean() >= 0.9:
+            example = next((text for text in texts if not parses_as_number(text)), texts[0])
+            warnings.warn(
+                f"{column} is nearly all {kind} but holds text such as {example!r}, so it is being "
+                f"read as categories. Convert it to {kind}, or name it in categorical_features.",
+                UserWarning,
+                stacklevel=2,
+            )
+            return
 
 
 def parses_as_number(text: Any) -> bool:

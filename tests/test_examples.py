@@ -68,6 +68,7 @@ def test_the_quickstart_reads_a_file_however_it_was_saved(run, content):
     [
         ("a;grade\n1,200;1\n2,500;2\n", "Line 2, column 'a': '1,200' could be 1200 or 1.2"),
         ("a,grade\n1,5,1\n", "Line 2 has 3 cells"),
+        ("a,grade\n01/02/2024,1\n", "day or the month first"),
         ("a,b\n1,2\n", "No line names a column 'grade'"),
         ("a,grade\n1,1\n2,\n", "Line 3 has no 'grade'"),
         ("a,a,grade\n1,2,3\n", "2 columns 'a'"),

@@ -191,6 +191,14 @@ def test_numbers_read_as_text_get_a_warning(odd):
     with pytest.warns(UserWarning, match="'price'.*being read as categories") as caught:
         ORBoost(n_estimators=1).fit(X, np.arange(60) % 2)
     assert repr(odd) in str(caught[0].message)
+    with warnings.catch_warnings(action="error"):
+        ORBoost(n_estimators=1).fit(X.astype("category"), np.arange(60) % 2)
+
+
+def test_dates_read_as_text_get_a_warning():
+    X = [[f"2024-01-{day:02}"] for day in range(1, 21)]
+    with pytest.warns(UserWarning, match="nearly all dates.*'2024-01-01'"):
+        ORBoost(n_estimators=1).fit(X, np.arange(20) % 2)
 
 
 def test_columns_are_matched_by_name(make_each, frame):
