@@ -3,32 +3,24 @@
 
 cdef enum:
     GROUP_BINS = 8192  # a member that works alone fills this many, and scans them while they are hot
+    PULL_CHUNK = 16384  # pulls that fit the second-level cache
 
 
-cdef void fill_pulls(
-    const bin_code** columns, int64_t** histograms, Py_ssize_t n_columns,
-    const int64_t* pull, Py_ssize_t start, Py_ssize_t stop,
+cdef void fill_four(
+    const bin_code** columns, int64_t** histograms, const int64_t* pull, Py_ssize_t n
 ) noexcept nogil:
     """Four columns share each load of a pull."""
     cdef const bin_code* a = columns[0]
+    cdef const bin_code* b = columns[1]
+    cdef const bin_code* c = columns[2]
+    cdef const bin_code* d = columns[3]
     cdef int64_t* by_a = histograms[0]
-    cdef const bin_code* b
-    cdef const bin_code* c
-    cdef const bin_code* d
-    cdef int64_t* by_b
-    cdef int64_t* by_c
-    cdef int64_t* by_d
+    cdef int64_t* by_b = histograms[1]
+    cdef int64_t* by_c = histograms[2]
+    cdef int64_t* by_d = histograms[3]
     cdef int64_t value, next_value
-    cdef Py_ssize_t i, j
-    if n_columns < 4:
-        for j in range(n_columns):
-            a, by_a = columns[j], histograms[j]
-            for i in range(start, stop):
-                by_a[a[i]] += pull[i]
-        return
-    b, c, d = columns[1], columns[2], columns[3]
-    by_b, by_c, by_d = histograms[1], histograms[2], histograms[3]
-    for i from start <= i < stop - 1 by 2:  # two rows a turn halve the loop's own cost
+    cdef Py_ssize_t i
+    for i from 0 <= i < n - 1 by 2:  # two rows a turn halve the loop's own cost
         value, next_value = pull[i], pull[i + 1]
         by_a[a[i]] += value
         by_b[b[i]] += value
@@ -38,9 +30,47 @@ cdef void fill_pulls(
         by_b[b[i + 1]] += next_value
         by_c[c[i + 1]] += next_value
         by_d[d[i + 1]] += next_value
-    if (stop - start) % 2:
-        for j in range(4):
-            histograms[j][columns[j][stop - 1]] += pull[stop - 1]
+    if n % 2:
+        for i in range(4):
+            histograms[i][columns[i][n - 1]] += pull[n - 1]
+
+
+cdef void fill_two_values(
+    const bin_code* bins, int64_t* histogram, const int64_t* pull, Py_ssize_t n
+) noexcept nogil:
+    """In registers: in memory, nearly every addition would wait for the one before."""
+    cdef int64_t total = 0, low = 0, high = 0
+    cdef Py_ssize_t i
+    for i in range(n):
+        total += pull[i]
+        low += pull[i] & -(<int64_t>bins[i] & 1)
+        high += pull[i] & -<int64_t>(<uint64_t>bins[i] >> 1)
+    histogram[MISSING_BIN] += total - low - high
+    histogram[1] += low
+    histogram[2] += high
+
+
+cdef void fill_pulls(
+    const bin_code* bins, Py_ssize_t stride, const int32_t* features, Py_ssize_t n_features,
+    const Py_ssize_t* n_bins, const int64_t* pull, Py_ssize_t n, int64_t* histogram, int64_t* spare,
+) noexcept nogil:
+    """Add n rows to the features' histograms, which follow one another."""
+    cdef const bin_code* columns[4]
+    cdef int64_t* histograms[4]
+    cdef Py_ssize_t waiting = 0, j
+    for j in range(n_features):
+        columns[waiting], histograms[waiting] = bins + features[j] * stride, histogram
+        if n_bins[features[j]] == 3:
+            fill_two_values(columns[waiting], histogram, pull, n)
+        else:
+            waiting += 1
+        histogram += n_bins[features[j]]
+        if waiting == 4 or (waiting > 0 and j == n_features - 1):
+            while waiting < 4:
+                columns[waiting], histograms[waiting] = columns[0], spare
+                waiting += 1
+            fill_four(columns, histograms, pull, n)
+            waiting = 0
 
 
 @cython.final
@@ -49,6 +79,7 @@ cdef class StumpLearner(SplitLearner):
     cdef const uint32_t[:, ::1] wide_bins
     cdef bint is_wide
     cdef int64_t[::1] pull_by_bin
+    cdef int64_t[::1] spare  # takes the sums of the columns that pad a group to four
     cdef Pair total
     cdef Split best
     cdef int64_t best_edge
@@ -64,6 +95,7 @@ cdef class StumpLearner(SplitLearner):
         room = layout.n_bins.sum()
         if self.team.alone:
             room = min(room, GROUP_BINS + 4 * layout.n_bins.max())
+        self.spare = np.zeros(layout.n_bins.max(), np.int64)
         self.pull_by_bin = np.zeros(room + 2, np.int64)
 
     cdef int grow(self, Term* term) except -1 nogil:
@@ -97,6 +129,7 @@ cdef class StumpLearner(SplitLearner):
                 stop += 1
             histogram = &self.pull_by_bin[0]
             memset(histogram, 0, size * sizeof(int64_t))
+            memset(&self.spare[0], 0, self.spare.shape[0] * sizeof(int64_t))
             histogram[0], histogram[1] = own.pull, own.curve  # the totals travel with the bins
             self.fill(start, stop, histogram + 2)
             self.team.add_up(histogram, size)
@@ -112,31 +145,21 @@ cdef class StumpLearner(SplitLearner):
         return 0
 
     cdef int fill(self, Py_ssize_t start, Py_ssize_t stop, int64_t* histogram) except -1 nogil:
-        cdef const uint8_t* narrow_columns[4]
-        cdef const uint32_t* wide_columns[4]
-        cdef int64_t* histograms[4]
-        cdef int64_t* next_histogram
-        cdef const int64_t* pull = &self.rows.pull[0]
-        cdef Py_ssize_t first = 0, last, n, j, k, feature
-        while first < self.rows.n_train:
-            last = min(first + 16384, self.rows.n_train)  # pulls that fit the second-level cache
-            next_histogram = histogram
-            for j in range(start, stop, 4):
-                n = min(4, stop - j)
-                for k in range(n):
-                    feature = self.active[j + k]
-                    histograms[k] = next_histogram
-                    next_histogram += self.n_bins[feature]
-                    if self.is_wide:
-                        wide_columns[k] = &self.wide_bins[feature, 0]
-                    else:
-                        narrow_columns[k] = &self.narrow_bins[feature, 0]
-                if self.is_wide:
-                    fill_pulls[uint32_t](wide_columns, histograms, n, pull, first, last)
-                else:
-                    fill_pulls[uint8_t](narrow_columns, histograms, n, pull, first, last)
-            first = last
-            if first < self.rows.n_train:
+        cdef int64_t* spare = &self.spare[0]
+        cdef Py_ssize_t first, n
+        for first from 0 <= first < self.rows.n_train by PULL_CHUNK:
+            n = min(PULL_CHUNK, self.rows.n_train - first)
+            if self.is_wide:
+                fill_pulls(
+                    &self.wide_bins[0, first], self.wide_bins.shape[1], &self.active[start],
+                    stop - start, &self.n_bins[0], &self.rows.pull[first], n, histogram, spare,
+                )
+            else:
+                fill_pulls(
+                    &self.narrow_bins[0, first], self.narrow_bins.shape[1], &self.active[start],
+                    stop - start, &self.n_bins[0], &self.rows.pull[first], n, histogram, spare,
+                )
+            if first > 0:
                 self.team.poll()
         return 0
 
