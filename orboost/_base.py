@@ -84,9 +84,9 @@ class Classifier:
     @property
     def feature_names_in_(self) -> Array:
         """The names of the columns in fit, if they had any."""
-        if self._schema.names is None:
+        if self._schema.text_names is None:
             raise AttributeError("There is no feature_names_in_: the columns in fit had no names.")
-        return object_array(self._schema.names)
+        return object_array(self._schema.text_names)
 
     def predict(self, X: Any) -> Array:
         """The label of each row."""

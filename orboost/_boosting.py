@@ -124,8 +124,9 @@ def _check_fit_arguments(parameters: dict[str, Any], eval_set: Any, callback: An
         return None
     if isinstance(eval_set, list) and len(eval_set) == 1:  # as LightGBM takes it
         eval_set = eval_set[0]
-    if not isinstance(eval_set, tuple | list) or len(eval_set) not in (2, 3):
-        raise ValueError("eval_set must be (X, y) or (X, y, weight).")
+    is_one = isinstance(eval_set, tuple | list) and len(eval_set) in (2, 3)
+    if not is_one or (isinstance(eval_set, list) and isinstance(eval_set[1], tuple)):
+        raise ValueError("eval_set must be one (X, y) or (X, y, weight).")
     return eval_set[0], eval_set[1], eval_set[2] if len(eval_set) == 3 else None
 
 

@@ -27,7 +27,7 @@ _SMALLEST_WEIGHT = 2.0**-32
 @dataclass(frozen=True)
 class Survey:
     n_given: int
-    names: list[str] | None
+    names: list[Any] | None
     kinds: list[str | None]
     labels: LabelSet
 
@@ -72,7 +72,10 @@ class Part:
         del self.labels
 
     def set_schema(self, schema: Schema, owner: str) -> None:
-        self.features = Features(self.table, schema, owner)
+        try:
+            self.features = Features(self.table, schema, owner)
+        except ValueError as error:
+            raise ValueError(f"{'In eval_set: ' * self.held_out}{error}") from None
 
     def largest_weight(self) -> float | None:
         return None if self.weights is None else float(self.weights.max(initial=0))

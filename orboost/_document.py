@@ -90,8 +90,9 @@ def read_schema(section: Fields) -> Schema:
     kinds = section.items("kinds", None, str, type(None))
     is_known = set(kinds) <= {NUMBER, CATEGORY, TIME, DURATION, None}
     section.require(kinds and is_known, "kinds", "is empty or holds an unknown kind")
-    names = None if section.is_null("names") else section.items("names", len(kinds), str)
-    section.require(names is None or len(set(names)) == len(kinds), "names", "repeats a name")
+    names = None if section.is_null("names") else section.items("names", len(kinds), str, int)
+    fits = names is None or (len(set(names)) == len(kinds) and len(set(map(type, names))) == 1)
+    section.require(fits, "names", "must be different, and of one type")
     categorical = [j for j, kind in enumerate(kinds) if kind == CATEGORY]
     levels = section.items("levels", len(categorical), list)
     for own in levels:

@@ -19,13 +19,17 @@ _BLOCK_CELLS = 2**20
 
 @dataclass(frozen=True)
 class Schema:
-    names: list[str] | None
+    names: list[Any] | None  # all text, or all integers
     kinds: list[str | None]  # None for a column that held only missing values
     levels: dict[int, list[Any]]  # of each categorical column, commonest first
 
     @property
     def n_features(self) -> int:
         return len(self.kinds)
+
+    @property
+    def text_names(self) -> list[str] | None:
+        return self.names if self.names and isinstance(self.names[0], str) else None
 
     @cached_property
     def is_numeric(self) -> bool:
@@ -46,7 +50,9 @@ class Schema:
                 return self.names.index(column)
         elif isinstance(column, int | np.integer) and 0 <= column < self.n_features:
             return int(column)
-        known = f"0 to {self.n_features - 1}" if self.names is None else shortlist(self.names)
+        known = (
+            f"0 to {self.n_features - 1}" if self.text_names is None else shortlist(self.text_names)
+        )
         raise ValueError(f"{parameter} names the column {column!r}, but the columns are {known}.")
 
 
@@ -130,6 +136,8 @@ class Features:
     """A table in the schema's column order. Categories become codes; unknown ones become NaN."""
 
     def __init__(self, table: Table, schema: Schema, owner: str) -> None:
+        if table.n_rows == table.n_columns == 0:  # an empty list has no width to check
+            table = Table(0, schema.n_features, matrix=np.zeros((0, schema.n_features)))
         order = _match_columns(table, schema, owner)
         self.schema = schema
         self.n_rows = table.n_rows
@@ -154,10 +162,12 @@ class Features:
         coded = column.coded()
         if expected == CATEGORY:
             known = self.schema.codes[j]
-            if coded.levels and column.kind != CATEGORY and {type(v) for v in known} == {str}:
+            was, now = ({isinstance(v, str) for v in own} for own in (known, coded.levels))
+            if was and now and not was & now:
+                held, holds = ("text", "numbers") if True in was else ("numbers", "text")
                 raise ValueError(
-                    f"{what} held text in training, but now holds {column.kind}s, "
-                    f"such as {coded.levels[0]!r}. Pass it as text."
+                    f"{what} held {held} in training, but now holds {holds}, "
+                    f"such as {coded.levels[0]!r}. Pass it as {held}."
                 )
             return coded.codes, np.array([known.get(v, np.nan) for v in coded.levels] + [np.nan])
         texts = [level for level in coded.levels if not is_number(level)]
@@ -209,14 +219,14 @@ def _as_floats(array: Array) -> Array:
 
 
 def _match_columns(table: Table, schema: Schema, owner: str) -> Sequence[int]:
-    if table.names is not None and schema.names is not None and table.names != schema.names:
+    if table.names and schema.names and type(table.names[0]) is type(schema.names[0]):
         places, known = {name: j for j, name in enumerate(table.names)}, set(schema.names)
         missing = [name for name in schema.names if name not in places]
         extra = [name for name in table.names if name not in known]
         faults = [f"lacks the columns {shortlist(missing)}"] * bool(missing)
         faults += [f"has columns not seen in fit: {shortlist(extra)}"] * bool(extra)
         if faults:
-            raise ValueError(f"X {' and '.join(faults)}. Pass the columns in feature_names_in_.")
+            raise ValueError(f"X {' and '.join(faults)}. Pass the columns that fit had.")
         return [places[name] for name in schema.names]
     if table.n_columns != schema.n_features:
         raise ValueError(

@@ -16,7 +16,7 @@ from ._math import Array
 class Table:
     n_rows: int
     n_columns: int
-    names: list[str] | None = None
+    names: list[Any] | None = None  # all text, or all integers
     matrix: Any = None  # a real NumPy array or a SciPy CSR matrix; otherwise there are columns
     columns: Sequence[Column] = ()
 
@@ -50,7 +50,7 @@ class Table:
         return Table(len(rows), self.n_columns, self.names, matrix, columns)
 
 
-def describe(names: Sequence[str] | None, j: int) -> str:
+def describe(names: Sequence[Any] | None, j: int) -> str:
     return f"Column {j if names is None else names[j]!r}"
 
 
@@ -75,12 +75,14 @@ def _read_array(X: Any) -> Table:
     array = as_array(X, "X")
     if array.dtype.names and array.ndim == 1:
         return _read_columns(len(array), array.dtype.names, [array[n] for n in array.dtype.names])
+    if array.shape == (0,):
+        return Table(0, 0)
     _check_two_dimensions(array, X)
     if array.dtype.kind == "b":
         array = array.astype(np.uint8)
     if array.dtype.kind in "iuf" and not np.ma.is_masked(array):
         return Table(len(array), array.shape[1], matrix=np.asarray(array))
-    return _read_columns(len(array), range(array.shape[1]), list(array.T))
+    return _read_columns(len(array), None, list(array.T))
 
 
 def as_array(values: Any, what: str) -> Array:
@@ -113,12 +115,16 @@ def _read_sparse(X: Any) -> Table:
     return Table(X.shape[0], X.shape[1], matrix=X.tocsr())
 
 
-def _read_columns(n_rows: int, labels: Sequence[Any], series: Sequence[Any]) -> Table:
-    doubled = [label for label, count in Counter(labels).items() if count > 1]
-    if doubled:
-        raise ValueError(f"X has more than one column named {doubled[0]!r}. Rename or drop one.")
-    # As in scikit-learn, columns that are only numbered have no names.
-    names = [str(n) for n in labels] if any(isinstance(n, str) for n in labels) else None
+def _read_columns(n_rows: int, labels: Sequence[Any] | None, series: Sequence[Any]) -> Table:
+    names: list[Any] | None = None
+    if labels is not None:
+        is_numbered = all(isinstance(label, int | np.integer) for label in labels)
+        names = [int(label) if is_numbered else str(label) for label in labels]
+        doubled = [name for name, count in Counter(names).items() if count > 1]
+        if doubled:
+            raise ValueError(
+                f"X has more than one column named {doubled[0]!r}. Rename or drop one."
+            )
     columns = [read_column(values, describe(names, j)) for j, values in enumerate(series)]
     return Table(n_rows, len(columns), names, columns=columns)
 

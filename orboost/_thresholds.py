@@ -18,7 +18,7 @@ def read_cost(cost: Any, n_ranks: int) -> str | Array:
     if isinstance(cost, str) and cost in COST_NAMES:
         return cost
     try:
-        matrix = np.array(cost, dtype=np.float64, order="C")
+        matrix = np.array(None if np.iscomplexobj(cost) else cost, dtype=np.float64, order="C")
     except (TypeError, ValueError):
         matrix = np.zeros(())
     if matrix.ndim == 0:

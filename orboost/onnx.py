@@ -35,7 +35,7 @@ def to_onnx(model: Any) -> Any:
         )
     fitted = model._model
     labels, label_kind = _label_table(fitted.classes)
-    graph = Graph([*_OUTPUTS, *(fitted.schema.names or [])])
+    graph = Graph([*_OUTPUTS, *(fitted.schema.text_names or [])])
     x = _read_features(graph, fitted.schema)
     terms = [graph("Cast", graph("And", graph("IsNaN", graph.columns(x, [0])), False), to=DOUBLE)]
     terms += [
@@ -77,7 +77,7 @@ def _read_features(graph: Graph, schema: Schema) -> str:
             return x
         columns = [graph.columns(x, [j]) for j in range(schema.n_features)]
     else:
-        names = schema.names or [f"x{j}" for j in range(schema.n_features)]
+        names = schema.text_names or [f"x{j}" for j in range(schema.n_features)]
         for name in set(names) & {"", *_OUTPUTS}:
             raise ValueError(
                 f"An ONNX input cannot be named {name!r}. Rename that column and refit."

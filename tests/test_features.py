@@ -212,10 +212,18 @@ def test_columns_are_matched_by_name(make_each, frame):
         (X[["size", "age", "age", "town", "new"]], "more than one column named 'age'"),
         (X.assign(size="big"), "'size' held numbers.*'big'"),
         (X.assign(town=3), "'town' held text"),
+        (X.assign(new="yes"), "'new' held numbers"),
         (np.zeros((2, 3)), "3 features.*expecting 4"),
     ]:
         with pytest.raises(ValueError, match=message):
             model.predict(wrong)
+
+
+def test_numbered_columns_are_matched_too(data):
+    X, y = pd.DataFrame(data[0]), data[1]
+    model = ORBoost(n_estimators=5).fit(X, y)
+    assert_array_equal(model.predict_potential(X[[3, 1, 0, 2, 4]]), model.predict_potential(X))
+    assert not hasattr(model, "feature_names_in_")
 
 
 @pytest.mark.parametrize(
@@ -245,6 +253,7 @@ def test_no_rows_at_prediction_give_empty_results(make, frame):
         model.predict_contributions,
     )
     assert [method(X[:0]).shape for method in methods] == [(0,), (0, 3), (0, 2), (0, 5)]
+    assert model.predict([]).shape == (0,)
 
 
 def test_constant_columns_predict_the_median_quietly(make):

@@ -214,6 +214,13 @@ def test_a_bad_parameter_is_named_and_the_fitted_model_is_kept(name, value, data
     assert model.thresholds_ is thresholds
 
 
+def test_a_bad_eval_set_is_named(data):
+    X, y = data
+    for eval_set in (X, [data, data], (X[:, :2], y), (X, y + 1), (X, y[:5]), (X, y, -y)):
+        with pytest.raises(ValueError, match="eval_set"):
+            ORBoost().fit(X, y, eval_set=eval_set)
+
+
 def test_a_misspelt_parameter_is_named():
     with pytest.raises(ValueError, match="'max_dept'.*Did you mean 'max_depth'"):
         ORBoost().set_params(max_dept=3)
