@@ -160,7 +160,7 @@ def _boost_families(
     seed: int,
 ) -> dict[str, Family]:
     families: dict[str, Family] = {}
-    part, view = validation.part, None
+    part, view, alone = validation.part, None, _core.Team(validation.cancellation)
 
     def report(name: str, most: int, rounds: int) -> None:
         bar.update((len(families) + rounds / most) / len(automatic), f"{name}, round {rounds}")
@@ -170,7 +170,7 @@ def _boost_families(
             settings = apply_parameters(own, parameters, data, seed ^ len(families) << 32)
             if view != (view := view_of(settings.learner, parameters["max_bins"], robust=True)):
                 layout = learn_layout(view, data, parameters["monotonic_cst"], validation.n_threads)
-                shard = encode([(part, 0, part.n_rows)], layout, seed, part.weights is not None)
+                shard = encode([(part, 0, part.n_rows)], layout, seed, alone)
             reporter = partial(report, name, settings.n_estimators)
             families[name] = boost_family(validation, shard, layout, settings, reporter)
     return families

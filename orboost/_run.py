@@ -91,7 +91,8 @@ class Shard:
     keys: Array
 
 
-def encode(spans: Sequence[Span], layout: Layout, seed: int, weighted: bool) -> Shard:
+def encode(spans: Sequence[Span], layout: Layout, seed: int, team: _core.Team) -> Shard:
+    weighted = any(part.weights is not None for part, _, _ in spans)
     offsets = starts_of([stop - start for _, start, stop in spans])
     n = int(offsets[-1])
     shard = Shard(
@@ -99,6 +100,7 @@ def encode(spans: Sequence[Span], layout: Layout, seed: int, weighted: bool) -> 
     )
     for (part, start, stop), offset in zip(spans, offsets.tolist(), strict=False):
         for first, last in part.features.spans(start, stop):
+            team.check()
             layout.encode(part.features.block(first, last), shard.columns, offset + first - start)
         rows = slice(offset, offset + stop - start)
         shard.keys[rows] = _core.hash_rows(
@@ -122,7 +124,10 @@ class Member:
         totals = plan.segment_weights()
         starts = starts_of(np.bincount(segments, minlength=len(totals)))
         self.n_train = int(starts[len(totals) // 2])
-        columns = shard.columns.take(taken, axis=1)
+        columns = np.empty((len(shard.columns), len(taken)), shard.columns.dtype)
+        for j, column in enumerate(columns):
+            team.check()
+            shard.columns[j].take(taken, out=column, mode="clip")  # the only mode with no buffer
         weights = None if shard.weights is None else shard.weights[taken]
         keys = shard.keys[taken]
         del shard, segments, taken
@@ -165,12 +170,11 @@ class Member:
 
 
 def enlist(plan: Plan, team: _core.Team, spans: Sequence[Span]) -> Member:
-    weighted = any(part.weights is not None for part, _, _ in spans)
     segments = [plan.segments(part.ranks[start:stop], part.held_out) for part, start, stop in spans]
     return Member(
         plan,
         team,
-        encode(spans, plan.layout, plan.settings.seed, weighted),
+        encode(spans, plan.layout, plan.settings.seed, team),
         np.concatenate([np.zeros(0, np.int16), *segments]),
     )
 

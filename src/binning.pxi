@@ -16,7 +16,7 @@ cdef class SortedCuts:
     cdef Py_ssize_t[::1] starts
 
     def __init__(self, const double[::1] cuts, const Py_ssize_t[::1] starts, Py_ssize_t padding):
-        """List j is cuts[starts[j]:starts[j + 1] - padding]."""
+        # List j is cuts[starts[j]:starts[j + 1] - padding].
         cdef Py_ssize_t j, size, width, node, place
         sizes = 1 << np.frexp(np.diff(starts) - padding)[1].astype(np.intp)
         self.starts = np.append(0, np.cumsum(sizes)).astype(np.intp)

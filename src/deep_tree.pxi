@@ -101,9 +101,11 @@ cdef class DeepTreeLearner(HistogramLearner):
 
     cdef int32_t grow_node(
         self, Span bag, Span rest, Pair total, Node node, Py_ssize_t depth
-    ) noexcept nogil:
+    ) except 1000000 nogil:
         """Returns the number of the node's split, or ~leaf."""
         cdef Split split = no_split()
+        if bag.n > 10000:
+            self.team.poll()
         if (
             depth < self.max_depth and bag.n > 1 and node.weight >= self.min_split_weight
             and self.n_splits < MAX_LEAVES - 1

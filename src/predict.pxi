@@ -80,7 +80,7 @@ cdef class Predictor:
         self.inputs, self.directions, self.unit_weights, self.slopes = units
 
     def __call__(self, x, double[::1] potential):
-        """Fill `potential` for the rows of a float32 or float64 matrix."""
+        # x is a float32 or float64 matrix.
         cdef const float[:, :] single
         cdef const double[:, :] full
         cdef bint is_single = x.itemsize == 4

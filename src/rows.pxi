@@ -11,7 +11,7 @@ cdef class Rows:
     cdef const double[::1] segment_weight  # over the whole team
     cdef double part_weight[2]
     cdef const double[::1] weights
-    cdef const double* weight              # NULL when all are 1
+    cdef double* weight                    # NULL when all are 1
     cdef const uint32_t[::1] key
     cdef double[::1] potential
     cdef int64_t[::1] pull, curve
@@ -21,7 +21,7 @@ cdef class Rows:
     cdef uint32_t round_key
 
     def __init__(self, starts, segment_weight, weights, keys, potential):
-        """Arrays over rows have one spare element, so that an empty member can be addressed."""
+        # Arrays over rows have one spare element, so that an empty member can be addressed.
         self.starts = starts
         self.segment_weight = segment_weight
         self.n_ranks = len(segment_weight) // 2
@@ -32,7 +32,7 @@ cdef class Rows:
         self.n_parts = 2 if self.part_weight[1] > 0 else 1
         if weights is not None:
             self.weights = weights
-            self.weight = &self.weights[0]
+            self.weight = <double*>&self.weights[0]
         self.key = keys
         self.keeps_curve = True
         self.potential = potential

@@ -82,7 +82,7 @@ cdef class StumpLearner(SplitLearner):
     cdef int64_t[::1] spare  # takes the sums of the columns that pad a group to four
     cdef Pair total
     cdef Split best
-    cdef int64_t best_edge
+    cdef int64_t best_edge, reach  # reach is its absolute value
 
     def __init__(self, Loss loss, columns, layout, settings):
         SplitLearner.__init__(self, loss, columns, layout, settings)
@@ -119,7 +119,7 @@ cdef class StumpLearner(SplitLearner):
         cdef Py_ssize_t start = 0, stop, size, j
         cdef Pair own = self.rows.total
         cdef int64_t* histogram
-        self.best, self.best_edge = no_split(), 0
+        self.best, self.best_edge, self.reach = no_split(), 0, 0
         while start < self.n_active:
             stop, size = start, 2
             while stop < self.n_active and (
@@ -166,9 +166,9 @@ cdef class StumpLearner(SplitLearner):
     cdef bint offer(self, Py_ssize_t feature, int rule, Py_ssize_t bin, int64_t left) noexcept nogil:
         """The lowest feature and cut wins a tie."""
         cdef int64_t edge = self.total.pull - 2 * left
-        if edge * self.direction[feature] < 0 or fabs(edge) <= fabs(self.best_edge):
+        if edge * self.direction[feature] < 0 or max(edge, -edge) <= self.reach:
             return False
-        self.best_edge = edge
+        self.best_edge, self.reach = edge, max(edge, -edge)
         self.best = no_split()
         self.best.feature, self.best.rule, self.best.bin = feature, rule, bin
         return True
@@ -188,12 +188,11 @@ cdef class StumpLearner(SplitLearner):
         # Nearly every cut is worse than the best so far: its left sum lies in a known range, which
         # one unsigned comparison tests.
         cdef Py_ssize_t bin = 1
-        cdef int64_t reach, lowest
+        cdef int64_t lowest
         cdef uint64_t above_lowest, span
         while bin < stop:
-            reach = max(self.best_edge, -self.best_edge)
-            lowest = (self.total.pull - reach) // 2 + 1
-            span = max(reach - 2, 0)
+            lowest = (self.total.pull - self.reach) // 2 + 1
+            span = max(self.reach - 2, 0)
             above_lowest = left - lowest + histogram[bin]
             while above_lowest < span and bin + 1 < stop:
                 bin += 1

@@ -40,6 +40,9 @@ cdef class Team:
                 PyErr_CheckSignals()
         return 0
 
+    def check(self):
+        self.poll()
+
     cdef int combine(self, int64_t* values, Py_ssize_t n, bint maximum) except -1 nogil:
         return 0
 
