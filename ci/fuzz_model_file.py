@@ -1,6 +1,6 @@
 """Fuzz the model reader with atheris: python ci/fuzz_model_file.py -max_total_time=600
 
-Put any file that it finds into tests/saved/damaged/, where the tests will try it.
+Keep any failure that it finds as a case in tests/test_model_file.py.
 """
 
 import random

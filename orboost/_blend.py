@@ -38,11 +38,11 @@ def blend(
     weights = blend_weights(potentials, held_out)
     potential = on_grid((weights[:, None] * potentials).sum(axis=0))
     n_folds = int(held_out.folds[-1]) + 1
-    kept = [(w, family.ensemble) for w, family in zip(weights, families.values(), strict=True) if w]
-    ensemble = join([members.scaled(weight / n_folds) for weight, members in kept])
-    shares = np.sum(
-        [w * importances(members, data.schema.n_features) for w, members in kept], axis=0
-    )
+    kept = [(w, family) for w, family in zip(weights, families.values(), strict=True) if w]
+    ensemble = join([family.ensemble.scaled(weight / n_folds) for weight, family in kept])
+    shares = np.zeros(data.schema.n_features)
+    for weight, family in kept:
+        shares += weight * importances(family.ensemble, len(shares), family.rates)
     losses = np.concatenate([family.losses for family in families.values()])
     results = {
         "family": np.repeat(list(families), n_folds),

@@ -1,6 +1,7 @@
 """Each feature's share of a potential, and of the ensemble as a whole."""
 
 import functools
+from dataclasses import replace
 
 import numpy as np
 
@@ -18,10 +19,18 @@ def explainer(trees: Trees) -> _core.Explainer:
     return _core.Explainer(trees.for_kernel(trees.feature), trees.weights)
 
 
-def importances(ensemble: Ensemble, n_features: int) -> Array:
-    """A tree's variance goes to its splits; a unit's squared weight goes to its inputs."""
-    shares, units = np.zeros(n_features), ensemble.units
-    explainer(ensemble.trees).add_variances(shares)
+def importances(ensemble: Ensemble, n_features: int, rates: Array | None = None) -> Array:
+    """A tree's variance goes to its splits; a unit's squared weight goes to its inputs.
+
+    A term's gain is its variance over its learning rate, so one run's `rates` matter if they vary.
+    """
+    shares, trees, units = np.zeros(n_features), ensemble.trees, ensemble.units
+    if rates is not None and len(trees):
+        by_leaf = np.repeat(np.sqrt(rates), np.diff(trees.leaf_starts))
+        trees = replace(trees, values=trees.values / by_leaf)
+    elif rates is not None:
+        units = replace(units, weights=units.weights / np.sqrt(rates))
+    explainer(trees).add_variances(shares)
     squares = units.directions[:, :-1] ** 2
     scales = units.weights**2 / np.maximum(squares.sum(axis=1), 1e-300)
     shares += np.bincount(

@@ -63,6 +63,7 @@ class Family:
     potential: Array  # of the held-out rows
     rounds: int
     losses: Array  # by fold
+    rates: Array  # the learning rate of each term
 
 
 @dataclass(frozen=True)
@@ -123,12 +124,14 @@ def boost_family(
     threads = validation.n_threads, validation.cancellation
     numbers = range(len(validation.folds))
     runs = thread_map(lambda k: _FoldRun(validation, k, shard, layout, settings), numbers, *threads)
+    rates: list[float] = []
     judge, odds = Judge(validation.held_out), None
     rounds, best_score, gain_rounds, gain_score = 0, np.inf, 0, np.inf
     while rounds < settings.n_estimators:
         step = max(math.ceil(_CHECK_SHARE * rounds), _FEWEST_BETWEEN_CHECKS)
         step = min(step, settings.n_estimators - rounds, validation.patience or step)
         found = thread_map(methodcaller("advance", rounds, step), runs, *threads)
+        rates += [settings.after(rounds).learning_rate] * step
         rounds += step
         report(rounds)
         # A run's potentials are fixed only up to a shift, so the folds are brought to one level.
@@ -137,7 +140,10 @@ def boost_family(
         odds = judge.calibrate(potential[None], odds)
         score, losses = judge.scores(potential[None], odds, len(runs))
         if score < best_score or rounds == step:
-            best_score, best = score, Family(Ensemble(), potential, rounds, losses)
+            best_score, best = (
+                score,
+                Family(Ensemble(), potential, rounds, losses, np.tile(rates, len(runs))),
+            )
         if score + _SCORE_FLOOR < (gain_score + _SCORE_FLOOR) * (1 - _REAL_GAIN):
             gain_score, gain_rounds = score, rounds
         patience = validation.patience or max(_LEAST_PATIENCE, _PATIENCE_SHARE * gain_rounds)

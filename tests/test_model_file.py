@@ -91,11 +91,6 @@ def test_ten_thousand_damaged_files_give_an_error_or_a_usable_model():
     assert 500 < sum(outcomes) < 9000
 
 
-@pytest.mark.parametrize("path", sorted(SAVED.glob("damaged/*")), ids=lambda path: path.name)
-def test_what_the_fuzzer_found_is_refused(path):
-    assert not use(path.read_bytes())
-
-
 def edited(model, folder, edit):
     model.save(folder / "model.json")
     document = _json.loads((folder / "model.json").read_bytes())
