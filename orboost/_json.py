@@ -127,7 +127,7 @@ def _check_shape(data: bytes) -> None:
     )
     if len(marks) > 2 * MAX_VALUES:
         raise ValueError("its brackets do not match")
-    outside = ~np.logical_xor.accumulate(marks == ord('"'))
+    outside = np.cumsum(marks == ord('"'), dtype=np.int32) % 2 == 0
     steps = np.isin(marks, list(b"[{")).astype(np.int8) - np.isin(marks, list(b"]}"))
     if np.cumsum(steps * outside, dtype=np.int32).max(initial=0) > MAX_NESTING:
         raise ValueError(f"it is nested more than {MAX_NESTING} deep")
