@@ -1,6 +1,7 @@
 """Lin and Li's experiment: three algorithms by three weak learners, 2,000 rounds, on eight sets."""
 
 import itertools
+import time
 import warnings
 from functools import partial
 from typing import Any
@@ -36,7 +37,9 @@ def make(method: str) -> Any:
 def measure(suite: Suite, method: str, name: str, seed: int) -> dict[str, float]:
     warnings.filterwarnings("ignore", message=".*converge")
     split = suite.split(name, seed, one_hot=True)
-    seconds, model = timed(make(method).fit, split.X, split.y)
+    model, start = make(method), time.process_time()
+    model.fit(split.X, split.y)
+    seconds = time.process_time() - start
     predicted = model.predict(split.test_X)
     found = {
         "mae": metrics.mae(split.test_y, predicted),

@@ -12,7 +12,8 @@ from ._math import Array, logistic
 from ._threads import resolve_jobs, thread_map
 
 _PERCEPTRON_SLOPE = 4.0
-_STEPS_A_CALL = 2**22
+_BLOCK_ROWS = 1024
+_BLOCK_CELLS = 2**20
 
 
 def explainer(trees: Trees) -> _core.Explainer:
@@ -53,18 +54,18 @@ def _quadrature() -> Array:
 def contributions(ensemble: Ensemble, features: Features, n_jobs: int | None) -> Array:
     shares = np.zeros((features.n_rows, features.schema.n_features + 1))
     trees, units = ensemble.trees, ensemble.units
-    arrays = trees.for_kernel(trees.feature)
-    size = min(features.block_rows, 256, _STEPS_A_CALL // (len(trees.values) + len(units) + 1) + 8)
+    arrays, cancellation = trees.for_kernel(trees.feature), _core.Cancellation()
+    size = min(features.block_rows, _BLOCK_ROWS, _BLOCK_CELLS // (len(units) + 1) + 1)
 
     def fill(start: int) -> None:
         block = features.block(start, min(start + size, features.n_rows))
         block = np.ascontiguousarray(block, dtype=np.float64)
-        own = shares[start : start + size]
-        _core.Explainer(arrays, trees.weights).add_contributions(block, own, _quadrature())
+        own, team = shares[start : start + size], _core.Team(cancellation)
+        _core.Explainer(arrays, trees.weights).add_contributions(block, own, _quadrature(), team)
         if len(units):
             _add_units(units, block, own)
 
-    thread_map(fill, range(0, features.n_rows, size), resolve_jobs(n_jobs))
+    thread_map(fill, range(0, features.n_rows, size), resolve_jobs(n_jobs), cancellation)
     return shares
 
 

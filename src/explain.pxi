@@ -29,6 +29,9 @@ cdef class Explainer:
     cdef const double* points
     cdef const double* point_weights
     cdef double[::1] follows, fraction  # of each feature, along the present path
+    cdef double[::1] by_feature
+    cdef double[:, ::1] by_leaf
+    cdef uint8_t is_known[MAX_LEAVES]
 
     def __init__(self, trees, weights):
         (
@@ -100,24 +103,49 @@ cdef class Explainer:
                         )
 
     def add_contributions(
-        self, const double[:, ::1] x, double[:, ::1] shares, const double[:, :, ::1] quadrature
+        self, const double[:, ::1] x, double[:, ::1] shares, const double[:, :, ::1] quadrature,
+        Team team not None,
     ):
         """quadrature[m - 1] holds the points and the weights of the m-point rule."""
-        cdef double product[MAX_POINTS]
-        cdef double below[MAX_POINTS]
-        cdef Py_ssize_t n_features = x.shape[1], tree, row, k
+        cdef Py_ssize_t n_features = x.shape[1], tree, row
         self.follows, self.fraction = np.ones(n_features), np.ones(n_features)
+        self.by_feature, self.by_leaf = np.zeros(n_features), np.empty((MAX_LEAVES, DEEPEST))
         with nogil:
-            for k in range(MAX_POINTS):
-                product[k] = 1
             for tree in range(self.symmetric.shape[0]):
+                team.poll()
                 self.unfold(tree)
                 self.n_points = max((min(self.depth, n_features) + 1) // 2, 1)
                 self.points = &quadrature[self.n_points - 1, 0, 0]
                 self.point_weights = &quadrature[self.n_points - 1, 1, 0]
+                memset(self.is_known, 0, sizeof(self.is_known))
                 for row in range(x.shape[0]):
                     shares[row, n_features] += self.branches[0].mean
-                    self.visit(0, &x[row, 0], &shares[row, 0], product, below)
+                    if self.symmetric[tree]:
+                        self.recall(&self.tests[self.test_starts[tree]], &x[row, 0], &shares[row, 0])
+                    else:
+                        self.explain(&x[row, 0], &shares[row, 0])
+
+    cdef void recall(self, const Test* tests, const double* x, double* shares) noexcept nogil:
+        """In a symmetric tree, all the rows of one leaf have the same shares."""
+        cdef Py_ssize_t leaf = 0, level
+        for level in range(self.depth):
+            leaf = 2 * leaf + passes(tests + level, &self.masks[0], x[tests[level].slot])
+        if not self.is_known[leaf]:
+            self.is_known[leaf] = True
+            self.explain(x, &self.by_feature[0])
+            for level in range(self.depth):
+                self.by_leaf[leaf, level] = self.by_feature[tests[level].slot]
+                self.by_feature[tests[level].slot] = 0
+        for level in range(self.depth):
+            shares[tests[level].slot] += self.by_leaf[leaf, level]
+
+    cdef void explain(self, const double* x, double* shares) noexcept nogil:
+        cdef double product[MAX_POINTS]
+        cdef double total[MAX_POINTS]
+        cdef Py_ssize_t k
+        for k in range(self.n_points):
+            product[k] = 1
+        self.visit(0, x, shares, product, total)
 
     cdef void visit(
         self, Py_ssize_t number, const double* x, double* shares, const double* product,
