@@ -100,7 +100,7 @@ class _FoldRun:
             return Member(plan, team, shard, segments, rows)
 
         self.run = ThreadedRun(enlist, size, validation.cancellation)
-        self.run.on_each(lambda i: self.run.members[i].resume())
+        self.run.on_each(lambda i: self.run.members[i].start())
         self.pieces: list[Ensemble] = []
 
     def advance(self, done: int, n_rounds: int) -> tuple[Array, float]:

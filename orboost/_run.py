@@ -118,25 +118,27 @@ class Member:
         self, plan: Plan, team: _core.Team, shard: Shard, segments: Array, rows: Array | None = None
     ) -> None:
         """`rows` picks the shard's rows that `segments` describes; by default, all of them."""
-        self.plan = plan
+        self.plan, self.team = plan, team
         self.order = np.argsort(segments, kind="stable").astype(np.uint32)
         taken = np.append(self.order if rows is None else rows[self.order], len(shard.keys) - 1)
-        totals = plan.segment_weights()
-        starts = starts_of(np.bincount(segments, minlength=len(totals)))
-        self.n_train = int(starts[len(totals) // 2])
+        self.starts = starts_of(np.bincount(segments, minlength=len(plan.segment_weights())))
         columns = np.empty((len(shard.columns), len(taken)), shard.columns.dtype)
         for j, column in enumerate(columns):
             team.check()
-            shard.columns[j].take(taken, out=column, mode="clip")  # the only mode with no buffer
+            shard.columns[j].take(taken, out=column, mode="clip")  # "raise" would copy
         weights = None if shard.weights is None else shard.weights[taken]
-        keys = shard.keys[taken]
-        del shard, segments, taken
-        self.potential = np.zeros(len(keys))
-        own = _core.Rows(starts, totals, weights, keys, self.potential)
-        self.booster = _core.Booster(own, team, columns, plan.layout, plan.settings)
+        self.shard = Shard(columns, weights, shard.keys[taken])
 
-    def resume(self, spans: Sequence[Span] = (), past: Rounds | None = None) -> None:
-        """Reach the state that growing the past rounds left, to the bit."""
+    def start(self, spans: Sequence[Span] = (), past: Rounds | None = None) -> None:
+        """Reach the state that growing the past rounds left, to the bit.
+
+        The core's arrays are made only now, when the unsorted rows have been freed.
+        """
+        plan, shard = self.plan, self.shard
+        self.potential = np.zeros(len(shard.keys))
+        totals = plan.segment_weights()
+        rows = _core.Rows(self.starts, totals, shard.weights, shard.keys, self.potential)
+        self.booster = _core.Booster(rows, self.team, shard.columns, plan.layout, plan.settings)
         if past is None or not len(past):
             self.booster.start(0, None)
             return
@@ -160,7 +162,7 @@ class Member:
         """Those of the training rows and of the held-out rows, in the order given."""
         potential = np.empty(len(self.order))
         potential[self.order] = self.potential[:-1]
-        return np.split(potential, [self.n_train])
+        return np.split(potential, [self.starts[len(self.starts) // 2]])
 
     def advance(self, n_rounds: int, patience: Patience) -> Rounds:
         terms, losses, thresholds = self.booster.advance(
@@ -210,7 +212,7 @@ def start_threads(plan: Plan, parts: Sequence[Part], n_threads: int, past: Round
         for i in range(size)
     ]
     run = ThreadedRun(lambda i, team: enlist(plan, team, shares[i]), size, _core.Cancellation())
-    run.on_each(lambda i: run.members[i].resume(shares[i], past))
+    run.on_each(lambda i: run.members[i].start(shares[i], past))
     return run
 
 

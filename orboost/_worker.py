@@ -64,7 +64,7 @@ class Post:
 
         def work() -> None:
             self.member = enlist(plan, _core.RemoteTeam(self.cancellation, self._exchange), spans)
-            self.member.resume(spans, past)
+            self.member.start(spans, past)
 
         return await self._launch(work)
 
