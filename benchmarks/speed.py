@@ -120,6 +120,7 @@ def growth(repeats: int) -> None:
                 "one": partial(ORBoost(**settings | {"n_jobs": 1}).fit, *small),
                 "few": partial(fit, *few),
                 "many": partial(fit, *many),
+                "large": partial(fit, *large),
                 "pairwise": partial(pairwise, *small),
             },
             repeats,
@@ -128,7 +129,7 @@ def growth(repeats: int) -> None:
             memory = pool.submit(peak_bytes_a_row, settings).result()
         table[name] = {
             "Speed of two threads over one": f"{times['one'] / times['two']:.2f}×",
-            "Time of ten million rows over one million": f"{timed(fit, *large)[0] / times['two']:.1f}×",
+            "Time of ten million rows over one million": f"{times['large'] / times['two']:.1f}×",
             "Time of 100 ranks over 5": f"{times['many'] / times['few']:.2f}×",
             "Peak memory beyond the input, bytes a row": f"{memory:.0f}",
             "Time of `RankBoost` over `ORBoost`": f"{times['pairwise'] / times['two']:.2f}×",

@@ -90,9 +90,8 @@ def bend(link: Link, tally: Tally) -> Link:
     if len(knots) < 2:
         return link
     place = np.add(*_locate(knots, tally.centers))
-    closeness = np.maximum(1 - np.abs(place - np.arange(len(knots))[:, None]) / _BEND_WIDTH, 0)[
-        :, :, None
-    ]
+    distance = np.abs(place - np.arange(len(knots))[:, None])
+    closeness = np.maximum(1 - distance / _BEND_WIDTH, 0)[:, :, None]
     observed = np.cumsum(tally.counts, axis=1)[:, :-1]
     link = replace(link, knots=knots, corrections=np.zeros((len(knots), len(link.cuts))))
     for _ in range(4):

@@ -22,8 +22,6 @@ from ._settings import Settings, apply_parameters, family_settings
 from ._threads import resolve_jobs
 from ._thresholds import read_cost
 
-_UNVALIDATED_ROUNDS = 30
-
 
 class ORBoostCV(ThresholdedEnsemble):
     """Ordinal regression with nothing to tune.
@@ -99,9 +97,8 @@ class ORBoostCV(ThresholdedEnsemble):
         is_validated = bool(folds)
         if not is_validated:  # one plain fit, judged on its own rows
             folds = [(np.arange(part.n_rows), np.arange(part.n_rows))]
-            settings = {
-                n: replace(s, n_estimators=_UNVALIDATED_ROUNDS) for n, s in settings.items()
-            }
+            rounds = min(30 + part.n_rows // 20, 200)
+            settings = {name: replace(own, n_estimators=rounds) for name, own in settings.items()}
         held_out = HeldOut.of(part, folds)
         validation = Validation(
             part, len(data.classes), folds, held_out, parameters["early_stopping_rounds"],
@@ -160,7 +157,7 @@ def _boost_families(
     seed: int,
 ) -> dict[str, Family]:
     families: dict[str, Family] = {}
-    part, view, alone = validation.part, None, _core.Team(validation.cancellation)
+    part, encoded_view, alone = validation.part, None, _core.Team(validation.cancellation)
 
     def report(name: str, most: int, rounds: int) -> None:
         bar.update((len(families) + rounds / most) / len(automatic), f"{name}, round {rounds}")
@@ -168,7 +165,9 @@ def _boost_families(
     with ProgressBar(data.owner, bool(parameters["verbose"])) as bar:
         for name, own in automatic.items():
             settings = apply_parameters(own, parameters, data, seed ^ len(families) << 32)
-            if view != (view := view_of(settings.learner, parameters["max_bins"], robust=True)):
+            view = view_of(settings.learner, parameters["max_bins"], robust=True)
+            if view != encoded_view:
+                encoded_view = view
                 layout = learn_layout(view, data, parameters["monotonic_cst"], validation.n_threads)
                 shard = encode([(part, 0, part.n_rows)], layout, seed, alone)
             reporter = partial(report, name, settings.n_estimators)
