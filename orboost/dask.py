@@ -96,5 +96,8 @@ class DaskORBoost(ORBoost):
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """Accuracy. The predictions and labels are gathered on the client."""
-        predicted, y, weights = require("dask", "dask").compute(self.predict(X), y, sample_weight)
+        predicted, y, weights = (
+            own.compute() if is_collection(own) else own
+            for own in (self.predict(X), y, sample_weight)
+        )
         return self._accuracy(read_labels(predicted).ranks(self.classes_), y, weights)

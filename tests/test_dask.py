@@ -120,11 +120,12 @@ def test_frames_whose_partitions_lack_categories(client, frame, tmp_path):
     assert_array_equal(load(tmp_path / "model.json").predict(X), expected.predict(X))
 
 
-def killer(client, at_round, address=None):
+def killer(client, at_round, addresses=None):
     def callback(round_, _):
         if round_ == at_round:
             pids = client.run(os.getpid)
-            os.kill(pids[address or max(pids)], getattr(signal, "SIGKILL", signal.SIGTERM))
+            for address in addresses or [max(pids)]:
+                os.kill(pids[address], getattr(signal, "SIGKILL", signal.SIGTERM))
 
     return callback
 
@@ -140,13 +141,11 @@ def test_a_killed_worker_changes_nothing(client, rows, loss):
 
 def test_data_that_cannot_be_rebuilt_is_an_error(client, rows):
     X, y = rows
-    address = max(client.nthreads())
-    scattered = da.from_delayed(
-        dask.delayed(client.scatter(X, workers=[address])), X.shape, X.dtype
-    )
+    everyone = list(client.nthreads())
+    scattered = da.from_delayed(dask.delayed(client.scatter(X)), X.shape, X.dtype)
     model = DaskORBoost(**SAMPLED)
     with pytest.raises(RuntimeError, match="cannot be rebuilt"):
-        model.fit(scattered, da.from_array(y), callback=killer(client, 2, address))
+        model.fit(scattered, da.from_array(y), callback=killer(client, 2, everyone))
     assert not hasattr(model, "classes_")
 
 
@@ -154,7 +153,7 @@ def test_data_that_comes_back_different_is_an_error(client, rows):
     X, y = spread(*rows, (300,) * 4)
     shaken = X.map_blocks(lambda block: block + np.random.default_rng().random())
     with pytest.raises(RuntimeError, match="other rows"):
-        DaskORBoost(**SAMPLED).fit(shaken, y, callback=killer(client, 2))
+        DaskORBoost(**SAMPLED).fit(shaken, y, callback=killer(client, 2, list(client.nthreads())))
 
 
 def test_what_is_not_covered_is_named(client, rows):
