@@ -1,6 +1,5 @@
 """scikit-learn's estimator contract, without importing scikit-learn."""
 
-import difflib
 import inspect
 import sys
 from typing import Any, ClassVar, Self
@@ -50,6 +49,8 @@ class Classifier:
         known = sorted(default_parameters(type(self)))
         for name in (key.partition("__")[0] for key in parameters):
             if name not in known:
+                import difflib
+
                 near = difflib.get_close_matches(name, known, n=1)
                 hint = f"Did you mean {near[0]!r}? " if near else ""
                 raise ValueError(

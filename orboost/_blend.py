@@ -1,10 +1,8 @@
 """From cross-validated families to one calibrated, thresholded ensemble."""
 
-from dataclasses import replace
-
 import numpy as np
 
-from ._calibration import BEYOND, bend, fit_link
+from ._calibration import bend, fit_link
 from ._data import Dataset
 from ._ensemble import join
 from ._explain import importances
@@ -60,11 +58,3 @@ def blend(
     return Model(
         data.schema, data.classes, ensemble, np.zeros(0), link, tally, blend=chosen
     ), potential
-
-
-def with_cost(model: Model, cost: str | Array | None) -> Model:
-    """Thresholds from the calibrated probabilities: the held-out rows' own would follow noise."""
-    assert model.held_out is not None
-    expected = model.link.expected(model.held_out)
-    far = model.ensemble.reach + BEYOND
-    return replace(model, thresholds=expected.thresholds("mae" if cost is None else cost, far))

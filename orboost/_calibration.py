@@ -1,11 +1,12 @@
 """From a potential to the probabilities of the ranks, and to intervals."""
 
-from dataclasses import dataclass, field, replace
+from dataclasses import field, replace
 
 import numpy as np
 
 from ._math import Array, logistic, quantile_places
 from ._odds import fit_odds
+from ._record import record
 from ._tally import Tally, nearest
 
 BEYOND = 20.0  # how far past every potential the threshold of an absent end rank lies
@@ -30,7 +31,7 @@ def _locate(knots: Array, potentials: Array) -> tuple[Array, Array]:
     return left, (inside - knots[left]) / np.diff(knots)[left]
 
 
-@dataclass(frozen=True)
+@record
 class Link:
     """logit P(y <= k) = cuts[k] - slope * H, plus a correction interpolated between knots."""
 

@@ -8,7 +8,6 @@ import functools
 import time
 import uuid
 from collections.abc import Callable
-from dataclasses import dataclass
 from typing import Any, Self, TypeVar
 
 import numpy as np
@@ -16,6 +15,7 @@ import numpy as np
 from . import _worker
 from ._optional import require
 from ._partitions import Source, align, bundle, delayed_partitions
+from ._record import record
 from ._run import Patience, Plan, Rounds, join_rounds
 
 distributed = require("distributed", "dask")
@@ -178,7 +178,7 @@ def _count_rows(partition: Any) -> int:
     return partition.shape[0] if hasattr(partition, "shape") else len(partition)
 
 
-@dataclass(frozen=True)
+@record
 class ClusterParts:
     cluster: Cluster
     held_out: bool

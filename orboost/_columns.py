@@ -7,12 +7,13 @@ import datetime
 import decimal
 import numbers
 import sys
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from ._math import Array
+from ._record import record
 
 NUMBER, CATEGORY, TIME, DURATION = "number", "category", "time", "duration"
 
@@ -49,7 +50,7 @@ def object_array(values: Any) -> Array:
     return np.fromiter(values, dtype=object, count=len(values))
 
 
-@dataclass(frozen=True)
+@record
 class Coded:
     """Row i holds levels[codes[i]], or nothing if its code is -1."""
 
@@ -179,7 +180,7 @@ def _from_arrow(values: Any) -> Array | Coded:
     return Coded(codes, values.dictionary.to_pylist(), declared, values.type.ordered)
 
 
-@dataclass(frozen=True)
+@record
 class Column:
     """A feature. Times and durations are in seconds. `kind` is None if every value is missing."""
 

@@ -1,25 +1,12 @@
 """ORBoostCV: several families of weak learner, cross-validated and blended into one ensemble."""
 
 import copy
-from dataclasses import replace
-from functools import partial
 from typing import Any, ClassVar, Self
 
-import numpy as np
-
-from . import _core, _parameters
-from ._blend import blend, with_cost
-from ._data import Dataset, LocalParts, Part, prepare
+from . import _parameters
 from ._estimator import ThresholdedEnsemble
-from ._family import Family, Validation, boost_family
-from ._folds import HeldOut, make_folds
-from ._layouts import learn_layout, view_of
 from ._math import Array
-from ._model import Blend
-from ._progress import ProgressBar
-from ._run import encode
-from ._settings import Settings, apply_parameters, family_settings
-from ._threads import resolve_jobs
+from ._model import Blend, with_cost
 from ._thresholds import read_cost
 
 
@@ -87,40 +74,11 @@ class ORBoostCV(ThresholdedEnsemble):
         groups : array of shape (n,), optional
             Rows of one group stay in one fold.
         """
-        parameters = self._checked_parameters()
-        part = Part(X, y, sample_weight, held_out=False)
-        data = prepare(LocalParts(part), None, parameters, type(self).__name__)
-        cost = None if self.cost is None else read_cost(self.cost, len(data.classes))
-        seed = _parameters.resolve_seed(parameters["random_state"])
-        folds = make_folds(parameters["cv"], part, X, y, groups, seed)
-        settings = family_settings(parameters, data)
-        is_validated = bool(folds)
-        if not is_validated:  # one plain fit, judged on its own rows
-            folds = [(np.arange(part.n_rows), np.arange(part.n_rows))]
-            rounds = min(30 + part.n_rows // 20, 200)
-            settings = {name: replace(own, n_estimators=rounds) for name, own in settings.items()}
-        held_out = HeldOut.of(part, folds)
-        validation = Validation(
-            part, len(data.classes), folds, held_out, parameters["early_stopping_rounds"],
-            resolve_jobs(self.n_jobs), _core.Cancellation(),
-        )  # fmt: skip
-        families = _boost_families(validation, settings, parameters, data, seed)
-        model, potential = blend(families, held_out, data, is_validated)
-        self._fitted = with_cost(model, cost)
-        self.oof_potential_ = self._by_row(
-            potential * (1 if is_validated else np.nan), held_out, part, X
-        )
-        return self
+        from ._fit_cv import fit_cv  # here, so that a process that only predicts never loads it
 
-    def _by_row(self, potential: Array, held_out: HeldOut, part: Part, X: Any) -> Array:
-        """The mean over the folds that held each row out; NaN if none did."""
-        times = np.bincount(held_out.rows, minlength=part.n_rows)
-        means = np.bincount(held_out.rows, potential, part.n_rows) / np.where(times, times, np.nan)
-        if part.kept is None:
-            return means
-        result = self.predict_potential(X)  # no member saw the rows of weight zero
-        result[part.kept] = means
-        return result
+        parameters, owner = self._checked_parameters(), type(self).__name__
+        self._fitted, self.oof_potential_ = fit_cv(X, y, sample_weight, groups, parameters, owner)
+        return self
 
     @property
     def _blend(self) -> Blend:
@@ -147,29 +105,3 @@ class ORBoostCV(ThresholdedEnsemble):
     def _summary(self) -> dict[str, Any]:
         shares = ", ".join(f"{name} {weight:.0%}" for name, weight in self.blend_.items())
         return super()._summary() | {"blend": shares}
-
-
-def _boost_families(
-    validation: Validation,
-    automatic: dict[str, Settings],
-    parameters: dict[str, Any],
-    data: Dataset,
-    seed: int,
-) -> dict[str, Family]:
-    families: dict[str, Family] = {}
-    part, encoded_view, alone = validation.part, None, _core.Team(validation.cancellation)
-
-    def report(name: str, most: int, rounds: int) -> None:
-        bar.update((len(families) + rounds / most) / len(automatic), f"{name}, round {rounds}")
-
-    with ProgressBar(data.owner, bool(parameters["verbose"])) as bar:
-        for name, own in automatic.items():
-            settings = apply_parameters(own, parameters, data, seed ^ len(families) << 32)
-            view = view_of(settings.learner, parameters["max_bins"], robust=True)
-            if view != encoded_view:
-                encoded_view = view
-                layout = learn_layout(view, data, parameters["monotonic_cst"], validation.n_threads)
-                shard = encode([(part, 0, part.n_rows)], layout, seed, alone)
-            reporter = partial(report, name, settings.n_estimators)
-            families[name] = boost_family(validation, shard, layout, settings, reporter)
-    return families

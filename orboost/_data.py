@@ -6,7 +6,7 @@ partition is a part. No summary depends on where the rows are divided.
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any, Protocol
 
 import numpy as np
@@ -16,6 +16,7 @@ from ._columns import CATEGORY
 from ._features import Features, Schema, learn_schema
 from ._labels import LabelSet, check_two_ranks, find_classes, read_labels
 from ._math import Array, starts_of
+from ._record import record
 from ._table import Table, concatenate, read_table
 from ._weights import all_zero_error, class_factors, read_weights
 
@@ -24,7 +25,7 @@ _SAMPLE_CELLS = 2**23
 _SMALLEST_WEIGHT = 2.0**-32
 
 
-@dataclass(frozen=True)
+@record
 class Survey:
     n_given: int
     names: list[Any] | None
@@ -117,7 +118,7 @@ class Parts(Protocol):
         """The sum of function(part, *args) over the parts."""
 
 
-@dataclass(frozen=True)
+@record
 class LocalParts:
     part: Part
 
@@ -131,7 +132,7 @@ class LocalParts:
         return function(self.part, *args)
 
 
-@dataclass(frozen=True)
+@record
 class Rows:
     """Parts whose ranks and weights are ready."""
 
@@ -141,7 +142,7 @@ class Rows:
     unit: float  # what a weight of 1 has been scaled to
 
 
-@dataclass(frozen=True)
+@record
 class Dataset:
     train: Rows
     held_out: Rows | None

@@ -1,7 +1,7 @@
 """The fitted ensemble: immutable arrays that give the potential H(x)."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field, fields, replace
+from dataclasses import field, fields, replace
 from functools import cached_property
 from typing import Any
 
@@ -10,6 +10,7 @@ import numpy as np
 from . import _core
 from ._features import Features
 from ._math import Array, on_grid, starts_of
+from ._record import record
 from ._threads import resolve_jobs, thread_map
 
 MISSING_LEFT, MISSING_RIGHT, BY_CATEGORY = range(3)
@@ -24,7 +25,7 @@ def _empty(dtype: Any, *shape: int) -> Any:
     return field(default_factory=lambda: np.zeros((0, *shape), dtype))
 
 
-@dataclass(frozen=True)
+@record
 class Trees:
     """Trees, one after another. A symmetric tree has one split a level; a stump has one level."""
 
@@ -90,7 +91,7 @@ class Trees:
         return tests, masks, symmetric, self.split_starts, self.leaf_starts, self.values
 
 
-@dataclass(frozen=True)
+@record
 class Units:
     """Perceptrons (slope 0) and sigmoids, over one list of standardised inputs."""
 
@@ -107,7 +108,7 @@ class Units:
         return Units(self.inputs, self.directions[span], self.weights[span], self.slopes[span])
 
 
-@dataclass(frozen=True)
+@record
 class Ensemble:
     """One boosting run holds trees or units; a blend may hold both."""
 

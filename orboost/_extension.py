@@ -1,7 +1,6 @@
 """Ordinal examples as weighted binary ones (Li and Lin, NIPS 2006)."""
 
 import sys
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -10,11 +9,12 @@ from ._columns import Coded, is_number
 from ._data import Dataset, LocalParts, Part, prepare
 from ._features import Features
 from ._math import Array
+from ._record import record
 from ._table import Table, describe
 from ._thresholds import cost_matrix, read_cost
 
 
-@dataclass(frozen=True)
+@record
 class Examples:
     data: Dataset
     matrix: Any

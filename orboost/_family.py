@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from operator import methodcaller
 
 import numpy as np
@@ -14,6 +14,7 @@ from ._folds import Fold, HeldOut
 from ._layouts import Layout
 from ._math import Array, logistic
 from ._odds import Odds, fit_odds
+from ._record import record
 from ._run import Member, Patience, Plan, Shard, ThreadedRun, team_size
 from ._settings import Settings
 from ._threads import thread_map
@@ -57,7 +58,7 @@ class Judge:
         return sums.sum() / weights.sum(), sums / np.where(weights > 0, weights, np.nan)
 
 
-@dataclass(frozen=True)
+@record
 class Family:
     ensemble: Ensemble  # the sum of the folds' members
     potential: Array  # of the held-out rows
@@ -66,7 +67,7 @@ class Family:
     rates: Array  # the learning rate of each term
 
 
-@dataclass(frozen=True)
+@record
 class Validation:
     """What all the families of one fit share."""
 

@@ -3,7 +3,6 @@
 import re
 import warnings
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
@@ -11,13 +10,14 @@ import numpy as np
 
 from ._columns import CATEGORY, NUMBER, Coded, Column, is_number
 from ._math import Array
+from ._record import record
 from ._table import Table, describe
 
 MAX_CATEGORIES = 255
 _BLOCK_CELLS = 2**20
 
 
-@dataclass(frozen=True)
+@record
 class Schema:
     names: list[Any] | None  # all text, or all integers
     kinds: list[str | None]  # None for a column that held only missing values

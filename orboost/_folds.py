@@ -1,7 +1,6 @@
 """Which rows each fold trains on and holds out."""
 
 import numbers
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -10,6 +9,7 @@ from . import _core
 from ._data import Part
 from ._labels import read_labels
 from ._math import Array
+from ._record import record
 
 Fold = tuple[Array, Array]
 
@@ -18,7 +18,7 @@ _FEWEST_ROWS = 10
 _MOST_FOLDS = ((500_000, 2), (50_000, 3))
 
 
-@dataclass(frozen=True)
+@record
 class HeldOut:
     """The held-out rows of all the folds, one fold after another."""
 

@@ -1,10 +1,8 @@
 """Labels, their order, and their ranks 0 to K - 1."""
 
-import difflib
 import sys
 import warnings
 from collections.abc import Sequence
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -21,12 +19,13 @@ from ._columns import (
 )
 from ._features import parses_as_number, shortlist
 from ._math import Array
+from ._record import record
 from ._table import as_array
 
 MAX_RANKS = 1000
 
 
-@dataclass(frozen=True)
+@record
 class LabelSet:
     """The labels that occur, without the rows."""
 
@@ -36,7 +35,7 @@ class LabelSet:
     n_rows: int
 
 
-@dataclass(frozen=True)
+@record
 class Labels:
     coded: Coded
     dtype: Any
@@ -78,6 +77,8 @@ def label_list(classes: Any) -> list[Any]:
 
 
 def _suggest(stray: Any, known: list[Any]) -> str:
+    import difflib
+
     spellings = {str(label).strip().casefold(): label for label in known}
     near = difflib.get_close_matches(str(stray).strip().casefold(), spellings, n=1, cutoff=0.75)
     if near:

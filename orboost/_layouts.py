@@ -5,7 +5,6 @@ back into an ensemble over the features' own values.
 """
 
 from collections.abc import Mapping
-from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
@@ -16,6 +15,7 @@ from ._data import Dataset
 from ._ensemble import BY_CATEGORY, MISSING_INPUT, NUMBER_INPUT, Ensemble, Trees, Units
 from ._features import Features, Schema
 from ._math import Array, distinct, midpoints, quantile_places, starts_of
+from ._record import record
 from ._settings import LINEAR_LEARNERS
 from ._table import describe
 from ._threads import thread_map
@@ -51,7 +51,7 @@ def _read_constraints(monotonic_cst: Any, schema: Schema) -> Array:
     return directions
 
 
-@dataclass(frozen=True)
+@record
 class Bins:
     edges: Array  # each feature's cuts, then infinity
     edge_starts: Array
@@ -138,7 +138,7 @@ def _cut_places(totals: Array, max_bins: int) -> Array:
     return np.unique(np.minimum(places, len(totals) - 2))
 
 
-@dataclass(frozen=True)
+@record
 class Inputs:
     inputs: Array
     direction: Array

@@ -1,16 +1,17 @@
 """Everything that a fit learns."""
 
-from dataclasses import dataclass
+from dataclasses import replace
 from typing import Any
 
-from ._calibration import Link
+from ._calibration import BEYOND, Link
 from ._ensemble import Ensemble
 from ._features import Schema
 from ._math import Array
+from ._record import record
 from ._tally import Tally
 
 
-@dataclass(frozen=True)
+@record
 class History:
     """One run, round by round, with what a warm start needs to go on."""
 
@@ -22,7 +23,7 @@ class History:
     thresholds: Array  # (rounds, K - 1)
 
 
-@dataclass(frozen=True)
+@record
 class Blend:
     """What cross-validation chose."""
 
@@ -31,7 +32,7 @@ class Blend:
     importances: Array
 
 
-@dataclass(frozen=True)
+@record
 class Model:
     schema: Schema
     classes: Array
@@ -41,3 +42,11 @@ class Model:
     held_out: Tally | None
     history: History | None = None
     blend: Blend | None = None
+
+
+def with_cost(model: Model, cost: str | Array | None) -> Model:
+    """Thresholds from the calibrated probabilities: the held-out rows' own would follow noise."""
+    assert model.held_out is not None
+    expected = model.link.expected(model.held_out)
+    far = model.ensemble.reach + BEYOND
+    return replace(model, thresholds=expected.thresholds("mae" if cost is None else cost, far))

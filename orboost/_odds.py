@@ -1,16 +1,15 @@
 """Proportional odds: P(y <= k) = logistic(cuts[k] - sum of slopes * potentials), slopes >= 0."""
 
-from dataclasses import dataclass
-
 import numpy as np
 
 from . import _core
 from ._math import Array, log, logistic, solve
+from ._record import record
 
 _RIDGE = 0.01  # on each slope times its potential's spread; keeps separable data finite
 
 
-@dataclass(frozen=True)
+@record
 class Odds:
     slopes: Array
     cuts: Array
@@ -39,7 +38,7 @@ def fit_odds(
     return Odds(slopes, odds.cuts + (slopes * means).sum())
 
 
-@dataclass(frozen=True)
+@record
 class _Likelihood:
     z: Array
     ranks: Array

@@ -1,6 +1,5 @@
 """Dask collections as lists of row partitions, with y and the weights cut where X is."""
 
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -8,6 +7,7 @@ import numpy as np
 from ._columns import library_of
 from ._math import starts_of
 from ._optional import require
+from ._record import record
 
 
 def is_collection(value: Any) -> bool:
@@ -26,7 +26,7 @@ def delayed_partitions(collection: Any) -> list[Any]:
     return list(collection.to_delayed())
 
 
-@dataclass(frozen=True)
+@record
 class Source:
     """Where to find the rows of one partition of X: X itself, then runs of y and of the weights."""
 

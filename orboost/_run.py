@@ -1,7 +1,6 @@
 """One boosting run, as members that each boost a share of the rows in step with the others."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 from typing import Any, Protocol
 
 import numpy as np
@@ -11,6 +10,7 @@ from ._data import Part
 from ._ensemble import Ensemble, join
 from ._layouts import Layout
 from ._math import Array, starts_of
+from ._record import record
 from ._settings import Settings
 from ._threads import thread_map
 
@@ -20,7 +20,7 @@ NEVER = 2**62
 Span = tuple[Part, int, int]
 
 
-@dataclass(frozen=True)
+@record
 class Rounds:
     """The terms of some rounds, and the losses and thresholds after each."""
 
@@ -43,7 +43,7 @@ def join_rounds(pieces: Sequence[Rounds]) -> Rounds:
     )
 
 
-@dataclass(frozen=True)
+@record
 class Patience:
     rounds: int = NEVER
     best_loss: float = np.inf
@@ -60,7 +60,7 @@ class Patience:
         return Patience(self.rounds, self.best_loss, self.since_best + len(losses))
 
 
-@dataclass(frozen=True)
+@record
 class Plan:
     """What every member is told."""
 
@@ -82,7 +82,7 @@ class Plan:
         return np.bincount(segments, np.concatenate([self.train_totals, self.held_out_totals]))
 
 
-@dataclass
+@record
 class Shard:
     """Encoded rows, with one spare at the end so that the core can address an empty shard."""
 

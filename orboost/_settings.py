@@ -1,17 +1,18 @@
 """The settings of one boosting run, and what "auto" means."""
 
 import math
-from dataclasses import dataclass, field, replace
+from dataclasses import field, replace
 from typing import Any
 
 from ._data import Dataset
+from ._record import record
 
 LINEAR_LEARNERS = ("perceptron", "sigmoid", "smooth")
 AUTOMATIC = ("n_estimators", "learning_rate", "subsample", "max_features", "max_depth")
 _MOST_SMOOTH_CELLS = 2**26  # beyond this, the dense inputs of all the folds take gigabytes
 
 
-@dataclass(frozen=True)
+@record
 class Settings:
     loss: str = "all"
     learner: str = "tree"

@@ -2,7 +2,6 @@
 
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
@@ -10,9 +9,10 @@ import numpy as np
 
 from ._columns import CATEGORY, NUMBER, Coded, Column, library_of, read_column
 from ._math import Array
+from ._record import record
 
 
-@dataclass(frozen=True)
+@record
 class Table:
     n_rows: int
     n_columns: int
