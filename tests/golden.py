@@ -6,6 +6,9 @@ import numpy as np
 
 from orboost import ORBoost, ORBoostCV, RankBoost, _core
 
+# Every platform must fit these bits. A commit that changes them on purpose says why.
+EXPECTED = "cf57e80d5ce4bb92a0018b08d7aff5b235a76fdc557595990a7cf70419b7cc94"
+
 
 def fingerprint():
     # Only integers and exact arithmetic, so that the data is the same everywhere too.

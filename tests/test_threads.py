@@ -6,11 +6,10 @@ import subprocess
 import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
-from pathlib import Path
 
+import golden
 import numpy as np
 import pytest
-from golden import fingerprint
 from numpy.testing import assert_array_equal
 
 from orboost import ORBoost, ORBoostCV, _core, _ensemble, _threads
@@ -51,13 +50,13 @@ def test_threads_agree_on_losses_and_on_when_to_stop(loss, small_teams):
 
 
 @pytest.mark.parametrize("kernels", _core.AVAILABLE)
-def test_every_build_gives_the_same_bits(kernels):
+def test_every_build_fits_the_pinned_bits(kernels):
     result = subprocess.run(
-        [sys.executable, str(Path(__file__).with_name("golden.py"))],
+        [sys.executable, golden.__file__],
         env=os.environ | {"ORBOOST_KERNELS": kernels, "PYTHONPATH": os.pathsep.join(sys.path)},
         capture_output=True, text=True, check=True,
     )  # fmt: skip
-    assert result.stdout.split() == [kernels, fingerprint()]
+    assert result.stdout.split() == [kernels, golden.EXPECTED]
 
 
 def test_one_job_starts_no_thread(make_each, data, small_teams, monkeypatch):
