@@ -8,6 +8,8 @@
 #if defined(_MSC_VER) && !defined(__clang__)
 #define ORBOOST_MSVC
 #include <intrin.h>
+/* Before Visual Studio 2022, /fp:precise lets a * b + c fuse, which changes the last bit. */
+#pragma fp_contract(off)
 #endif
 #if defined(__x86_64__) || (defined(_M_X64) && !defined(_M_ARM64EC))
 #define ORBOOST_X86
