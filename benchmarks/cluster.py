@@ -13,7 +13,7 @@ from report import publish, timed
 from speed import MILLION, TREES, rows
 
 from orboost import ORBoost
-from orboost._cluster import Cluster
+from orboost._distributed.client import Cluster
 from orboost.dask import DaskORBoost
 
 SETTINGS = TREES | {"n_estimators": 50, "n_jobs": 1}

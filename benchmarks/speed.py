@@ -13,7 +13,7 @@ import pandas as pd
 from report import best_times, publish, timed
 
 from orboost import ORBoost, RankBoost, fit_thresholds
-from orboost._data import LocalParts, Part, prepare
+from orboost._training.dataset import LocalParts, Part, prepare
 from orboost.datasets import make_ordinal
 
 PAGE = "speed.md"

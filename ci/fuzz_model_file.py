@@ -15,7 +15,7 @@ sys.path.insert(0, str(TESTS))
 with atheris.instrument_imports(include=["orboost"]):
     from damage import damage, use
 
-    import orboost._json  # noqa: F401
+    import orboost._io.json  # noqa: F401
 
 
 def mutate(data: bytes, max_size: int, seed: int) -> bytes:

@@ -6,11 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from ._boosting import ORBoost
-from ._cluster import Cluster
-from ._labels import read_labels
-from ._optional import require
-from ._partitions import is_collection, with_whole_rows
+from . import ORBoost
+from ._distributed.client import Cluster
+from ._distributed.partitions import is_collection, with_whole_rows
+from ._inputs.labels import read_labels
+from ._utils.optional import require
 
 __all__ = ["DaskORBoost"]
 

@@ -4,9 +4,10 @@ from typing import Any
 
 import numpy as np
 
-from . import _parameters
-from ._labels import MAX_RANKS
-from ._math import Array
+from ._inputs.labels import MAX_RANKS
+from ._training.parameters import RULES, resolve_seed
+from ._utils.checks import NOT_NEGATIVE, check, integer
+from ._utils.math import Array
 
 __all__ = ["make_ordinal"]
 
@@ -24,12 +25,12 @@ def make_ordinal(
     The ranks are cut from Friedman's first function of the first five features, plus normal noise
     of the given standard deviation. Absent features count as 0.5, and further ones are irrelevant.
     """
-    _parameters.check("n_ranks", n_ranks, _parameters.integer(2, MAX_RANKS))
-    _parameters.check("n_samples", n_samples, _parameters.integer(n_ranks))
-    _parameters.check("n_features", n_features, _parameters.integer(1))
-    _parameters.check("noise", noise, _parameters.NOT_NEGATIVE)
-    _parameters.check("random_state", random_state, *_parameters.RULES["random_state"])
-    generator = np.random.default_rng(_parameters.resolve_seed(random_state))
+    check("n_ranks", n_ranks, integer(2, MAX_RANKS))
+    check("n_samples", n_samples, integer(n_ranks))
+    check("n_features", n_features, integer(1))
+    check("noise", noise, NOT_NEGATIVE)
+    check("random_state", random_state, *RULES["random_state"])
+    generator = np.random.default_rng(resolve_seed(random_state))
     X = generator.random((n_samples, n_features))
     a, b, c, d, e = (X[:, j] if j < n_features else 0.5 for j in range(5))
     target = 10 * np.sin(np.pi * a * b) + 20 * (c - 0.5) ** 2 + 10 * d + 5 * e

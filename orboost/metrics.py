@@ -9,12 +9,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from . import _parameters
-from ._columns import Coded, is_number, unwrap
-from ._features import shortlist
-from ._labels import Labels, declared_classes, one_column, read_labels
-from ._math import Array
-from ._weights import read_numbers, relative_weights
+from ._inputs.columns import Coded, is_number, unwrap
+from ._inputs.labels import Labels, declared_classes, one_column, read_labels
+from ._inputs.schema import shortlist
+from ._inputs.weights import read_numbers, relative_weights
+from ._utils.checks import check, one_of
+from ._utils.math import Array
 
 __all__ = [
     "amae", "concordance", "error_rate", "log_loss", "mae", "mmae", "mse", "qwk", "rps", "scorer",
@@ -200,6 +200,8 @@ def log_loss(
 
 
 class _Scorer:
+    """What `scorer` returns. Pickles of version 0.1.0 hold this name and these attributes."""
+
     def __init__(self, name: str) -> None:
         self._name = name
         self._weight_request: bool | str | None = None
@@ -215,6 +217,9 @@ class _Scorer:
 
     def __repr__(self) -> str:
         return f"scorer({self._name!r})"
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return scorer, (self._name,), vars(self)
 
     def _accept_sample_weight(self) -> bool:
         return True
@@ -245,5 +250,5 @@ def scorer(name: str) -> _Scorer:
 
     Greater is better, so errors and losses come out negative.
     """
-    _parameters.check("name", name, _parameters.one_of(*(n for n in __all__ if n != "scorer")))
+    check("name", name, one_of(*(n for n in __all__ if n != "scorer")))
     return _Scorer(name)

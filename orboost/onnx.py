@@ -5,16 +5,16 @@ from typing import Any
 import numpy as np
 
 from . import _core
-from ._calibration import Link
-from ._columns import is_number
-from ._ensemble import BY_CATEGORY, MISSING_INPUT, MISSING_RIGHT, NUMBER_INPUT, Trees, Units
-from ._estimator import ThresholdedEnsemble
-from ._explain import explainer
-from ._features import Schema
-from ._graph import DOUBLE, INT64, ML, STRING, Graph, onnx, tensor
-from ._labels import label_list
-from ._math import POTENTIAL_GRID, Array
-from ._table import describe
+from ._estimators.base import ThresholdedEnsemble
+from ._inputs.columns import is_number
+from ._inputs.labels import label_list
+from ._inputs.schema import Schema
+from ._inputs.table import describe
+from ._io.onnx_graph import DOUBLE, INT64, ML, STRING, Graph, onnx, tensor
+from ._model.calibration import Link
+from ._model.ensemble import BY_CATEGORY, MISSING_INPUT, MISSING_RIGHT, NUMBER_INPUT, Trees, Units
+from ._model.explain import explainer
+from ._utils.math import POTENTIAL_GRID, Array
 
 __all__ = ["to_onnx"]
 

@@ -4,10 +4,10 @@ from typing import Any
 
 import numpy as np
 
-from ._columns import TIME
-from ._labels import read_labels
-from ._math import Array
-from ._optional import require
+from ._inputs.columns import TIME
+from ._inputs.labels import read_labels
+from ._utils.math import Array
+from ._utils.optional import require
 
 __all__ = [
     "calibration", "confusion_matrix", "feature_effect", "learning_curve", "margins", "potentials",

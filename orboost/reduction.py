@@ -7,13 +7,14 @@ from typing import Any, Self
 
 import numpy as np
 
-from ._base import Classifier
-from ._document import FORMAT_VERSION, check_version, read_schema, write_schema
-from ._extension import extend, numeric_matrix, with_indicators
-from ._features import Features, Schema
-from ._fields import Fields
-from ._math import Array
-from ._table import read_table
+from ._estimators.sklearn_compat import Classifier
+from ._inputs.features import Features
+from ._inputs.schema import Schema
+from ._inputs.table import read_table
+from ._io.fields import Fields
+from ._io.format import FORMAT_VERSION, check_version, read_schema, write_schema
+from ._training.binary_examples import extend, numeric_matrix, with_indicators
+from ._utils.math import Array
 
 __all__ = ["ReductionClassifier"]
 

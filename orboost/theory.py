@@ -5,18 +5,24 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from . import _parameters
-from ._estimator import ThresholdedEnsemble
-from ._extension import extend
-from ._labels import read_labels
-from ._math import Array
+from ._estimators.base import ThresholdedEnsemble
+from ._inputs.labels import read_labels
+from ._training.binary_examples import extend
+from ._training.parameters import RULES, resolve_seed
+from ._utils.checks import BOOLEAN, NOT_NEGATIVE, PROBABILITY, check, one_of, real
+from ._utils.math import Array
 
-__all__ = ["extend_examples", "margin_bound", "training_bound"]
+__all__ = ["MarginBound", "extend_examples", "margin_bound", "training_bound"]
 
 
-class _MarginBound(NamedTuple):
+class MarginBound(NamedTuple):
+    """The two terms of `margin_bound`."""
+
     empirical: float
     complexity: float
+
+
+_MarginBound = MarginBound  # its name in pickles of version 0.1.0
 
 
 def _check_model(model: Any) -> None:
@@ -26,16 +32,16 @@ def _check_model(model: Any) -> None:
 
 def margin_bound(
     model: Any, X: Any, y: Any, *, margin: float, error: str = "absolute", delta: float = 0.05
-) -> _MarginBound:
+) -> MarginBound:
     """The two terms, `empirical` and `complexity`, of the bound on the expected error.
 
     X and y are the training rows, and `error` is "absolute" or "classification". The complexity
     term holds only up to a constant that is not published, so the sum is not a certified number.
     """
     _check_model(model)
-    _parameters.check("margin", margin, _parameters.real("above 0", lambda v: 0 < v < math.inf))
-    _parameters.check("error", error, _parameters.one_of("absolute", "classification"))
-    _parameters.check("delta", delta, _parameters.PROBABILITY)
+    check("margin", margin, real("above 0", lambda v: 0 < v < math.inf))
+    check("error", error, one_of("absolute", "classification"))
+    check("delta", delta, PROBABILITY)
     is_small = model.margins(X, y) <= margin
     n_rows, n_cuts = is_small.shape
     if n_rows == 0:
@@ -44,10 +50,10 @@ def margin_bound(
         n_rows
     )
     if error == "absolute":
-        return _MarginBound(float(is_small.sum() / n_rows), (n_cuts + 1) * complexity)
+        return MarginBound(float(is_small.sum() / n_rows), (n_cuts + 1) * complexity)
     offsets = read_labels(y).ranks(model.classes_)[:, None] - np.arange(n_cuts)
     is_adjacent = (offsets == 0) | (offsets == 1)
-    return _MarginBound(float(2 * (is_small & is_adjacent).sum() / n_rows), complexity)
+    return MarginBound(float(2 * (is_small & is_adjacent).sum() / n_rows), complexity)
 
 
 def training_bound(model: Any, margin: float) -> Array:
@@ -56,7 +62,7 @@ def training_bound(model: Any, margin: float) -> Array:
     It counts all K - 1 margins for ``loss="all"``, and the two adjacent ones for ``loss="lr"``.
     """
     _check_model(model)
-    _parameters.check("margin", margin, _parameters.NOT_NEGATIVE)
+    check("margin", margin, NOT_NEGATIVE)
     fitted = model._model
     history = fitted.history
     if (
@@ -88,8 +94,8 @@ def extend_examples(
     +1 if its rank is above k, and weighted ``|cost[y, k + 1] - cost[y, k]|``. With `one_per_row`
     it gives one, for a k drawn uniformly, so that the examples are independent.
     """
-    _parameters.check("one_per_row", one_per_row, _parameters.BOOLEAN)
-    _parameters.check("random_state", random_state, *_parameters.RULES["random_state"])
-    seed = _parameters.resolve_seed(random_state) if one_per_row else None
+    check("one_per_row", one_per_row, BOOLEAN)
+    check("random_state", random_state, *RULES["random_state"])
+    seed = resolve_seed(random_state) if one_per_row else None
     examples = extend(X, y, None, cost, ranks, "extend_examples", seed)
     return examples.matrix, examples.signs, examples.weights

@@ -5,7 +5,8 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from orboost import ORBoost, ORBoostCV, RankBoost, _run
+from orboost import ORBoost, ORBoostCV, RankBoost
+from orboost._training import booster as _run
 from orboost.datasets import make_ordinal
 
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"

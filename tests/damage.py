@@ -6,7 +6,8 @@ import random
 
 import numpy as np
 
-from orboost._model_file import from_bytes
+from orboost import ORBoost, ORBoostCV, RankBoost
+from orboost._estimators.load import from_bytes
 
 ODD_VALUES = [
     None, True, -1, 0, 1, 2, 13, 2**31, 2**70, 1e308, -0.5, "", "tree", "category", [], [[]], [0], {},
@@ -18,7 +19,7 @@ ODD_VALUES = [
 def use(data):
     """Whether the file loads. If it does, everything about the model must work."""
     try:
-        model = from_bytes(data)
+        model = from_bytes(data, [ORBoost, ORBoostCV, RankBoost])
     except ValueError:
         return False
     schema = model._model.schema

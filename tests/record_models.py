@@ -9,7 +9,7 @@ import numpy as np
 from least_squares import LeastSquares
 
 from orboost import ORBoost, ORBoostCV, RankBoost
-from orboost._document import FORMAT_VERSION
+from orboost._io.format import FORMAT_VERSION
 from orboost.datasets import make_ordinal
 from orboost.reduction import ReductionClassifier
 
@@ -23,7 +23,9 @@ models = {
     for kind, eval_set in [(ORBoost, None), (RankBoost, (X[:20], y[:20]))]
     for learner in ("tree", "stump", "perceptron", "sigmoid")
 }
-with mock.patch("orboost._blend.blend_weights", lambda p, _: np.full(len(p), 1 / len(p))):
+with mock.patch(
+    "orboost._training.cv.blend.blend_weights", lambda p, _: np.full(len(p), 1 / len(p))
+):
     models["ORBoostCV"] = ORBoostCV(cv=2, **small).fit(X, y)
 
 folder = Path(__file__).parent / "saved" / f"format-{FORMAT_VERSION}"

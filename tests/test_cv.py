@@ -2,8 +2,9 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
-from orboost import ORBoost, ORBoostCV, _folds, metrics
-from orboost._data import LocalParts, Part, prepare
+from orboost import ORBoost, ORBoostCV, metrics
+from orboost._training.cv import folds as _folds
+from orboost._training.dataset import LocalParts, Part, prepare
 from orboost.datasets import make_ordinal
 
 

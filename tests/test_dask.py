@@ -5,7 +5,8 @@ import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
 
-from orboost import ORBoost, _threads, load
+from orboost import ORBoost, load
+from orboost._utils import threads as _threads
 from orboost.datasets import make_ordinal
 
 distributed = pytest.importorskip("distributed")
@@ -14,7 +15,7 @@ import dask  # noqa: E402
 import dask.array as da  # noqa: E402
 import dask.dataframe as dd  # noqa: E402
 
-from orboost import _worker  # noqa: E402
+from orboost._distributed import worker as _worker  # noqa: E402
 from orboost.dask import DaskORBoost  # noqa: E402
 
 pytestmark = pytest.mark.xdist_group("dask")

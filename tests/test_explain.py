@@ -4,7 +4,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 from orboost import ORBoost, ORBoostCV
-from orboost._explain import contributions
+from orboost._model.explain import contributions
 from orboost.datasets import make_ordinal
 
 
@@ -14,7 +14,9 @@ from orboost.datasets import make_ordinal
     ids=repr,
 )
 def test_tree_contributions_are_shapley_values(model, monkeypatch):
-    monkeypatch.setattr("orboost._blend.blend_weights", lambda p, _: np.full(len(p), 1 / len(p)))
+    monkeypatch.setattr(
+        "orboost._training.cv.blend.blend_weights", lambda p, _: np.full(len(p), 1 / len(p))
+    )
     X, y = make_ordinal(120, 4, 4)
     X[::7, 0], X[:, 3] = np.nan, np.floor(X[:, 3] * 5)
     model.set_params(n_estimators=2, categorical_features=[3]).fit(X, y)

@@ -5,8 +5,9 @@ import oracles
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
-from orboost import ORBoost, ORBoostCV, RankBoost, _core, _math
-from orboost._odds import fit_odds
+from orboost import ORBoost, ORBoostCV, RankBoost, _core
+from orboost._model.proportional_odds import fit_odds
+from orboost._utils import math as _math
 from orboost.datasets import make_ordinal
 
 UNSAMPLED = {"learning_rate": 1, "subsample": 1, "max_features": 1}

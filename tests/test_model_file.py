@@ -10,7 +10,9 @@ import pytest
 from damage import damaged_files, use
 from numpy.testing import assert_array_equal
 
-from orboost import ORBoost, ORBoostCV, _json, _model_file, load
+from orboost import ORBoost, ORBoostCV, load
+from orboost._io import file as _model_file
+from orboost._io import json as _json
 
 SAVED = Path(__file__).parent / "saved"
 
@@ -117,7 +119,9 @@ def edited(model, folder, edit):
     ],
 )
 def test_damage_is_named(edit, message, data, tmp_path, monkeypatch):
-    monkeypatch.setattr("orboost._blend.blend_weights", lambda p, _: np.full(len(p), 1 / len(p)))
+    monkeypatch.setattr(
+        "orboost._training.cv.blend.blend_weights", lambda p, _: np.full(len(p), 1 / len(p))
+    )
     with pytest.raises(ValueError, match=message):
         load(edited(ORBoostCV(n_estimators=2).fit(*data), tmp_path, edit))
 

@@ -12,7 +12,9 @@ import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
 
-from orboost import ORBoost, ORBoostCV, _core, _ensemble, _threads
+from orboost import ORBoost, ORBoostCV, _core
+from orboost._model import ensemble as _ensemble
+from orboost._utils import threads as _threads
 from orboost.datasets import make_ordinal
 
 

@@ -134,7 +134,7 @@ def test_a_warm_start_with_logit_new_rows_and_refused_changes(data):
 def test_the_progress_bar_shows_the_time_left_and_changes_nothing(
     make_each, data, capsys, monkeypatch
 ):
-    monkeypatch.setattr("orboost._progress._REDRAW_SECONDS", 0)
+    monkeypatch.setattr("orboost._utils.progress._REDRAW_SECONDS", 0)
     quiet = make_each().fit(*data)
     assert capsys.readouterr() == ("", "")
     loud = make_each(verbose=True).fit(*data)

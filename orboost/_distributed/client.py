@@ -1,0 +1,238 @@
+"""The client's side of a fit on Dask: it places the partitions, adds up the workers' buffers, and
+rebuilds whatever a lost worker held."""
+
+import asyncio
+import concurrent.futures
+import contextlib
+import functools
+import time
+import uuid
+from collections.abc import Callable
+from typing import Any, Self, TypeVar
+
+import numpy as np
+
+from .._training.booster import Patience, Plan, Rounds, join_rounds
+from .._utils.optional import require
+from .._utils.record import record
+from . import worker as worker_side
+from .partitions import Source, align, bundle, delayed_partitions
+
+distributed = require("distributed", "dask")
+Result = TypeVar("Result")
+
+_ROUNDS_A_REPORT = 16  # at most these are lost with a worker
+_MOST_FAILURES = 5  # in a row, with no step completed between them
+_WAIT_FOR_WORKERS = 60.0
+_BEYOND_REBUILDING = (
+    "A partition was lost with its worker and cannot be rebuilt, as happens to scattered data. "
+    "Build the collection from files, or replicate it."
+)
+
+
+class Cluster:
+    def __init__(self, train: tuple[Any, ...], held_out: tuple[Any, ...] | None) -> None:
+        try:
+            self.client = distributed.get_client()
+        except ValueError:
+            raise RuntimeError(
+                "DaskORBoost needs a cluster. Create a distributed.Client before you call fit."
+            ) from None
+        self.train = ClusterParts(self, False)
+        self.held_out = ClusterParts(self, True) if held_out else None
+        self.sources = {False: self._compute(train, "")}
+        if held_out:
+            self.sources[True] = self._compute(held_out, "eval_set's ")
+        self.changes: list[tuple[Any, ...]] = []  # to repeat on rebuilt parts
+        self.checksums: dict[Any, int] = {}
+        self.bundles: list[Any] = []
+        self.workers: list[str] = []
+        self.fit = ""  # names the workers' present state; empty when there is none
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._release()
+
+    def start(self, plan: Plan, n_jobs: int | None, past: Rounds | None) -> "ClusterRun":
+        return ClusterRun(self, plan, past)
+
+    def _compute(self, collections: tuple[Any, ...], place: str) -> list[Source]:
+        lists = [[] if item is None else delayed_partitions(item) for item in collections]
+        computed = iter(self.client.compute([piece for pieces in lists for piece in pieces]))
+        futures = [[next(computed) for _ in pieces] for pieces in lists]
+        counts: list[list[Any]] = [
+            self.client.map(_count_rows, pieces) if pieces else [] for pieces in futures
+        ]
+        self._wait([count for own in counts for count in own])
+        return align([pieces or None for pieces in futures], self.client.gather(counts), place)
+
+    def _living(self) -> list[str]:
+        deadline = time.monotonic() + _WAIT_FOR_WORKERS
+        while not (workers := sorted(self.client.nthreads())):
+            if time.monotonic() > deadline:
+                raise RuntimeError("The cluster has no workers left, so the fit cannot go on.")
+            time.sleep(0.2)
+        return workers
+
+    def _wait(self, futures: list[Any]) -> None:
+        while not all(future.status == "finished" for future in futures):
+            for future in futures:
+                if future.status == "error":
+                    future.result()
+                if future.status == "cancelled":
+                    raise RuntimeError(_BEYOND_REBUILDING)
+            with contextlib.suppress(TimeoutError, concurrent.futures.CancelledError):
+                distributed.wait(futures, timeout=0.5)
+            self._living()
+
+    def _place(self) -> None:
+        """Give each worker about as many rows, and move as few as that allows."""
+        loads = dict.fromkeys(self._living(), 0)
+        places, bundles = [], []
+        for held_out, sources in self.sources.items():
+            holders = self.client.who_has([source.X for source in sources])
+            share = (sum(loads.values()) + sum(source.n_rows for source in sources)) / len(loads)
+            for index, source in enumerate(sources):
+                near = [
+                    worker
+                    for worker in holders.get(source.X.key, ())
+                    if worker in loads and loads[worker] + source.n_rows / 2 <= share
+                ]
+                worker = min(near or loads, key=loads.__getitem__)
+                loads[worker] += source.n_rows
+                places.append((held_out, index))
+                bundles.append(
+                    self.client.submit(
+                        bundle, source.X, source.y, source.weights,
+                        workers=[worker], allow_other_workers=True, pure=False,
+                    )
+                )  # fmt: skip
+        self._wait(bundles)
+        self.bundles, holders = bundles, self.client.who_has(bundles)
+        homes: dict[str, list[Any]] = {}
+        for future, place in zip(bundles, places, strict=True):
+            if not holders.get(future.key):
+                raise worker_side.LostPartition(
+                    "A worker was lost while the partitions were placed."
+                )
+            homes.setdefault(holders[future.key][0], []).append((future.key, *place))
+        self.fit, self.workers = uuid.uuid4().hex, sorted(homes)
+        checksums = {
+            place: value for found in self.call("read", homes) for place, value in found.items()
+        }
+        if self.checksums not in ({}, checksums):
+            raise RuntimeError(
+                "A partition was lost with its worker, and came back with other rows. "
+                "Make the steps that build the collection repeatable, or save it to files first."
+            )
+        self.checksums = checksums
+        for change in self.changes:
+            self.call("apply", *change)
+
+    def _release(self) -> None:
+        fit, self.fit = self.fit, ""
+        if fit:
+            with contextlib.suppress(Exception):  # workers that are gone have nothing to release
+                self._run(
+                    sorted(set(self.workers) & set(self.client.nthreads())),
+                    worker_side.release,
+                    fit,
+                )
+
+    def _run(self, workers: list[str], function: Callable[..., Any], *args: Any) -> list[Any]:
+        """Client.run, given up as soon as the scheduler has lost one of the workers."""
+
+        async def run() -> Any:
+            return await self.client.run(function, *args, workers=workers)
+
+        pending = asyncio.run_coroutine_threadsafe(run(), self.client.loop.asyncio_loop)
+        try:
+            while not concurrent.futures.wait([pending], timeout=0.5).done:
+                if not set(workers) <= set(self.client.nthreads()):
+                    raise worker_side.LostPartition("A worker has left the cluster.")
+            return list(pending.result().values())
+        finally:
+            pending.cancel()
+
+    def call(self, method: str, *args: Any) -> list[Any]:
+        """A method of every worker's post."""
+        return self._run(self.workers, worker_side.call, self.fit, method, args)
+
+    def persevere(self, step: Callable[[], Result]) -> Result:
+        """Take a step, rebuilding the workers' state first if it has been lost."""
+        for failures in range(_MOST_FAILURES):
+            try:
+                if not self.fit:
+                    self._place()
+                return step()
+            except concurrent.futures.CancelledError as error:
+                raise RuntimeError(_BEYOND_REBUILDING) from error
+            except OSError as error:
+                last = error
+                time.sleep(0.2 * 2**failures)  # let the scheduler learn of it too
+                self._release()
+        raise RuntimeError(
+            f"The fit lost workers {_MOST_FAILURES} times in a row. They may be short of memory."
+        ) from last
+
+
+def _count_rows(partition: Any) -> int:
+    return partition.shape[0] if hasattr(partition, "shape") else len(partition)
+
+
+@record
+class ClusterParts:
+    cluster: Cluster
+    held_out: bool
+
+    def _apply(
+        self, add_up: bool, function: Callable[..., Any], args: tuple[Any, ...]
+    ) -> list[Any]:
+        call = functools.partial(self.cluster.call, "apply", self.held_out, add_up, function, args)
+        return self.cluster.persevere(call)
+
+    def ask(self, function: Callable[..., Any], *args: Any) -> list[Any]:
+        found = {
+            i: result for own in self._apply(False, function, args) for i, result in own.items()
+        }
+        return [found[index] for index in range(len(found))]
+
+    def tell(self, function: Callable[..., Any], *args: Any) -> None:
+        self._apply(False, function, args)
+        self.cluster.changes.append((self.held_out, False, function, args))
+
+    def add_up(self, function: Callable[..., Any], *args: Any) -> Any:
+        return sum(self._apply(True, function, args))
+
+
+class ClusterRun:
+    def __init__(self, cluster: Cluster, plan: Plan, past: Rounds | None) -> None:
+        self.cluster, self.plan = cluster, plan
+        self.pieces = [past] if past else []
+        self.started_on = ""
+
+    def advance(self, n_rounds: int, patience: Patience) -> Rounds:
+        step = functools.partial(self._advance, min(n_rounds, _ROUNDS_A_REPORT), patience)
+        self.pieces.append(self.cluster.persevere(step))
+        return self.pieces[-1]
+
+    def _advance(self, n_rounds: int, patience: Patience) -> Rounds:
+        if self.started_on != self.cluster.fit:
+            self._serve("start", self.plan, join_rounds(self.pieces) if self.pieces else None)
+            self.started_on = self.cluster.fit
+        return next(
+            filter(None, self._serve("advance", n_rounds, patience, self.cluster.workers[0]))
+        )
+
+    def _serve(self, method: str, *args: Any) -> tuple[Any, ...]:
+        """Combine the members' buffers until they have finished."""
+        while True:
+            kinds, contents = zip(*self.cluster.call(method, *args), strict=True)
+            if len(set(kinds)) > 1:
+                raise RuntimeError("The workers are out of step. Do they all run the same orboost?")
+            if kinds[0] == worker_side.DONE:
+                return contents
+            combine = np.maximum if kinds[0] == worker_side.MAXIMUM else np.add
+            method, args = "answer", (functools.reduce(combine, contents),)

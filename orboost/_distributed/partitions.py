@@ -1,0 +1,70 @@
+"""Dask collections as lists of row partitions, with y and the weights cut where X is."""
+
+from typing import Any
+
+import numpy as np
+
+from .._inputs.columns import library_of
+from .._utils.math import starts_of
+from .._utils.optional import require
+from .._utils.record import record
+
+
+def is_collection(value: Any) -> bool:
+    return library_of(value) == "dask" and hasattr(value, "to_delayed")
+
+
+def with_whole_rows(array: Any) -> Any:
+    return array.rechunk({1: -1}) if array.ndim == 2 and array.numblocks[1] > 1 else array
+
+
+def delayed_partitions(collection: Any) -> list[Any]:
+    if not is_collection(collection):
+        return [require("dask", "dask").delayed(collection, traverse=False)]
+    if hasattr(collection, "chunks"):
+        return list(with_whole_rows(collection).to_delayed().ravel())
+    return list(collection.to_delayed())
+
+
+@record
+class Source:
+    """Where to find the rows of one partition of X: X itself, then runs of y and of the weights."""
+
+    n_rows: int
+    X: Any
+    y: list[tuple[Any, int, int]]
+    weights: list[tuple[Any, int, int]] | None
+
+
+def align(futures: list[list[Any] | None], sizes: list[list[int]], place: str) -> list[Source]:
+    """The futures and the sizes of the partitions of X, y and the weights."""
+    bounds = [starts_of(own).tolist() for own in sizes]
+    for name, own, pieces in zip(("y", "sample_weight"), bounds[1:], futures[1:], strict=True):
+        if pieces is not None and own[-1] != bounds[0][-1]:
+            raise ValueError(f"{place}X has {bounds[0][-1]} rows, but {place}{name} has {own[-1]}.")
+
+    def runs(which: int, start: int, stop: int) -> Any:
+        pieces, own = futures[which], bounds[which]
+        if pieces is None:
+            return None
+        first = min(int(np.searchsorted(own, start, "right")), len(pieces)) - 1
+        last = max(int(np.searchsorted(own, stop)), first + 1)
+        return [(pieces[i], max(start - own[i], 0), stop - own[i]) for i in range(first, last)]
+
+    return [
+        Source(stop - start, X, runs(1, start, stop), runs(2, start, stop))
+        for X, start, stop in zip(futures[0] or [], bounds[0], bounds[0][1:], strict=False)
+    ]
+
+
+def bundle(X: Any, y: list[Any], weights: list[Any] | None) -> tuple[Any, Any, Any]:
+    return X, _join(y), weights and _join(weights)
+
+
+def _join(runs: list[Any]) -> Any:
+    pieces = [getattr(values, "iloc", values)[start:stop] for values, start, stop in runs]
+    if len(pieces) == 1:
+        return pieces[0]
+    if library_of(pieces[0]) == "pandas":
+        return require("pandas", "dask").concat(pieces)
+    return np.concatenate(pieces)

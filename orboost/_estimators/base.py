@@ -1,0 +1,161 @@
+"""What every thresholded ensemble can do once it is fitted."""
+
+import numbers
+import os
+from typing import Any, ClassVar
+
+import numpy as np
+
+from .._inputs.features import Features, is_kernel_ready
+from .._inputs.labels import read_labels
+from .._inputs.schema import Schema
+from .._inputs.table import read_table
+from .._io.fields import Fields
+from .._io.format import FORMAT_VERSION, check_version, read_model, write_model
+from .._model.calibration import intervals
+from .._model.explain import contributions, importances
+from .._model.model import Model
+from .._training.parameters import RULES
+from .._utils.checks import PROBABILITY, Allowed, check
+from .._utils.math import Array
+from .sklearn_compat import Classifier, default_parameters
+
+
+class ThresholdedEnsemble(Classifier):
+    _rules: ClassVar[dict[str, tuple[Allowed, ...]]] = RULES
+    _saved_as: ClassVar[str]  # its name in a model file
+    _is_blend: ClassVar[bool] = False
+    _fitted: Model | None = None
+    n_jobs: int | None
+
+    def _checked_parameters(self) -> dict[str, Any]:
+        parameters = {name: getattr(self, name) for name in self._rules if hasattr(self, name)}
+        for name, value in parameters.items():
+            check(name, value, *self._rules[name])
+        return parameters
+
+    @property
+    def _model(self) -> Model:
+        if self._fitted is None:
+            raise self._not_fitted()
+        return self._fitted
+
+    @property
+    def classes_(self) -> Array:
+        """The labels in rank order."""
+        return self._model.classes
+
+    @property
+    def thresholds_(self) -> Array:
+        """The K - 1 ordered thresholds that cut the potential into ranks."""
+        return self._model.thresholds
+
+    @property
+    def n_estimators_(self) -> int:
+        """The number of terms in the ensemble."""
+        return len(self._model.ensemble)
+
+    @property
+    def _schema(self) -> Schema:
+        return self._model.schema
+
+    @property
+    def feature_importances_(self) -> Array:
+        """Each feature's share of the variance of the terms. All zero if no feature is used."""
+        model = self._model
+        if model.blend is not None:
+            return model.blend.importances.copy()
+        return importances(model.ensemble, model.schema.n_features)
+
+    def _features(self, X: Any) -> Features:
+        schema = self._model.schema
+        return Features(read_table(X), schema, type(self).__name__)
+
+    def predict_potential(self, X: Any) -> Array:
+        """The score H(x) of each row, shape (n,)."""
+        model = self._fitted or self._model
+        ensemble = model.ensemble
+        if type(X) is np.ndarray and model.schema.is_numeric and X.ndim == 2:
+            n_rows, n_columns = X.shape
+            is_small = n_rows <= ensemble.serial_rows and n_columns == len(model.schema.kinds)
+            if is_small and is_kernel_ready(X):
+                potential = np.empty(n_rows)
+                ensemble.kernel(X, potential)
+                return potential
+        check("n_jobs", self.n_jobs, *self._rules["n_jobs"])
+        return ensemble.potential(self._features(X), self.n_jobs)
+
+    def _ranks_of(self, X: Any) -> Array:
+        return self._model.thresholds.searchsorted(self.predict_potential(X), "right")
+
+    def predict_cumulative_proba(self, X: Any) -> Array:
+        """P(y <= k) for each rank but the highest, shape (n, K - 1)."""
+        return self._model.link.cumulative(self.predict_potential(X))
+
+    def predict_proba(self, X: Any) -> Array:
+        """The probability of each rank, shape (n, K), in the order of `classes_`."""
+        return self._model.link.probabilities(self.predict_potential(X))
+
+    def predict_interval(self, X: Any, coverage: float = 0.9) -> Array:
+        """The lowest and the highest plausible label of each row, shape (n, 2).
+
+        If the fit had held-out rows, the intervals are calibrated on them conformally. Otherwise
+        they are read from the probabilities, and are only as good as those.
+        """
+        check("coverage", coverage, PROBABILITY)
+        model = self._model
+        potential = self.predict_potential(X)
+        return model.classes[intervals(model.link, model.held_out, potential, float(coverage))]
+
+    def predict_contributions(self, X: Any) -> Array:
+        """Each feature's share of each row's potential, then a base value: (n, features + 1)."""
+        return contributions(self._model.ensemble, self._features(X), self.n_jobs)
+
+    def margins(self, X: Any, y: Any) -> Array:
+        """How far each row lies on the right side of each threshold, normalised: (n, K - 1)."""
+        model = self._model
+        potential, ranks = self.predict_potential(X), read_labels(y).ranks(model.classes)
+        if len(ranks) != len(potential):
+            raise ValueError(f"X has {len(potential)} rows, but y has {len(ranks)} labels.")
+        sides = np.where(ranks[:, None] > np.arange(len(model.thresholds)), 1.0, -1.0)
+        norm = model.ensemble.reach + np.abs(model.thresholds).sum()
+        return sides * (potential[:, None] - model.thresholds) / (norm or 1.0)
+
+    def _summary(self) -> dict[str, Any]:
+        return super()._summary() | {"features": self.n_features_in_, "terms": self.n_estimators_}
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write the model file, which `orboost.load` reads. An earlier file is replaced atomically."""
+        from .._io.file import write_file  # here, as json and base64 are slow to import
+
+        self._checked_parameters()  # or the file would not load
+        write_file(path, self._saved_as, self._saved_parameters(), self._model)
+
+    def _saved_parameters(self) -> dict[str, Any]:
+        """Those of the class that will load the file. A generator is code, which it cannot hold."""
+        cls = next(cls for cls in type(self).__mro__ if "_saved_as" in vars(cls))
+        defaults = sorted(default_parameters(cls).items())
+        parameters = {name: getattr(self, name, default) for name, default in defaults}
+        if not isinstance(parameters["random_state"], numbers.Integral):
+            parameters["random_state"] = None
+        return parameters
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {
+            "format_version": FORMAT_VERSION,
+            "attributes": {name: value for name, value in vars(self).items() if name != "_fitted"},
+            "model": self._fitted and write_model(self._fitted),
+        }
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        try:
+            document = Fields(state)
+            check_version(document)
+            if not document.is_null("model"):
+                self._fitted = read_model(document.section("model"), self._is_blend)
+            attributes = document.get("attributes", dict)
+        except ValueError as error:
+            raise ValueError(f"This pickle is not a usable orboost model: {error}.") from None
+        # A parameter that is newer than the pickle takes its default.
+        defaults = {n: v for n, v in default_parameters(type(self)).items() if n in self._rules}
+        vars(self).update(defaults | attributes)

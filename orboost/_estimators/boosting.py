@@ -1,0 +1,78 @@
+"""ORBoost and RankBoost: one boosting run each."""
+
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, nullcontext
+from typing import Any, ClassVar, Self
+
+import numpy as np
+
+from .._model.ensemble import Ensemble
+from .._model.model import History
+from .._utils.math import Array
+from .base import ThresholdedEnsemble
+
+
+class BoostingRun(ThresholdedEnsemble):
+    """The methods that `ORBoost` and `RankBoost` share."""
+
+    _fit_metadata: ClassVar[tuple[str, ...]] = ("sample_weight", "eval_set", "callback")
+
+    def _workplace(self, train: Any, held_out: Any) -> AbstractContextManager[Any]:
+        from .._training.fit import Workplace
+
+        return nullcontext(Workplace(train, held_out))
+
+    def fit(
+        self,
+        X: Any,
+        y: Any,
+        sample_weight: Any = None,
+        *,
+        eval_set: Any = None,
+        callback: Callable[[int, dict[str, Array]], Any] | None = None,
+    ) -> Self:
+        """Boost on the rows of X and their labels y. A failed fit leaves the estimator as it was.
+
+        Parameters
+        ----------
+        sample_weight : array of shape (n,), optional
+            Counts: a weight of 2 is a repeated row.
+        eval_set : (X, y) or (X, y, weight), optional
+            Held-out rows, for early stopping and for calibrating probabilities, intervals and costs.
+        callback : callable, optional
+            Called as ``callback(round, history)`` after each round, counted from 1. A true result
+            stops the fit.
+        """
+        from .._training.fit import (
+            fit_run,  # here, so that a process that only predicts never loads it
+        )
+
+        parameters, owner = self._checked_parameters(), type(self).__name__
+        earlier = self._fitted if parameters["warm_start"] else None
+        train = X, y, sample_weight
+        self._fitted = fit_run(
+            self._workplace, train, eval_set, callback, parameters, owner, earlier
+        )
+        return self
+
+    @property
+    def _history(self) -> History:
+        assert self._model.history is not None
+        return self._model.history
+
+    @property
+    def history_(self) -> dict[str, Array]:
+        """The mean loss after each round: "train_loss", and with an eval_set "eval_loss"."""
+        losses = {"train_loss": self._history.train_loss, "eval_loss": self._history.eval_loss}
+        return {name: values.copy() for name, values in losses.items() if values is not None}
+
+    def staged_predict_potential(self, X: Any) -> Iterator[Array]:
+        """The potentials after each round."""
+        return _stages(self._model.ensemble, self._features(X), self.n_jobs)
+
+
+def _stages(ensemble: Ensemble, features: Any, n_jobs: int | None) -> Iterator[Array]:
+    potential = np.zeros(features.n_rows)
+    for round_ in range(len(ensemble)):
+        potential += ensemble.between(round_, round_ + 1).potential(features, n_jobs)
+        yield potential.copy()

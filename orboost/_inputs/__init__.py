@@ -1,0 +1,1 @@
+"""Reading and checking what a user passes: features, labels and weights."""

@@ -1,0 +1,270 @@
+"""One column of anything, as numbers or as distinct values with codes.
+
+pandas, polars and pyarrow are recognised by their classes, and never imported.
+"""
+
+import datetime
+import decimal
+import numbers
+import sys
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from .._utils.math import Array
+from .._utils.record import record
+
+NUMBER, CATEGORY, TIME, DURATION = "number", "category", "time", "duration"
+
+
+def library_of(value: Any) -> str | None:
+    for base in type(value).__mro__:
+        name = base.__module__.partition(".")[0]
+        if name in ("pandas", "polars", "pyarrow", "scipy", "dask"):
+            return name
+    return None
+
+
+def is_missing(value: Any) -> bool:
+    if value is None or value is np.ma.masked or type(value).__name__ in ("NAType", "NaTType"):
+        return True
+    if isinstance(value, decimal.Decimal):
+        return value.is_nan()
+    return isinstance(value, float | np.generic) and bool(value != value)
+
+
+def is_number(value: Any) -> bool:
+    return isinstance(value, numbers.Real | decimal.Decimal) and not isinstance(
+        value, np.timedelta64
+    )
+
+
+def plain(value: Any) -> Any:
+    """A NumPy scalar as a Python one, unless it is a time."""
+    is_scalar = isinstance(value, np.generic) and value.dtype.kind not in "mM"
+    return value.item() if is_scalar else value
+
+
+def object_array(values: Any) -> Array:
+    return np.fromiter(values, dtype=object, count=len(values))
+
+
+@record
+class Coded:
+    """Row i holds levels[codes[i]], or nothing if its code is -1."""
+
+    codes: Array
+    levels: list[Any]
+    declared: bool = False  # the column's type says that these are categories
+    ordered: bool = False  # and that the levels are in order
+
+    def translate(self, by_level: Any, missing: Any = np.nan) -> Array:
+        return np.append(by_level, missing)[self.codes]
+
+    def sorted_codes(self) -> Array:
+        """Codes that depend on the values alone, and not on the library that held them."""
+        return self.translate(np.argsort(np.argsort([str(level) for level in self.levels])), -1)
+
+
+def factorize(values: Array, what: str) -> Coded:
+    if values.dtype.kind in "biuf":
+        return _factorize_numbers(values)
+    items = list(values) if values.dtype.kind in "mM" else values.tolist()
+    try:
+        places = {value: place for place, value in enumerate(dict.fromkeys(items))}
+    except TypeError as error:
+        raise TypeError(
+            f"{what} holds a value that cannot be used: each argument must be a string, a number "
+            f"or a date ({error})."
+        ) from None
+    codes = np.fromiter(map(places.__getitem__, items), np.int32, len(items))
+    return _without_missing(Coded(codes, list(places)))
+
+
+def _factorize_numbers(values: Array) -> Coded:
+    if values.dtype.kind in "iu" and len(values) and values.min() >= 0 and values.max() < 65536:
+        present = np.bincount(values.astype(np.intp, copy=False)) > 0
+        places = (np.cumsum(present) - 1).astype(np.int32)
+        return Coded(places[values], np.flatnonzero(present).tolist())
+    levels = np.unique(values)
+    return _without_missing(
+        Coded(np.searchsorted(levels, values).astype(np.int32), levels.tolist())
+    )
+
+
+def _without_missing(coded: Coded) -> Coded:
+    kept = [type(level) is str or not is_missing(level) for level in coded.levels]
+    levels = [plain(level) for level, keep in zip(coded.levels, kept, strict=True) if keep]
+    if len(levels) == len(kept):
+        return replace(coded, levels=levels)
+    places = np.where(kept, np.cumsum(kept) - 1, -1)
+    return replace(coded, codes=coded.translate(places, -1), levels=levels)
+
+
+def unwrap(values: Any, what: str) -> Array | Coded:
+    """A series, an Arrow array or a one-dimensional array, as NumPy numbers and times or as codes."""
+    library = library_of(values)
+    if library == "pandas":
+        values = _from_pandas(values)
+    elif library == "polars":
+        values = _from_polars(values)
+    elif library == "pyarrow":
+        values = _from_arrow(values)
+    if isinstance(values, Coded):
+        return _without_missing(values)
+    if values.dtype.kind == "c":
+        raise ValueError(f"Complex data not supported: {what} holds complex numbers.")
+    if np.ma.is_masked(values):
+        if values.dtype.kind in "iuf":
+            return np.ma.filled(values.astype(np.float64), np.nan)
+        coded = factorize(values.compressed(), what)
+        codes = np.full(len(values), -1)
+        codes[~np.ma.getmaskarray(values)] = coded.codes
+        return replace(coded, codes=codes)
+    values = np.asarray(values)
+    return values if values.dtype.kind in "iufmM" else factorize(values, what)
+
+
+def _from_pandas(values: Any) -> Array | Coded:
+    values = getattr(values, "array", values)
+    dtype = values.dtype
+    if hasattr(dtype, "categories"):
+        levels = list(dtype.categories)
+        return Coded(np.asarray(values.codes), levels, True, bool(dtype.ordered))
+    if hasattr(dtype, "pyarrow_dtype"):
+        return _from_arrow(values.__arrow_array__())
+    if hasattr(values, "to_timestamp"):
+        return np.asarray(values.to_timestamp())
+    if getattr(dtype, "tz", None) is not None:
+        return np.asarray(values.tz_convert(None))
+    if dtype.kind in "iuf" and type(values).__name__ not in ("NumpyExtensionArray", "PandasArray"):
+        if values.isna().any():
+            return values.to_numpy(dtype=np.float64, na_value=np.nan)
+        return np.asarray(values, dtype=getattr(dtype, "numpy_dtype", None))
+    if dtype.kind in "iufmMc":
+        return np.asarray(values)
+    try:
+        codes, uniques = values.factorize()
+    except TypeError:
+        return np.asarray(values)
+    return Coded(codes, np.asarray(uniques, dtype=object).tolist())
+
+
+def _from_polars(values: Any) -> Array | Coded:
+    polars = sys.modules["polars"]
+    dtype = values.dtype
+    if dtype in (polars.String, polars.Categorical, polars.Enum):
+        ordered = dtype == polars.Enum
+        text = values.cast(polars.String)
+        levels = dtype.categories if ordered else text.drop_nulls().unique()
+        codes = text.cast(polars.Enum(levels)).to_physical().cast(polars.Int32).fill_null(-1)
+        return Coded(codes.to_numpy(), levels.to_list(), dtype != polars.String, ordered)
+    if dtype.is_nested() or dtype in (polars.Time, polars.Object):
+        return object_array(values.to_list())
+    if dtype.is_decimal() or str(dtype).endswith("Int128"):
+        values = values.cast(polars.Float64)
+    return values.to_numpy()
+
+
+def _from_arrow(values: Any) -> Array | Coded:
+    types = sys.modules["pyarrow"].types
+    if hasattr(values, "combine_chunks"):
+        values = values.combine_chunks()
+    declared = types.is_dictionary(values.type)
+    if types.is_string(values.type) or types.is_large_string(values.type):
+        values = values.dictionary_encode()
+    if not types.is_dictionary(values.type):
+        return values.to_numpy(zero_copy_only=False)
+    codes = values.indices.cast("int32").fill_null(-1).to_numpy()
+    return Coded(codes, values.dictionary.to_pylist(), declared, values.type.ordered)
+
+
+@record
+class Column:
+    """A feature. Times and durations are in seconds. `kind` is None if every value is missing."""
+
+    kind: str | None
+    data: Array | Coded
+
+    def take(self, rows: Any) -> "Column":
+        if isinstance(self.data, Coded):
+            used, codes = np.unique(np.append(-1, self.data.codes[rows]), return_inverse=True)
+            levels = [self.data.levels[code] for code in used[1:].tolist()]
+            codes = (codes[1:] - 1).astype(np.int32)
+            return Column(self.kind, replace(self.data, codes=codes, levels=levels))
+        return Column(self.kind, self.data[rows])
+
+    def coded(self) -> Coded:
+        return self.data if isinstance(self.data, Coded) else _factorize_numbers(self.data)
+
+
+def read_column(values: Any, what: str) -> Column:
+    data = unwrap(values, what)
+    if not isinstance(data, Coded):
+        if data.dtype.kind in "mM":
+            return Column(TIME if data.dtype.kind == "M" else DURATION, _seconds(data, what))
+        is_empty = data.dtype.kind == "f" and np.isnan(data[:1]).all() and np.isnan(data).all()
+        return Column(None if is_empty else NUMBER, data)
+    levels = data.levels
+    if not levels:
+        return Column(None, np.full(len(data.codes), np.nan))
+    types = set(map(type, levels))
+    if types == {str}:
+        return Column(CATEGORY, data)
+    if any(issubclass(kind, complex) for kind in types):
+        raise ValueError(f"Complex data not supported: {what} holds complex numbers.")
+    if not data.declared and types != {bool}:
+        if all(map(is_number, levels)):
+            return Column(NUMBER, data.translate([_as_float(level) for level in levels]))
+        for kind, members in _TIME_TYPES.items():
+            if all(issubclass(member, members) for member in types):
+                seconds = [_seconds(_as_time(level), what)[0] for level in levels]
+                return Column(kind, data.translate(seconds))
+    return Column(CATEGORY, replace(data, levels=[_as_level(level) for level in levels]))
+
+
+_TIME_TYPES: dict[str, tuple[type, ...]] = {
+    TIME: (datetime.date, np.datetime64),
+    DURATION: (datetime.timedelta, datetime.time, np.timedelta64),
+}
+
+
+def _as_float(value: Any) -> float:
+    try:
+        return float(value)
+    except OverflowError:
+        return np.inf if value > 0 else -np.inf
+
+
+def _as_level(value: Any) -> Any:
+    """A category as text, a number or a boolean, which a model file can hold."""
+    if type(value) in (bool, int):
+        return value
+    if isinstance(value, bytes):
+        return value.decode("utf-8", "backslashreplace")
+    if isinstance(value, str):
+        return str.__str__(value)
+    return _as_float(value) if is_number(value) else str(value)
+
+
+def _as_time(value: Any) -> Array:
+    if hasattr(value, "asm8"):  # pandas keeps nanoseconds, and gives them in UTC
+        value = value.asm8
+    elif isinstance(value, datetime.time):
+        value = datetime.datetime.combine(datetime.date.min, value, None) - datetime.datetime.min
+    elif isinstance(value, datetime.datetime) and value.tzinfo is not None:
+        value = value.astimezone(datetime.UTC).replace(tzinfo=None)
+    is_time = isinstance(value, _TIME_TYPES[TIME])
+    return np.array([np.datetime64(value) if is_time else np.timedelta64(value)])
+
+
+def _seconds(times: Array, what: str) -> Array:
+    """Whole seconds and their fraction are converted apart, so the unit does not change the bits."""
+    unit = np.datetime_data(times.dtype)[0]
+    if times.dtype.kind == "m" and unit in ("Y", "M"):
+        raise ValueError(f"{what} holds durations in months or years. Convert them to days.")
+    per_second = 1000 ** {"ms": 1, "us": 2, "ns": 3, "ps": 4, "fs": 5, "as": 6}.get(unit, 0)
+    ticks = times.astype(f"{times.dtype.kind}8[{unit if per_second > 1 else 's'}]").view(np.int64)
+    whole, fraction = np.divmod(ticks, per_second)
+    return np.where(np.isnat(times), np.nan, whole + fraction / per_second)

@@ -1,0 +1,221 @@
+"""Labels, their order, and their ranks 0 to K - 1."""
+
+import sys
+import warnings
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from .._utils.math import Array
+from .._utils.record import record
+from .columns import (
+    Coded,
+    factorize,
+    is_missing,
+    is_number,
+    library_of,
+    object_array,
+    plain,
+    unwrap,
+)
+from .schema import parses_as_number, shortlist
+from .table import as_array
+
+MAX_RANKS = 1000
+
+
+@record
+class LabelSet:
+    """The labels that occur, without the rows."""
+
+    seen: list[Any]
+    order: list[Any] | None  # that of an ordered category
+    dtype: Any  # None unless the labels came in a NumPy type
+    n_rows: int
+
+
+@record
+class Labels:
+    coded: Coded
+    dtype: Any
+    what: str
+
+    def __len__(self) -> int:
+        return len(self.coded.codes)
+
+    def take(self, rows: Array) -> "Labels":
+        coded = Coded(self.coded.codes[rows], self.coded.levels, ordered=self.coded.ordered)
+        return Labels(coded, self.dtype, self.what)
+
+    def _occurs(self) -> Array:
+        return np.bincount(self.coded.codes, minlength=len(self.coded.levels)) > 0
+
+    def summary(self) -> LabelSet:
+        seen = [self.coded.levels[place] for place in np.flatnonzero(self._occurs()).tolist()]
+        return LabelSet(
+            seen, self.coded.levels if self.coded.ordered else None, self.dtype, len(self)
+        )
+
+    def ranks(self, classes: Array, allow_strays: bool = False) -> Array:
+        """The place of each label in `classes`; -1 for a stray, if those are allowed."""
+        known = label_list(classes)
+        places = {label: rank for rank, label in enumerate(known)}
+        by_level = np.array([places.get(label, -1) for label in self.coded.levels], np.int16)
+        strays = np.flatnonzero((by_level < 0) & self._occurs())
+        if len(strays) and not allow_strays:
+            stray = self.coded.levels[strays[0]]
+            raise ValueError(
+                f"{self.what} holds the label {stray!r}, which is not among the ranks "
+                f"({shortlist(known)}).{_suggest(stray, known)}"
+            )
+        return by_level[self.coded.codes]
+
+
+def label_list(classes: Any) -> list[Any]:
+    return [plain(label) for label in classes]
+
+
+def _suggest(stray: Any, known: list[Any]) -> str:
+    import difflib
+
+    spellings = {str(label).strip().casefold(): label for label in known}
+    near = difflib.get_close_matches(str(stray).strip().casefold(), spellings, n=1, cutoff=0.75)
+    if near:
+        return f" Did you mean {spellings[near[0]]!r}?"
+    return " Correct it, or list every label in ranks=[...]."
+
+
+def one_column(values: Any, what: str) -> Any:
+    """A series or a one-dimensional array, from those or from anything with one column."""
+    library = library_of(values)
+    if library in ("pandas", "polars", "pyarrow"):
+        if len(getattr(values, "shape", ())) < 2:
+            return values
+        if values.shape[1] == 1 and library == "pandas":
+            return values.iloc[:, 0]
+        if values.shape[1] == 1:
+            return values.to_series() if library == "polars" else values.column(0)
+    elif library is None:
+        values = as_array(values, what)
+        if values.ndim == 1 or values.shape[1:] == (1,):
+            return values.reshape(-1)
+    raise ValueError(
+        f"{what} should be a 1d array with one value a row, but it is a {type(values).__name__} "
+        f"of shape {getattr(values, 'shape', ())}."
+    )
+
+
+def read_labels(y: Any, what: str = "y") -> Labels:
+    if y is None:
+        raise ValueError(f"This requires y to be passed, but the target {what} is None.")
+    _warn_of_column_vector(y)
+    values = one_column(y, what)
+    data = unwrap(values, what)
+    dtype = values.dtype if isinstance(values, np.ndarray) and values.dtype.kind in "US" else None
+    if not isinstance(data, Coded):
+        dtype, data = data.dtype.newbyteorder("="), factorize(data, what)
+    if len(data.codes) and data.codes.min() < 0:
+        raise ValueError(
+            f"{what} has a missing label (NaN or None) in row {int(data.codes.argmin())}. "
+            "Drop the rows that have no label."
+        )
+    return Labels(data, dtype, what)
+
+
+def _warn_of_column_vector(y: Any) -> None:
+    """scikit-learn's contract asks for this warning."""
+    exceptions = sys.modules.get("sklearn.exceptions")
+    if exceptions is not None and isinstance(y, np.ndarray) and y.shape[1:] == (1,):
+        message = (
+            "A column-vector y was passed when a 1d array was expected. It is read as y.ravel()."
+        )
+        warnings.warn(message, exceptions.DataConversionWarning, stacklevel=2)
+
+
+def declared_classes(ranks: Any) -> Array:
+    if isinstance(ranks, str | bytes | set | frozenset | dict) or not hasattr(ranks, "__len__"):
+        raise TypeError(f"ranks must be a list of the labels, lowest first, not {ranks!r}.")
+    labels = label_list(ranks.to_pylist() if library_of(ranks) == "pyarrow" else ranks)
+    if any(map(is_missing, labels)):
+        raise ValueError("ranks holds a missing value (NaN or None).")
+    seen = set()
+    for label in labels:
+        if not getattr(label, "__hash__", None) or label in seen:
+            raise ValueError(f"ranks must list each label once, but it holds {label!r}.")
+        seen.add(label)
+    _check_count(len(labels), "ranks lists", labels)
+    return _label_array(labels)
+
+
+def _label_array(labels: list[Any], dtype: Any = None) -> Array:
+    types = set(map(type, labels))
+    if dtype is not None:
+        return np.array(labels, dtype=dtype)
+    if types in ({bool}, {float}) or (types <= {int, float} and max(map(abs, labels)) < 2**53):
+        return np.array(labels)
+    return object_array(labels)
+
+
+def _check_count(n: int, subject: str, labels: list[Any]) -> None:
+    if n < 2:
+        found = f"only one rank (one class), {labels[0]!r}" if n else "no ranks"
+        raise ValueError(f"{subject} {found}. At least two are needed.")
+    if n > MAX_RANKS:
+        raise ValueError(
+            f"{subject} {n:,} ranks, and the limit is {MAX_RANKS:,}. Group the labels into fewer."
+        )
+
+
+def find_classes(sets: Sequence[LabelSet], ranks: Any) -> Array:
+    """The labels in rank order."""
+    sets = [found for found in sets if found.n_rows] or sets
+    seen = list(dict.fromkeys(label for found in sets for label in found.seen))
+    dtype = sets[0].dtype if all(found.dtype == sets[0].dtype for found in sets) else None
+    if ranks is not None:
+        return declared_classes(ranks)
+    if sets[0].order is not None:
+        if any(found.order != sets[0].order for found in sets):
+            raise ValueError("The partitions of y order their categories differently. Pass ranks.")
+        return declared_classes(sets[0].order)
+    ordered = _natural_order(seen, sum(found.n_rows for found in sets))
+    _check_count(len(ordered), "y holds", ordered)
+    return _label_array(ordered, dtype)
+
+
+def _natural_order(labels: list[Any], n_rows: int) -> list[Any]:
+    if all(is_number(label) or parses_as_number(label) for label in labels):
+        values = [label if is_number(label) else float(label) for label in labels]
+        if any(abs(value) == np.inf for value in values):
+            raise ValueError("y holds an infinite label. Drop or replace it.")
+        if len(labels) > max(n_rows / 2, 1) and any(value % 1 for value in values):
+            raise ValueError(
+                f"y looks continuous: {len(labels):,} of its {n_rows:,} labels are distinct. Cut it "
+                "into ranks, or pass ranks=[...], lowest first, if each value really is one."
+            )
+        by_value = dict(zip(values, labels, strict=True))
+        if len(by_value) < len(labels):
+            twin, value = next(
+                p for p in zip(labels, values, strict=True) if by_value[p[1]] is not p[0]
+            )
+            raise ValueError(
+                f"y spells one number as {twin!r} and as {by_value[value]!r}. Use one."
+            )
+        return [by_value[value] for value in sorted(by_value)]
+    if not any(isinstance(label, str | bytes) for label in labels):
+        try:
+            return sorted(labels)
+        except TypeError:
+            pass
+    labels = sorted(labels, key=lambda v: v.decode("latin-1") if isinstance(v, bytes) else str(v))
+    if len(labels) > 2:
+        raise ValueError(
+            f"y holds text labels ({shortlist(labels)}) with no order. "
+            "Pass ranks=[...], lowest first, or an ordered Categorical."
+        )
+    return labels
+
+
+def check_two_ranks(totals: Array, classes: Array) -> None:
+    labels = label_list(classes[totals > 0])
+    _check_count(len(labels), "y holds", labels)

@@ -1,0 +1,152 @@
+"""The X that a user passes, as a matrix of numbers or a list of columns. It is never written to."""
+
+from collections import Counter
+from collections.abc import Sequence
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from .._utils.math import Array
+from .._utils.record import record
+from .columns import CATEGORY, NUMBER, Coded, Column, library_of, read_column
+
+
+@record
+class Table:
+    n_rows: int
+    n_columns: int
+    names: list[Any] | None = None  # all text, or all integers
+    matrix: Any = None  # a real NumPy array or a SciPy CSR matrix; otherwise there are columns
+    columns: Sequence[Column] = ()
+
+    @property
+    def is_sparse(self) -> bool:
+        return hasattr(self.matrix, "tocsc")
+
+    @property
+    def kinds(self) -> list[str | None]:
+        return [column.kind for column in self.columns] or [NUMBER] * self.n_columns
+
+    @cached_property
+    def _by_column(self) -> Any:
+        return self.matrix.tocsc()
+
+    def column(self, j: int) -> Column:
+        if self.matrix is None:
+            return self.columns[j]
+        if not self.is_sparse:
+            return Column(NUMBER, self.matrix[:, j])
+        stored = slice(*self._by_column.indptr[j : j + 2])
+        rows, values = self._by_column.indices[stored], self._by_column.data[stored]
+        return Column(NUMBER, np.bincount(rows, values.astype(np.float64), self.n_rows) * 1.0)
+
+    def take(self, rows: Array) -> "Table":
+        """Some of the rows, given in rising order."""
+        if len(rows) == self.n_rows:
+            return self
+        matrix = None if self.matrix is None else self.matrix[rows]
+        columns = [column.take(rows) for column in self.columns]
+        return Table(len(rows), self.n_columns, self.names, matrix, columns)
+
+
+def describe(names: Sequence[Any] | None, j: int) -> str:
+    return f"Column {j if names is None else names[j]!r}"
+
+
+def read_table(X: Any) -> Table:
+    library = library_of(X)
+    if library == "dask":
+        raise TypeError("X is a Dask collection. Compute it, or use orboost.dask.DaskORBoost.")
+    if library == "scipy" and hasattr(X, "tocsr"):
+        return _read_sparse(X)
+    if library == "polars" and hasattr(X, "collect"):
+        raise TypeError("X is a lazy frame. Call X.collect() first.")
+    if library == "pandas" and hasattr(X, "columns"):
+        return _read_columns(len(X), list(X.columns), [series for _, series in X.items()])
+    if library == "polars" and hasattr(X, "get_columns"):
+        return _read_columns(len(X), X.columns, X.get_columns())
+    if library == "pyarrow" and hasattr(X, "column_names"):
+        return _read_columns(X.num_rows, X.column_names, X.columns)
+    return _read_array(X)
+
+
+def _read_array(X: Any) -> Table:
+    array = as_array(X, "X")
+    if array.dtype.names and array.ndim == 1:
+        return _read_columns(len(array), array.dtype.names, [array[n] for n in array.dtype.names])
+    if array.shape == (0,):
+        return Table(0, 0)
+    _check_two_dimensions(array, X)
+    if array.dtype.kind == "b":
+        array = array.astype(np.uint8)
+    if array.dtype.kind in "iuf" and not np.ma.is_masked(array):
+        return Table(len(array), array.shape[1], matrix=np.asarray(array))
+    return _read_columns(len(array), None, list(array.T))
+
+
+def as_array(values: Any, what: str) -> Array:
+    """Like np.asarray, but it keeps masks and does not turn numbers beside text into text."""
+    if isinstance(values, np.ndarray):
+        return values if np.ma.isMaskedArray(values) else np.asarray(values)
+    try:
+        array = np.asarray(values)
+    except ValueError as error:
+        raise ValueError(f"The rows of {what} must all have the same length ({error})") from None
+    return np.asarray(values, dtype=object) if array.dtype.kind in "SU" else array
+
+
+def _check_two_dimensions(array: Any, X: Any) -> None:
+    if array.ndim == 0:
+        raise TypeError(
+            f"X must be a data frame or a two-dimensional array, not {type(X).__name__}."
+        )
+    if array.ndim != 2:
+        raise ValueError(
+            f"X must have two dimensions, rows by features, but its shape is {array.shape}. Reshape "
+            "your data with X.reshape(-1, 1) for one feature, or X.reshape(1, -1) for one row."
+        )
+
+
+def _read_sparse(X: Any) -> Table:
+    _check_two_dimensions(X, X)
+    if X.dtype.kind == "c":
+        raise ValueError("Complex data not supported: X holds complex numbers.")
+    return Table(X.shape[0], X.shape[1], matrix=X.tocsr())
+
+
+def _read_columns(n_rows: int, labels: Sequence[Any] | None, series: Sequence[Any]) -> Table:
+    names: list[Any] | None = None
+    if labels is not None:
+        is_numbered = all(isinstance(label, int | np.integer) for label in labels)
+        names = [int(label) if is_numbered else str(label) for label in labels]
+        doubled = [name for name, count in Counter(names).items() if count > 1]
+        if doubled:
+            raise ValueError(
+                f"X has more than one column named {doubled[0]!r}. Rename or drop one."
+            )
+    columns = [read_column(values, describe(names, j)) for j, values in enumerate(series)]
+    return Table(n_rows, len(columns), names, columns=columns)
+
+
+def concatenate(tables: Sequence[Table]) -> Table:
+    """The rows of several tables that have the same columns."""
+    if len(tables) == 1:
+        return tables[0]
+    first = tables[0]
+    columns = [_join([table.column(j) for table in tables]) for j in range(first.n_columns)]
+    return Table(sum(table.n_rows for table in tables), first.n_columns, first.names, None, columns)
+
+
+def _join(pieces: list[Column]) -> Column:
+    kinds = [piece.kind for piece in pieces if piece.kind is not None]
+    if CATEGORY not in kinds:
+        numbers = np.concatenate([np.asarray(piece.data) for piece in pieces])
+        return Column(kinds[0] if kinds else None, numbers)
+    places: dict[Any, int] = {}
+    codes = [
+        coded.translate([places.setdefault(level, len(places)) for level in coded.levels], -1)
+        for coded in map(Column.coded, pieces)
+    ]
+    declared = any(getattr(piece.data, "declared", False) for piece in pieces)
+    return Column(CATEGORY, Coded(np.concatenate(codes).astype(np.int32), list(places), declared))

@@ -1,0 +1,1 @@
+"""Writing and reading models: the model file, pickles and ONNX graphs."""

@@ -1,0 +1,219 @@
+"""A model as plain dicts, lists and arrays: what a model file and a pickle both hold.
+
+Reading checks everything, so that no kernel ever sees an index that it cannot trust.
+"""
+
+from dataclasses import fields
+from typing import Any
+
+import numpy as np
+
+from .. import _core
+from .._inputs.columns import CATEGORY, DURATION, NUMBER, TIME
+from .._inputs.labels import declared_classes
+from .._inputs.schema import MAX_CATEGORIES, Schema
+from .._model.calibration import Link
+from .._model.ensemble import BY_CATEGORY, MASK_BYTES, MISSING_INPUT, Ensemble, Trees, Units
+from .._model.model import Blend, History, Model
+from .._model.score_histogram import Tally
+from .._training.parameters import LOSSES, MAX_DEPTH, WEAK_LEARNERS
+from .._utils.math import Array
+from .fields import LARGEST, Fields
+
+FORMAT_VERSION = 1
+_MAX_SPLITS = 2**MAX_DEPTH - 1
+_ANY_FLOAT = (-np.finfo(np.float64).max, np.finfo(np.float64).max)
+_NOT_NEGATIVE = (0, LARGEST)
+
+
+def check_version(document: Fields) -> None:
+    version = document.number("format_version", int, 1)
+    if version > FORMAT_VERSION:
+        raise ValueError(
+            f"it has the newer format version {version}, and this orboost reads up to "
+            f"{FORMAT_VERSION}. Upgrade orboost"
+        )
+
+
+def _members(record: Any) -> dict[str, Any] | None:
+    return None if record is None else {f.name: getattr(record, f.name) for f in fields(record)}
+
+
+def write_schema(schema: Schema) -> dict[str, Any]:
+    levels = [schema.levels[j] for j in sorted(schema.levels)]
+    return {"names": schema.names, "kinds": schema.kinds, "levels": levels}
+
+
+def write_model(model: Model) -> dict[str, Any]:
+    units = model.ensemble.units
+    inputs = {name: units.inputs[name].copy() for name in _core.INPUT.names or ()}
+    return {
+        "features": write_schema(model.schema),
+        "classes": model.classes,
+        "thresholds": model.thresholds,
+        "trees": _members(model.ensemble.trees),
+        "units": {**(_members(units) or {}), "inputs": inputs},
+        "link": _members(model.link),
+        "held_out": _members(model.held_out),
+        "history": _members(model.history),
+        "blend": _members(model.blend),
+    }
+
+
+def read_model(document: Fields, is_blend: bool) -> Model:
+    schema = read_schema(document.section("features"))
+    classes = document.get("classes", np.ndarray)
+    document.require(classes.ndim == 1, "classes", "must have one dimension")
+    try:
+        declared_classes(classes)
+    except (TypeError, ArithmeticError) as error:
+        raise ValueError(f"classes cannot serve as labels ({error})") from None
+    n_cuts = len(classes) - 1
+    ensemble = Ensemble(
+        _read_trees(document.section("trees"), schema.n_features),
+        _read_units(document.section("units"), schema.n_features),
+    )
+    held_out = history = blend = None
+    if not document.is_null("held_out"):
+        held_out = _read_tally(document.section("held_out"), len(classes))
+    if is_blend:
+        document.require(held_out, "held_out", "must not be null")
+        blend = _read_blend(document.section("blend"), schema.n_features)
+    else:
+        history = _read_history(document.section("history"), ensemble, n_cuts)
+    thresholds = document.rising("thresholds", (n_cuts,))
+    link = _read_link(document.section("link"), n_cuts)
+    return Model(schema, classes.copy(), ensemble, thresholds, link, held_out, history, blend)
+
+
+def read_schema(section: Fields) -> Schema:
+    kinds = section.items("kinds", None, str, type(None))
+    is_known = set(kinds) <= {NUMBER, CATEGORY, TIME, DURATION, None}
+    section.require(kinds and is_known, "kinds", "is empty or holds an unknown kind")
+    names = None if section.is_null("names") else section.items("names", len(kinds), str, int)
+    fits = names is None or (len(set(names)) == len(kinds) and len(set(map(type, names))) == 1)
+    section.require(fits, "names", "must be different, and of one type")
+    categorical = [j for j, kind in enumerate(kinds) if kind == CATEGORY]
+    levels = section.items("levels", len(categorical), list)
+    for own in levels:
+        fits = set(map(type, own)) <= {str, int, float, bool}
+        fits = fits and len(set(own)) == len(own) <= MAX_CATEGORIES
+        section.require(fits, "levels", f"must list up to {MAX_CATEGORIES} different plain values")
+    return Schema(names, kinds, dict(zip(categorical, levels, strict=True)))
+
+
+def _read_trees(section: Fields, n_features: int) -> Trees:
+    n_splits = section.array("n_splits", np.int32, (None,), (0, _MAX_SPLITS))
+    symmetric = section.array("symmetric", bool, n_splits.shape)
+    section.require((n_splits[symmetric] <= MAX_DEPTH).all(), "n_splits", "is too deep")
+    n_tests = int(n_splits.sum(dtype=np.int64))
+    n_leaves = int(Trees(n_splits, symmetric).leaf_starts[-1])
+    rule = section.array("rule", np.uint8, (n_tests,), (0, BY_CATEGORY))
+    trees = Trees(
+        n_splits,
+        symmetric,
+        section.array("feature", np.int32, (n_tests,), (0, n_features - 1)),
+        rule,
+        section.array("cut", np.float64, (n_tests,), (-np.inf, np.inf)),
+        section.array("children", np.int16, (n_tests, 2)),
+        section.array("masks", np.uint8, (int((rule == BY_CATEGORY).sum()), MASK_BYTES)),
+        section.array("values", np.float64, (n_leaves,), (-1e3, 1e3)),
+        section.array("weights", np.float64, (n_leaves,), _NOT_NEGATIVE),
+    )
+    section.require(_are_trees(trees.where(~symmetric)), "children", "do not form trees")
+    return trees
+
+
+def _are_trees(trees: Trees) -> bool:
+    """Whether each node but the root has one parent, which comes before it and is not too deep."""
+    tree = np.repeat(np.arange(len(trees)), trees.n_splits)[:, None]
+    children, first = trees.children.astype(np.intp), trees.split_starts[tree]
+    own, size = np.arange(len(children))[:, None] - first, trees.n_splits[tree]
+    is_split = children >= 0
+    if not np.where(is_split, (own < children) & (children < size), ~children <= size).all():
+        return False
+    splits, leaves = first + children, trees.leaf_starts[tree] + ~children
+    if any(
+        np.bincount(nodes).max(initial=0) > 1 for nodes in (splits[is_split], leaves[~is_split])
+    ):
+        return False
+    level = trees.split_starts[:-1][trees.n_splits > 0]
+    for _ in range(_core.MAX_TREE_DEPTH):
+        level = splits[level][is_split[level]]
+    return not len(level)
+
+
+def _read_units(section: Fields, n_features: int) -> Units:
+    columns = section.section("inputs")
+    features = columns.array("feature", np.int64, (None,), (0, n_features - 1))
+    inputs = np.zeros(len(features), _core.INPUT)
+    inputs["feature"] = features
+    for name, within in [
+        ("level", (MISSING_INPUT, MAX_CATEGORIES)),
+        ("center", _ANY_FLOAT),
+        ("scale", (1e-300, _ANY_FLOAT[1])),
+        ("limit", _NOT_NEGATIVE),
+        ("squash", _NOT_NEGATIVE),
+    ]:
+        inputs[name] = columns.array(name, _core.INPUT[name], features.shape, within)
+    weights = section.array("weights", np.float64, (None,), (-1e3, 1e3))
+    return Units(
+        inputs,
+        section.array("directions", np.float64, (len(weights), len(inputs) + 1), (-1, 1)),
+        weights,
+        section.array("slopes", np.float64, weights.shape, (0, 1e3)),
+    )
+
+
+def _read_link(section: Fields, n_cuts: int) -> Link:
+    knots = section.rising("knots", (None,), strictly=True)
+    section.require(len(knots) != 1, "knots", "must be empty, or at least two")
+    return Link(
+        section.number("slope", float, 0),
+        section.rising("cuts", (n_cuts,)),
+        knots,
+        section.array("corrections", np.float64, (len(knots), n_cuts if len(knots) else 0)),
+    )
+
+
+def _read_tally(section: Fields, n_ranks: int) -> Tally:
+    centers = section.rising("centers", (None,), strictly=True)
+    counts = section.array("counts", np.float64, (len(centers), n_ranks), _NOT_NEGATIVE)
+    section.require(
+        len(centers) and counts.sum(axis=1).min() > 1e-100, "counts", "has an empty bin"
+    )
+    return Tally(centers, counts)
+
+
+def _read_history(section: Fields, ensemble: Ensemble, n_cuts: int) -> History:
+    learner, n = section.choice("learner", WEAK_LEARNERS), len(ensemble)
+    terms = ensemble.trees if learner in ("tree", "stump") else ensemble.units
+    section.require(0 < len(terms) == n, "learner", "does not match the terms")
+    chosen = section.section("automatic")
+    automatic = {
+        "n_estimators": chosen.number("n_estimators", int, 1, 10**6),
+        "max_depth": chosen.number("max_depth", int, 1, MAX_DEPTH),
+    }
+    for name in ("learning_rate", "subsample", "max_features"):
+        automatic[name] = chosen.number(name, float, 1e-9, 1)
+    return History(
+        section.choice("loss", (*LOSSES, "pairs")),
+        learner,
+        automatic,
+        section.array("train_loss", np.float64, (n,), None),
+        None
+        if section.is_null("eval_loss")
+        else section.array("eval_loss", np.float64, (n,), None),
+        section.rising("thresholds", (n, n_cuts)),
+    )
+
+
+def _read_blend(section: Fields, n_features: int) -> Blend:
+    shares, table = section.section("weights"), section.section("results")
+    weights = {name: shares.number(name, float, 0, 1) for name in section.get("weights", dict)}
+    family: Array = table.get("family", np.ndarray)
+    table.require(family.dtype.kind == "U" and family.ndim == 1, "family", "must hold text")
+    results = {"family": family}
+    for name, dtype in [("fold", np.int64), ("rounds", np.int64), ("held_out_loss", np.float64)]:
+        results[name] = table.array(name, dtype, family.shape, None)
+    return Blend(weights, results, section.array("importances", np.float64, (n_features,), (0, 1)))

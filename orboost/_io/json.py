@@ -1,0 +1,147 @@
+"""Plain JSON for values that it has no type for, exact to the bit. docs/model-file.md has the tags."""
+
+import base64
+import datetime
+import decimal
+import json
+import math
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import numpy as np
+
+from .._inputs.columns import library_of, object_array, plain
+
+MAX_NESTING = 32
+MAX_VALUES = 2**24
+_MAX_TEXT_BYTES = 2**28
+_DTYPES = {
+    np.dtype(code).newbyteorder("<").str
+    for code in [*"?bBhHiIqQefd"]
+    + [f"{kind}8[{unit}]" for kind in "Mm" for unit in "Y M W D h m s ms us ns".split()]  # noqa: SIM905
+}
+
+
+def encode(value: Any) -> Any:
+    value = plain(value)
+    if value is None or type(value) in (bool, int, str):
+        return value
+    if isinstance(value, float):
+        return value if math.isfinite(value) else {"$float": repr(value)}
+    if isinstance(value, np.ndarray | np.generic):
+        return _encode_array(np.asarray(value))
+    if isinstance(value, Mapping):
+        if all(type(key) is str and not key.startswith("$") for key in value):
+            return {key: encode(item) for key, item in value.items()}
+        return {"$dict": [[encode(key), encode(item)] for key, item in value.items()]}
+    if isinstance(value, list | range):
+        return [encode(item) for item in value]
+    if isinstance(value, tuple):
+        return {"$tuple": [encode(item) for item in value]}
+    if isinstance(value, bytes):
+        return {"$bytes": value.decode("latin-1")}
+    if type(value) in (decimal.Decimal, datetime.date, datetime.datetime):
+        return {f"${type(value).__name__.lower()}": str(value)}
+    if library_of(value) == "pandas" and type(value).__name__ == "Interval":
+        return {"$interval": [encode(value.left), encode(value.right), value.closed]}
+    if library_of(value) and hasattr(value, "__len__"):
+        return encode(np.asarray(value))
+    raise TypeError(
+        f"A model file cannot hold {value!r}, of type {type(value).__name__}. "
+        "Use numbers or text as labels, or pickle the model."
+    )
+
+
+def _encode_array(array: np.ndarray[Any, Any]) -> Any:
+    if array.dtype.kind in "OUS" and array.ndim != 1:
+        return encode(array.tolist())
+    if array.dtype.kind in "OUS":
+        return {"$objects" if array.dtype.kind == "O" else "$texts": encode(array.tolist())}
+    dtype = array.dtype.newbyteorder("<")
+    if dtype.str not in _DTYPES:
+        raise TypeError(f"A model file cannot hold values of type {array.dtype}.")
+    data = base64.b64encode(array.astype(dtype, copy=False).tobytes()).decode()
+    return {"$array": [dtype.str, list(array.shape), data]}
+
+
+def _decode_array(parts: list[Any]) -> Any:
+    dtype, shape, data = parts
+    if dtype not in _DTYPES or not all(type(size) is int and size >= 0 for size in shape):
+        raise ValueError("an array has an unknown type or a bad shape")
+    array = np.frombuffer(
+        base64.b64decode(data, validate=True), np.uint8 if dtype == "|b1" else dtype
+    )
+    return array.astype(np.dtype(dtype).newbyteorder("=")).reshape(shape)[()]
+
+
+def _decode_texts(texts: list[Any]) -> Any:
+    if set(map(type, texts)) not in ({str}, {bytes}):
+        raise ValueError("an array of text holds something else")
+    if 4 * len(texts) * max(map(len, texts)) > _MAX_TEXT_BYTES:
+        raise ValueError("an array of text is too large")
+    return np.array(texts)
+
+
+def _decode_interval(parts: list[Any]) -> Any:
+    try:
+        import pandas
+    except ImportError:
+        raise ValueError("its labels are pandas intervals, and pandas is not installed") from None
+    return pandas.Interval(*parts)
+
+
+_DECODERS: dict[str, tuple[type, Callable[[Any], Any]]] = {
+    "$array": (list, _decode_array),
+    "$texts": (list, _decode_texts),
+    "$objects": (list, object_array),
+    "$dict": (list, dict),
+    "$tuple": (list, tuple),
+    "$interval": (list, _decode_interval),
+    "$float": (str, float),
+    "$bytes": (str, lambda text: text.encode("latin-1")),
+    "$decimal": (str, decimal.Decimal),
+    "$date": (str, datetime.date.fromisoformat),
+    "$datetime": (str, datetime.datetime.fromisoformat),
+}
+
+
+def _decode_object(members: dict[str, Any]) -> Any:
+    tag = next(iter(members), "")
+    if not tag.startswith("$"):
+        return members
+    if len(members) > 1 or tag not in _DECODERS or type(members[tag]) is not _DECODERS[tag][0]:
+        raise ValueError(f"the value tagged {tag[:20]!r} is not understood")
+    try:
+        return _DECODERS[tag][1](members[tag])
+    except (ArithmeticError, TypeError) as error:
+        raise ValueError(f"a value tagged {tag} is malformed ({error})") from None
+
+
+def _check_shape(data: bytes) -> None:
+    """Bound the nesting and the number of values before the parser recurses or allocates."""
+    if data.count(b'"') + data.count(b",") + data.count(b"[") + data.count(b"{") > MAX_VALUES:
+        raise ValueError(f"it holds more than {MAX_VALUES:,} quotes, commas and brackets")
+    unescaped = data.replace(b"\\\\", b"").replace(b'\\"', b"")
+    marks = np.frombuffer(
+        unescaped.translate(None, bytes(set(range(256)) - set(b'"[{]}'))), np.uint8
+    )
+    if len(marks) > 2 * MAX_VALUES:
+        raise ValueError("its brackets do not match")
+    outside = np.cumsum(marks == ord('"'), dtype=np.int32) % 2 == 0
+    steps = np.isin(marks, list(b"[{")).astype(np.int8) - np.isin(marks, list(b"]}"))
+    if np.cumsum(steps * outside, dtype=np.int32).max(initial=0) > MAX_NESTING:
+        raise ValueError(f"it is nested more than {MAX_NESTING} deep")
+
+
+def dumps(value: Any) -> bytes:
+    data = json.dumps(encode(value), allow_nan=False).encode()
+    _check_shape(data)
+    return data
+
+
+def loads(data: bytes) -> Any:
+    _check_shape(data)
+    try:
+        return json.loads(data.decode("utf-8-sig"), object_hook=_decode_object)
+    except (json.JSONDecodeError, UnicodeDecodeError) as error:
+        raise ValueError(f"it is not JSON, or is cut short ({error})") from None

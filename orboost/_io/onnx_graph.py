@@ -1,0 +1,67 @@
+"""A small builder of ONNX graphs."""
+
+from typing import Any
+
+import numpy as np
+
+from .._utils.optional import require
+
+onnx = require("onnx", "onnx")
+ML = "ai.onnx.ml"
+DOUBLE, INT64, STRING = onnx.TensorProto.DOUBLE, onnx.TensorProto.INT64, onnx.TensorProto.STRING
+
+
+def tensor(values: Any, dtype: Any = None, name: str | None = None) -> Any:
+    return onnx.numpy_helper.from_array(np.asarray(values, dtype=dtype), name)
+
+
+class Graph:
+    """Values are named by strings. Any other argument of an operator becomes a constant."""
+
+    def __init__(self, reserved: list[str]) -> None:
+        self._prefix = "_" * (1 + max(len(name) - len(name.lstrip("_")) for name in reserved))
+        self._nodes: list[Any] = []
+        self._constants: list[Any] = []
+        self._inputs: list[Any] = []
+        self._outputs: list[Any] = []
+
+    def _new_name(self) -> str:
+        return f"{self._prefix}{len(self._nodes)}.{len(self._constants)}"
+
+    def input(self, name: str, kind: int, width: int) -> str:
+        self._inputs.append(onnx.helper.make_tensor_value_info(name, kind, ["n", width]))
+        return name
+
+    def output(self, name: str, value: str, kind: int, *shape: int) -> None:
+        self._nodes.append(onnx.helper.make_node("Identity", [value], [name]))
+        self._outputs.append(onnx.helper.make_tensor_value_info(name, kind, ["n", *shape]))
+
+    def _value(self, argument: Any) -> str:
+        if isinstance(argument, str):
+            return argument
+        self._constants.append(tensor(argument, name=self._new_name()))
+        return self._constants[-1].name
+
+    def __call__(self, operator: str, *arguments: Any, **attributes: Any) -> str:
+        inputs, name = [self._value(argument) for argument in arguments], self._new_name()
+        self._nodes.append(onnx.helper.make_node(operator, inputs, [name], **attributes))
+        return name
+
+    def clip(self, value: str, low: Any, high: Any) -> str:
+        return self("Min", self("Max", value, low), high)
+
+    def columns(self, matrix: str, numbers: Any) -> str:
+        return self("Gather", matrix, np.asarray(numbers, np.int64), axis=1)
+
+    def row_sums(self, matrix: str, keepdims: int = 1) -> str:
+        return self("ReduceSum", matrix, np.array([1], np.int64), keepdims=keepdims)
+
+    def model(self) -> Any:
+        helper = onnx.helper
+        graph = helper.make_graph(
+            self._nodes, "orboost", self._inputs, self._outputs, self._constants
+        )
+        versions = [helper.make_opsetid("", 21), helper.make_opsetid(ML, 5)]
+        return helper.make_model(
+            graph, opset_imports=versions, ir_version=10, producer_name="orboost"
+        )

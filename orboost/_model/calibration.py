@@ -1,0 +1,132 @@
+"""From a potential to the probabilities of the ranks, and to intervals."""
+
+from dataclasses import field, replace
+
+import numpy as np
+
+from .._utils.math import Array, logistic, quantile_places
+from .._utils.record import record
+from .proportional_odds import fit_odds
+from .score_histogram import Tally, nearest
+
+BEYOND = 20.0  # how far past every potential the threshold of an absent end rank lies
+_PRIOR_ROWS = 10.0
+_KNOTS = 24
+_BEND_WIDTH = 2  # knots on each side that share a row
+_BEND_RIDGE = 30.0  # a correction takes half its value from about 120 rows at even odds
+
+
+def widen(thresholds: Array, occurs: Array, far: Array | float) -> Array:
+    """Thresholds between the ranks that occur, as thresholds between all. Absent ones get no width."""
+    far = np.asarray(far)[..., None]
+    lowest = np.minimum(thresholds.min(axis=-1, keepdims=True, initial=0), -far)
+    highest = np.maximum(thresholds.max(axis=-1, keepdims=True, initial=0), far)
+    return np.concatenate([lowest, thresholds, highest], axis=-1)[..., np.cumsum(occurs)[:-1]]
+
+
+def _locate(knots: Array, potentials: Array) -> tuple[Array, Array]:
+    """The knot to the left of each potential, and how far along it lies towards the next."""
+    inside = np.clip(potentials, knots[0], knots[-1])
+    left = np.minimum(np.searchsorted(knots, inside, "right"), len(knots) - 1) - 1
+    return left, (inside - knots[left]) / np.diff(knots)[left]
+
+
+@record
+class Link:
+    """logit P(y <= k) = cuts[k] - slope * H, plus a correction interpolated between knots."""
+
+    slope: float
+    cuts: Array
+    knots: Array = field(default_factory=lambda: np.zeros(0))
+    corrections: Array = field(default_factory=lambda: np.zeros((0, 0)))  # (knots, K - 1)
+
+    def logits(self, potentials: Array) -> Array:
+        logits = self.cuts - self.slope * potentials[:, None]
+        if len(self.knots):
+            left, along = _locate(self.knots, potentials)
+            along = along[:, None]
+            logits += self.corrections[left] * (1 - along) + self.corrections[left + 1] * along
+        return logits
+
+    def cumulative(self, potentials: Array) -> Array:
+        return np.maximum.accumulate(logistic(self.logits(potentials)), axis=1)
+
+    def probabilities(self, potentials: Array) -> Array:
+        return np.diff(self.cumulative(potentials), axis=1, prepend=0.0, append=1.0)
+
+    def expected(self, tally: Tally) -> Tally:
+        """The table that these probabilities expect, on a finer grid of potentials."""
+        steps = np.diff(tally.centers)[:, None] * np.arange(4) / 4
+        centers = np.append(tally.centers[:-1, None] + steps, tally.centers[-1])
+        weights = tally.counts.sum(axis=1)[nearest(tally.centers, centers)]
+        return Tally(centers, self.probabilities(centers) * weights[:, None])
+
+
+def fit_link(tally: Tally, totals: Array, reach: float, prior: Link | None = None) -> Link:
+    """Proportional odds for a table. `totals` are the ranks' training weights.
+
+    A few rows drawn from the prior steady a small table.
+    """
+    counts, by_bin = tally.counts.copy(), tally.counts.sum(axis=1)
+    occurs = (totals > 0) | counts.any(axis=0)
+    if prior is not None:
+        shares = (by_bin / by_bin.sum())[:, None] * prior.probabilities(tally.centers) * occurs
+        counts += np.where(shares > 1e-9, shares, 0) * (_PRIOR_ROWS + 2 * occurs.sum())
+    # A rank that is known but not in the table counts as half a row, at its own quantile.
+    unseen = np.flatnonzero(
+        occurs & (counts.sum(axis=0) < 1e-6 * counts.sum()) & (counts.sum(axis=0) < 0.5)
+    )
+    middles = (np.cumsum(totals) - totals / 2) / totals.sum()
+    counts[quantile_places(by_bin, middles[unseen]), unseen] += np.clip(totals[unseen], 1e-6, 0.5)
+    potentials, ranks, weights = Tally(tally.centers, counts[:, occurs]).cells()
+    odds = fit_odds(potentials[None], ranks, weights)
+    slope = float(odds.slopes[0])
+    return Link(slope, widen(odds.cuts, occurs, slope * reach + 2 * BEYOND))
+
+
+def bend(link: Link, tally: Tally) -> Link:
+    """Let the link depart from proportional odds where many held-out rows say that it should."""
+    by_bin = tally.counts.sum(axis=1)
+    knots = np.unique(tally.centers[quantile_places(by_bin, np.linspace(0, 1, _KNOTS))])
+    if len(knots) < 2:
+        return link
+    place = np.add(*_locate(knots, tally.centers))
+    distance = np.abs(place - np.arange(len(knots))[:, None])
+    closeness = np.maximum(1 - distance / _BEND_WIDTH, 0)[:, :, None]
+    observed = np.cumsum(tally.counts, axis=1)[:, :-1]
+    link = replace(link, knots=knots, corrections=np.zeros((len(knots), len(link.cuts))))
+    for _ in range(4):
+        chance = link.cumulative(tally.centers)
+        excess = (closeness * (observed - by_bin[:, None] * chance)).sum(axis=1)
+        spread = (closeness * (by_bin[:, None] * chance * (1 - chance))).sum(axis=1)
+        step = (excess - _BEND_RIDGE * link.corrections) / (spread + _BEND_RIDGE)
+        link = replace(link, corrections=link.corrections + np.clip(step, -1, 1))
+    # P(y <= k) must rise with k and fall with the potential.
+    straight = link.cuts - link.slope * knots[:, None]
+    logits = np.sort(-np.sort(-(straight + link.corrections), axis=0), axis=1)
+    return replace(link, corrections=logits - straight)
+
+
+def intervals(link: Link, held_out: Tally | None, potentials: Array, coverage: float) -> Array:
+    """The lowest and highest rank of each row, as the ranks that lie deep enough in its distribution.
+
+    A rank's depth is min(P(y <= k), P(y >= k)), so the ranks kept are a run around the median.
+    """
+    if held_out is None:
+        return _deep_ranks(_depths(link, potentials), (1 - coverage) / 2)
+    depths = _depths(link, held_out.centers)
+    order = np.argsort(-depths, axis=None, kind="stable")
+    covered = np.cumsum(held_out.counts.ravel()[order])
+    enough = int(np.searchsorted(covered, coverage * (covered[-1] + 1)))
+    least = depths.ravel()[order[enough]] if enough < len(order) else 0.0
+    return _deep_ranks(depths, least)[nearest(held_out.centers, potentials)]
+
+
+def _depths(link: Link, potentials: Array) -> Array:
+    at_most = np.pad(link.cumulative(potentials), ((0, 0), (1, 1)), constant_values=(0, 1))
+    return np.minimum(at_most[:, 1:], 1 - at_most[:, :-1])
+
+
+def _deep_ranks(depths: Array, least: float) -> Array:
+    kept = depths >= min(least, 0.5)
+    return np.column_stack([kept.argmax(axis=1), kept.shape[1] - 1 - kept[:, ::-1].argmax(axis=1)])

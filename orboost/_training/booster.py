@@ -1,0 +1,225 @@
+"""One boosting run, as members that each boost a share of the rows in step with the others."""
+
+from collections.abc import Callable, Sequence
+from typing import Any, Protocol
+
+import numpy as np
+
+from .. import _core
+from .._model.ensemble import Ensemble, join
+from .._utils.math import Array, starts_of
+from .._utils.record import record
+from .._utils.threads import thread_map
+from .dataset import Part
+from .encoders import Layout
+from .settings import Settings
+
+CELLS_A_THREAD = 2**17  # a smaller share costs more in waiting than it saves
+NEVER = 2**62
+
+Span = tuple[Part, int, int]
+
+
+@record
+class Rounds:
+    """The terms of some rounds, and the losses and thresholds after each."""
+
+    ensemble: Ensemble
+    losses: Array  # training, then held out
+    thresholds: Array  # between the ranks that occur in training
+
+    def __len__(self) -> int:
+        return len(self.losses)
+
+    def head(self, n: int) -> "Rounds":
+        return Rounds(self.ensemble.between(0, n), self.losses[:n], self.thresholds[:n])
+
+
+def join_rounds(pieces: Sequence[Rounds]) -> Rounds:
+    return Rounds(
+        join([piece.ensemble for piece in pieces]),
+        np.concatenate([piece.losses for piece in pieces]),
+        np.concatenate([piece.thresholds for piece in pieces]),
+    )
+
+
+@record
+class Patience:
+    rounds: int = NEVER
+    best_loss: float = np.inf
+    since_best: int = 0
+
+    @property
+    def is_spent(self) -> bool:
+        return self.since_best >= self.rounds
+
+    def after(self, losses: Array) -> "Patience":
+        best = int(losses.argmin())
+        if losses[best] < self.best_loss:
+            return Patience(self.rounds, float(losses[best]), len(losses) - 1 - best)
+        return Patience(self.rounds, self.best_loss, self.since_best + len(losses))
+
+
+@record
+class Plan:
+    """What every member is told."""
+
+    layout: Layout
+    settings: Settings
+    train_totals: Array  # the weight of each rank
+    held_out_totals: Array
+
+    def segments(self, ranks: Array, held_out: Any) -> Array:
+        """The core sees only the ranks that occur in training; a held-out row takes the nearest
+        one below its own, if there is one."""
+        occurs = self.train_totals > 0
+        places = np.maximum(np.cumsum(occurs) - 1, 0).astype(np.int16)
+        return places[ranks] + np.int16(occurs.sum()) * held_out
+
+    def segment_weights(self) -> Array:
+        ranks = np.arange(len(self.train_totals))
+        segments = np.concatenate([self.segments(ranks, False), self.segments(ranks, True)])
+        return np.bincount(segments, np.concatenate([self.train_totals, self.held_out_totals]))
+
+
+@record
+class Shard:
+    """Encoded rows, with one spare at the end so that the core can address an empty shard."""
+
+    columns: Array
+    weights: Array | None
+    keys: Array
+
+
+def encode(spans: Sequence[Span], layout: Layout, seed: int, team: _core.Team) -> Shard:
+    weighted = any(part.weights is not None for part, _, _ in spans)
+    offsets = starts_of([stop - start for _, start, stop in spans])
+    n = int(offsets[-1])
+    shard = Shard(
+        layout.allocate(n + 1), np.ones(n + 1) if weighted else None, np.zeros(n + 1, np.uint32)
+    )
+    for (part, start, stop), offset in zip(spans, offsets.tolist(), strict=False):
+        for first, last in part.features.spans(start, stop):
+            team.check()
+            layout.encode(part.features.block(first, last), shard.columns, offset + first - start)
+        rows = slice(offset, offset + stop - start)
+        shard.keys[rows] = _core.hash_rows(
+            seed + 1 & 2**64 - 1, part.first_row + start, stop - start
+        )
+        if shard.weights is not None and part.weights is not None:
+            shard.weights[rows] = part.weights[start:stop]
+    return shard
+
+
+class Member:
+    """One thread's or one worker's share of a run."""
+
+    def __init__(
+        self, plan: Plan, team: _core.Team, shard: Shard, segments: Array, rows: Array | None = None
+    ) -> None:
+        """`rows` picks the shard's rows that `segments` describes; by default, all of them."""
+        self.plan, self.team = plan, team
+        self.order = np.argsort(segments, kind="stable").astype(np.uint32)
+        taken = np.append(self.order if rows is None else rows[self.order], len(shard.keys) - 1)
+        self.starts = starts_of(np.bincount(segments, minlength=len(plan.segment_weights())))
+        columns = np.empty((len(shard.columns), len(taken)), shard.columns.dtype)
+        for j, column in enumerate(columns):
+            team.check()
+            shard.columns[j].take(taken, out=column, mode="clip")  # "raise" would copy
+        weights = None if shard.weights is None else shard.weights[taken]
+        self.shard = Shard(columns, weights, shard.keys[taken])
+
+    def start(self, spans: Sequence[Span] = (), past: Rounds | None = None) -> None:
+        """Reach the state that growing the past rounds left, to the bit.
+
+        The core's arrays are made only now, when the unsorted rows have been freed.
+        """
+        plan, shard = self.plan, self.shard
+        self.potential = np.zeros(len(shard.keys))
+        totals = plan.segment_weights()
+        rows = _core.Rows(self.starts, totals, shard.weights, shard.keys, self.potential)
+        self.booster = _core.Booster(rows, self.team, shard.columns, plan.layout, plan.settings)
+        if past is None or not len(past):
+            self.booster.start(0, None)
+            return
+
+        def potential(ensemble: Ensemble) -> Array:
+            pieces = [
+                ensemble.potential(part.features, 1, start, stop) for part, start, stop in spans
+            ]
+            return np.append(np.concatenate([np.zeros(0), *pieces])[self.order], 0.0)
+
+        checkpoint = len(past) - len(past) % _core.CHECKPOINT_ROUNDS
+        self.potential[:] = potential(past.ensemble.between(0, checkpoint))
+        self.booster.start(
+            checkpoint, past.thresholds[checkpoint - 1].copy() if checkpoint else None
+        )
+        for round_ in range(checkpoint, len(past)):
+            term = past.ensemble.between(round_, round_ + 1)
+            self.booster.replay(potential(term), term.reach)
+
+    def potentials(self) -> list[Array]:
+        """Those of the training rows and of the held-out rows, in the order given."""
+        potential = np.empty(len(self.order))
+        potential[self.order] = self.potential[:-1]
+        return np.split(potential, [self.starts[len(self.starts) // 2]])
+
+    def advance(self, n_rounds: int, patience: Patience) -> Rounds:
+        terms, losses, thresholds = self.booster.advance(
+            n_rounds, patience.rounds, patience.best_loss, patience.since_best
+        )
+        return Rounds(self.plan.layout.decode(terms), losses, thresholds)
+
+
+def enlist(plan: Plan, team: _core.Team, spans: Sequence[Span]) -> Member:
+    segments = [plan.segments(part.ranks[start:stop], part.held_out) for part, start, stop in spans]
+    return Member(
+        plan,
+        team,
+        encode(spans, plan.layout, plan.settings.seed, team),
+        np.concatenate([np.zeros(0, np.int16), *segments]),
+    )
+
+
+class Run(Protocol):
+    def advance(self, n_rounds: int, patience: Patience) -> Rounds: ...
+
+
+class ThreadedRun:
+    """A team of members, each on a thread of its own."""
+
+    def __init__(
+        self,
+        enlist: Callable[[int, _core.Team], Member],
+        size: int,
+        cancellation: _core.Cancellation,
+    ) -> None:
+        self.size, self.cancellation = size, cancellation
+        meeting = _core.Meeting(size)
+        self.members = self.on_each(lambda i: enlist(i, _core.ThreadTeam(cancellation, meeting, i)))
+
+    def on_each(self, function: Callable[[int], Any]) -> list[Any]:
+        return thread_map(function, range(self.size), self.size, self.cancellation)
+
+    def advance(self, n_rounds: int, patience: Patience) -> Rounds:
+        return self.on_each(lambda i: self.members[i].advance(n_rounds, patience))[0]
+
+
+def start_threads(plan: Plan, parts: Sequence[Part], n_threads: int, past: Rounds | None) -> Run:
+    size = team_size(plan, parts[0].n_rows, n_threads)
+    shares = [
+        [(part, part.n_rows * i // size, part.n_rows * (i + 1) // size) for part in parts]
+        for i in range(size)
+    ]
+    run = ThreadedRun(lambda i, team: enlist(plan, team, shares[i]), size, _core.Cancellation())
+    run.on_each(lambda i: run.members[i].start(shares[i], past))
+    return run
+
+
+def team_size(plan: Plan, n_rows: int, n_threads: int) -> int:
+    """Deep trees, and stumps over very many bins, would have more to exchange than to share."""
+    n_bins = getattr(plan.layout, "n_bins", np.zeros(1))
+    if plan.settings.learner == "deep_tree" or n_bins.max() > 256:
+        return 1
+    n_columns = len(plan.layout.varies)
+    return max(1, min(n_threads, n_rows * min(n_columns + 4, 32) // CELLS_A_THREAD))

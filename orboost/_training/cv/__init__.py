@@ -1,0 +1,1 @@
+"""Fitting ORBoostCV: folds, families of weak learner, and their blend."""

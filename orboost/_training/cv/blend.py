@@ -1,0 +1,60 @@
+"""From cross-validated families to one calibrated, thresholded ensemble."""
+
+import numpy as np
+
+from ..._model.calibration import bend, fit_link
+from ..._model.ensemble import join
+from ..._model.explain import importances
+from ..._model.model import Blend, Model
+from ..._model.score_histogram import tally_rows
+from ..._utils.math import Array, on_grid
+from ..dataset import Dataset
+from .family import Family, Judge
+from .folds import HeldOut
+
+_EVEN_ROWS = 50  # an even blend counts as this many rows: few rows cannot choose weights well
+_SMALLEST_SHARE = 0.02  # a family with less of the blend is not worth its prediction time
+
+
+def blend_weights(potentials: Array, held_out: HeldOut) -> Array:
+    """The non-negative slopes of a proportional-odds fit, scaled to sum to 1."""
+    spreads = potentials.std(axis=1)
+    spreads = np.where(spreads > 1e-9, spreads, np.inf)
+    shares = Judge(held_out).calibrate(potentials / spreads[:, None]).slopes
+    if not shares.any() or np.isinf(spreads).all():
+        return np.full(len(shares), 1 / len(shares))
+    shares = shares + shares.mean() * _EVEN_ROWS / len(held_out.rows)
+    weights = np.where(shares < _SMALLEST_SHARE * shares.sum(), 0, shares) / spreads
+    return weights / weights.sum()
+
+
+def blend(
+    families: dict[str, Family], held_out: HeldOut, data: Dataset, is_validated: bool
+) -> tuple[Model, Array]:
+    """The model, as yet without thresholds, and the blended potentials of the held-out rows."""
+    potentials = np.array([family.potential for family in families.values()])
+    weights = blend_weights(potentials, held_out)
+    potential = on_grid((weights[:, None] * potentials).sum(axis=0))
+    n_folds = int(held_out.folds[-1]) + 1
+    kept = [(w, family) for w, family in zip(weights, families.values(), strict=True) if w]
+    ensemble = join([family.ensemble.scaled(weight / n_folds) for weight, family in kept])
+    shares = np.zeros(data.schema.n_features)
+    for weight, family in kept:
+        shares += weight * importances(family.ensemble, len(shares), family.rates)
+    losses = np.concatenate([family.losses for family in families.values()])
+    results = {
+        "family": np.repeat(list(families), n_folds),
+        "fold": np.tile(np.arange(n_folds, dtype=np.int64), len(families)),
+        "rounds": np.repeat([family.rounds for family in families.values()], n_folds).astype(
+            np.int64
+        ),
+        "held_out_loss": losses * (1 if is_validated else np.nan),
+    }
+    chosen = Blend(
+        dict(zip(families, weights.tolist(), strict=True)), results, shares / (shares.sum() or 1)
+    )
+    tally = tally_rows(potential, held_out.ranks, held_out.weights, len(data.classes)).compact()
+    link = bend(fit_link(tally, data.train.totals, ensemble.reach), tally)
+    return Model(
+        data.schema, data.classes, ensemble, np.zeros(0), link, tally, blend=chosen
+    ), potential

@@ -1,0 +1,242 @@
+"""Training data in parts, and the few bounded summaries through which a fit sees it.
+
+On one machine the training rows are one part and the held-out rows another. On a cluster each
+partition is a part. No summary depends on where the rows are divided.
+"""
+
+import math
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any, Protocol
+
+import numpy as np
+
+from .. import _core
+from .._inputs.columns import CATEGORY
+from .._inputs.features import Features
+from .._inputs.labels import LabelSet, check_two_ranks, find_classes, read_labels
+from .._inputs.schema import Schema, learn_schema
+from .._inputs.table import Table, concatenate, read_table
+from .._inputs.weights import all_zero_error, class_factors, read_weights
+from .._utils.math import Array, starts_of
+from .._utils.record import record
+
+SAMPLE_ROWS = 2**17
+_SAMPLE_CELLS = 2**23
+_SMALLEST_WEIGHT = 2.0**-32
+
+
+@record
+class Survey:
+    n_given: int
+    names: list[Any] | None
+    kinds: list[str | None]
+    labels: LabelSet
+
+
+class Part:
+    """Consecutive rows. Those of weight zero are dropped at once."""
+
+    ranks: Array
+    features: Features
+    first_row: int
+    potential: Array
+
+    def __init__(
+        self, X: Any, y: Any, weights: Any, held_out: bool = False, index: int = 0
+    ) -> None:
+        place = "eval_set's " * held_out
+        self.held_out, self.index = held_out, index
+        self.table = read_table(X)
+        self.labels = read_labels(y, f"{place}y")
+        self.n_given = self.table.n_rows
+        if len(self.labels) != self.n_given:
+            raise ValueError(
+                f"{place}X has {self.n_given} rows, but {place}y has {len(self.labels)} labels."
+            )
+        self.weights = read_weights(weights, self.n_given, f"{place}sample_weight")
+        self.kept: Array | None = None
+        if self.weights is not None and not self.weights.all():
+            self.kept = np.flatnonzero(self.weights)
+            self.table, self.labels = self.table.take(self.kept), self.labels.take(self.kept)
+            self.weights = self.weights[self.kept]
+
+    @property
+    def n_rows(self) -> int:
+        return self.table.n_rows
+
+    def survey(self) -> Survey:
+        return Survey(self.n_given, self.table.names, self.table.kinds, self.labels.summary())
+
+    def set_ranks(self, classes: Array, first_rows: Array) -> None:
+        self.ranks = self.labels.ranks(classes)
+        self.first_row = int(first_rows[self.index])
+        del self.labels
+
+    def set_schema(self, schema: Schema, owner: str) -> None:
+        try:
+            self.features = Features(self.table, schema, owner)
+        except ValueError as error:
+            raise ValueError(f"{'In eval_set: ' * self.held_out}{error}") from None
+
+    def largest_weight(self) -> float | None:
+        return None if self.weights is None else float(self.weights.max(initial=0))
+
+    def relative_weight(self, largest: float, step: float) -> float:
+        assert self.weights is not None
+        return float(np.rint(self.weights / largest / step).sum() * step)
+
+    def scale_weights(self, divisor: float, factor: float, step: float) -> None:
+        assert self.weights is not None
+        self.weights = np.maximum(np.rint(self.weights / divisor * factor / step), 1) * step
+
+    def weigh_ranks(self, factors: Array) -> None:
+        self.weights = factors[self.ranks] * (1 if self.weights is None else self.weights)
+
+    def rank_totals(self, n_ranks: int) -> Array:
+        return np.bincount(self.ranks, self.weights, n_ranks).astype(np.float64)
+
+    def sampled_rows(self, share: float) -> Array:
+        if share >= 1:
+            return np.arange(self.n_rows)
+        return np.flatnonzero(_core.hash_rows(0, self.first_row, self.n_rows) < int(share * 2**32))
+
+    def sample(self, share: float) -> tuple[Table, Array | None]:
+        rows = self.sampled_rows(share)
+        return self.table.take(rows), None if self.weights is None else self.weights[rows]
+
+
+class Parts(Protocol):
+    """The training parts or the held-out parts, wherever they are."""
+
+    def ask(self, function: Callable[..., Any], *args: Any) -> list[Any]:
+        """function(part, *args) for each part, in the order of the rows."""
+
+    def tell(self, function: Callable[..., Any], *args: Any) -> None:
+        """The same, for a function that changes the part."""
+
+    def add_up(self, function: Callable[..., Any], *args: Any) -> Any:
+        """The sum of function(part, *args) over the parts."""
+
+
+@record
+class LocalParts:
+    part: Part
+
+    def ask(self, function: Callable[..., Any], *args: Any) -> list[Any]:
+        return [function(self.part, *args)]
+
+    def tell(self, function: Callable[..., Any], *args: Any) -> None:
+        function(self.part, *args)
+
+    def add_up(self, function: Callable[..., Any], *args: Any) -> Any:
+        return function(self.part, *args)
+
+
+@record
+class Rows:
+    """Parts whose ranks and weights are ready."""
+
+    parts: Parts
+    n_rows: int
+    totals: Array  # the weight of each rank
+    unit: float  # what a weight of 1 has been scaled to
+
+
+@record
+class Dataset:
+    train: Rows
+    held_out: Rows | None
+    classes: Array
+    schema: Schema
+    owner: str
+
+    def sample(self, whole: bool = False) -> tuple[Features, Array | None]:
+        table, weights = _sample(self.train, self.schema.n_features, whole)
+        return Features(table, self.schema, self.owner), weights
+
+
+def prepare(
+    train: Parts,
+    held_out: Parts | None,
+    parameters: dict[str, Any],
+    owner: str,
+    known: tuple[Array, Schema] | None = None,
+) -> Dataset:
+    """Settle the ranks, weights and columns. `known` holds those of a model that is continued."""
+    surveys = _survey(train, "")
+    classes = known[0] if known else find_classes([s.labels for s in surveys], parameters["ranks"])
+    rows = _set_ranks(train, surveys, classes)
+    check_two_ranks(rows.totals, classes)
+    others = _set_ranks(held_out, _survey(held_out, "eval_set's "), classes) if held_out else None
+    if parameters["class_weight"] is not None:
+        factors = class_factors(parameters["class_weight"], classes, rows.totals)
+        rows, others = _weigh_ranks(rows, factors), others and _weigh_ranks(others, factors)
+    schema = known[1] if known else _learn_schema(rows, surveys, parameters["categorical_features"])
+    for parts in filter(None, (train, held_out)):
+        parts.tell(Part.set_schema, schema, owner)
+    return Dataset(rows, others, classes, schema, owner)
+
+
+def _survey(parts: Parts, place: str) -> list[Survey]:
+    surveys: list[Survey] = parts.ask(Part.survey)
+    shape = (sum(survey.n_given for survey in surveys), len(surveys[0].kinds))
+    for size, unit in zip(shape, ("rows, 0 sample(s)", "columns, 0 feature(s)"), strict=True):
+        if size == 0:
+            raise ValueError(
+                f"{place}X has no {unit} (shape={shape}) while a minimum of 1 is required."
+            )
+    if not any(survey.labels.n_rows for survey in surveys):
+        raise all_zero_error(f"{place}sample_weight")
+    return surveys
+
+
+def _set_ranks(parts: Parts, surveys: list[Survey], classes: Array) -> Rows:
+    first_rows = starts_of([survey.labels.n_rows for survey in surveys])
+    parts.tell(Part.set_ranks, classes, first_rows)
+    return _settle_weights(Rows(parts, int(first_rows[-1]), np.zeros(len(classes)), 1.0))
+
+
+def _weigh_ranks(rows: Rows, factors: Array) -> Rows:
+    rows.parts.tell(Part.weigh_ranks, factors)
+    return _settle_weights(rows)
+
+
+def _settle_weights(rows: Rows) -> Rows:
+    """Bring the weights to a range that fixed point serves, on a grid where any sum is exact."""
+    parts, n, unit = rows.parts, rows.n_rows, rows.unit
+    largest = parts.ask(Part.largest_weight)
+    if largest[0] is not None:
+        top = max(largest) or 1.0
+        relative = parts.add_up(Part.relative_weight, top, _exact_step(n)) or n
+        divisor, factor, total = top, n / relative, float(n)
+        if top * (relative / n) >= 1:
+            room = math.frexp(max(2.0**24, 2.0 * n))[1]
+            excess = max(math.frexp(top)[1] + math.frexp(relative)[1] - room - 1, 0)
+            divisor, factor = 1.0, math.ldexp(1.0, -excess)
+            total, unit = top * factor * relative, unit * factor
+        parts.tell(Part.scale_weights, divisor, factor, max(_exact_step(total), _SMALLEST_WEIGHT))
+    return replace(rows, totals=parts.add_up(Part.rank_totals, len(rows.totals)), unit=unit)
+
+
+def _exact_step(total: float) -> float:
+    return math.ldexp(1.0, math.frexp(total)[1] - 52)
+
+
+def _sample(rows: Rows, n_features: int, whole: bool = False) -> tuple[Table, Array | None]:
+    size = max(min(SAMPLE_ROWS, _SAMPLE_CELLS // n_features), SAMPLE_ROWS // 16)
+    pieces = rows.parts.ask(Part.sample, 1.0 if whole else size / rows.n_rows)
+    tables, weights = zip(*pieces, strict=True)
+    return concatenate(tables), None if weights[0] is None else np.concatenate(weights)
+
+
+def _learn_schema(rows: Rows, surveys: list[Survey], categorical_features: Any) -> Schema:
+    kinds = [
+        CATEGORY if CATEGORY in found else next(filter(None, found), None)
+        for found in zip(*(survey.kinds for survey in surveys), strict=True)
+    ]
+    if CATEGORY not in kinds and (
+        categorical_features is None or isinstance(categorical_features, str)
+    ):
+        return Schema(surveys[0].names, kinds, {})
+    return learn_schema(*_sample(rows, len(kinds)), kinds, categorical_features)

@@ -1,0 +1,229 @@
+"""How a weak learner sees the features: as bins, or as standardised inputs.
+
+A layout is learnt from a bounded sample. It encodes rows for the core, and turns the core's terms
+back into an ensemble over the features' own values.
+"""
+
+from collections.abc import Mapping
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from .. import _core
+from .._inputs.features import Features
+from .._inputs.schema import Schema
+from .._inputs.table import describe
+from .._model.ensemble import BY_CATEGORY, MISSING_INPUT, NUMBER_INPUT, Ensemble, Trees, Units
+from .._utils.math import Array, distinct, midpoints, quantile_places, starts_of
+from .._utils.record import record
+from .._utils.threads import thread_map
+from .dataset import Dataset
+from .settings import LINEAR_LEARNERS
+
+_ROBUST_LEVELS = 32  # the commonest categories of a column that become robust inputs
+_INPUT_LIMIT = 8.0
+_SQUASH = 1 / 16  # robust inputs approach +-4
+
+
+def _read_constraints(monotonic_cst: Any, schema: Schema) -> Array:
+    """-1, 0 or 1 for each feature."""
+    directions = np.zeros(schema.n_features, np.int32)
+    if monotonic_cst is None:
+        return directions
+    if not isinstance(monotonic_cst, Mapping):
+        if len(monotonic_cst) != schema.n_features:
+            raise ValueError(
+                f"monotonic_cst has {len(monotonic_cst)} values, "
+                f"but X has {schema.n_features} features."
+            )
+        monotonic_cst = dict(enumerate(monotonic_cst))
+    for column, direction in monotonic_cst.items():
+        j = schema.locate(column, "monotonic_cst")
+        what = describe(schema.names, j).replace("Column", "column", 1)
+        if np.ndim(direction) or direction not in (-1, 0, 1):
+            raise ValueError(f"monotonic_cst must be -1, 0 or 1, but for {what} is {direction!r}.")
+        if direction and schema.categorical[j]:
+            raise ValueError(
+                f"monotonic_cst constrains {what}, which is categorical and has no order. "
+                "Convert it to numbers, or drop the constraint."
+            )
+        directions[j] = direction
+    return directions
+
+
+@record
+class Bins:
+    edges: Array  # each feature's cuts, then infinity
+    edge_starts: Array
+    typical_bin: Array
+    categorical: Array
+    varies: Array
+    direction: Array
+
+    @property
+    def n_bins(self) -> Array:
+        return np.diff(self.edge_starts) + 1
+
+    @cached_property
+    def _cuts(self) -> _core.SortedCuts:
+        return _core.SortedCuts(self.edges, self.edge_starts, 1)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if name != "_cuts"}
+
+    def allocate(self, n_rows: int) -> Array:
+        dtype = np.uint8 if self.n_bins.max() <= 256 else np.uint32
+        return np.zeros((len(self.varies), n_rows), dtype)
+
+    def encode(self, block: Array, columns: Array, offset: int) -> None:
+        _core.bin_rows(block, self._cuts, columns, offset)
+
+    def decode(self, terms: dict[str, Any]) -> Ensemble:
+        splits = terms["splits"]
+        by_category = splits["rule"] == BY_CATEGORY
+        places = np.where(by_category, 0, self.edge_starts[splits["feature"]] + splits["bin"] - 1)
+        trees = Trees(
+            terms["n_splits"],
+            np.full(len(terms["n_splits"]), terms["symmetric"], dtype=bool),
+            splits["feature"].copy(),
+            splits["rule"].astype(np.uint8),
+            np.where(by_category, 0.0, self.edges[places]),
+            np.column_stack([splits["left"], splits["right"]]).astype(np.int16),
+            splits["mask"][by_category],
+            terms["values"],
+            terms["weights"],
+        )
+        return Ensemble(trees=trees)
+
+
+def _learn_bins(
+    sample: Features, weights: Array | None, direction: Array, max_bins: int | None, n_threads: int
+) -> Bins:
+    def learn(j: int) -> tuple[Array, int, bool]:
+        column = np.ascontiguousarray(sample.column(j))
+        values, totals = distinct(column, weights)
+        varies = len(values) + int(np.isnan(column).any()) > 1
+        if sample.schema.categorical[j]:
+            return np.arange(1, len(sample.schema.levels[j])) - 0.5, 1, varies
+        if len(values) < 2:
+            return np.zeros(0), 1, varies
+        below = _cut_places(totals, max_bins or len(values))
+        typical = 1 + int(np.searchsorted(below, quantile_places(totals, 0.5)))
+        return midpoints(values[below], values[below + 1]), typical, varies
+
+    features = range(sample.schema.n_features)
+    found = thread_map(learn, features, n_threads if sample.n_rows > 20000 else 1)
+    cuts, typical, varies = zip(*found, strict=True)
+    return Bins(
+        np.concatenate([np.append(own, np.inf) for own in cuts]),
+        starts_of([len(own) + 1 for own in cuts]),
+        np.array(typical, np.intp),
+        sample.schema.categorical,
+        np.array(varies, bool),
+        direction,
+    )
+
+
+def _cut_places(totals: Array, max_bins: int) -> Array:
+    """After which distinct values to cut, for bins of about equal weight."""
+    if len(totals) <= max_bins:
+        return np.arange(len(totals) - 1)
+    # A very common value needs only one bin: count it as one bin's weight, and share out the rest.
+    for _ in range(8):
+        share = totals.sum() / max_bins
+        if totals.max() <= 1.1 * share:
+            break
+        totals = np.minimum(totals, share)
+    places = quantile_places(totals, np.arange(1, max_bins) / max_bins)
+    return np.unique(np.minimum(places, len(totals) - 2))
+
+
+@record
+class Inputs:
+    inputs: Array
+    direction: Array
+
+    @property
+    def varies(self) -> Array:
+        return np.ones(len(self.inputs), bool)
+
+    def allocate(self, n_rows: int) -> Array:
+        return np.zeros((len(self.inputs), n_rows), np.float32)
+
+    def encode(self, block: Array, columns: Array, offset: int) -> None:
+        _core.standardise_rows(block, self.inputs, columns, offset)
+
+    def decode(self, terms: dict[str, Any]) -> Ensemble:
+        slopes = np.full(len(terms["weights"]), terms["slope"])
+        return Ensemble(units=Units(self.inputs, terms["directions"], terms["weights"], slopes))
+
+
+def _learn_inputs(sample: Features, weights: Array | None, robust: bool) -> Array:
+    """A number is one input, and so is each category and each column's being missing.
+
+    The published learners take standard scores. `robust` inputs have their tails drawn in.
+    """
+    total = sample.n_rows if weights is None else weights.sum()
+    inputs = []
+
+    def add_flag(j: int, level: int, weight: float) -> None:
+        share = weight / total
+        if 0 < share < 1:
+            scale = 0.5 if robust else np.sqrt(share * (1 - share))
+            inputs.append((j, level, share, scale, _INPUT_LIMIT, 0.0))
+
+    for j in range(sample.schema.n_features):
+        values, totals = distinct(sample.column(j), weights)
+        if sample.schema.categorical[j]:
+            codes = values[:_ROBUST_LEVELS] if robust else values
+            for code, weight in zip(codes, totals, strict=False):
+                add_flag(j, int(code), weight)
+        elif len(values) > 1:
+            inputs.append((j, NUMBER_INPUT, *_scaling(values, totals, robust)))
+        add_flag(j, MISSING_INPUT, total - totals.sum())
+    return np.array(inputs, dtype=_core.INPUT)
+
+
+def _scaling(values: Array, totals: Array, robust: bool) -> tuple[float, float, float, float]:
+    """The centre, scale, limit and squash of one numeric input."""
+    finite = np.isfinite(values)
+    if finite.sum() < 2:
+        return float(values[finite].sum()), 1.0, _INPUT_LIMIT, 0.0
+    values, totals = values[finite], totals[finite] / totals[finite].sum()
+    fractions = np.array([0.02, 0.25, 0.5, 0.75, 0.98])
+    low, first, median, third, high = values[quantile_places(totals, fractions)].tolist()
+    if high > low:  # a few wild values must not leave the rest without resolution
+        values = np.clip(values, low - 100 * (high - low), high + 100 * (high - low))
+    exponent = int(np.frexp(np.abs(values).max())[1])
+    small = np.ldexp(values, -exponent)  # so that no square overflows
+    mean = (small * totals).sum()
+    moments = np.clip([mean, np.sqrt(((small - mean) ** 2 * totals).sum())], 2**-53 - 1, 1 - 2**-53)
+    center, scale = np.ldexp(moments, exponent).tolist()
+    if robust and third > first:
+        center, scale = median, min(scale, third - first)
+    return center, max(scale, 1e-300), *((1e6, _SQUASH) if robust else (_INPUT_LIMIT, 0.0))
+
+
+Layout = Bins | Inputs
+
+
+def view_of(learner: str, max_bins: int | None, robust: bool = False) -> int | str:
+    """Which layout a learner needs: so many bins, "exact" ones, or "robust" or "standard" inputs."""
+    if learner in LINEAR_LEARNERS:
+        return "robust" if robust else "standard"
+    return max_bins or ("exact" if learner == "stump" else 255)
+
+
+def learn_layout(
+    view: int | str, data: Dataset, monotonic_cst: Any, n_threads: int, inputs: Array | None = None
+) -> Layout:
+    """`inputs` are those of units that are already fitted, which new ones must share."""
+    direction = _read_constraints(monotonic_cst, data.schema)
+    if view not in ("robust", "standard"):
+        max_bins = None if isinstance(view, str) else view
+        return _learn_bins(*data.sample(whole=max_bins is None), direction, max_bins, n_threads)
+    if inputs is None:
+        inputs = _learn_inputs(*data.sample(), robust=view == "robust")
+    own = np.where(inputs["level"] == NUMBER_INPUT, direction[inputs["feature"]], 0)
+    return Inputs(inputs, own.astype(np.int32))

@@ -1,0 +1,221 @@
+"""Fitting ORBoost and RankBoost: from the user's arguments to a model."""
+
+from collections.abc import Callable
+from contextlib import AbstractContextManager
+from typing import Any
+
+import numpy as np
+
+from .._inputs.labels import declared_classes, label_list
+from .._model.calibration import BEYOND, Link, fit_link, widen
+from .._model.ensemble import Ensemble
+from .._model.model import History, Model
+from .._model.thresholds import read_cost
+from .._utils.math import Array
+from .._utils.progress import ProgressBar
+from .._utils.threads import resolve_jobs
+from .booster import NEVER, Patience, Plan, Rounds, Run, join_rounds, start_threads
+from .dataset import Dataset, LocalParts, Part, Parts, prepare
+from .encoders import learn_layout, view_of
+from .parameters import resolve_seed
+from .scoring import tally_parts
+from .settings import AUTOMATIC, Settings, apply_parameters, automatic_settings
+
+_SLIVER = 0.01
+
+Given = tuple[Any, Any, Any]  # X, y and the weights
+Callback = Callable[[int, dict[str, Array]], Any]
+
+
+class Workplace:
+    """Where the rows are, and where the run's members work: here, this process."""
+
+    def __init__(self, train: Given, held_out: Given | None) -> None:
+        self._parts = [Part(*train)] + ([Part(*held_out, held_out=True)] if held_out else [])
+        self.train: Parts = LocalParts(self._parts[0])
+        self.held_out: Parts | None = LocalParts(self._parts[1]) if held_out else None
+
+    def start(self, plan: Plan, n_jobs: int | None, past: Rounds | None) -> Run:
+        return start_threads(plan, self._parts, resolve_jobs(n_jobs), past)
+
+
+def fit_run(
+    workplace: Callable[[Given, Given | None], AbstractContextManager[Any]],
+    train: Given,
+    eval_set: Any,
+    callback: Callback | None,
+    parameters: dict[str, Any],
+    owner: str,
+    earlier: Model | None,
+) -> Model:
+    """`earlier` is the model that a warm start continues."""
+    parameters.setdefault("loss", "pairs")
+    held_out = _check_fit_arguments(parameters, eval_set, callback)
+    if earlier is not None:
+        _check_warm_start(earlier, parameters)
+    with workplace(train, held_out) as place:
+        known = (earlier.classes, earlier.schema) if earlier else None
+        data = prepare(place.train, place.held_out, parameters, owner, known)
+        cost = parameters["cost"]
+        cost = None if cost is None else read_cost(cost, len(data.classes))
+        automatic = _automatic(parameters, data, earlier)
+        plan = _plan(parameters, data, automatic, earlier)
+        past = _past_rounds(earlier, data, plan.settings) if earlier else None
+        run = place.start(plan, parameters["n_jobs"], past)
+        rounds = _boost(run, plan.settings, past, parameters, callback, data)
+        del run
+        history = _history(rounds, plan.settings, automatic, data, earlier)
+        return _conclude(data, rounds.ensemble, history, cost, parameters["n_jobs"])
+
+
+def _check_fit_arguments(parameters: dict[str, Any], eval_set: Any, callback: Any) -> Given | None:
+    """Returns the held-out X, y and weights."""
+    if callback is not None and not callable(callback):
+        raise TypeError(f"callback must be a function of (round, history), not {callback!r}.")
+    if eval_set is None:
+        if parameters["early_stopping_rounds"] is not None:
+            raise ValueError(
+                "early_stopping_rounds needs held-out rows. Pass eval_set=(X, y) to fit, "
+                "or use ORBoostCV."
+            )
+        return None
+    if isinstance(eval_set, list) and len(eval_set) == 1:  # as LightGBM takes it
+        eval_set = eval_set[0]
+    is_one = isinstance(eval_set, tuple | list) and len(eval_set) in (2, 3)
+    if not is_one or (isinstance(eval_set, list) and isinstance(eval_set[1], tuple)):
+        raise ValueError("eval_set must be one (X, y) or (X, y, weight).")
+    return eval_set[0], eval_set[1], eval_set[2] if len(eval_set) == 3 else None
+
+
+def _check_warm_start(earlier: Model, parameters: dict[str, Any]) -> None:
+    assert earlier.history is not None
+    ranks, classes = parameters["ranks"], label_list(earlier.classes)
+    for name, was, now in [
+        ("loss", earlier.history.loss, parameters["loss"]),
+        ("weak_learner", earlier.history.learner, parameters["weak_learner"]),
+        ("ranks", classes, classes if ranks is None else label_list(declared_classes(ranks))),
+    ]:
+        if was != now:
+            raise ValueError(
+                f"{name} cannot change from {was!r} to {now!r} under warm_start. "
+                "Set warm_start=False to begin again."
+            )
+
+
+def _automatic(parameters: dict[str, Any], data: Dataset, earlier: Model | None) -> dict[str, Any]:
+    if earlier is not None and earlier.history is not None:
+        return earlier.history.automatic
+    settings = automatic_settings(parameters, data)
+    return {name: getattr(settings, name) for name in AUTOMATIC}
+
+
+def _plan(
+    parameters: dict[str, Any], data: Dataset, automatic: dict[str, Any], earlier: Model | None
+) -> Plan:
+    learner = parameters["weak_learner"]
+    settings = Settings(parameters["loss"], learner, **automatic)
+    settings = apply_parameters(
+        settings, parameters, data, resolve_seed(parameters["random_state"])
+    )
+    layout = learn_layout(
+        view_of(learner, parameters["max_bins"]),
+        data,
+        parameters["monotonic_cst"],
+        resolve_jobs(parameters["n_jobs"]),
+        None if earlier is None else earlier.ensemble.units.inputs,
+    )
+    held_out = data.held_out.totals if data.held_out else np.zeros(len(data.classes))
+    return Plan(layout, settings, data.train.totals, held_out)
+
+
+def _past_rounds(earlier: Model, data: Dataset, settings: Settings) -> Rounds:
+    history = earlier.history
+    assert history is not None
+    if settings.n_estimators < len(earlier.ensemble):
+        raise ValueError(
+            f"n_estimators is {settings.n_estimators}, but under warm_start it must be at least "
+            f"the {len(earlier.ensemble)} rounds already fitted."
+        )
+    unknown = np.full(len(history.train_loss), np.nan)
+    losses = [history.train_loss, unknown if history.eval_loss is None else history.eval_loss]
+    thresholds = history.thresholds[:, np.flatnonzero(data.train.totals)[:-1]]
+    return Rounds(earlier.ensemble, np.column_stack(losses), thresholds)
+
+
+def _boost(
+    run: Run,
+    settings: Settings,
+    past: Rounds | None,
+    parameters: dict[str, Any],
+    callback: Callback | None,
+    data: Dataset,
+) -> Rounds:
+    """Return to Python only as often as a callback or a progress bar needs."""
+    pieces = [past] if past else []
+    losses = past.losses if past else np.zeros((0, 2))
+    first, total = len(losses), settings.n_estimators
+    patience = Patience(parameters["early_stopping_rounds"] or NEVER)
+    names = ["train_loss", "eval_loss"] if data.held_out else ["train_loss"]
+    with ProgressBar(data.owner, bool(parameters["verbose"])) as bar:
+        while len(losses) < total and not patience.is_spent:
+            n_rounds = bar.rounds_a_redraw(len(losses) - first) if bar.shown else total
+            pieces.append(
+                run.advance(1 if callback else min(n_rounds, total - len(losses)), patience)
+            )
+            patience = patience.after(pieces[-1].losses[:, 1])
+            losses = np.concatenate([losses, pieces[-1].losses])
+            note = f"{len(losses)}/{total} rounds, {names[-1]} {losses[-1, len(names) - 1]:.4g}"
+            bar.update((len(losses) - first) / (total - first), note)
+            if callback and callback(len(losses), dict(zip(names, losses.T.copy(), strict=False))):
+                break
+    rounds = join_rounds(pieces)
+    return rounds if patience.rounds == NEVER else rounds.head(len(rounds) - patience.since_best)
+
+
+def _history(
+    rounds: Rounds,
+    settings: Settings,
+    automatic: dict[str, Any],
+    data: Dataset,
+    earlier: Model | None,
+) -> History:
+    far = np.cumsum(rounds.ensemble.magnitudes) + BEYOND
+    thresholds = np.ascontiguousarray(widen(rounds.thresholds, data.train.totals > 0, far))
+    if earlier is not None and earlier.history is not None:
+        thresholds[: len(earlier.ensemble)] = earlier.history.thresholds
+    train_loss, eval_loss = rounds.losses.T.copy()
+    return History(
+        settings.loss, settings.learner, automatic,
+        train_loss, eval_loss if data.held_out else None, thresholds,
+    )  # fmt: skip
+
+
+def _conclude(
+    data: Dataset,
+    ensemble: Ensemble,
+    history: History,
+    cost: str | Array | None,
+    n_jobs: int | None,
+) -> Model:
+    """Give the ensemble its probabilities and its thresholds."""
+    thresholds, totals = history.thresholds[-1].copy(), data.train.totals
+    link, far = Link(2.0, 2 * thresholds), ensemble.reach + BEYOND
+    if history.loss == "pairs" and cost is None:
+        cost = "mae"
+    has_own_odds = history.loss in ("all", "logit")
+    tally = held_out = None
+    if not has_own_odds or (cost is not None and not data.held_out):
+        tally = tally_parts(data.train, ensemble, n_jobs)
+        if not has_own_odds:
+            link = fit_link(tally.compact(), totals, ensemble.reach)
+    if data.held_out:
+        tally = tally_parts(data.held_out, ensemble, n_jobs)
+        held_out = tally.compact()
+        link = fit_link(held_out, totals, ensemble.reach, prior=link)
+    if cost is not None and tally is not None:
+        thresholds = tally.thresholds(cost, far)
+    # Weights are counts, so a rank with a sliver of one row is no evidence. An overfitted potential
+    # would still set it apart, against the weights' wish.
+    counted = (totals == 0) | (totals >= _SLIVER)
+    thresholds = widen(thresholds[np.flatnonzero(counted)[:-1]], counted, far)
+    return Model(data.schema, data.classes, ensemble, thresholds, link, held_out, history)

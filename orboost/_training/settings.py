@@ -1,0 +1,125 @@
+"""The settings of one boosting run, and what "auto" means."""
+
+import math
+from dataclasses import field, replace
+from typing import Any
+
+from .._utils.record import record
+from .dataset import Dataset
+
+LINEAR_LEARNERS = ("perceptron", "sigmoid", "smooth")
+AUTOMATIC = ("n_estimators", "learning_rate", "subsample", "max_features", "max_depth")
+_MOST_SMOOTH_CELLS = 2**26  # beyond this, the dense inputs of all the folds take gigabytes
+
+
+@record
+class Settings:
+    loss: str = "all"
+    learner: str = "tree"
+    n_estimators: int = 500
+    learning_rate: float = 1.0
+    subsample: float = 1.0
+    max_features: float = 1.0
+    max_depth: int = 6
+    max_cuts: int = 255  # how many of a feature's cuts one symmetric tree may choose from
+    min_samples_leaf: float = 1.0
+    l2_regularization: float = 3.0
+    reports_loss: bool = True
+    seed: int = 0
+    n_rows: int = 1
+    # A ramped setting starts from its value here and rises to the one above, so that noisy data,
+    # which stops early, gets small and simple steps, and clean data soon gets large ones.
+    ramp_from: dict[str, float] = field(default_factory=dict)
+    ramp_rounds: int = 60  # after which the rate, the cuts and the leaves have doubled
+    search_rows: int = 2**62  # about the most rows that the search for a unit reads
+
+    def after(self, rounds: int) -> "Settings":
+        growth, now = 1 + rounds / self.ramp_rounds, {}
+        for name, first in self.ramp_from.items():
+            value = first + int(growth).bit_length() - 1 if name == "max_depth" else first * growth
+            now[name] = min(getattr(self, name), type(getattr(self, name))(value))
+        return replace(self, **now)
+
+
+def automatic_settings(parameters: dict[str, Any], data: Dataset) -> Settings:
+    """For a single run. Size is summed weight, so that a weight acts as a count."""
+    learner = parameters["weak_learner"]
+    if learner != "tree":
+        return Settings(learner=learner)
+    # More rows bear a longer path. The rounds stay fixed, so the time stays linear in the rows.
+    size = float(data.train.totals.sum()) / data.train.unit
+    rate = 0.05 * math.sqrt(math.sqrt(min(max(size, 1000), 256_000) / 1000))
+    return Settings(
+        n_estimators=600,
+        learning_rate=rate,
+        subsample=0.7,
+        max_features=_feature_share(data),
+        max_depth=4 if size < 600 else 5 if size < 1200 else 6,
+    )
+
+
+def _feature_share(data: Dataset) -> float:
+    """A symmetric tree can combine only the features that it draws, so it never draws very few."""
+    return min(1.0, max(0.7, 8 / data.schema.n_features))
+
+
+_MEMBER = Settings(loss="logit", subsample=0.7, reports_loss=False)
+_FAMILIES = {
+    "tree": replace(
+        _MEMBER,
+        n_estimators=600,
+        learning_rate=0.3,
+        max_depth=7,
+        ramp_from={"learning_rate": 0.03, "max_depth": 4, "max_cuts": 16},
+        ramp_rounds=50,
+    ),
+    "deep_tree": replace(
+        _MEMBER,
+        learner="deep_tree",
+        n_estimators=200,
+        learning_rate=0.25,
+        subsample=0.8,
+        max_depth=16,
+        ramp_from={"learning_rate": 0.05},
+        ramp_rounds=30,
+    ),
+    "sigmoid": replace(
+        _MEMBER,
+        learner="smooth",
+        n_estimators=300,
+        ramp_from={"learning_rate": 0.15},
+        ramp_rounds=20,
+        search_rows=3000,
+    ),
+    **{
+        name: replace(_MEMBER, learner=name, n_estimators=1500, ramp_from={"learning_rate": 0.2})
+        for name in ("stump", "perceptron")
+    },
+}
+
+
+def family_settings(parameters: dict[str, Any], data: Dataset) -> dict[str, Settings]:
+    """For the members of ORBoostCV, which stop early."""
+    names = parameters["weak_learners"]
+    if isinstance(names, str):
+        names = ["tree", "deep_tree"]
+        if data.train.n_rows * data.schema.n_features <= _MOST_SMOOTH_CELLS:
+            names.append("sigmoid")
+    loss = _MEMBER.loss if parameters["loss"] == "auto" else parameters["loss"]
+    families = _FAMILIES | {"tree": replace(_FAMILIES["tree"], max_features=_feature_share(data))}
+    return {str(name): replace(families[name], loss=loss) for name in names}
+
+
+def apply_parameters(
+    settings: Settings, parameters: dict[str, Any], data: Dataset, seed: int
+) -> Settings:
+    """Override automatic settings with those that the user gave."""
+    given = {
+        name: type(getattr(settings, name))(parameters[name])
+        for name in AUTOMATIC
+        if not isinstance(parameters[name], str)
+    }
+    for name in ("min_samples_leaf", "l2_regularization"):
+        given[name] = float(parameters[name]) * data.train.unit
+    ramp_from = {name: first for name, first in settings.ramp_from.items() if name not in given}
+    return replace(settings, seed=seed, n_rows=data.train.n_rows, ramp_from=ramp_from, **given)

@@ -1,0 +1,81 @@
+"""Array arithmetic that gives the same bits on every processor, as NumPy's exp and BLAS do not."""
+
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from .. import _core
+
+Array: TypeAlias = np.ndarray[Any, Any]
+
+POTENTIAL_GRID = 2.0**36
+
+
+def exp(values: Any) -> Array:
+    result = np.array(values, dtype=np.float64, order="C")
+    _core.exp_in_place(result.reshape(-1))
+    return result
+
+
+def log(values: Any) -> Array:
+    result = np.array(values, dtype=np.float64, order="C")
+    _core.log_in_place(result.reshape(-1))
+    return result
+
+
+def logistic(values: Any) -> Array:
+    return 1 / (1 + exp(np.clip(-values, -300, 300)))
+
+
+def on_grid(values: Array) -> Array:
+    """Round terms as the core does, so that they add up to the same potential in any order."""
+    return np.rint(values * POTENTIAL_GRID) / POTENTIAL_GRID
+
+
+def midpoints(low: Array, high: Array) -> Array:
+    """A cut for each pair of values, with low <= cut < high."""
+    with np.errstate(invalid="ignore"):
+        middle = 0.5 * low + 0.5 * high
+    return np.where((low <= middle) & (middle < high), middle, low)
+
+
+def starts_of(sizes: Any) -> Array:
+    """Where each of these runs starts, and where the last one ends."""
+    return np.concatenate([[0], np.cumsum(sizes, dtype=np.intp)]).astype(np.intp)
+
+
+def run_starts(ordered: Array) -> Array:
+    """Where each run of equal values starts."""
+    is_start = np.ones(len(ordered), bool)
+    is_start[1:] = ordered[1:] != ordered[:-1]
+    return np.flatnonzero(is_start)
+
+
+def distinct(values: Array, weights: Array | None) -> tuple[Array, Array]:
+    """The distinct values other than NaN, in order, and the weight of each."""
+    if weights is None:
+        ordered = np.sort(values)
+    else:
+        order = np.argsort(values)
+        ordered, weights = values[order], weights[order]
+    n = int(np.searchsorted(ordered, ordered.dtype.type(np.nan)))
+    starts = run_starts(ordered[:n])
+    bounds = np.append(starts, n)
+    totals = bounds if weights is None else np.append(0, np.cumsum(weights))[bounds]
+    return ordered[starts].astype(np.float64) + 0.0, np.diff(totals).astype(np.float64)
+
+
+def quantile_places(weights: Array, fractions: Any) -> Any:
+    """The first place at which each fraction of the total weight is reached."""
+    totals = np.cumsum(weights)
+    return np.minimum(np.searchsorted(totals, fractions * totals[-1]), len(totals) - 1)
+
+
+def solve(matrix: Array, target: Array) -> Array:
+    """Solve a small positive definite system."""
+    system = np.column_stack([matrix, target])
+    for k in range(len(target)):
+        pivot = system[k] / max(system[k, k], 1e-12)
+        system -= system[:, k, None] * pivot
+        system[k] = pivot
+    return system[:, -1]
