@@ -38,7 +38,7 @@ extensions = [
         f"orboost._core.{variant}",
         [f"src/{variant}.pyx"],
         include_dirs=["src"],
-        depends=glob("src/*.h"),
+        depends=glob("src/*/*.h"),
         define_macros=[("Py_LIMITED_API", "0x030B0000")] if STABLE_ABI else [],
         py_limited_api=STABLE_ABI,
     )

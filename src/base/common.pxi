@@ -7,7 +7,7 @@ from libc.string cimport memcpy, memset
 import numpy as np
 
 
-cdef extern from "platform.h" nogil:
+cdef extern from "base/platform.h" nogil:
     ctypedef struct Pair:
         int64_t pull   # minus the loss's slope in the potential: up - down
         int64_t curve  # its curvature: up + down
