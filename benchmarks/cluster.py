@@ -13,7 +13,7 @@ from report import publish, timed
 from speed import MILLION, TREES, rows
 
 from orboost import ORBoost
-from orboost._distributed.client import Cluster
+from orboost._distributed.client import DaskBackend
 from orboost.dask import DaskORBoost
 
 SETTINGS = TREES | {"n_estimators": 50, "n_jobs": 1}
@@ -39,15 +39,15 @@ def client_peak(X: Any, y: Any) -> float:
 
 def exchanges(rounds: int) -> np.ndarray:
     """The bytes and the seconds of each exchange, on so few rows that little else takes time."""
-    found, call = [], Cluster.call
+    found, call = [], DaskBackend.call
 
-    def watched(cluster: Cluster, method: str, *args: Any) -> Any:
+    def watched(cluster: DaskBackend, method: str, *args: Any) -> Any:
         seconds, result = timed(call, cluster, method, *args)
         if method == "answer":
             found.append((args[0].nbytes, seconds))
         return result
 
-    with mock.patch.object(Cluster, "call", watched):
+    with mock.patch.object(DaskBackend, "call", watched):
         DaskORBoost(**SETTINGS | {"n_estimators": rounds}).fit(
             *(da.from_array(a, 2000) for a in rows(4000))
         )

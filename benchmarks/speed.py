@@ -13,7 +13,7 @@ import pandas as pd
 from report import best_times, publish, timed
 
 from orboost import ORBoost, RankBoost, fit_thresholds
-from orboost._training.dataset import LocalParts, Part, prepare
+from orboost._training.dataset import LocalPartitions, Partition, prepare
 from orboost.datasets import make_ordinal
 
 PAGE = "speed.md"
@@ -148,9 +148,9 @@ def text_frame(n: int) -> tuple[pd.DataFrame, Any]:
 
 
 def encode(X: Any, y: Any) -> None:
-    part = Part(X, y, None, False)
-    prepare(LocalParts(part), None, ORBoost().get_params(), "")
-    for span in part.features.spans():
+    part = Partition(X, y, None, False)
+    prepare(LocalPartitions(part), None, ORBoost().get_params(), "")
+    for span in part.features.row_ranges():
         part.features.block(*span)
 
 

@@ -35,11 +35,11 @@ class ORBoostCV(_BlendedRuns):
     weak_learners : list of "tree", "stump", "perceptron", "sigmoid", or "auto"
     loss : {"auto", "all", "lr", "logit"}
     n_estimators : int or "auto"
-        The most rounds that a member may take.
+        The most rounds that a fold model may take.
     early_stopping_rounds : int, optional
         How long a family goes on without a gain. By default this grows with its rounds.
 
-    The other parameters are `ORBoost`'s. A value given for one binds every member.
+    The other parameters are `ORBoost`'s. A value given for one binds every fold model.
     """
 
     _saved_as = "ORBoostCV"

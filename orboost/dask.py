@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from . import ORBoost
-from ._distributed.client import Cluster
+from ._distributed.client import DaskBackend
 from ._distributed.partitions import is_collection, with_whole_rows
 from ._inputs.labels import read_labels
 from ._utils.optional import require
@@ -22,7 +22,7 @@ class DaskORBoost(ORBoost):
     collection, each ``predict`` method returns a lazy Dask array.
     """
 
-    def _workplace(self, train: tuple[Any, ...], held_out: tuple[Any, ...] | None) -> Cluster:
+    def _backend(self, train: tuple[Any, ...], held_out: tuple[Any, ...] | None) -> DaskBackend:
         learner, max_bins = operator.attrgetter("weak_learner", "max_bins")(self)
         if learner not in ("tree", "stump"):
             raise ValueError(
@@ -39,7 +39,7 @@ class DaskORBoost(ORBoost):
                 )
             if rows[1] is None:
                 raise ValueError(f"{name} has no labels: y is None.")
-        return Cluster(train, held_out)
+        return DaskBackend(train, held_out)
 
     def to_local(self) -> ORBoost:
         """A plain `ORBoost` with the same parameters and the same fitted model."""

@@ -12,7 +12,14 @@ from ._inputs.schema import Schema
 from ._inputs.table import describe
 from ._io.onnx_graph import DOUBLE, INT64, ML, STRING, Graph, onnx, tensor
 from ._model.calibration import Link
-from ._model.ensemble import BY_CATEGORY, MISSING_INPUT, MISSING_RIGHT, NUMBER_INPUT, Trees, Units
+from ._model.ensemble import (
+    BY_CATEGORY,
+    MISSING_INPUT,
+    MISSING_RIGHT,
+    NUMBER_INPUT,
+    LinearTerms,
+    Trees,
+)
 from ._model.explain import explainer
 from ._utils.math import POTENTIAL_GRID, Array
 
@@ -41,8 +48,8 @@ def to_onnx(model: Any) -> Any:
     terms += [
         _add_trees(graph, x, trees, fitted.schema) for trees in _groups(fitted.ensemble.trees)
     ]
-    if fitted.ensemble.units.directions[:, :-1].size or fitted.ensemble.units.weights.any():
-        terms.append(_add_units(graph, x, fitted.ensemble.units))
+    if fitted.ensemble.linear.directions[:, :-1].size or fitted.ensemble.linear.weights.any():
+        terms.append(_add_linear_terms(graph, x, fitted.ensemble.linear))
     potential = graph("Sum", *terms)
     passed = graph("Cast", graph("GreaterOrEqual", potential, fitted.thresholds), to=DOUBLE)
     ranks = graph("Cast", graph.row_sums(passed, keepdims=0), to=INT64)
@@ -111,7 +118,7 @@ def _groups(trees: Trees) -> list[Trees]:
 def _test_columns(graph: Graph, x: str, trees: Trees, schema: Schema) -> tuple[str, Array]:
     """x beside a 0/1 column for each set of categories, and the column that each split reads.
 
-    onnxruntime copies a subtree for each member of a set, so its own set test would not scale.
+    onnxruntime copies a subtree for each worker of a set, so its own set test would not scale.
     """
     by_category, columns = np.flatnonzero(trees.rule == BY_CATEGORY), trees.feature.astype(np.int64)
     pieces, width = [x], schema.n_features
@@ -191,15 +198,15 @@ def _standardise(graph: Graph, x: str, inputs: Array) -> str:
     return _rounded(graph, graph.clip(value, -8.0, 8.0), _core.INPUT_UNITS)
 
 
-def _add_units(graph: Graph, x: str, units: Units) -> str:
-    u = graph("MatMul", _standardise(graph, x, units.inputs), units.directions[:, :-1].T)
-    u = graph("Add", u, units.directions[:, -1])
+def _add_linear_terms(graph: Graph, x: str, linear: LinearTerms) -> str:
+    u = graph("MatMul", _standardise(graph, x, linear.inputs), linear.directions[:, :-1].T)
+    u = graph("Add", u, linear.directions[:, -1])
     steps = graph("Cast", graph("Greater", u, 0.0), to=DOUBLE)
     halves = graph(
-        "Where", units.slopes == 0, steps, _logistic(graph, graph("Mul", u, 2 * units.slopes))
+        "Where", linear.slopes == 0, steps, _logistic(graph, graph("Mul", u, 2 * linear.slopes))
     )
     h = graph("Sub", graph("Mul", halves, 2.0), 1.0)
-    return graph.row_sums(_rounded(graph, graph("Mul", h, units.weights), POTENTIAL_GRID))
+    return graph.row_sums(_rounded(graph, graph("Mul", h, linear.weights), POTENTIAL_GRID))
 
 
 def _probabilities(graph: Graph, potential: str, link: Link) -> str:

@@ -1,19 +1,19 @@
 @cython.final
 cdef class Booster:
-    """The boosting loop, for every loss, weak learner and team."""
+    """The boosting loop, for every loss, weak learner and communicator."""
 
     cdef Rows rows
-    cdef Team team
+    cdef Communicator comm
     cdef Loss loss
     cdef Learner learner
     cdef uint64_t seed
     cdef double subsample
     cdef int64_t round
 
-    def __init__(self, Rows rows not None, Team team not None, columns, layout, settings):
+    def __init__(self, Rows rows not None, Communicator comm not None, columns, layout, settings):
         self.rows = rows
-        self.team = team
-        self.loss = LOSSES[settings.loss](rows, team)
+        self.comm = comm
+        self.loss = LOSSES[settings.loss](rows, comm)
         self.loss.reports_value = settings.reports_loss
         self.learner = LEARNERS[settings.learner](self.loss, columns, layout, settings)
         self.retune(settings)
@@ -48,14 +48,14 @@ cdef class Booster:
 
         It stops once `patience` rounds in a row have failed to lower the held-out loss.
         """
-        cdef Log losses = Log(np.float64), thresholds = Log(np.float64)
+        cdef RecordBuffer losses = RecordBuffer(np.float64), thresholds = RecordBuffer(np.float64)
         cdef Py_ssize_t n_thresholds = self.rows.n_ranks - 1
         cdef Term term
         with nogil:
             while n_rounds > 0 and since_best < patience:
-                self.team.poll()
+                self.comm.poll()
                 self.learner.stream = hash_of(self.seed, self.round)
-                self.loss.pull()
+                self.loss.compute_gradients()
                 self.rows.sample(draw(&self.learner.stream) >> 32, self.subsample)
                 self.learner.draw_columns()
                 self.learner.grow(&term)

@@ -1,4 +1,4 @@
-# The whole core is one translation unit, so that kernels inline across files and one source
+# The whole core is one translation term, so that kernels inline across files and one source
 # serves every instruction set. Each file uses only those above it, and names them at its top.
 include "base/common.pxi"
 include "base/numerics.pxi"

@@ -77,7 +77,7 @@ def frame():
 
 
 @pytest.fixture
-def small_teams(monkeypatch):
+def threads_for_small_data(monkeypatch):
     """Lets small data use threads."""
     monkeypatch.setattr(_run, "CELLS_A_THREAD", 16)
 

@@ -26,7 +26,7 @@ def margin_thresholds(H, y, s, n_ranks, loss):
     return np.array([0.5 * np.log(p / q) for p, q, size in pools for _ in range(int(size))])
 
 
-def pulls(H, y, s, n_ranks, loss):
+def gradient_halves(H, y, s, n_ranks, loss):
     """up and down."""
     if loss == "pairs":
         terms = (y[:, None] < y) * np.outer(s, s) * np.exp(H[:, None] - H)
@@ -59,17 +59,17 @@ def partitions(X):
 def boost_stumps(X, y, s, n_ranks, loss, rounds):
     H, stumps = np.zeros(len(y)), 2.0 * np.array(list(partitions(X))) - 1
     for _ in range(rounds):
-        up, down = pulls(H, y, s, n_ranks, loss)
+        up, down = gradient_halves(H, y, s, n_ranks, loss)
         h = stumps[np.argmax(np.abs(stumps @ (up - down)))]
         H = H + step(up, down, h, loss) * h
     return H
 
 
-def symmetric_tree(X, pull, curve, depth, ridge):
+def symmetric_tree(X, neg_gradient, hessian, depth, ridge):
     """Each row's Newton leaf."""
 
     def sums(leaf):
-        return np.bincount(leaf, pull), np.bincount(leaf, curve) + ridge
+        return np.bincount(leaf, neg_gradient), np.bincount(leaf, hessian) + ridge
 
     def gain(leaf):
         G, C = sums(leaf)
@@ -173,9 +173,9 @@ def shapley(trees, x):
     return np.array([*shares, worth[frozenset()]])
 
 
-def unit_outputs(units, X):
+def linear_outputs(linear, X):
     """h of each row and unit."""
-    spec, raw = units.inputs, X[:, units.inputs["feature"]]
+    spec, raw = linear.inputs, X[:, linear.inputs["feature"]]
     value = np.where(
         spec["level"] == -1, raw, np.where(spec["level"] == -2, np.isnan(raw), raw == spec["level"])
     )
@@ -183,5 +183,5 @@ def unit_outputs(units, X):
         np.nan_to_num((value - spec["center"]) / spec["scale"]), -spec["limit"], spec["limit"]
     )
     z = np.rint(np.clip(z / np.sqrt(1 + spec["squash"] * z**2), -8, 8) * 4096) / 4096
-    u = z @ units.directions[:, :-1].T + units.directions[:, -1]
-    return np.where(units.slopes == 0, np.where(u > 0, 1, -1), np.tanh(units.slopes * u))
+    u = z @ linear.directions[:, :-1].T + linear.directions[:, -1]
+    return np.where(linear.slopes == 0, np.where(u > 0, 1, -1), np.tanh(linear.slopes * u))

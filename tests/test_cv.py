@@ -4,14 +4,14 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 from orboost import ORBoost, ORBoostCV, metrics
 from orboost._training.cv import folds as _folds
-from orboost._training.dataset import LocalParts, Part, prepare
+from orboost._training.dataset import LocalPartitions, Partition, prepare
 from orboost.datasets import make_ordinal
 
 
 def folds_of(n, cv=5, groups=None):
     X, y = make_ordinal(n, 1, 4)
-    part = Part(X, y, None, False)
-    prepare(LocalParts(part), None, ORBoostCV().get_params(), "test")
+    part = Partition(X, y, None, False)
+    prepare(LocalPartitions(part), None, ORBoostCV().get_params(), "test")
     return y, _folds.make_folds(cv, part, X, y, groups, 0)
 
 
@@ -56,7 +56,7 @@ def test_splitters_are_followed(data):
         model.fit(X, y)
 
 
-def test_the_results_describe_the_members(data):
+def test_the_results_describe_the_fold_models(data):
     model = ORBoostCV(weak_learners=["stump", "sigmoid"], cv=3, n_estimators=30).fit(*data)
     results = model.cv_results_
     assert list(results["family"]) == ["stump"] * 3 + ["sigmoid"] * 3
@@ -68,7 +68,7 @@ def test_the_results_describe_the_members(data):
     assert model.n_estimators_ == results["rounds"][used].sum()
 
 
-def test_a_given_value_binds_every_member(data):
+def test_a_given_value_binds_every_fold_model(data):
     trees = ORBoostCV(max_depth=1, n_estimators=10).fit(*data)._model.ensemble.trees
     assert trees.n_splits.max() == 1
 

@@ -72,7 +72,7 @@ def assert_same(model, expected, X):
 def test_any_number_of_workers_gives_one_machines_model(shared_client, rows, n_workers):
     resize(shared_client, n_workers)
     assert_same(DaskORBoost(**SAMPLED).fit(*spread(*rows)), ORBoost(**SAMPLED).fit(*rows), rows[0])
-    assert not any(shared_client.run(lambda: len(_worker._posts)).values())
+    assert not any(shared_client.run(lambda: len(_worker._states)).values())
 
 
 @pytest.mark.parametrize(

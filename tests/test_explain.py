@@ -37,10 +37,10 @@ def test_each_row_of_contributions_sums_to_its_potential(make, frame):
     assert_allclose(shares[:, -1], shares[0, -1])
 
 
-def test_a_sigmoid_is_shared_in_proportion_to_each_inputs_part(data):
+def test_a_sigmoid_is_shared_in_proportion_to_each_inputs_term(data):
     X, y = data
     model = ORBoost(weak_learner="sigmoid", n_estimators=1).fit(X, y)
-    parts = (X - X.mean(axis=0)) / X.std(axis=0) * model._model.ensemble.units.directions[0, :-1]
+    parts = (X - X.mean(axis=0)) / X.std(axis=0) * model._model.ensemble.linear.directions[0, :-1]
     change = model.predict_potential(X) - model.predict_potential(X.mean(axis=0)[None])
     expected, clear = parts * (change / parts.sum(axis=1))[:, None], np.abs(parts.sum(axis=1)) > 0.1
     assert_allclose(model.predict_contributions(X)[clear, :-1], expected[clear], atol=0.01)

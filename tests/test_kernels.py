@@ -51,7 +51,7 @@ def test_stumps_follow_the_published_steps(loss, n, max_bins, missing):
     model = model_for(loss, weak_learner="stump", max_bins=max_bins, n_estimators=40).fit(X, y, s)
     H = oracles.boost_stumps(X, y, s, 4, loss, 40)
     assert_allclose(model.predict_potential(X), H, atol=1e-8)
-    total = sum(oracles.pulls(H, y, s, 4, loss)).sum()
+    total = sum(oracles.gradient_halves(H, y, s, 4, loss)).sum()
     if loss == "pairs":
         assert_allclose(model.history_["train_loss"][-1], total / 2 / (s @ (y[:, None] < y) @ s))
     else:
@@ -75,7 +75,7 @@ def test_trees_take_the_best_split_of_each_level_and_newton_leaves(loss, missing
     model = model_for(loss, max_depth=3, n_estimators=4, **UNSAMPLED).fit(X, y, s)
     H = np.zeros(len(y))
     for stage in model.staged_predict_potential(X):
-        up, down = oracles.pulls(H, y, s, 4, loss)
+        up, down = oracles.gradient_halves(H, y, s, 4, loss)
         leaves = oracles.symmetric_tree(X, up - down, up + down, 3, 3 * (up + down).sum() / s.sum())
         H += leaves * (0.5 if loss == "pairs" else 1)
         assert_allclose(stage, H, atol=1e-8)
@@ -101,13 +101,15 @@ def test_one_split_parts_any_two_sets_of_categories(learner):
 
 @pytest.mark.parametrize("loss", ["all", "lr", "pairs"])
 @pytest.mark.parametrize("learner", ["perceptron", "sigmoid"])
-def test_units_take_the_published_step(loss, learner):
+def test_linear_terms_take_the_published_step(loss, learner):
     X, y, s = sample(3, missing=True)
     model = model_for(loss, weak_learner=learner, n_estimators=6).fit(X, y, s)
-    units, H = model._model.ensemble.units, np.zeros(len(y))
-    assert_allclose(np.linalg.norm(units.directions, axis=1), 1, atol=1e-5)
-    for h, weight in zip(oracles.unit_outputs(units, X).T, units.weights, strict=True):
-        assert_allclose(weight, oracles.step(*oracles.pulls(H, y, s, 4, loss), h, loss), atol=1e-8)
+    linear, H = model._model.ensemble.linear, np.zeros(len(y))
+    assert_allclose(np.linalg.norm(linear.directions, axis=1), 1, atol=1e-5)
+    for h, weight in zip(oracles.linear_outputs(linear, X).T, linear.weights, strict=True):
+        assert_allclose(
+            weight, oracles.step(*oracles.gradient_halves(H, y, s, 4, loss), h, loss), atol=1e-8
+        )
         H += weight * h
     assert_allclose(model.predict_potential(X), H, atol=1e-8)
 
@@ -115,13 +117,13 @@ def test_units_take_the_published_step(loss, learner):
 @pytest.mark.parametrize("learner", ["perceptron", "sigmoid"])
 def test_the_search_beats_thousands_of_random_directions(learner):
     X, y, s = sample(4, 400)
-    units = ORBoost(weak_learner=learner, n_estimators=1).fit(X, y, s)._model.ensemble.units
-    pull = np.subtract(*oracles.pulls(np.zeros(400), y, s, 4, "all"))
+    linear = ORBoost(weak_learner=learner, n_estimators=1).fit(X, y, s)._model.ensemble.linear
+    neg_gradient = np.subtract(*oracles.gradient_halves(np.zeros(400), y, s, 4, "all"))
     v = np.random.default_rng(0).normal(size=(2000, 6))
-    others = type(units)(units.inputs, v / np.linalg.norm(v, axis=1)[:, None], 0, units.slopes)
+    others = type(linear)(linear.inputs, v / np.linalg.norm(v, axis=1)[:, None], 0, linear.slopes)
     assert (
-        pull @ oracles.unit_outputs(units, X)
-        > 0.98 * (pull @ oracles.unit_outputs(others, X)).max()
+        neg_gradient @ oracles.linear_outputs(linear, X)
+        > 0.98 * (neg_gradient @ oracles.linear_outputs(others, X)).max()
     )
 
 
@@ -133,8 +135,8 @@ def test_logit_takes_newton_steps_and_reaches_the_likelihoods_optimum():
     low, middle, high = (
         s * oracles.logit_losses(np.full(len(y), d), y, start) for d in (-e, 0.0, e)
     )
-    pull, curve = (low - high) / (2 * e), (low + high - 2 * middle) / e**2
-    leaves = oracles.symmetric_tree(X, pull, curve, 2, 3 * curve.sum() / s.sum())
+    neg_gradient, hessian = (low - high) / (2 * e), (low + high - 2 * middle) / e**2
+    leaves = oracles.symmetric_tree(X, neg_gradient, hessian, 2, 3 * hessian.sum() / s.sum())
     assert_allclose(model.predict_potential(X), np.clip(leaves, -1, 1), atol=1e-5)
 
     model.set_params(n_estimators=300, learning_rate=0.02).fit(X, y, s)
@@ -161,7 +163,7 @@ def test_prediction_equals_walking_each_term(make):
     model = make(categorical_features=[4], n_estimators=5).fit(X, y)
     ensemble, block = model._model.ensemble, model._features(X).block(0, 150)
     trees = list(oracles.nested_trees(ensemble.trees))
-    expected = oracles.unit_outputs(ensemble.units, block) @ ensemble.units.weights
+    expected = oracles.linear_outputs(ensemble.linear, block) @ ensemble.linear.weights
     expected += [sum(oracles.expectation(tree, x, range(5)) for tree in trees) for x in block]
     assert_allclose(model.predict_potential(X), expected, atol=1e-9)
 
@@ -172,7 +174,7 @@ def test_one_row_at_a_time_gives_the_same_bits(make):
     assert_array_equal([model.predict_potential(x[None])[0] for x in X], model.predict_potential(X))
 
 
-def test_a_fold_members_own_potentials_are_those_that_its_terms_predict():
+def test_a_fold_models_own_potentials_are_those_that_its_terms_predict():
     X, y, s = sample(8, 3000, missing=True)
     X[:, 4] = np.floor(X[:, 3] * 6)
     folds = [(np.arange(2500), np.arange(2500, 3000))]

@@ -20,7 +20,7 @@ def check(model, X, inputs):
     assert_array_equal(labels, model.predict(X))
     assert_allclose(chances, model.predict_proba(X), atol=1e-9)
     assert_allclose(
-        potential, model.predict_potential(X), rtol=0, atol=1e-9 * len(model._model.ensemble.units)
+        potential, model.predict_potential(X), rtol=0, atol=1e-9 * len(model._model.ensemble.linear)
     )
 
 

@@ -18,7 +18,7 @@ from orboost._utils import threads as _threads
 from orboost.datasets import make_ordinal
 
 
-def test_any_number_of_threads_gives_the_same_bits(make, small_teams, monkeypatch):
+def test_any_number_of_threads_gives_the_same_bits(make, threads_for_small_data, monkeypatch):
     monkeypatch.setattr(_ensemble, "_STEPS_A_THREAD", 100)
     X, y = make_ordinal(500, 6, 5)
     X[::9, 0], X[:, 5] = np.nan, np.floor(X[:, 5] * 7)
@@ -40,7 +40,7 @@ def test_any_number_of_threads_gives_the_same_bits(make, small_teams, monkeypatc
 
 
 @pytest.mark.parametrize("loss", ["all", "lr", "logit"])
-def test_threads_agree_on_losses_and_on_when_to_stop(loss, small_teams):
+def test_threads_agree_on_losses_and_on_when_to_stop(loss, threads_for_small_data):
     X, y = make_ordinal(400, 5, 4, noise=4)
     first, second = (
         ORBoost(loss=loss, n_jobs=n, early_stopping_rounds=5, learning_rate=0.3)
@@ -61,7 +61,7 @@ def test_every_build_fits_the_pinned_bits(kernels):
     assert result.stdout.split() == [kernels, golden.EXPECTED]
 
 
-def test_one_job_starts_no_thread(make_each, data, small_teams, monkeypatch):
+def test_one_job_starts_no_thread(make_each, data, threads_for_small_data, monkeypatch):
     monkeypatch.setattr(threading, "Thread", None)
     assert len(make_each(n_jobs=1).fit(*data).predict(np.zeros((100_000, 5)))) == 100_000
 

@@ -30,7 +30,7 @@ _BEYOND_REBUILDING = (
 )
 
 
-class Cluster:
+class DaskBackend:
     def __init__(self, train: tuple[Any, ...], held_out: tuple[Any, ...] | None) -> None:
         try:
             self.client = distributed.get_client()
@@ -38,12 +38,12 @@ class Cluster:
             raise RuntimeError(
                 "DaskORBoost needs a cluster. Create a distributed.Client before you call fit."
             ) from None
-        self.train = ClusterParts(self, False)
-        self.held_out = ClusterParts(self, True) if held_out else None
+        self.train = ClusterPartitions(self, False)
+        self.held_out = ClusterPartitions(self, True) if held_out else None
         self.sources = {False: self._compute(train, "")}
         if held_out:
             self.sources[True] = self._compute(held_out, "eval_set's ")
-        self.changes: list[tuple[Any, ...]] = []  # to repeat on rebuilt parts
+        self.changes: list[tuple[Any, ...]] = []  # to repeat on rebuilt partitions
         self.checksums: dict[Any, int] = {}
         self.bundles: list[Any] = []
         self.workers: list[str] = []
@@ -157,7 +157,7 @@ class Cluster:
             pending.cancel()
 
     def call(self, method: str, *args: Any) -> list[Any]:
-        """A method of every worker's post."""
+        """A method of every worker's state."""
         return self._run(self.workers, worker_side.call, self.fit, method, args)
 
     def persevere(self, step: Callable[[], Result]) -> Result:
@@ -183,32 +183,32 @@ def _count_rows(partition: Any) -> int:
 
 
 @record
-class ClusterParts:
-    cluster: Cluster
+class ClusterPartitions:
+    cluster: DaskBackend
     held_out: bool
 
     def _apply(
-        self, add_up: bool, function: Callable[..., Any], args: tuple[Any, ...]
+        self, summed: bool, function: Callable[..., Any], args: tuple[Any, ...]
     ) -> list[Any]:
-        call = functools.partial(self.cluster.call, "apply", self.held_out, add_up, function, args)
+        call = functools.partial(self.cluster.call, "apply", self.held_out, summed, function, args)
         return self.cluster.persevere(call)
 
-    def ask(self, function: Callable[..., Any], *args: Any) -> list[Any]:
+    def map(self, function: Callable[..., Any], *args: Any) -> list[Any]:
         found = {
             i: result for own in self._apply(False, function, args) for i, result in own.items()
         }
         return [found[index] for index in range(len(found))]
 
-    def tell(self, function: Callable[..., Any], *args: Any) -> None:
+    def apply(self, function: Callable[..., Any], *args: Any) -> None:
         self._apply(False, function, args)
         self.cluster.changes.append((self.held_out, False, function, args))
 
-    def add_up(self, function: Callable[..., Any], *args: Any) -> Any:
+    def sum(self, function: Callable[..., Any], *args: Any) -> Any:
         return sum(self._apply(True, function, args))
 
 
 class ClusterRun:
-    def __init__(self, cluster: Cluster, plan: Plan, past: Rounds | None) -> None:
+    def __init__(self, cluster: DaskBackend, plan: Plan, past: Rounds | None) -> None:
         self.cluster, self.plan = cluster, plan
         self.pieces = [past] if past else []
         self.started_on = ""
@@ -227,7 +227,7 @@ class ClusterRun:
         )
 
     def _serve(self, method: str, *args: Any) -> tuple[Any, ...]:
-        """Combine the members' buffers until they have finished."""
+        """Combine the workers' buffers until they have finished."""
         while True:
             kinds, contents = zip(*self.cluster.call(method, *args), strict=True)
             if len(set(kinds)) > 1:

@@ -1,4 +1,4 @@
-"""A Dask worker's side of a fit: its parts, and the thread in which its member boosts."""
+"""A Dask worker's side of a fit: its partitions, and the thread in which it boosts."""
 
 import asyncio
 import queue
@@ -11,66 +11,70 @@ import numpy as np
 
 from .. import _core
 from .._inputs.columns import Coded
-from .._training.booster import Member, Patience, Plan, Rounds, enlist
-from .._training.dataset import Part
+from .._training.booster import BoosterWorker, Patience, Plan, Rounds, make_worker
+from .._training.dataset import Partition
 from .._utils.math import Array
 
 SUM, MAXIMUM, DONE, FAILED = range(4)
 
-_posts: dict[tuple[str, str], "Post"] = {}
+_states: dict[tuple[str, str], "WorkerState"] = {}
 
 
 class LostPartition(OSError):
     """A worker lacks what it was given, which the client must rebuild."""
 
 
-class Post:
+class WorkerState:
     """What one worker holds for one fit. Its slow work is kept off the worker's event loop."""
 
-    member: Member
+    booster: BoosterWorker
 
     def __init__(self, worker: Any) -> None:
         self.worker = worker
-        self.parts: list[Part] = []
+        self.partitions: list[Partition] = []
         self.cancellation = _core.Cancellation()
         self.loop = asyncio.get_running_loop()
         self.outbox: asyncio.Queue[tuple[int, Any]] = asyncio.Queue()
         self.inbox: queue.SimpleQueue[Array | None] = queue.SimpleQueue()
 
     async def read(self, homes: dict[str, list[tuple[Any, bool, int]]]) -> dict[Any, int]:
-        """Make a part of each partition that is to live here, and return their checksums."""
+        """Read each partition that is to live here, and return their checksums."""
         checksums = {}
         for key, held_out, index in homes[self.worker.address]:
             if key not in self.worker.data:
                 raise LostPartition(f"The partition {key} has left its worker.")
             X, y, weights = self.worker.data[key]
-            self.parts.append(await asyncio.to_thread(Part, X, y, weights, held_out, index))
-            checksums[held_out, index] = await asyncio.to_thread(_checksum, self.parts[-1])
+            self.partitions.append(
+                await asyncio.to_thread(Partition, X, y, weights, held_out, index)
+            )
+            checksums[held_out, index] = await asyncio.to_thread(_checksum, self.partitions[-1])
         return checksums
 
     async def apply(
-        self, held_out: bool, add_up: bool, function: Callable[..., Any], args: tuple[Any, ...]
+        self, held_out: bool, summed: bool, function: Callable[..., Any], args: tuple[Any, ...]
     ) -> Any:
-        parts = [part for part in self.parts if part.held_out == held_out]
-        results = (function(part, *args) for part in parts)
-        if add_up:
+        partitions = [partition for partition in self.partitions if partition.held_out == held_out]
+        results = (function(partition, *args) for partition in partitions)
+        if summed:
             return await asyncio.to_thread(lambda: sum(results))
         return dict(
-            zip([p.index for p in parts], await asyncio.to_thread(list, results), strict=True)
+            zip([p.index for p in partitions], await asyncio.to_thread(list, results), strict=True)
         )
 
     async def start(self, plan: Plan, past: Rounds | None) -> tuple[int, Any]:
-        spans = [(part, 0, part.n_rows) for part in self.parts]
+        row_ranges = [(partition, 0, partition.n_rows) for partition in self.partitions]
 
         def work() -> None:
-            self.member = enlist(plan, _core.RemoteTeam(self.cancellation, self._exchange), spans)
-            self.member.start(spans, past)
+            self.booster = make_worker(
+                plan, _core.RemoteCommunicator(self.cancellation, self._exchange), row_ranges
+            )
+            self.booster.start(row_ranges, past)
 
         return await self._launch(work)
 
     async def advance(self, n_rounds: int, patience: Patience, reporter: str) -> tuple[int, Any]:
         def work() -> Rounds | None:
-            rounds = self.member.advance(n_rounds, patience)
+            rounds = self.booster.advance(n_rounds, patience)
             return rounds if self.worker.address == reporter else None
 
         return await self._launch(work)
@@ -107,12 +111,12 @@ class Post:
         return combined
 
 
-def _checksum(part: Part) -> int:
+def _checksum(partition: Partition) -> int:
     """Of the labels, the weights and some rows: enough to notice a partition that was rebuilt wrongly."""
-    rows = np.arange(0, part.n_rows, part.n_rows // 256 + 1)
-    sample, checksum = part.table.take(rows), part.n_given
+    rows = np.arange(0, partition.n_rows, partition.n_rows // 256 + 1)
+    sample, checksum = partition.table.take(rows), partition.n_given
     columns = [sample.column(j).data for j in range(sample.n_columns)]
-    for data in [part.labels.coded, part.weights, *columns]:
+    for data in [partition.labels.coded, partition.weights, *columns]:
         if data is not None:
             values = data.sorted_codes() if isinstance(data, Coded) else data
             checksum = zlib.crc32(values.tobytes(), checksum & 0xFFFFFFFF)
@@ -122,16 +126,16 @@ def _checksum(part: Part) -> int:
 async def call(fit: str, method: str, args: tuple[Any, ...], dask_worker: Any) -> Any:
     key = fit, dask_worker.address
     if method == "read":
-        _posts[key] = Post(dask_worker)
-    if key not in _posts:
+        _states[key] = WorkerState(dask_worker)
+    if key not in _states:
         raise LostPartition("A worker has restarted.")
-    return await getattr(_posts[key], method)(*args)
+    return await getattr(_states[key], method)(*args)
 
 
 def release(fit: str, dask_worker: Any) -> None:
-    post = _posts.pop((fit, dask_worker.address), None)
-    if post is not None:
-        post.cancellation.set()
-        post.inbox.put(None)
-        post.parts.clear()
-        vars(post).pop("member", None)  # it refers back to the post, through the core
+    state = _states.pop((fit, dask_worker.address), None)
+    if state is not None:
+        state.cancellation.set()
+        state.inbox.put(None)
+        state.partitions.clear()
+        vars(state).pop("booster", None)  # it refers back to the state, through the core

@@ -118,7 +118,7 @@ class ThresholdedEnsemble(Classifier):
         if len(ranks) != len(potential):
             raise ValueError(f"X has {len(potential)} rows, but y has {len(ranks)} labels.")
         sides = np.where(ranks[:, None] > np.arange(len(model.thresholds)), 1.0, -1.0)
-        norm = model.ensemble.reach + np.abs(model.thresholds).sum()
+        norm = model.ensemble.max_abs_potential + np.abs(model.thresholds).sum()
         return sides * (potential[:, None] - model.thresholds) / (norm or 1.0)
 
     def _summary(self) -> dict[str, Any]:

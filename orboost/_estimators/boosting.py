@@ -17,10 +17,10 @@ class BoostingRun(ThresholdedEnsemble):
 
     _fit_metadata: ClassVar[tuple[str, ...]] = ("sample_weight", "eval_set", "callback")
 
-    def _workplace(self, train: Any, held_out: Any) -> AbstractContextManager[Any]:
-        from .._training.fit import Workplace
+    def _backend(self, train: Any, held_out: Any) -> AbstractContextManager[Any]:
+        from .._training.fit import LocalBackend
 
-        return nullcontext(Workplace(train, held_out))
+        return nullcontext(LocalBackend(train, held_out))
 
     def fit(
         self,
@@ -50,9 +50,7 @@ class BoostingRun(ThresholdedEnsemble):
         parameters, owner = self._checked_parameters(), type(self).__name__
         earlier = self._fitted if parameters["warm_start"] else None
         train = X, y, sample_weight
-        self._fitted = fit_run(
-            self._workplace, train, eval_set, callback, parameters, owner, earlier
-        )
+        self._fitted = fit_run(self._backend, train, eval_set, callback, parameters, owner, earlier)
         return self
 
     @property

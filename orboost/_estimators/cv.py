@@ -51,7 +51,7 @@ class BlendedRuns(ThresholdedEnsemble):
 
     @property
     def cv_results_(self) -> dict[str, Array]:
-        """Each member's "family", "fold", "rounds" and "held_out_loss" (ranked probability score)."""
+        """Each fold model's "family", "fold", "rounds" and "held_out_loss" (ranked probability score)."""
         return {name: values.copy() for name, values in self._blend.results.items()}
 
     def with_cost(self, cost: Any) -> Self:

@@ -217,8 +217,8 @@ def read_column(values: Any, what: str) -> Column:
     if not data.declared and types != {bool}:
         if all(map(is_number, levels)):
             return Column(NUMBER, data.translate([_as_float(level) for level in levels]))
-        for kind, members in _TIME_TYPES.items():
-            if all(issubclass(member, members) for member in types):
+        for kind, accepted in _TIME_TYPES.items():
+            if all(issubclass(own, accepted) for own in types):
                 seconds = [_seconds(_as_time(level), what)[0] for level in levels]
                 return Column(kind, data.translate(seconds))
     return Column(CATEGORY, replace(data, levels=[_as_level(level) for level in levels]))

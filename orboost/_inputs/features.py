@@ -81,7 +81,7 @@ class Features:
             block[:, j] = self._values(j, rows)
         return block
 
-    def spans(self, start: int = 0, stop: int | None = None) -> Iterator[tuple[int, int]]:
+    def row_ranges(self, start: int = 0, stop: int | None = None) -> Iterator[tuple[int, int]]:
         stop = self.n_rows if stop is None else stop
         for first in range(start, stop, self.block_rows):
             yield first, min(first + self.block_rows, stop)

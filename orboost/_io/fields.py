@@ -10,26 +10,26 @@ LARGEST = 1e30  # far above any real model's numbers, and far below where their 
 
 
 class Fields:
-    def __init__(self, members: Any, path: str = "") -> None:
-        if type(members) is not dict:
+    def __init__(self, values_by_key: Any, path: str = "") -> None:
+        if type(values_by_key) is not dict:
             raise ValueError(f"{path.rstrip('.') or 'the document'} must be an object")
-        self._members, self._path = members, path
+        self._values, self._path = values_by_key, path
 
     def require(self, condition: Any, name: str, fault: str) -> None:
         if not condition:
             raise ValueError(f"{self._path}{name} {fault}")
 
     def get(self, name: str, *types: type) -> Any:
-        self.require(name in self._members, name, "is missing")
-        value = self._members[name]
+        self.require(name in self._values, name, "is missing")
+        value = self._values[name]
         if isinstance(value, np.memmap):  # as joblib can load arrays
             value = np.asarray(value)
         self.require(type(value) in types, name, f"must not be of type {type(value).__name__}")
         return value
 
     def is_null(self, name: str) -> bool:
-        self.require(name in self._members, name, "is missing")
-        return self._members[name] is None
+        self.require(name in self._values, name, "is missing")
+        return self._values[name] is None
 
     def section(self, name: str) -> "Fields":
         return Fields(self.get(name, dict), f"{self._path}{name}.")

@@ -13,9 +13,9 @@ from .._inputs.columns import CATEGORY, DURATION, NUMBER, TIME
 from .._inputs.labels import declared_classes
 from .._inputs.schema import MAX_CATEGORIES, Schema
 from .._model.calibration import Link
-from .._model.ensemble import BY_CATEGORY, MASK_BYTES, MISSING_INPUT, Ensemble, Trees, Units
+from .._model.ensemble import BY_CATEGORY, MASK_BYTES, MISSING_INPUT, Ensemble, LinearTerms, Trees
 from .._model.model import Blend, History, Model
-from .._model.score_histogram import Tally
+from .._model.score_histogram import ScoreHistogram
 from .._training.parameters import LOSSES, MAX_DEPTH, WEAK_LEARNERS
 from .._utils.math import Array
 from .fields import LARGEST, Fields
@@ -35,7 +35,7 @@ def check_version(document: Fields) -> None:
         )
 
 
-def _members(record: Any) -> dict[str, Any] | None:
+def _fields_of(record: Any) -> dict[str, Any] | None:
     return None if record is None else {f.name: getattr(record, f.name) for f in fields(record)}
 
 
@@ -45,18 +45,18 @@ def write_schema(schema: Schema) -> dict[str, Any]:
 
 
 def write_model(model: Model) -> dict[str, Any]:
-    units = model.ensemble.units
-    inputs = {name: units.inputs[name].copy() for name in _core.INPUT.names or ()}
+    linear = model.ensemble.linear
+    inputs = {name: linear.inputs[name].copy() for name in _core.INPUT.names or ()}
     return {
         "features": write_schema(model.schema),
         "classes": model.classes,
         "thresholds": model.thresholds,
-        "trees": _members(model.ensemble.trees),
-        "units": {**(_members(units) or {}), "inputs": inputs},
-        "link": _members(model.link),
-        "held_out": _members(model.held_out),
-        "history": _members(model.history),
-        "blend": _members(model.blend),
+        "trees": _fields_of(model.ensemble.trees),
+        "units": {**(_fields_of(linear) or {}), "inputs": inputs},
+        "link": _fields_of(model.link),
+        "held_out": _fields_of(model.held_out),
+        "history": _fields_of(model.history),
+        "blend": _fields_of(model.blend),
     }
 
 
@@ -71,11 +71,11 @@ def read_model(document: Fields, is_blend: bool) -> Model:
     n_cuts = len(classes) - 1
     ensemble = Ensemble(
         _read_trees(document.section("trees"), schema.n_features),
-        _read_units(document.section("units"), schema.n_features),
+        _read_linear_terms(document.section("units"), schema.n_features),
     )
     held_out = history = blend = None
     if not document.is_null("held_out"):
-        held_out = _read_tally(document.section("held_out"), len(classes))
+        held_out = _read_histogram(document.section("held_out"), len(classes))
     if is_blend:
         document.require(held_out, "held_out", "must not be null")
         blend = _read_blend(document.section("blend"), schema.n_features)
@@ -143,7 +143,7 @@ def _are_trees(trees: Trees) -> bool:
     return not len(level)
 
 
-def _read_units(section: Fields, n_features: int) -> Units:
+def _read_linear_terms(section: Fields, n_features: int) -> LinearTerms:
     columns = section.section("inputs")
     features = columns.array("feature", np.int64, (None,), (0, n_features - 1))
     inputs = np.zeros(len(features), _core.INPUT)
@@ -157,7 +157,7 @@ def _read_units(section: Fields, n_features: int) -> Units:
     ]:
         inputs[name] = columns.array(name, _core.INPUT[name], features.shape, within)
     weights = section.array("weights", np.float64, (None,), (-1e3, 1e3))
-    return Units(
+    return LinearTerms(
         inputs,
         section.array("directions", np.float64, (len(weights), len(inputs) + 1), (-1, 1)),
         weights,
@@ -176,18 +176,18 @@ def _read_link(section: Fields, n_cuts: int) -> Link:
     )
 
 
-def _read_tally(section: Fields, n_ranks: int) -> Tally:
+def _read_histogram(section: Fields, n_ranks: int) -> ScoreHistogram:
     centers = section.rising("centers", (None,), strictly=True)
     counts = section.array("counts", np.float64, (len(centers), n_ranks), _NOT_NEGATIVE)
     section.require(
         len(centers) and counts.sum(axis=1).min() > 1e-100, "counts", "has an empty bin"
     )
-    return Tally(centers, counts)
+    return ScoreHistogram(centers, counts)
 
 
 def _read_history(section: Fields, ensemble: Ensemble, n_cuts: int) -> History:
     learner, n = section.choice("learner", WEAK_LEARNERS), len(ensemble)
-    terms = ensemble.trees if learner in ("tree", "stump") else ensemble.units
+    terms = ensemble.trees if learner in ("tree", "stump") else ensemble.linear
     section.require(0 < len(terms) == n, "learner", "does not match the terms")
     chosen = section.section("automatic")
     automatic = {

@@ -64,8 +64,8 @@ def _encode_array(array: np.ndarray[Any, Any]) -> Any:
     return {"$array": [dtype.str, list(array.shape), data]}
 
 
-def _decode_array(parts: list[Any]) -> Any:
-    dtype, shape, data = parts
+def _decode_array(items: list[Any]) -> Any:
+    dtype, shape, data = items
     if dtype not in _DTYPES or not all(type(size) is int and size >= 0 for size in shape):
         raise ValueError("an array has an unknown type or a bad shape")
     array = np.frombuffer(
@@ -82,12 +82,12 @@ def _decode_texts(texts: list[Any]) -> Any:
     return np.array(texts)
 
 
-def _decode_interval(parts: list[Any]) -> Any:
+def _decode_interval(items: list[Any]) -> Any:
     try:
         import pandas
     except ImportError:
         raise ValueError("its labels are pandas intervals, and pandas is not installed") from None
-    return pandas.Interval(*parts)
+    return pandas.Interval(*items)
 
 
 _DECODERS: dict[str, tuple[type, Callable[[Any], Any]]] = {
@@ -105,14 +105,18 @@ _DECODERS: dict[str, tuple[type, Callable[[Any], Any]]] = {
 }
 
 
-def _decode_object(members: dict[str, Any]) -> Any:
-    tag = next(iter(members), "")
+def _decode_object(values_by_key: dict[str, Any]) -> Any:
+    tag = next(iter(values_by_key), "")
     if not tag.startswith("$"):
-        return members
-    if len(members) > 1 or tag not in _DECODERS or type(members[tag]) is not _DECODERS[tag][0]:
+        return values_by_key
+    if (
+        len(values_by_key) > 1
+        or tag not in _DECODERS
+        or type(values_by_key[tag]) is not _DECODERS[tag][0]
+    ):
         raise ValueError(f"the value tagged {tag[:20]!r} is not understood")
     try:
-        return _DECODERS[tag][1](members[tag])
+        return _DECODERS[tag][1](values_by_key[tag])
     except (ArithmeticError, TypeError) as error:
         raise ValueError(f"a value tagged {tag} is malformed ({error})") from None
 

@@ -7,13 +7,13 @@ import numpy as np
 from .._utils.math import Array, logistic, quantile_places
 from .._utils.record import record
 from .proportional_odds import fit_odds
-from .score_histogram import Tally, nearest
+from .score_histogram import ScoreHistogram, nearest
 
 BEYOND = 20.0  # how far past every potential the threshold of an absent end rank lies
 _PRIOR_ROWS = 10.0
 _KNOTS = 24
-_BEND_WIDTH = 2  # knots on each side that share a row
-_BEND_RIDGE = 30.0  # a correction takes half its value from about 120 rows at even odds
+_CORRECTION_WIDTH = 2  # knots on each side that share a row
+_CORRECTION_RIDGE = 30.0  # a correction takes half its value from about 120 rows at even odds
 
 
 def widen(thresholds: Array, occurs: Array, far: Array | float) -> Array:
@@ -54,23 +54,25 @@ class Link:
     def probabilities(self, potentials: Array) -> Array:
         return np.diff(self.cumulative(potentials), axis=1, prepend=0.0, append=1.0)
 
-    def expected(self, tally: Tally) -> Tally:
+    def expected(self, histogram: ScoreHistogram) -> ScoreHistogram:
         """The table that these probabilities expect, on a finer grid of potentials."""
-        steps = np.diff(tally.centers)[:, None] * np.arange(4) / 4
-        centers = np.append(tally.centers[:-1, None] + steps, tally.centers[-1])
-        weights = tally.counts.sum(axis=1)[nearest(tally.centers, centers)]
-        return Tally(centers, self.probabilities(centers) * weights[:, None])
+        steps = np.diff(histogram.centers)[:, None] * np.arange(4) / 4
+        centers = np.append(histogram.centers[:-1, None] + steps, histogram.centers[-1])
+        weights = histogram.counts.sum(axis=1)[nearest(histogram.centers, centers)]
+        return ScoreHistogram(centers, self.probabilities(centers) * weights[:, None])
 
 
-def fit_link(tally: Tally, totals: Array, reach: float, prior: Link | None = None) -> Link:
+def fit_link(
+    histogram: ScoreHistogram, totals: Array, max_abs_potential: float, prior: Link | None = None
+) -> Link:
     """Proportional odds for a table. `totals` are the ranks' training weights.
 
     A few rows drawn from the prior steady a small table.
     """
-    counts, by_bin = tally.counts.copy(), tally.counts.sum(axis=1)
+    counts, by_bin = histogram.counts.copy(), histogram.counts.sum(axis=1)
     occurs = (totals > 0) | counts.any(axis=0)
     if prior is not None:
-        shares = (by_bin / by_bin.sum())[:, None] * prior.probabilities(tally.centers) * occurs
+        shares = (by_bin / by_bin.sum())[:, None] * prior.probabilities(histogram.centers) * occurs
         counts += np.where(shares > 1e-9, shares, 0) * (_PRIOR_ROWS + 2 * occurs.sum())
     # A rank that is known but not in the table counts as half a row, at its own quantile.
     unseen = np.flatnonzero(
@@ -78,28 +80,28 @@ def fit_link(tally: Tally, totals: Array, reach: float, prior: Link | None = Non
     )
     middles = (np.cumsum(totals) - totals / 2) / totals.sum()
     counts[quantile_places(by_bin, middles[unseen]), unseen] += np.clip(totals[unseen], 1e-6, 0.5)
-    potentials, ranks, weights = Tally(tally.centers, counts[:, occurs]).cells()
+    potentials, ranks, weights = ScoreHistogram(histogram.centers, counts[:, occurs]).cells()
     odds = fit_odds(potentials[None], ranks, weights)
     slope = float(odds.slopes[0])
-    return Link(slope, widen(odds.cuts, occurs, slope * reach + 2 * BEYOND))
+    return Link(slope, widen(odds.cuts, occurs, slope * max_abs_potential + 2 * BEYOND))
 
 
-def bend(link: Link, tally: Tally) -> Link:
+def fit_corrections(link: Link, histogram: ScoreHistogram) -> Link:
     """Let the link depart from proportional odds where many held-out rows say that it should."""
-    by_bin = tally.counts.sum(axis=1)
-    knots = np.unique(tally.centers[quantile_places(by_bin, np.linspace(0, 1, _KNOTS))])
+    by_bin = histogram.counts.sum(axis=1)
+    knots = np.unique(histogram.centers[quantile_places(by_bin, np.linspace(0, 1, _KNOTS))])
     if len(knots) < 2:
         return link
-    place = np.add(*_locate(knots, tally.centers))
+    place = np.add(*_locate(knots, histogram.centers))
     distance = np.abs(place - np.arange(len(knots))[:, None])
-    closeness = np.maximum(1 - distance / _BEND_WIDTH, 0)[:, :, None]
-    observed = np.cumsum(tally.counts, axis=1)[:, :-1]
+    closeness = np.maximum(1 - distance / _CORRECTION_WIDTH, 0)[:, :, None]
+    observed = np.cumsum(histogram.counts, axis=1)[:, :-1]
     link = replace(link, knots=knots, corrections=np.zeros((len(knots), len(link.cuts))))
     for _ in range(4):
-        chance = link.cumulative(tally.centers)
+        chance = link.cumulative(histogram.centers)
         excess = (closeness * (observed - by_bin[:, None] * chance)).sum(axis=1)
         spread = (closeness * (by_bin[:, None] * chance * (1 - chance))).sum(axis=1)
-        step = (excess - _BEND_RIDGE * link.corrections) / (spread + _BEND_RIDGE)
+        step = (excess - _CORRECTION_RIDGE * link.corrections) / (spread + _CORRECTION_RIDGE)
         link = replace(link, corrections=link.corrections + np.clip(step, -1, 1))
     # P(y <= k) must rise with k and fall with the potential.
     straight = link.cuts - link.slope * knots[:, None]
@@ -107,7 +109,9 @@ def bend(link: Link, tally: Tally) -> Link:
     return replace(link, corrections=logits - straight)
 
 
-def intervals(link: Link, held_out: Tally | None, potentials: Array, coverage: float) -> Array:
+def intervals(
+    link: Link, held_out: ScoreHistogram | None, potentials: Array, coverage: float
+) -> Array:
     """The lowest and highest rank of each row, as the ranks that lie deep enough in its distribution.
 
     A rank's depth is min(P(y <= k), P(y >= k)), so the ranks kept are a run around the median.

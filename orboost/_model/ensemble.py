@@ -92,7 +92,7 @@ class Trees:
 
 
 @record
-class Units:
+class LinearTerms:
     """Perceptrons (slope 0) and sigmoids, over one list of standardised inputs."""
 
     inputs: Array = _empty(_core.INPUT)
@@ -103,48 +103,50 @@ class Units:
     def __len__(self) -> int:
         return len(self.weights)
 
-    def between(self, start: int, stop: int) -> "Units":
+    def between(self, start: int, stop: int) -> "LinearTerms":
         span = slice(start, stop)
-        return Units(self.inputs, self.directions[span], self.weights[span], self.slopes[span])
+        return LinearTerms(
+            self.inputs, self.directions[span], self.weights[span], self.slopes[span]
+        )
 
 
 @record
 class Ensemble:
-    """One boosting run holds trees or units; a blend may hold both."""
+    """One boosting run holds trees or linear terms; a blend may hold both."""
 
     trees: Trees = field(default_factory=Trees)
-    units: Units = field(default_factory=Units)
+    linear: LinearTerms = field(default_factory=LinearTerms)
 
     def __len__(self) -> int:
-        return len(self.trees) + len(self.units)
+        return len(self.trees) + len(self.linear)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Ensemble, (self.trees, self.units)  # without the compiled kernel
+        return Ensemble, (self.trees, self.linear)  # without the compiled kernel
 
     def between(self, start: int, stop: int) -> "Ensemble":
         """Some rounds of one run."""
-        return Ensemble(self.trees.between(start, stop), self.units.between(start, stop))
+        return Ensemble(self.trees.between(start, stop), self.linear.between(start, stop))
 
     def scaled(self, factor: float) -> "Ensemble":
         return Ensemble(
             replace(self.trees, values=on_grid(self.trees.values * factor)),
-            replace(self.units, weights=on_grid(self.units.weights * factor)),
+            replace(self.linear, weights=on_grid(self.linear.weights * factor)),
         )
 
     @cached_property
     def magnitudes(self) -> Array:
         """The most that each term adds to or takes from a potential."""
         leaves = np.maximum.reduceat(np.abs(self.trees.values), self.trees.leaf_starts[:-1])
-        return np.concatenate([leaves, np.abs(self.units.weights)])
+        return np.concatenate([leaves, np.abs(self.linear.weights)])
 
     @cached_property
-    def reach(self) -> float:
+    def max_abs_potential(self) -> float:
         """No potential is further from zero."""
         return float(self.magnitudes.sum())
 
     @cached_property
     def kernel(self) -> _core.Predictor:
-        trees, inputs = self.trees, self.units.inputs.copy()
+        trees, inputs = self.trees, self.linear.inputs.copy()
         used = np.union1d(trees.feature, inputs["feature"]).astype(np.int64)
         is_stump = trees.symmetric & (trees.n_splits == 1)
         is_stump[is_stump] = trees.rule[trees.split_starts[:-1][is_stump]] != BY_CATEGORY
@@ -154,13 +156,13 @@ class Ensemble:
             used,
             others.for_kernel(np.searchsorted(used, others.feature)),
             _fold_stumps(trees.where(is_stump), used),
-            (inputs, self.units.directions, self.units.weights, self.units.slopes),
+            (inputs, self.linear.directions, self.linear.weights, self.linear.slopes),
         )
 
     @cached_property
     def steps(self) -> int:
         """Roughly the work of predicting one row."""
-        return 32 + int(np.minimum(self.trees.n_splits, 24).sum()) + self.units.directions.size
+        return 32 + int(np.minimum(self.trees.n_splits, 24).sum()) + self.linear.directions.size
 
     @cached_property
     def serial_rows(self) -> int:
@@ -206,13 +208,15 @@ def _fold_stumps(stumps: Trees, used: Array) -> tuple[Array, ...]:
 
 
 def join(ensembles: Sequence[Ensemble]) -> Ensemble:
-    """The sum of several ensembles. Those with units must share their inputs."""
+    """The sum of several ensembles. Those with linear terms must share their inputs."""
 
     def joined(pieces: Sequence[Any], name: str) -> Array:
         return np.concatenate([getattr(piece, name) for piece in pieces])
 
     forests = [Trees(), *(ensemble.trees for ensemble in ensembles)]
-    trees = Trees(*(joined(forests, part.name) for part in fields(Trees)))
-    layers = [ensemble.units for ensemble in ensembles if len(ensemble.units)] or [Units()]
-    units = Units(layers[0].inputs, *(joined(layers, part.name) for part in fields(Units)[1:]))
-    return Ensemble(trees, units)
+    trees = Trees(*(joined(forests, own.name) for own in fields(Trees)))
+    layers = [ensemble.linear for ensemble in ensembles if len(ensemble.linear)] or [LinearTerms()]
+    linear = LinearTerms(
+        layers[0].inputs, *(joined(layers, own.name) for own in fields(LinearTerms)[1:])
+    )
+    return Ensemble(trees, linear)

@@ -8,7 +8,7 @@ from .._utils.math import Array
 from .._utils.record import record
 from .calibration import BEYOND, Link
 from .ensemble import Ensemble
-from .score_histogram import Tally
+from .score_histogram import ScoreHistogram
 
 
 @record
@@ -39,7 +39,7 @@ class Model:
     ensemble: Ensemble
     thresholds: Array
     link: Link
-    held_out: Tally | None
+    held_out: ScoreHistogram | None
     history: History | None = None
     blend: Blend | None = None
 
@@ -48,5 +48,5 @@ def with_cost(model: Model, cost: str | Array | None) -> Model:
     """Thresholds from the calibrated probabilities: the held-out rows' own would follow noise."""
     assert model.held_out is not None
     expected = model.link.expected(model.held_out)
-    far = model.ensemble.reach + BEYOND
+    far = model.ensemble.max_abs_potential + BEYOND
     return replace(model, thresholds=expected.thresholds("mae" if cost is None else cost, far))

@@ -75,18 +75,18 @@ class _Likelihood:
         return odds
 
     def newton_step(self, odds: Odds, higher: Array, lower: Array, narrowness: Array) -> Odds:
-        """The cuts' part of the Hessian is tridiagonal, and is eliminated first."""
+        """The cuts' block of the Hessian is tridiagonal, and is eliminated first."""
 
         def by_cut(upper: Array, under: Array) -> Array:
             return np.bincount(self.ranks, upper)[:-1] + np.bincount(self.ranks, under)[1:]
 
-        higher, lower, upper_curve, lower_curve = (
-            self.weights * part
-            for part in (higher, lower, higher * (1 - higher), lower * (1 - lower))
+        higher, lower, upper_hessian, lower_hessian = (
+            self.weights * values
+            for values in (higher, lower, higher * (1 - higher), lower * (1 - lower))
         )
         push = np.bincount(self.ranks, self.weights) * narrowness / (1 - narrowness)
         stiffness = push / (1 - narrowness)
-        diagonal = by_cut(upper_curve, lower_curve) + stiffness[:-1] + stiffness[1:] + 1e-9
+        diagonal = by_cut(upper_hessian, lower_hessian) + stiffness[:-1] + stiffness[1:] + 1e-9
 
         def eliminate(target: Array) -> Array:
             result = target.copy()
@@ -94,12 +94,14 @@ class _Likelihood:
             return result
 
         cut_step = eliminate(by_cut(higher, -lower) + push[:-1] - push[1:])
-        cross = np.array([by_cut(upper_curve * z, lower_curve * z) for z in self.z])
+        cross = np.array([by_cut(upper_hessian * z, lower_hessian * z) for z in self.z])
         follow = np.array([eliminate(row) for row in cross])
         target = (self.z * (lower - higher)).sum(axis=1) - _RIDGE * odds.slopes
         target += (cross * cut_step).sum(axis=1)
-        curved = self.z * (upper_curve + lower_curve)
-        matrix = np.array([(curved * z).sum(axis=1) for z in self.z]) + _RIDGE * np.eye(len(target))
+        weighted = self.z * (upper_hessian + lower_hessian)
+        matrix = np.array([(weighted * z).sum(axis=1) for z in self.z]) + _RIDGE * np.eye(
+            len(target)
+        )
         matrix -= (cross[:, None] * follow).sum(axis=2)
         free = np.ones(len(target), bool)
         while True:  # a slope that would turn negative stops at zero

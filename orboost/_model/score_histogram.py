@@ -12,14 +12,14 @@ FINE_CELLS = 2**22
 
 
 @record
-class Tally:
+class ScoreHistogram:
     centers: Array  # rising; a potential belongs to the nearest
     counts: Array  # (bins, ranks)
 
-    def compact(self) -> "Tally":
+    def compact(self) -> "ScoreHistogram":
         """Merged into few enough bins to keep."""
         n_bins = min(KEPT_BINS, _KEPT_CELLS // self.counts.shape[1])
-        return tally_rows(*self.cells(), self.counts.shape[1], n_bins)
+        return count_rows(*self.cells(), self.counts.shape[1], n_bins)
 
     def cells(self) -> tuple[Array, Array, Array]:
         """The potential, rank and weight of each cell that is not empty, in rising order."""
@@ -48,8 +48,8 @@ def count_cells(
     return np.bincount(cells, weights, len(centers) * n).astype(np.float64).reshape(-1, n)
 
 
-def tally_rows(
+def count_rows(
     potentials: Array, ranks: Array, weights: Array | None, n_ranks: int, n_bins: int | None = None
-) -> Tally:
+) -> ScoreHistogram:
     centers = choose_centers(potentials, n_bins or FINE_CELLS // n_ranks)
-    return Tally(centers, count_cells(centers, potentials, ranks, weights, n_ranks))
+    return ScoreHistogram(centers, count_cells(centers, potentials, ranks, weights, n_ranks))

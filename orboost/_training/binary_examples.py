@@ -11,7 +11,7 @@ from .._inputs.table import Table, describe
 from .._model.thresholds import cost_matrix, read_cost
 from .._utils.math import Array
 from .._utils.record import record
-from .dataset import Dataset, LocalParts, Part, prepare
+from .dataset import Dataset, LocalPartitions, Partition, prepare
 
 
 @record
@@ -66,19 +66,21 @@ def extend(
     X: Any, y: Any, sample_weight: Any, cost: Any, ranks: Any, owner: str, seed: int | None = None
 ) -> Examples:
     """All K - 1 examples of each row in turn; or, given a seed, one of them at random."""
-    part = Part(X, y, sample_weight, held_out=False)
+    partition = Partition(X, y, sample_weight, held_out=False)
     parameters = {"ranks": ranks, "class_weight": None, "categorical_features": None}
-    data = prepare(LocalParts(part), None, parameters, owner)
+    data = prepare(LocalPartitions(partition), None, parameters, owner)
     n_cuts = len(data.classes) - 1
     if seed is None:
-        rows, cuts = np.divmod(np.arange(part.n_rows * n_cuts), n_cuts)
+        rows, cuts = np.divmod(np.arange(partition.n_rows * n_cuts), n_cuts)
     else:
         rows, cuts = (
-            np.arange(part.n_rows),
-            np.random.default_rng(seed).integers(n_cuts, size=part.n_rows),
+            np.arange(partition.n_rows),
+            np.random.default_rng(seed).integers(n_cuts, size=partition.n_rows),
         )
-    weights = cost_steps(cost, data.train.totals)[part.ranks[rows], cuts]
-    if part.weights is not None:
-        weights *= part.weights[rows] / data.train.unit
-    matrix = with_indicators(numeric_matrix(part.table, part.features)[rows], cuts, n_cuts)
-    return Examples(data, matrix, np.where(part.ranks[rows] > cuts, 1, -1), weights)
+    weights = cost_steps(cost, data.train.totals)[partition.ranks[rows], cuts]
+    if partition.weights is not None:
+        weights *= partition.weights[rows] / data.train.weight_scale
+    matrix = with_indicators(
+        numeric_matrix(partition.table, partition.features)[rows], cuts, n_cuts
+    )
+    return Examples(data, matrix, np.where(partition.ranks[rows] > cuts, 1, -1), weights)

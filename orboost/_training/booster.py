@@ -1,4 +1,4 @@
-"""One boosting run, as members that each boost a share of the rows in step with the others."""
+"""One boosting run, as workers that each boost a share of the rows in step with the others."""
 
 from collections.abc import Callable, Sequence
 from typing import Any, Protocol
@@ -10,14 +10,14 @@ from .._model.ensemble import Ensemble, join
 from .._utils.math import Array, starts_of
 from .._utils.record import record
 from .._utils.threads import thread_map
-from .dataset import Part
-from .encoders import Layout
+from .dataset import Partition
+from .encoders import Encoder
 from .settings import Settings
 
 CELLS_A_THREAD = 2**17  # a smaller share costs more in waiting than it saves
 NEVER = 2**62
 
-Span = tuple[Part, int, int]
+RowRange = tuple[Partition, int, int]
 
 
 @record
@@ -62,9 +62,9 @@ class Patience:
 
 @record
 class Plan:
-    """What every member is told."""
+    """What every worker is told."""
 
-    layout: Layout
+    encoder: Encoder
     settings: Settings
     train_totals: Array  # the weight of each rank
     held_out_totals: Array
@@ -91,45 +91,54 @@ class Shard:
     keys: Array
 
 
-def encode(spans: Sequence[Span], layout: Layout, seed: int, team: _core.Team) -> Shard:
-    weighted = any(part.weights is not None for part, _, _ in spans)
-    offsets = starts_of([stop - start for _, start, stop in spans])
+def encode(
+    row_ranges: Sequence[RowRange], encoder: Encoder, seed: int, comm: _core.Communicator
+) -> Shard:
+    weighted = any(partition.weights is not None for partition, _, _ in row_ranges)
+    offsets = starts_of([stop - start for _, start, stop in row_ranges])
     n = int(offsets[-1])
     shard = Shard(
-        layout.allocate(n + 1), np.ones(n + 1) if weighted else None, np.zeros(n + 1, np.uint32)
+        encoder.allocate(n + 1), np.ones(n + 1) if weighted else None, np.zeros(n + 1, np.uint32)
     )
-    for (part, start, stop), offset in zip(spans, offsets.tolist(), strict=False):
-        for first, last in part.features.spans(start, stop):
-            team.check()
-            layout.encode(part.features.block(first, last), shard.columns, offset + first - start)
+    for (partition, start, stop), offset in zip(row_ranges, offsets.tolist(), strict=False):
+        for first, last in partition.features.row_ranges(start, stop):
+            comm.check()
+            encoder.encode(
+                partition.features.block(first, last), shard.columns, offset + first - start
+            )
         rows = slice(offset, offset + stop - start)
         shard.keys[rows] = _core.hash_rows(
-            seed + 1 & 2**64 - 1, part.first_row + start, stop - start
+            seed + 1 & 2**64 - 1, partition.first_row + start, stop - start
         )
-        if shard.weights is not None and part.weights is not None:
-            shard.weights[rows] = part.weights[start:stop]
+        if shard.weights is not None and partition.weights is not None:
+            shard.weights[rows] = partition.weights[start:stop]
     return shard
 
 
-class Member:
-    """One thread's or one worker's share of a run."""
+class BoosterWorker:
+    """One thread's or one Dask worker's share of a run."""
 
     def __init__(
-        self, plan: Plan, team: _core.Team, shard: Shard, segments: Array, rows: Array | None = None
+        self,
+        plan: Plan,
+        comm: _core.Communicator,
+        shard: Shard,
+        segments: Array,
+        rows: Array | None = None,
     ) -> None:
         """`rows` picks the shard's rows that `segments` describes; by default, all of them."""
-        self.plan, self.team = plan, team
+        self.plan, self.comm = plan, comm
         self.order = np.argsort(segments, kind="stable").astype(np.uint32)
         taken = np.append(self.order if rows is None else rows[self.order], len(shard.keys) - 1)
         self.starts = starts_of(np.bincount(segments, minlength=len(plan.segment_weights())))
         columns = np.empty((len(shard.columns), len(taken)), shard.columns.dtype)
         for j, column in enumerate(columns):
-            team.check()
+            comm.check()
             shard.columns[j].take(taken, out=column, mode="clip")  # "raise" would copy
         weights = None if shard.weights is None else shard.weights[taken]
         self.shard = Shard(columns, weights, shard.keys[taken])
 
-    def start(self, spans: Sequence[Span] = (), past: Rounds | None = None) -> None:
+    def start(self, row_ranges: Sequence[RowRange] = (), past: Rounds | None = None) -> None:
         """Reach the state that growing the past rounds left, to the bit.
 
         The core's arrays are made only now, when the unsorted rows have been freed.
@@ -138,14 +147,15 @@ class Member:
         self.potential = np.zeros(len(shard.keys))
         totals = plan.segment_weights()
         rows = _core.Rows(self.starts, totals, shard.weights, shard.keys, self.potential)
-        self.booster = _core.Booster(rows, self.team, shard.columns, plan.layout, plan.settings)
+        self.booster = _core.Booster(rows, self.comm, shard.columns, plan.encoder, plan.settings)
         if past is None or not len(past):
             self.booster.start(0, None)
             return
 
         def potential(ensemble: Ensemble) -> Array:
             pieces = [
-                ensemble.potential(part.features, 1, start, stop) for part, start, stop in spans
+                ensemble.potential(partition.features, 1, start, stop)
+                for partition, start, stop in row_ranges
             ]
             return np.append(np.concatenate([np.zeros(0), *pieces])[self.order], 0.0)
 
@@ -156,7 +166,7 @@ class Member:
         )
         for round_ in range(checkpoint, len(past)):
             term = past.ensemble.between(round_, round_ + 1)
-            self.booster.replay(potential(term), term.reach)
+            self.booster.replay(potential(term), term.max_abs_potential)
 
     def potentials(self) -> list[Array]:
         """Those of the training rows and of the held-out rows, in the order given."""
@@ -168,15 +178,20 @@ class Member:
         terms, losses, thresholds = self.booster.advance(
             n_rounds, patience.rounds, patience.best_loss, patience.since_best
         )
-        return Rounds(self.plan.layout.decode(terms), losses, thresholds)
+        return Rounds(self.plan.encoder.decode(terms), losses, thresholds)
 
 
-def enlist(plan: Plan, team: _core.Team, spans: Sequence[Span]) -> Member:
-    segments = [plan.segments(part.ranks[start:stop], part.held_out) for part, start, stop in spans]
-    return Member(
+def make_worker(
+    plan: Plan, comm: _core.Communicator, row_ranges: Sequence[RowRange]
+) -> BoosterWorker:
+    segments = [
+        plan.segments(partition.ranks[start:stop], partition.held_out)
+        for partition, start, stop in row_ranges
+    ]
+    return BoosterWorker(
         plan,
-        team,
-        encode(spans, plan.layout, plan.settings.seed, team),
+        comm,
+        encode(row_ranges, plan.encoder, plan.settings.seed, comm),
         np.concatenate([np.zeros(0, np.int16), *segments]),
     )
 
@@ -186,40 +201,49 @@ class Run(Protocol):
 
 
 class ThreadedRun:
-    """A team of members, each on a thread of its own."""
+    """Workers in this process, each on a thread of its own."""
 
     def __init__(
         self,
-        enlist: Callable[[int, _core.Team], Member],
+        make_worker: Callable[[int, _core.Communicator], BoosterWorker],
         size: int,
         cancellation: _core.Cancellation,
     ) -> None:
         self.size, self.cancellation = size, cancellation
-        meeting = _core.Meeting(size)
-        self.members = self.on_each(lambda i: enlist(i, _core.ThreadTeam(cancellation, meeting, i)))
+        barrier = _core.Barrier(size)
+        self.workers = self.on_each(
+            lambda i: make_worker(i, _core.ThreadCommunicator(cancellation, barrier, i))
+        )
 
     def on_each(self, function: Callable[[int], Any]) -> list[Any]:
         return thread_map(function, range(self.size), self.size, self.cancellation)
 
     def advance(self, n_rounds: int, patience: Patience) -> Rounds:
-        return self.on_each(lambda i: self.members[i].advance(n_rounds, patience))[0]
+        return self.on_each(lambda i: self.workers[i].advance(n_rounds, patience))[0]
 
 
-def start_threads(plan: Plan, parts: Sequence[Part], n_threads: int, past: Rounds | None) -> Run:
-    size = team_size(plan, parts[0].n_rows, n_threads)
+def start_threads(
+    plan: Plan, partitions: Sequence[Partition], n_threads: int, past: Rounds | None
+) -> Run:
+    size = count_workers(plan, partitions[0].n_rows, n_threads)
     shares = [
-        [(part, part.n_rows * i // size, part.n_rows * (i + 1) // size) for part in parts]
+        [
+            (partition, partition.n_rows * i // size, partition.n_rows * (i + 1) // size)
+            for partition in partitions
+        ]
         for i in range(size)
     ]
-    run = ThreadedRun(lambda i, team: enlist(plan, team, shares[i]), size, _core.Cancellation())
-    run.on_each(lambda i: run.members[i].start(shares[i], past))
+    run = ThreadedRun(
+        lambda i, comm: make_worker(plan, comm, shares[i]), size, _core.Cancellation()
+    )
+    run.on_each(lambda i: run.workers[i].start(shares[i], past))
     return run
 
 
-def team_size(plan: Plan, n_rows: int, n_threads: int) -> int:
+def count_workers(plan: Plan, n_rows: int, n_threads: int) -> int:
     """Deep trees, and stumps over very many bins, would have more to exchange than to share."""
-    n_bins = getattr(plan.layout, "n_bins", np.zeros(1))
+    n_bins = getattr(plan.encoder, "n_bins", np.zeros(1))
     if plan.settings.learner == "deep_tree" or n_bins.max() > 256:
         return 1
-    n_columns = len(plan.layout.varies)
+    n_columns = len(plan.encoder.varies)
     return max(1, min(n_threads, n_rows * min(n_columns + 4, 32) // CELLS_A_THREAD))

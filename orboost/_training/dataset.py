@@ -1,7 +1,7 @@
-"""Training data in parts, and the few bounded summaries through which a fit sees it.
+"""Training data in partitions, and the few bounded summaries through which a fit sees it.
 
-On one machine the training rows are one part and the held-out rows another. On a cluster each
-partition is a part. No summary depends on where the rows are divided.
+On one machine the training rows are one partition and the held-out rows another. On a cluster each
+partition is a partition. No summary depends on where the rows are divided.
 """
 
 import math
@@ -34,7 +34,7 @@ class Survey:
     labels: LabelSet
 
 
-class Part:
+class Partition:
     """Consecutive rows. Those of weight zero are dropped at once."""
 
     ranks: Array
@@ -106,47 +106,47 @@ class Part:
         return self.table.take(rows), None if self.weights is None else self.weights[rows]
 
 
-class Parts(Protocol):
-    """The training parts or the held-out parts, wherever they are."""
+class Partitions(Protocol):
+    """The training partitions or the held-out partitions, wherever they are."""
 
-    def ask(self, function: Callable[..., Any], *args: Any) -> list[Any]:
-        """function(part, *args) for each part, in the order of the rows."""
+    def map(self, function: Callable[..., Any], *args: Any) -> list[Any]:
+        """function(partition, *args) for each partition, in the order of the rows."""
 
-    def tell(self, function: Callable[..., Any], *args: Any) -> None:
-        """The same, for a function that changes the part."""
+    def apply(self, function: Callable[..., Any], *args: Any) -> None:
+        """The same, for a function that changes the partition."""
 
-    def add_up(self, function: Callable[..., Any], *args: Any) -> Any:
-        """The sum of function(part, *args) over the parts."""
-
-
-@record
-class LocalParts:
-    part: Part
-
-    def ask(self, function: Callable[..., Any], *args: Any) -> list[Any]:
-        return [function(self.part, *args)]
-
-    def tell(self, function: Callable[..., Any], *args: Any) -> None:
-        function(self.part, *args)
-
-    def add_up(self, function: Callable[..., Any], *args: Any) -> Any:
-        return function(self.part, *args)
+    def sum(self, function: Callable[..., Any], *args: Any) -> Any:
+        """The sum of function(partition, *args) over the partitions."""
 
 
 @record
-class Rows:
-    """Parts whose ranks and weights are ready."""
+class LocalPartitions:
+    partition: Partition
 
-    parts: Parts
+    def map(self, function: Callable[..., Any], *args: Any) -> list[Any]:
+        return [function(self.partition, *args)]
+
+    def apply(self, function: Callable[..., Any], *args: Any) -> None:
+        function(self.partition, *args)
+
+    def sum(self, function: Callable[..., Any], *args: Any) -> Any:
+        return function(self.partition, *args)
+
+
+@record
+class Subset:
+    """Partitions whose ranks and weights are ready."""
+
+    partitions: Partitions
     n_rows: int
     totals: Array  # the weight of each rank
-    unit: float  # what a weight of 1 has been scaled to
+    weight_scale: float  # what a weight of 1 has been scaled to
 
 
 @record
 class Dataset:
-    train: Rows
-    held_out: Rows | None
+    train: Subset
+    held_out: Subset | None
     classes: Array
     schema: Schema
     owner: str
@@ -157,8 +157,8 @@ class Dataset:
 
 
 def prepare(
-    train: Parts,
-    held_out: Parts | None,
+    train: Partitions,
+    held_out: Partitions | None,
     parameters: dict[str, Any],
     owner: str,
     known: tuple[Array, Schema] | None = None,
@@ -173,64 +173,70 @@ def prepare(
         factors = class_factors(parameters["class_weight"], classes, rows.totals)
         rows, others = _weigh_ranks(rows, factors), others and _weigh_ranks(others, factors)
     schema = known[1] if known else _learn_schema(rows, surveys, parameters["categorical_features"])
-    for parts in filter(None, (train, held_out)):
-        parts.tell(Part.set_schema, schema, owner)
+    for partitions in filter(None, (train, held_out)):
+        partitions.apply(Partition.set_schema, schema, owner)
     return Dataset(rows, others, classes, schema, owner)
 
 
-def _survey(parts: Parts, place: str) -> list[Survey]:
-    surveys: list[Survey] = parts.ask(Part.survey)
+def _survey(partitions: Partitions, place: str) -> list[Survey]:
+    surveys: list[Survey] = partitions.map(Partition.survey)
     shape = (sum(survey.n_given for survey in surveys), len(surveys[0].kinds))
-    for size, unit in zip(shape, ("rows, 0 sample(s)", "columns, 0 feature(s)"), strict=True):
+    for size, what in zip(shape, ("rows, 0 sample(s)", "columns, 0 feature(s)"), strict=True):
         if size == 0:
             raise ValueError(
-                f"{place}X has no {unit} (shape={shape}) while a minimum of 1 is required."
+                f"{place}X has no {what} (shape={shape}) while a minimum of 1 is required."
             )
     if not any(survey.labels.n_rows for survey in surveys):
         raise all_zero_error(f"{place}sample_weight")
     return surveys
 
 
-def _set_ranks(parts: Parts, surveys: list[Survey], classes: Array) -> Rows:
+def _set_ranks(partitions: Partitions, surveys: list[Survey], classes: Array) -> Subset:
     first_rows = starts_of([survey.labels.n_rows for survey in surveys])
-    parts.tell(Part.set_ranks, classes, first_rows)
-    return _settle_weights(Rows(parts, int(first_rows[-1]), np.zeros(len(classes)), 1.0))
+    partitions.apply(Partition.set_ranks, classes, first_rows)
+    return _settle_weights(Subset(partitions, int(first_rows[-1]), np.zeros(len(classes)), 1.0))
 
 
-def _weigh_ranks(rows: Rows, factors: Array) -> Rows:
-    rows.parts.tell(Part.weigh_ranks, factors)
+def _weigh_ranks(rows: Subset, factors: Array) -> Subset:
+    rows.partitions.apply(Partition.weigh_ranks, factors)
     return _settle_weights(rows)
 
 
-def _settle_weights(rows: Rows) -> Rows:
+def _settle_weights(rows: Subset) -> Subset:
     """Bring the weights to a range that fixed point serves, on a grid where any sum is exact."""
-    parts, n, unit = rows.parts, rows.n_rows, rows.unit
-    largest = parts.ask(Part.largest_weight)
+    partitions, n, weight_scale = rows.partitions, rows.n_rows, rows.weight_scale
+    largest = partitions.map(Partition.largest_weight)
     if largest[0] is not None:
         top = max(largest) or 1.0
-        relative = parts.add_up(Part.relative_weight, top, _exact_step(n)) or n
+        relative = partitions.sum(Partition.relative_weight, top, _exact_step(n)) or n
         divisor, factor, total = top, n / relative, float(n)
         if top * (relative / n) >= 1:
             room = math.frexp(max(2.0**24, 2.0 * n))[1]
             excess = max(math.frexp(top)[1] + math.frexp(relative)[1] - room - 1, 0)
             divisor, factor = 1.0, math.ldexp(1.0, -excess)
-            total, unit = top * factor * relative, unit * factor
-        parts.tell(Part.scale_weights, divisor, factor, max(_exact_step(total), _SMALLEST_WEIGHT))
-    return replace(rows, totals=parts.add_up(Part.rank_totals, len(rows.totals)), unit=unit)
+            total, weight_scale = top * factor * relative, weight_scale * factor
+        partitions.apply(
+            Partition.scale_weights, divisor, factor, max(_exact_step(total), _SMALLEST_WEIGHT)
+        )
+    return replace(
+        rows,
+        totals=partitions.sum(Partition.rank_totals, len(rows.totals)),
+        weight_scale=weight_scale,
+    )
 
 
 def _exact_step(total: float) -> float:
     return math.ldexp(1.0, math.frexp(total)[1] - 52)
 
 
-def _sample(rows: Rows, n_features: int, whole: bool = False) -> tuple[Table, Array | None]:
+def _sample(rows: Subset, n_features: int, whole: bool = False) -> tuple[Table, Array | None]:
     size = max(min(SAMPLE_ROWS, _SAMPLE_CELLS // n_features), SAMPLE_ROWS // 16)
-    pieces = rows.parts.ask(Part.sample, 1.0 if whole else size / rows.n_rows)
+    pieces = rows.partitions.map(Partition.sample, 1.0 if whole else size / rows.n_rows)
     tables, weights = zip(*pieces, strict=True)
     return concatenate(tables), None if weights[0] is None else np.concatenate(weights)
 
 
-def _learn_schema(rows: Rows, surveys: list[Survey], categorical_features: Any) -> Schema:
+def _learn_schema(rows: Subset, surveys: list[Survey], categorical_features: Any) -> Schema:
     kinds = [
         CATEGORY if CATEGORY in found else next(filter(None, found), None)
         for found in zip(*(survey.kinds for survey in surveys), strict=True)

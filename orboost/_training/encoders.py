@@ -1,6 +1,6 @@
 """How a weak learner sees the features: as bins, or as standardised inputs.
 
-A layout is learnt from a bounded sample. It encodes rows for the core, and turns the core's terms
+A encoder is learnt from a bounded sample. It encodes rows for the core, and turns the core's terms
 back into an ensemble over the features' own values.
 """
 
@@ -14,7 +14,7 @@ from .. import _core
 from .._inputs.features import Features
 from .._inputs.schema import Schema
 from .._inputs.table import describe
-from .._model.ensemble import BY_CATEGORY, MISSING_INPUT, NUMBER_INPUT, Ensemble, Trees, Units
+from .._model.ensemble import BY_CATEGORY, MISSING_INPUT, NUMBER_INPUT, Ensemble, LinearTerms, Trees
 from .._utils.math import Array, distinct, midpoints, quantile_places, starts_of
 from .._utils.record import record
 from .._utils.threads import thread_map
@@ -53,7 +53,7 @@ def _read_constraints(monotonic_cst: Any, schema: Schema) -> Array:
 
 
 @record
-class Bins:
+class BinEncoder:
     edges: Array  # each feature's cuts, then infinity
     edge_starts: Array
     typical_bin: Array
@@ -99,7 +99,7 @@ class Bins:
 
 def _learn_bins(
     sample: Features, weights: Array | None, direction: Array, max_bins: int | None, n_threads: int
-) -> Bins:
+) -> BinEncoder:
     def learn(j: int) -> tuple[Array, int, bool]:
         column = np.ascontiguousarray(sample.column(j))
         values, totals = distinct(column, weights)
@@ -115,7 +115,7 @@ def _learn_bins(
     features = range(sample.schema.n_features)
     found = thread_map(learn, features, n_threads if sample.n_rows > 20000 else 1)
     cuts, typical, varies = zip(*found, strict=True)
-    return Bins(
+    return BinEncoder(
         np.concatenate([np.append(own, np.inf) for own in cuts]),
         starts_of([len(own) + 1 for own in cuts]),
         np.array(typical, np.intp),
@@ -140,7 +140,7 @@ def _cut_places(totals: Array, max_bins: int) -> Array:
 
 
 @record
-class Inputs:
+class InputEncoder:
     inputs: Array
     direction: Array
 
@@ -156,7 +156,9 @@ class Inputs:
 
     def decode(self, terms: dict[str, Any]) -> Ensemble:
         slopes = np.full(len(terms["weights"]), terms["slope"])
-        return Ensemble(units=Units(self.inputs, terms["directions"], terms["weights"], slopes))
+        return Ensemble(
+            linear=LinearTerms(self.inputs, terms["directions"], terms["weights"], slopes)
+        )
 
 
 def _learn_inputs(sample: Features, weights: Array | None, robust: bool) -> Array:
@@ -205,20 +207,20 @@ def _scaling(values: Array, totals: Array, robust: bool) -> tuple[float, float, 
     return center, max(scale, 1e-300), *((1e6, _SQUASH) if robust else (_INPUT_LIMIT, 0.0))
 
 
-Layout = Bins | Inputs
+Encoder = BinEncoder | InputEncoder
 
 
 def view_of(learner: str, max_bins: int | None, robust: bool = False) -> int | str:
-    """Which layout a learner needs: so many bins, "exact" ones, or "robust" or "standard" inputs."""
+    """Which encoder a learner needs: so many bins, "exact" ones, or "robust" or "standard" inputs."""
     if learner in LINEAR_LEARNERS:
         return "robust" if robust else "standard"
     return max_bins or ("exact" if learner == "stump" else 255)
 
 
-def learn_layout(
+def learn_encoder(
     view: int | str, data: Dataset, monotonic_cst: Any, n_threads: int, inputs: Array | None = None
-) -> Layout:
-    """`inputs` are those of units that are already fitted, which new ones must share."""
+) -> Encoder:
+    """`inputs` are those of linear terms that are already fitted, which new ones must share."""
     direction = _read_constraints(monotonic_cst, data.schema)
     if view not in ("robust", "standard"):
         max_bins = None if isinstance(view, str) else view
@@ -226,4 +228,4 @@ def learn_layout(
     if inputs is None:
         inputs = _learn_inputs(*data.sample(), robust=view == "robust")
     own = np.where(inputs["level"] == NUMBER_INPUT, direction[inputs["feature"]], 0)
-    return Inputs(inputs, own.astype(np.int32))
+    return InputEncoder(inputs, own.astype(np.int32))

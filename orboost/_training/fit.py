@@ -15,10 +15,10 @@ from .._utils.math import Array
 from .._utils.progress import ProgressBar
 from .._utils.threads import resolve_jobs
 from .booster import NEVER, Patience, Plan, Rounds, Run, join_rounds, start_threads
-from .dataset import Dataset, LocalParts, Part, Parts, prepare
-from .encoders import learn_layout, view_of
+from .dataset import Dataset, LocalPartitions, Partition, Partitions, prepare
+from .encoders import learn_encoder, view_of
 from .parameters import resolve_seed
-from .scoring import tally_parts
+from .scoring import score_subset
 from .settings import AUTOMATIC, Settings, apply_parameters, automatic_settings
 
 _SLIVER = 0.01
@@ -27,20 +27,24 @@ Given = tuple[Any, Any, Any]  # X, y and the weights
 Callback = Callable[[int, dict[str, Array]], Any]
 
 
-class Workplace:
-    """Where the rows are, and where the run's members work: here, this process."""
+class LocalBackend:
+    """Where the rows are, and where the run's workers work: here, this process."""
 
     def __init__(self, train: Given, held_out: Given | None) -> None:
-        self._parts = [Part(*train)] + ([Part(*held_out, held_out=True)] if held_out else [])
-        self.train: Parts = LocalParts(self._parts[0])
-        self.held_out: Parts | None = LocalParts(self._parts[1]) if held_out else None
+        self._partitions = [Partition(*train)] + (
+            [Partition(*held_out, held_out=True)] if held_out else []
+        )
+        self.train: Partitions = LocalPartitions(self._partitions[0])
+        self.held_out: Partitions | None = (
+            LocalPartitions(self._partitions[1]) if held_out else None
+        )
 
     def start(self, plan: Plan, n_jobs: int | None, past: Rounds | None) -> Run:
-        return start_threads(plan, self._parts, resolve_jobs(n_jobs), past)
+        return start_threads(plan, self._partitions, resolve_jobs(n_jobs), past)
 
 
 def fit_run(
-    workplace: Callable[[Given, Given | None], AbstractContextManager[Any]],
+    make_backend: Callable[[Given, Given | None], AbstractContextManager[Any]],
     train: Given,
     eval_set: Any,
     callback: Callback | None,
@@ -53,7 +57,7 @@ def fit_run(
     held_out = _check_fit_arguments(parameters, eval_set, callback)
     if earlier is not None:
         _check_warm_start(earlier, parameters)
-    with workplace(train, held_out) as place:
+    with make_backend(train, held_out) as place:
         known = (earlier.classes, earlier.schema) if earlier else None
         data = prepare(place.train, place.held_out, parameters, owner, known)
         cost = parameters["cost"]
@@ -117,15 +121,15 @@ def _plan(
     settings = apply_parameters(
         settings, parameters, data, resolve_seed(parameters["random_state"])
     )
-    layout = learn_layout(
+    encoder = learn_encoder(
         view_of(learner, parameters["max_bins"]),
         data,
         parameters["monotonic_cst"],
         resolve_jobs(parameters["n_jobs"]),
-        None if earlier is None else earlier.ensemble.units.inputs,
+        None if earlier is None else earlier.ensemble.linear.inputs,
     )
     held_out = data.held_out.totals if data.held_out else np.zeros(len(data.classes))
-    return Plan(layout, settings, data.train.totals, held_out)
+    return Plan(encoder, settings, data.train.totals, held_out)
 
 
 def _past_rounds(earlier: Model, data: Dataset, settings: Settings) -> Rounds:
@@ -199,21 +203,21 @@ def _conclude(
 ) -> Model:
     """Give the ensemble its probabilities and its thresholds."""
     thresholds, totals = history.thresholds[-1].copy(), data.train.totals
-    link, far = Link(2.0, 2 * thresholds), ensemble.reach + BEYOND
+    link, far = Link(2.0, 2 * thresholds), ensemble.max_abs_potential + BEYOND
     if history.loss == "pairs" and cost is None:
         cost = "mae"
     has_own_odds = history.loss in ("all", "logit")
-    tally = held_out = None
+    histogram = held_out = None
     if not has_own_odds or (cost is not None and not data.held_out):
-        tally = tally_parts(data.train, ensemble, n_jobs)
+        histogram = score_subset(data.train, ensemble, n_jobs)
         if not has_own_odds:
-            link = fit_link(tally.compact(), totals, ensemble.reach)
+            link = fit_link(histogram.compact(), totals, ensemble.max_abs_potential)
     if data.held_out:
-        tally = tally_parts(data.held_out, ensemble, n_jobs)
-        held_out = tally.compact()
-        link = fit_link(held_out, totals, ensemble.reach, prior=link)
-    if cost is not None and tally is not None:
-        thresholds = tally.thresholds(cost, far)
+        histogram = score_subset(data.held_out, ensemble, n_jobs)
+        held_out = histogram.compact()
+        link = fit_link(held_out, totals, ensemble.max_abs_potential, prior=link)
+    if cost is not None and histogram is not None:
+        thresholds = histogram.thresholds(cost, far)
     # Weights are counts, so a rank with a sliver of one row is no evidence. An overfitted potential
     # would still set it apart, against the weights' wish.
     counted = (totals == 0) | (totals >= _SLIVER)

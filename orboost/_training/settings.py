@@ -31,7 +31,7 @@ class Settings:
     # which stops early, gets small and simple steps, and clean data soon gets large ones.
     ramp_from: dict[str, float] = field(default_factory=dict)
     ramp_rounds: int = 60  # after which the rate, the cuts and the leaves have doubled
-    search_rows: int = 2**62  # about the most rows that the search for a unit reads
+    search_rows: int = 2**62  # about the most rows that the search for a linear term reads
 
     def after(self, rounds: int) -> "Settings":
         growth, now = 1 + rounds / self.ramp_rounds, {}
@@ -47,7 +47,7 @@ def automatic_settings(parameters: dict[str, Any], data: Dataset) -> Settings:
     if learner != "tree":
         return Settings(learner=learner)
     # More rows bear a longer path. The rounds stay fixed, so the time stays linear in the rows.
-    size = float(data.train.totals.sum()) / data.train.unit
+    size = float(data.train.totals.sum()) / data.train.weight_scale
     rate = 0.05 * math.sqrt(math.sqrt(min(max(size, 1000), 256_000) / 1000))
     return Settings(
         n_estimators=600,
@@ -63,10 +63,10 @@ def _feature_share(data: Dataset) -> float:
     return min(1.0, max(0.7, 8 / data.schema.n_features))
 
 
-_MEMBER = Settings(loss="logit", subsample=0.7, reports_loss=False)
+_FOLD_MODEL = Settings(loss="logit", subsample=0.7, reports_loss=False)
 _FAMILIES = {
     "tree": replace(
-        _MEMBER,
+        _FOLD_MODEL,
         n_estimators=600,
         learning_rate=0.3,
         max_depth=7,
@@ -74,7 +74,7 @@ _FAMILIES = {
         ramp_rounds=50,
     ),
     "deep_tree": replace(
-        _MEMBER,
+        _FOLD_MODEL,
         learner="deep_tree",
         n_estimators=200,
         learning_rate=0.25,
@@ -84,7 +84,7 @@ _FAMILIES = {
         ramp_rounds=30,
     ),
     "sigmoid": replace(
-        _MEMBER,
+        _FOLD_MODEL,
         learner="smooth",
         n_estimators=300,
         ramp_from={"learning_rate": 0.15},
@@ -92,20 +92,22 @@ _FAMILIES = {
         search_rows=3000,
     ),
     **{
-        name: replace(_MEMBER, learner=name, n_estimators=1500, ramp_from={"learning_rate": 0.2})
+        name: replace(
+            _FOLD_MODEL, learner=name, n_estimators=1500, ramp_from={"learning_rate": 0.2}
+        )
         for name in ("stump", "perceptron")
     },
 }
 
 
 def family_settings(parameters: dict[str, Any], data: Dataset) -> dict[str, Settings]:
-    """For the members of ORBoostCV, which stop early."""
+    """For the fold models of ORBoostCV, which stop early."""
     names = parameters["weak_learners"]
     if isinstance(names, str):
         names = ["tree", "deep_tree"]
         if data.train.n_rows * data.schema.n_features <= _MOST_SMOOTH_CELLS:
             names.append("sigmoid")
-    loss = _MEMBER.loss if parameters["loss"] == "auto" else parameters["loss"]
+    loss = _FOLD_MODEL.loss if parameters["loss"] == "auto" else parameters["loss"]
     families = _FAMILIES | {"tree": replace(_FAMILIES["tree"], max_features=_feature_share(data))}
     return {str(name): replace(families[name], loss=loss) for name in names}
 
@@ -120,6 +122,6 @@ def apply_parameters(
         if not isinstance(parameters[name], str)
     }
     for name in ("min_samples_leaf", "l2_regularization"):
-        given[name] = float(parameters[name]) * data.train.unit
+        given[name] = float(parameters[name]) * data.train.weight_scale
     ramp_from = {name: first for name, first in settings.ramp_from.items() if name not in given}
     return replace(settings, seed=seed, n_rows=data.train.n_rows, ramp_from=ramp_from, **given)

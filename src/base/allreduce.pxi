@@ -2,12 +2,12 @@
 # them is a buffer of integers to add up or take the maximum of, so all reach the same model.
 
 class Cancelled(Exception):
-    """Another member of the team failed or was interrupted."""
+    """Another worker failed or was interrupted."""
 
 
 @cython.final
 cdef class Cancellation:
-    """A flag that stops every team that shares it."""
+    """A flag that stops every communicator that shares it."""
 
     cdef int64_t flag
 
@@ -15,13 +15,13 @@ cdef class Cancellation:
         shared_add(&self.flag, 1)
 
 
-cdef class Team:
-    """One member's view of its team. This base class works alone."""
+cdef class Communicator:
+    """One worker's view of all the workers of a run. This base class works alone."""
 
     cdef Cancellation cancellation
     cdef int64_t next_signal_check
     cdef bint alone
-    cdef Py_ssize_t member, n_sharing  # how to share work on what all know, where that is cheap
+    cdef Py_ssize_t worker, n_sharing  # how to share work on what all know, where that is cheap
 
     def __init__(self, Cancellation cancellation not None):
         self.cancellation = cancellation
@@ -43,16 +43,16 @@ cdef class Team:
     def check(self):
         self.poll()
 
-    cdef int combine(self, int64_t* values, Py_ssize_t n, bint maximum) except -1 nogil:
+    cdef int allreduce(self, int64_t* values, Py_ssize_t n, bint maximum) except -1 nogil:
         return 0
 
-    cdef int add_up(self, void* values, Py_ssize_t n) except -1 nogil:
-        return self.combine(<int64_t*>values, n, False)
+    cdef int allreduce_sum(self, void* values, Py_ssize_t n) except -1 nogil:
+        return self.allreduce(<int64_t*>values, n, False)
 
 
 @cython.final
-cdef class Meeting:
-    """What the threads of one team share."""
+cdef class Barrier:
+    """What the threads of one run share."""
 
     cdef Py_ssize_t size
     cdef int64_t arrivals
@@ -64,21 +64,21 @@ cdef class Meeting:
 
 
 @cython.final
-cdef class ThreadTeam(Team):
-    cdef Meeting meeting
+cdef class ThreadCommunicator(Communicator):
+    cdef Barrier barrier
     cdef int64_t expected_arrivals
 
-    def __init__(self, Cancellation cancellation, Meeting meeting not None, Py_ssize_t member):
-        Team.__init__(self, cancellation)
-        self.meeting = meeting
-        self.member, self.n_sharing = member, meeting.size
-        self.alone = meeting.size == 1
+    def __init__(self, Cancellation cancellation, Barrier barrier not None, Py_ssize_t worker):
+        Communicator.__init__(self, cancellation)
+        self.barrier = barrier
+        self.worker, self.n_sharing = worker, barrier.size
+        self.alone = barrier.size == 1
 
     cdef int wait_for_all(self) except -1 nogil:
         cdef int64_t tries = 0
-        self.expected_arrivals += self.meeting.size
-        shared_add(&self.meeting.arrivals, 1)
-        while shared_read(&self.meeting.arrivals) < self.expected_arrivals:
+        self.expected_arrivals += self.barrier.size
+        shared_add(&self.barrier.arrivals, 1)
+        while shared_read(&self.barrier.arrivals) < self.expected_arrivals:
             tries += 1
             if tries < 500:
                 spin_once()
@@ -90,18 +90,18 @@ cdef class ThreadTeam(Team):
                 nap()
         return 0
 
-    cdef int combine(self, int64_t* values, Py_ssize_t n, bint maximum) except -1 nogil:
-        """Each member reduces one slice of all the buffers. They must outlive a cancelled call."""
+    cdef int allreduce(self, int64_t* values, Py_ssize_t n, bint maximum) except -1 nogil:
+        """Each worker reduces one slice of all the buffers. They must outlive a cancelled call."""
         if self.alone:
             return 0
-        cdef Py_ssize_t size = self.meeting.size, other, i
-        cdef Py_ssize_t start = n * self.member // size, stop = n * (self.member + 1) // size
+        cdef Py_ssize_t size = self.barrier.size, other, i
+        cdef Py_ssize_t start = n * self.worker // size, stop = n * (self.worker + 1) // size
         cdef int64_t* theirs
-        self.meeting.buffers[self.member] = <size_t>values
+        self.barrier.buffers[self.worker] = <size_t>values
         self.wait_for_all()
         for other in range(size):
-            theirs = <int64_t*>self.meeting.buffers[other]
-            if other == self.member:
+            theirs = <int64_t*>self.barrier.buffers[other]
+            if other == self.worker:
                 continue
             if maximum:
                 for i in range(start, stop):
@@ -110,24 +110,24 @@ cdef class ThreadTeam(Team):
                 for i in range(start, stop):
                     values[i] += theirs[i]
         for other in range(size):
-            theirs = <int64_t*>self.meeting.buffers[other]
-            if other != self.member:
+            theirs = <int64_t*>self.barrier.buffers[other]
+            if other != self.worker:
                 memcpy(theirs + start, values + start, (stop - start) * sizeof(int64_t))
         return self.wait_for_all()
 
 
 @cython.final
-cdef class RemoteTeam(Team):
-    """Members are processes: `exchange(values, maximum)` returns the combination of them all."""
+cdef class RemoteCommunicator(Communicator):
+    """Workers are processes: `exchange(values, maximum)` returns the combination of them all."""
 
     cdef object exchange
 
     def __init__(self, Cancellation cancellation, exchange):
-        Team.__init__(self, cancellation)
+        Communicator.__init__(self, cancellation)
         self.exchange = exchange
         self.alone = False
 
-    cdef int combine(self, int64_t* values, Py_ssize_t n, bint maximum) except -1 nogil:
+    cdef int allreduce(self, int64_t* values, Py_ssize_t n, bint maximum) except -1 nogil:
         if n > 0:
             with gil:
                 self.send(values, n, maximum)

@@ -8,14 +8,14 @@ import numpy as np
 
 
 cdef extern from "base/platform.h" nogil:
-    ctypedef struct Pair:
-        int64_t pull   # minus the loss's slope in the potential: up - down
-        int64_t curve  # its curvature: up + down
+    ctypedef struct GradientPair:
+        int64_t neg_gradient  # minus the loss's derivative in the potential
+        int64_t hessian       # its second derivative
 
     int64_t bits_of(double value)
     double from_bits(uint64_t bits)
     uint64_t eight_bytes(const uint8_t* first)
-    void add_pair(Pair* total, Pair term)
+    void add_pair(GradientPair* total, GradientPair term)
     int64_t shared_add(int64_t* at, int64_t n)
     int64_t shared_read(int64_t* at)
     void spin_once()
@@ -43,12 +43,12 @@ cdef enum Rule:
     MISSING_RIGHT = 1
     BY_CATEGORY = 2
 
-PAIR = np.dtype([("pull", np.int64), ("curve", np.int64)])
+GRADIENT_PAIR = np.dtype([("neg_gradient", np.int64), ("hessian", np.int64)])
 
 
-cdef inline Pair minus(Pair a, Pair b) noexcept nogil:
-    a.pull -= b.pull
-    a.curve -= b.curve
+cdef inline GradientPair minus(GradientPair a, GradientPair b) noexcept nogil:
+    a.neg_gradient -= b.neg_gradient
+    a.hessian -= b.hessian
     return a
 
 

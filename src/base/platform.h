@@ -39,18 +39,18 @@ static inline uint64_t eight_bytes(const uint8_t *first) {
 }
 
 typedef struct {
-    int64_t pull, curve;
-} Pair;
+    int64_t neg_gradient, hessian;
+} GradientPair;
 
 /* Compilers do not reliably turn the two additions into one. */
-static inline void add_pair(Pair *total, Pair term) {
+static inline void add_pair(GradientPair *total, GradientPair term) {
 #ifdef ORBOOST_X86
     __m128i both;
     memcpy(&both, &term, sizeof both);
     _mm_storeu_si128((__m128i *)total, _mm_add_epi64(_mm_loadu_si128((__m128i *)total), both));
 #else
-    total->pull += term.pull;
-    total->curve += term.curve;
+    total->neg_gradient += term.neg_gradient;
+    total->hessian += term.hessian;
 #endif
 }
 

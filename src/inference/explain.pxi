@@ -104,7 +104,7 @@ cdef class Explainer:
 
     def add_contributions(
         self, const double[:, ::1] x, double[:, ::1] shares, const double[:, :, ::1] quadrature,
-        Team team not None,
+        Communicator comm not None,
     ):
         """quadrature[m - 1] holds the points and the weights of the m-point rule."""
         cdef Py_ssize_t n_features = x.shape[1], tree, row
@@ -112,7 +112,7 @@ cdef class Explainer:
         self.by_feature, self.by_leaf = np.zeros(n_features), np.empty((MAX_LEAVES, DEEPEST))
         with nogil:
             for tree in range(self.symmetric.shape[0]):
-                team.poll()
+                comm.poll()
                 self.unfold(tree)
                 self.n_points = max((min(self.depth, n_features) + 1) // 2, 1)
                 self.points = &quadrature[self.n_points - 1, 0, 0]
@@ -180,7 +180,7 @@ cdef class Explainer:
                 extended[k] = product[k] * (after[k] / before[k])
             self.visit(child, x, shares, extended, below)
             for k in range(self.n_points):
-                # The second part takes back what an earlier test of this feature will count.
+                # The second term takes back what an earlier test of this feature will count.
                 shares[feature] += self.point_weights[k] * below[k] * (
                     (follows - fraction) / after[k] - (followed - had) / before[k]
                 )

@@ -66,9 +66,9 @@ cdef class Predictor:
     cdef const double[::1] table_values
     cdef const Input[::1] inputs  # their `feature` is a slot
     cdef const double[:, ::1] directions
-    cdef const double[::1] unit_weights, slopes
+    cdef const double[::1] term_weights, slopes
 
-    def __init__(self, features, trees, tables, units):
+    def __init__(self, features, trees, tables, linear):
         self.features = features
         (
             self.tests, self.masks, self.symmetric, self.test_starts, self.leaf_starts, self.leaves
@@ -77,7 +77,7 @@ cdef class Predictor:
         self.has_categories = self.masks.shape[0] > MASK_BYTES
         self.table_slots, self.table_starts, cuts, self.table_values = tables
         self.table_cuts = SortedCuts(cuts, self.table_starts, 2)
-        self.inputs, self.directions, self.unit_weights, self.slopes = units
+        self.inputs, self.directions, self.term_weights, self.slopes = linear
 
     def __call__(self, x, double[::1] potential):
         # x is a float32 or float64 matrix.
@@ -107,7 +107,7 @@ cdef class Predictor:
                     potential[first + i] = 0
                 self.add_tables(tile, stride, &potential[first], n)
                 self.add_trees(tile, stride, &potential[first], n)
-                self.add_units(tile, z, stride, &potential[first], n)
+                self.add_linear_terms(tile, z, stride, &potential[first], n)
 
     cdef void add_tables(
         self, const double* tile, Py_ssize_t stride, double* potential, Py_ssize_t n
@@ -176,16 +176,16 @@ cdef class Predictor:
                 n_left += child >= 0
             n = n_left
 
-    cdef void add_units(
+    cdef void add_linear_terms(
         self, const double* tile, float* z, Py_ssize_t stride, double* potential, Py_ssize_t n
     ) noexcept nogil:
         cdef double h[TILE]
-        cdef Py_ssize_t n_inputs = self.inputs.shape[0], unit, j, i
+        cdef Py_ssize_t n_inputs = self.inputs.shape[0], term, j, i
         cdef double weight
         for j in range(n_inputs):
             standardise(&self.inputs[j], tile + self.inputs[j].feature * stride, z + j * stride, n)
-        for unit in range(self.unit_weights.shape[0]):
-            evaluate_unit(&self.directions[unit, 0], self.slopes[unit], z, stride, n_inputs, h, n)
-            weight = self.unit_weights[unit]
+        for term in range(self.term_weights.shape[0]):
+            evaluate_term(&self.directions[term, 0], self.slopes[term], z, stride, n_inputs, h, n)
+            weight = self.term_weights[term]
             for i in range(n):
                 potential[i] += on_grid(weight * h[i])

@@ -2,7 +2,7 @@ LEARNERS = {}
 
 
 @cython.final
-cdef class Log:
+cdef class RecordBuffer:
     """A growing array of records."""
 
     cdef object dtype
@@ -31,13 +31,13 @@ cdef class Log:
 
 
 cdef class Learner:
-    """Turns the rows' pulls into a term, and keeps a record of it."""
+    """Turns the rows' negative gradients into a term, and keeps a record of it."""
 
     cdef Rows rows
-    cdef Team team
+    cdef Communicator comm
     cdef Loss loss
     cdef double learning_rate
-    cdef const int32_t[::1] direction  # each column's monotonic constraint
+    cdef const int32_t[::1] constraint  # each column's monotonic constraint
     cdef int32_t[::1] usable, active   # the columns that vary; those of this round
     cdef Py_ssize_t n_active
     cdef uint64_t stream
@@ -45,8 +45,8 @@ cdef class Learner:
     def __init__(self, Loss loss not None, columns, layout, settings):
         self.loss = loss
         self.rows = loss.rows
-        self.team = loss.team
-        self.direction = layout.direction
+        self.comm = loss.comm
+        self.constraint = layout.direction
         usable = np.flatnonzero(layout.varies).astype(np.int32)
         self.usable = usable
         self.active = np.zeros(len(usable) + 1, np.int32)

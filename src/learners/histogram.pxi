@@ -1,41 +1,41 @@
-# Filling histograms of (pull, curve) by bin, and finding the best split in them.
+# Filling histograms of gradients and hessians by bin, and finding the best split in them.
 
-cdef struct Pick:
+cdef struct SampledRow:
     # A row chosen for a histogram.
-    Pair sums
+    GradientPair sums
     uint32_t row
     uint32_t offset  # from the first node's histogram to this row's
 
 
-PICK = np.dtype([("sums", PAIR), ("row", np.uint32), ("offset", np.uint32)])
+SAMPLED_ROW = np.dtype([("sums", GRADIENT_PAIR), ("row", np.uint32), ("offset", np.uint32)])
 
 
 cdef void fill_pairs(
-    const uint8_t** columns, Pair** histograms, Py_ssize_t n_columns,
-    const Pick* picks, Py_ssize_t n,
+    const uint8_t** columns, GradientPair** histograms, Py_ssize_t n_columns,
+    const SampledRow* sampled, Py_ssize_t n,
 ) noexcept nogil:
-    """Four columns share each load of a pick."""
+    """Four columns share each load of a sampled row."""
     cdef const uint8_t* a = columns[0]
     cdef const uint8_t* b
     cdef const uint8_t* c
     cdef const uint8_t* d
-    cdef Pair* by_a
-    cdef Pair* by_b
-    cdef Pair* by_c
-    cdef Pair* by_d
-    cdef Pair sums
+    cdef GradientPair* by_a
+    cdef GradientPair* by_b
+    cdef GradientPair* by_c
+    cdef GradientPair* by_d
+    cdef GradientPair sums
     cdef size_t row, offset
     cdef Py_ssize_t i, j
     if n_columns < 4:
         for j in range(n_columns):
             a, by_a = columns[j], histograms[j]
             for i in range(n):
-                add_pair(by_a + picks[i].offset + a[picks[i].row], picks[i].sums)
+                add_pair(by_a + sampled[i].offset + a[sampled[i].row], sampled[i].sums)
         return
     b, c, d = columns[1], columns[2], columns[3]
     by_a, by_b, by_c, by_d = histograms[0], histograms[1], histograms[2], histograms[3]
     for i in range(n):
-        sums, row, offset = picks[i].sums, picks[i].row, picks[i].offset
+        sums, row, offset = sampled[i].sums, sampled[i].row, sampled[i].offset
         add_pair(by_a + (offset + a[row]), sums)
         add_pair(by_b + (offset + b[row]), sums)
         add_pair(by_c + (offset + c[row]), sums)
@@ -44,55 +44,58 @@ cdef void fill_pairs(
 
 cdef struct Scan:
     # One feature's histograms in the nodes that will share a split.
-    const Pair* histogram  # of the first node
+    const GradientPair* histogram  # of the first node
     Py_ssize_t stride      # to the next node's
     Py_ssize_t n_bins
-    const Pair* totals
+    const GradientPair* totals
     Py_ssize_t n_nodes
     double ridge
-    int direction
+    int constraint
 
 
 cdef inline double split_gain(
-    double left_pull, double left_curve, Pair total, double ridge, int direction
+    double left_neg_gradient, double left_hessian, GradientPair total, double ridge, int constraint
 ) noexcept nogil:
-    """What a split adds to the sum of pull**2 / curve; nothing if it breaks the constraint."""
-    cdef double pull = total.pull, curve = total.curve
-    cdef double right_pull = pull - left_pull
-    cdef double left = left_curve + ridge, right = curve - left_curve + ridge
+    """The loss reduction G_L**2 / H_L + G_R**2 / H_R - G**2 / H; 0 if it breaks the constraint.
+
+    G is a sum of negative gradients, and H one of hessians plus the ridge, as in XGBoost.
+    """
+    cdef double g = total.neg_gradient, h = total.hessian
+    cdef double g_left = left_neg_gradient, g_right = g - g_left
+    cdef double h_left = left_hessian + ridge, h_right = h - left_hessian + ridge
     cdef double gain = (
-        (left_pull * left_pull * right + right_pull * right_pull * left) / (left * right)
-        - pull * pull / (curve + ridge)
+        (g_left * g_left * h_right + g_right * g_right * h_left) / (h_left * h_right)
+        - g * g / (h + ridge)
     )
-    return gain if direction * (right_pull * left - left_pull * right) >= 0 else 0.0
+    return gain if constraint * (g_right * h_left - g_left * h_right) >= 0 else 0.0
 
 
 cdef void add_gains(
     const Scan* scan, const uint8_t* order, Py_ssize_t n, bint cumulative, double* gains
 ) noexcept nogil:
     """gains[j] is for sending left the bin order[j], and if cumulative all those before it."""
-    cdef int64_t pulls[256]
-    cdef int64_t curves[256]
-    cdef int64_t pull, curve, carry = -<int64_t>cumulative
-    cdef const Pair* histogram
-    cdef Pair total
+    cdef int64_t neg_gradients[256]
+    cdef int64_t hessians[256]
+    cdef int64_t neg_gradient, hessian, carry = -<int64_t>cumulative
+    cdef const GradientPair* histogram
+    cdef GradientPair total
     cdef double ridge = scan.ridge
-    cdef int direction = scan.direction
+    cdef int constraint = scan.constraint
     cdef Py_ssize_t node, j
     memset(gains, 0, n * sizeof(double))
     for node in range(scan.n_nodes):
         total = scan.totals[node]
-        if total.curve == 0:
+        if total.hessian == 0:
             continue
         histogram = scan.histogram + node * scan.stride
-        pull = curve = 0
+        neg_gradient = hessian = 0
         for j in range(n):
-            pull = (pull & carry) + histogram[order[j]].pull
-            curve = (curve & carry) + histogram[order[j]].curve
-            pulls[j], curves[j] = pull, curve
+            neg_gradient = (neg_gradient & carry) + histogram[order[j]].neg_gradient
+            hessian = (hessian & carry) + histogram[order[j]].hessian
+            neg_gradients[j], hessians[j] = neg_gradient, hessian
         for j in range(n):
             gains[j] += split_gain(
-                from_fixed(pulls[j]), from_fixed(curves[j]), total, ridge, direction
+                from_fixed(neg_gradients[j]), from_fixed(hessians[j]), total, ridge, constraint
             )
 
 
@@ -110,7 +113,7 @@ cdef Py_ssize_t improve(
 cdef bint has_missing(const Scan* scan) noexcept nogil:
     cdef Py_ssize_t node
     for node in range(scan.n_nodes):
-        if scan.histogram[node * scan.stride].curve != 0:
+        if scan.histogram[node * scan.stride].hessian != 0:
             return True
     return False
 
@@ -136,24 +139,26 @@ cdef bint best_cut(const Scan* scan, Split* split, double* best_gain) noexcept n
 
 
 cdef Py_ssize_t order_categories(const Scan* scan, uint8_t* order) noexcept nogil:
-    """Sort the categories present by the pull that the nodes have not explained."""
+    """Sort the categories present by the negative gradient that the nodes have not explained."""
     cdef double residual[256]
-    cdef double curve[256]
+    cdef double hessian[256]
     cdef double mean, key
-    cdef const Pair* histogram
+    cdef const GradientPair* histogram
     cdef Py_ssize_t node, bin, n = 0, j
     memset(residual, 0, scan.n_bins * sizeof(double))
-    memset(curve, 0, scan.n_bins * sizeof(double))
+    memset(hessian, 0, scan.n_bins * sizeof(double))
     for node in range(scan.n_nodes):
         histogram = scan.histogram + node * scan.stride
-        mean = scan.totals[node].pull / (scan.totals[node].curve + 1.0)
+        mean = scan.totals[node].neg_gradient / (scan.totals[node].hessian + 1.0)
         for bin in range(scan.n_bins):
-            residual[bin] += from_fixed(histogram[bin].pull) - mean * from_fixed(histogram[bin].curve)
-            curve[bin] += from_fixed(histogram[bin].curve)
+            residual[bin] += (
+                from_fixed(histogram[bin].neg_gradient) - mean * from_fixed(histogram[bin].hessian)
+            )
+            hessian[bin] += from_fixed(histogram[bin].hessian)
     for bin in range(scan.n_bins):
-        if curve[bin] == 0:
+        if hessian[bin] == 0:
             continue
-        key = residual[bin] = residual[bin] / (curve[bin] + 3 * scan.ridge)
+        key = residual[bin] = residual[bin] / (hessian[bin] + 3 * scan.ridge)
         j = n
         while j > 0 and residual[order[j - 1]] > key:
             order[j] = order[j - 1]
@@ -209,15 +214,15 @@ cdef class HistogramLearner(SplitLearner):
         self.max_depth = settings.max_depth
         self.subsample = settings.subsample
 
-    cdef void set_scales(self, int64_t bag_curve) noexcept nogil:
-        self.set_ridge(bag_curve, self.subsample)
-        self.chance_gain = 0.25 * bag_curve / (self.subsample * self.rows.part_weight[0])
+    cdef void set_scales(self, int64_t bag_hessian) noexcept nogil:
+        self.set_ridge(bag_hessian, self.subsample)
+        self.chance_gain = 0.25 * bag_hessian / (self.subsample * self.rows.subset_weight[0])
 
     cdef bint try_feature(
         self, Py_ssize_t feature, Scan scan, Split* best, double* best_gain
     ) noexcept nogil:
         cdef Split split = no_split()
-        scan.ridge, scan.direction = self.ridge, self.direction[feature]
+        scan.ridge, scan.constraint = self.ridge, self.constraint[feature]
         if not (
             best_categories(&scan, self.chance_gain, &split, best_gain)
             if self.categorical[feature] else best_cut(&scan, &split, best_gain)

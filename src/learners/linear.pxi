@@ -35,7 +35,7 @@ INPUT = np.dtype([
 
 
 cdef void standardise(const Input* spec, const double* x, float* z, Py_ssize_t n) noexcept nogil:
-    """In units of the grid. A missing number is at the centre."""
+    """In steps of the grid. A missing number is at the centre."""
     cdef double level = spec.level, half_center = 0.5 * spec.center, half_scale = 0.5 * spec.scale
     cdef double limit = spec.limit, squash = spec.squash, value
     cdef bint is_number = spec.level == NUMBER, is_flag = spec.level == IS_MISSING
@@ -63,7 +63,7 @@ def standardise_rows(
                 standardise(&inputs[j], values, &z[j, offset + first], n)
 
 
-cdef void evaluate_unit(
+cdef void evaluate_term(
     const double* direction, double slope, const float* z, Py_ssize_t stride,
     Py_ssize_t n_inputs, double* h, Py_ssize_t n,
 ) noexcept nogil:
@@ -123,32 +123,32 @@ cdef class LinearLearner(Learner):
     cdef Py_ssize_t n_steps
     # The rows that the search reads: blocks of BLOCK rows, each holding its active inputs in turn.
     cdef float[::1] packed
-    cdef double[::1] packed_pull, packed_weight
+    cdef double[::1] packed_neg_gradient, packed_weight
     cdef uint32_t[::1] searched
     cdef Py_ssize_t n_searched
     cdef bint packed_for_good
     cdef int64_t[::1] sums  # the gradient over the active inputs and the bias, then the edge
     cdef double[::1] v, best, direction_found, h
-    cdef Agreement agreement  # not a local: other threads may write to it after a cancelled call
-    cdef Log directions, weights
+    cdef StepSums step_sums  # not a local: other threads may write to it after a cancelled call
+    cdef RecordBuffer directions, weights
 
     def __init__(self, Loss loss, columns, layout, settings):
         Learner.__init__(self, loss, columns, layout, settings)
         self.z = columns
         self.n_steps = 10
         self.search_slope = 6.0  # a perceptron is sought through a steep sigmoid
-        # Much noise keeps later rounds from finding the same units again.
+        # Much noise keeps later rounds from finding the same terms again.
         self.start_noise, self.first_stride, self.stride_decay = 1.5, 0.7, 0.75
         self.search_share = min(settings.subsample, settings.search_rows / settings.n_rows)
         room = self.rows.n_train + BLOCK
         self.packed = np.zeros(room * self.n_active + 1, np.float32)
-        self.packed_pull, self.packed_weight = np.zeros(room), np.zeros(room)
+        self.packed_neg_gradient, self.packed_weight = np.zeros(room), np.zeros(room)
         self.searched = np.zeros(room, np.uint32)
         self.sums = np.zeros(self.n_active + 2, np.int64)
         self.v, self.best = np.zeros(self.n_active + 1), np.zeros(self.n_active + 1)
         self.direction_found = np.zeros(columns.shape[0] + 1)
         self.h = np.zeros(self.rows.n + 1)
-        self.directions, self.weights = Log(np.float64), Log(np.float64)
+        self.directions, self.weights = RecordBuffer(np.float64), RecordBuffer(np.float64)
 
     cdef int grow(self, Term* term) except -1 nogil:
         cdef Py_ssize_t n_inputs = self.z.shape[0], first, i, j
@@ -163,7 +163,7 @@ cdef class LinearLearner(Learner):
                     nearest(self.best[j] * DIRECTION_GRID) / DIRECTION_GRID
                 )
             for first from 0 <= first < self.rows.n by BLOCK:
-                evaluate_unit(
+                evaluate_term(
                     &self.direction_found[0], self.slope, &self.z[0, first], self.z.shape[1],
                     n_inputs, h + first, min(BLOCK, self.rows.n - first),
                 )
@@ -190,11 +190,11 @@ cdef class LinearLearner(Learner):
             self.packed_for_good = self.search_share >= 1 and self.n_active == self.usable.shape[0]
         n = self.n_searched
         for i in range(n):
-            # Fewer bits, so that a sum of pulls times inputs stays under 2**53.
-            self.packed_pull[i] = (
-                unweighted(self.rows.pull[searched[i]], self.rows.weight, searched[i]) / 8192.0
-            )
-        memset(&self.packed_pull[n], 0, LANES * sizeof(double))
+            # Fewer bits, so that a sum of gradients times inputs stays under 2**53.
+            self.packed_neg_gradient[i] = unweighted(
+                self.rows.neg_gradient[searched[i]], self.rows.weight, searched[i]
+            ) / 8192.0
+        memset(&self.packed_neg_gradient[n], 0, LANES * sizeof(double))
 
     cdef void choose_rows(self) noexcept nogil:
         """The same draw as the bag's, so that these rows are inside it."""
@@ -235,20 +235,20 @@ cdef class LinearLearner(Learner):
         return 0
 
     cdef double gradient_length(self, double along) noexcept nogil:
-        """After taking away its part along v."""
-        cdef double total = 1.0, part
+        """After taking away its component along v."""
+        cdef double total = 1.0, across
         cdef Py_ssize_t j
         for j in range(self.n_active + 1):
-            part = self.sums[j] - along * self.v[j]
-            total += part * part
+            across = self.sums[j] - along * self.v[j]
+            total += across * across
         return sqrt(total)
 
     cdef void project(self) noexcept nogil:
-        """Onto the unit sphere, within the monotonic constraints."""
+        """Onto the term sphere, within the monotonic constraints."""
         cdef double total = 0
         cdef Py_ssize_t j
         for j in range(self.n_active + 1):
-            if j < self.n_active and self.v[j] * self.direction[self.active[j]] < 0:
+            if j < self.n_active and self.v[j] * self.constraint[self.active[j]] < 0:
                 self.v[j] = 0
             total += self.v[j] * self.v[j]
         for j in range(self.n_active + 1):
@@ -260,8 +260,8 @@ cdef class LinearLearner(Learner):
         for first from 0 <= first < self.n_searched by BLOCK:
             self.measure_block(first, with_gradient)
             if first % (64 * BLOCK) == 63 * BLOCK:
-                self.team.poll()
-        return self.team.add_up(&self.sums[0], self.n_active + 2)
+                self.comm.poll()
+        return self.comm.allreduce_sum(&self.sums[0], self.n_active + 2)
 
     @cython.final
     cdef void measure_block(self, Py_ssize_t first, bint with_gradient) noexcept nogil:
@@ -270,7 +270,7 @@ cdef class LinearLearner(Learner):
         cdef const float* h = t
         cdef double force[BLOCK]
         cdef const float* z = &self.packed[first * self.n_active]
-        cdef const double* pull = &self.packed_pull[first]
+        cdef const double* neg_gradient = &self.packed_neg_gradient[first]
         cdef const double* weight = NULL if self.rows.weight == NULL else &self.packed_weight[first]
         cdef Py_ssize_t n = min(BLOCK, (self.n_searched - first + LANES - 1) // LANES * LANES), i, j
         cdef int64_t edge = 0, bias = 0, one
@@ -296,12 +296,12 @@ cdef class LinearLearner(Learner):
                 u[i] = <float>1 if u[i] > <float>0 else <float>-1
             h = u
         for i in range(n):
-            edge += weighted(pull[i] * h[i], weight, i)
+            edge += weighted(neg_gradient[i] * h[i], weight, i)
         self.sums[self.n_active + 1] += edge
         if not with_gradient:
             return
         for i in range(n):
-            one = weighted(pull[i] * (<float>1 - t[i] * t[i]), weight, i)
+            one = weighted(neg_gradient[i] * (<float>1 - t[i] * t[i]), weight, i)
             force[i] = from_fixed(one)
             bias += one
         self.sums[self.n_active] += bias * <int64_t>INPUT_GRID
@@ -312,23 +312,23 @@ cdef class LinearLearner(Learner):
         cdef const double* h = &self.h[0]
         cdef const double* weight = self.rows.weight
         cdef int64_t edge = 0, total = 0, mean = 0, absolute = 0, square = 0
-        cdef double pull, curve
+        cdef double neg_gradient, hessian
         cdef Py_ssize_t i
         for i in range(self.rows.n_train):
-            pull = unweighted(self.rows.pull[i], weight, i)
-            curve = unweighted(self.rows.curve[i], weight, i)
-            edge += weighted(pull * h[i], weight, i)
-            total += self.rows.curve[i]
-            mean += weighted(curve * h[i], weight, i)
-            absolute += weighted(curve * fabs(h[i]), weight, i)
-            square += weighted(curve * h[i] * h[i], weight, i)
-        self.agreement = Agreement(edge, total, mean, absolute, square)
-        self.team.add_up(&self.agreement, 5)
+            neg_gradient = unweighted(self.rows.neg_gradient[i], weight, i)
+            hessian = unweighted(self.rows.hessian[i], weight, i)
+            edge += weighted(neg_gradient * h[i], weight, i)
+            total += self.rows.hessian[i]
+            mean += weighted(hessian * h[i], weight, i)
+            absolute += weighted(hessian * fabs(h[i]), weight, i)
+            square += weighted(hessian * h[i] * h[i], weight, i)
+        self.step_sums = StepSums(edge, total, mean, absolute, square)
+        self.comm.allreduce_sum(&self.step_sums, 5)
         # A negative weight would turn the constraints round.
-        found[0] = on_grid(self.learning_rate * max(self.step(self.agreement), 0.0))
+        found[0] = on_grid(self.learning_rate * max(self.step(self.step_sums), 0.0))
         return 0
 
-    cdef double step(self, Agreement sums) noexcept nogil:
+    cdef double step(self, StepSums sums) noexcept nogil:
         return self.loss.step(sums)
 
     def take_terms(self):
@@ -355,9 +355,9 @@ cdef class SmoothLearner(LinearLearner):
         self.n_steps = 6
         self.start_noise, self.first_stride, self.stride_decay = 0.8, 0.5, 0.8
 
-    cdef double step(self, Agreement sums) noexcept nogil:
-        cdef double spread = sums.square - sums.mean * (sums.mean / (sums.curve + 1.0))
-        return min(sums.edge / (spread + 0.01 * sums.curve + 1.0), 2.0) * self.loss.newton_share
+    cdef double step(self, StepSums sums) noexcept nogil:
+        cdef double spread = sums.square - sums.mean * (sums.mean / (sums.hessian + 1.0))
+        return min(sums.edge / (spread + 0.01 * sums.hessian + 1.0), 2.0) * self.loss.newton_share
 
 
 LEARNERS.update(perceptron=LinearLearner, sigmoid=SigmoidLearner, smooth=SmoothLearner)

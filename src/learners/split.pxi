@@ -64,10 +64,10 @@ cdef class SplitLearner(Learner):
     cdef uint16_t[::1] leaf
     cdef double[::1] leaf_values, leaf_weights
     cdef int64_t[::1] fixed_weights
-    cdef Log sizes, splits, values, weights
+    cdef RecordBuffer sizes, splits, values, weights
     cdef bint symmetric
     cdef double l2, min_leaf_weight
-    cdef double ridge  # l2 in the units of this round's curvature
+    cdef double ridge  # l2 on the scale of this round's hessians
 
     def __init__(self, Loss loss, columns, layout, settings):
         Learner.__init__(self, loss, columns, layout, settings)
@@ -78,8 +78,8 @@ cdef class SplitLearner(Learner):
         self.leaf_values = np.zeros(MAX_LEAVES)
         self.leaf_weights = np.zeros(MAX_LEAVES)
         self.fixed_weights = np.zeros(MAX_LEAVES, np.int64)
-        self.sizes, self.splits = Log(np.int32), Log(SPLIT)
-        self.values, self.weights = Log(np.float64), Log(np.float64)
+        self.sizes, self.splits = RecordBuffer(np.int32), RecordBuffer(SPLIT)
+        self.values, self.weights = RecordBuffer(np.float64), RecordBuffer(np.float64)
         self.symmetric = True
         self.l2 = settings.l2_regularization
         self.min_leaf_weight = settings.min_samples_leaf
@@ -92,15 +92,16 @@ cdef class SplitLearner(Learner):
         else:
             split.rule = MISSING_RIGHT if typical > split.bin else MISSING_LEFT
 
-    cdef void set_ridge(self, int64_t bag_curve, double subsample) noexcept nogil:
+    cdef void set_ridge(self, int64_t bag_hessian, double subsample) noexcept nogil:
         # The last term keeps empty leaves from dividing by zero.
-        self.ridge = self.l2 * bag_curve / (subsample * self.rows.part_weight[0]) + 1.0
+        self.ridge = self.l2 * bag_hessian / (subsample * self.rows.subset_weight[0]) + 1.0
 
-    cdef double newton_value(self, Pair sums) noexcept nogil:
-        return clip(sums.pull / (sums.curve + self.ridge), -1.0, 1.0) * self.loss.newton_share
+    cdef double newton_value(self, GradientPair sums) noexcept nogil:
+        cdef double step = sums.neg_gradient / (sums.hessian + self.ridge)
+        return clip(step, -1.0, 1.0) * self.loss.newton_share
 
     cdef void set_children(
-        self, Node parent, int direction, const Pair* sums, Node* children
+        self, Node parent, int constraint, const GradientPair* sums, Node* children
     ) noexcept nogil:
         """Give values and limits to two children whose weights are set."""
         cdef Py_ssize_t side
@@ -110,19 +111,19 @@ cdef class SplitLearner(Learner):
             children[side].value = parent.value
             if children[side].weight > 0 and children[side].weight >= self.min_leaf_weight:
                 children[side].value = clip(self.newton_value(sums[side]), parent.low, parent.high)
-        if direction == 0:
+        if constraint == 0:
             return
-        if direction * (children[1].value - children[0].value) < 0:
+        if constraint * (children[1].value - children[0].value) < 0:
             children[0].value = children[1].value = parent.value
         middle = 0.5 * (children[0].value + children[1].value)
-        children[direction < 0].high = children[direction > 0].low = middle
+        children[constraint < 0].high = children[constraint > 0].low = middle
 
     cdef void weigh_leaves(self, int64_t* totals, Py_ssize_t n_leaves) noexcept nogil:
-        """This member's weight in the bag, by leaf, in fixed point."""
+        """This worker's weight in the bag, by leaf, in fixed point."""
         cdef const uint16_t* leaf = &self.leaf[0]
         cdef const uint8_t* in_bag = &self.rows.in_bag[0]
         cdef const double* weight = self.rows.weight
-        cdef double scale = self.rows.weight_scale()
+        cdef double scale = self.rows.fixed_point_scale()
         cdef int64_t both = 0, right = 0, one
         cdef uint32_t count = 0, right_count = 0
         cdef Py_ssize_t i, n = self.rows.n_train
@@ -147,9 +148,9 @@ cdef class SplitLearner(Learner):
     cdef int sum_leaf_weights(self, Py_ssize_t n_leaves) except -1 nogil:
         cdef Py_ssize_t leaf
         self.weigh_leaves(&self.fixed_weights[0], n_leaves)
-        self.team.add_up(&self.fixed_weights[0], n_leaves)
+        self.comm.allreduce_sum(&self.fixed_weights[0], n_leaves)
         for leaf in range(n_leaves):
-            self.leaf_weights[leaf] = self.fixed_weights[leaf] / self.rows.weight_scale()
+            self.leaf_weights[leaf] = self.fixed_weights[leaf] / self.rows.fixed_point_scale()
         return 0
 
     cdef int finish(self, const Split* splits, int32_t n_splits, Term* term) except -1 nogil:

@@ -2,14 +2,14 @@
 # binned one with a bin for each distinct value: columns are sorted once, and ties are never cut.
 
 cdef enum:
-    GROUP_BINS = 8192  # a member that works alone fills this many, and scans them while they are hot
-    PULL_CHUNK = 16384  # pulls that fit the second-level cache
+    GROUP_BINS = 8192  # a worker that works alone fills this many, and scans them while they are hot
+    ROW_CHUNK = 16384  # rows whose gradients fit the second-level cache
 
 
 cdef void fill_four(
-    const bin_code** columns, int64_t** histograms, const int64_t* pull, Py_ssize_t n
+    const bin_code** columns, int64_t** histograms, const int64_t* neg_gradient, Py_ssize_t n
 ) noexcept nogil:
-    """Four columns share each load of a pull."""
+    """Four columns share each load of a gradient."""
     cdef const bin_code* a = columns[0]
     cdef const bin_code* b = columns[1]
     cdef const bin_code* c = columns[2]
@@ -21,7 +21,7 @@ cdef void fill_four(
     cdef int64_t value, next_value
     cdef Py_ssize_t i
     for i from 0 <= i < n - 1 by 2:  # two rows a turn halve the loop's own cost
-        value, next_value = pull[i], pull[i + 1]
+        value, next_value = neg_gradient[i], neg_gradient[i + 1]
         by_a[a[i]] += value
         by_b[b[i]] += value
         by_c[c[i]] += value
@@ -32,27 +32,28 @@ cdef void fill_four(
         by_d[d[i + 1]] += next_value
     if n % 2:
         for i in range(4):
-            histograms[i][columns[i][n - 1]] += pull[n - 1]
+            histograms[i][columns[i][n - 1]] += neg_gradient[n - 1]
 
 
 cdef void fill_two_values(
-    const bin_code* bins, int64_t* histogram, const int64_t* pull, Py_ssize_t n
+    const bin_code* bins, int64_t* histogram, const int64_t* neg_gradient, Py_ssize_t n
 ) noexcept nogil:
     """In registers: in memory, nearly every addition would wait for the one before."""
     cdef int64_t total = 0, low = 0, high = 0
     cdef Py_ssize_t i
     for i in range(n):
-        total += pull[i]
-        low += pull[i] & -(<int64_t>bins[i] & 1)
-        high += pull[i] & -<int64_t>(<uint64_t>bins[i] >> 1)
+        total += neg_gradient[i]
+        low += neg_gradient[i] & -(<int64_t>bins[i] & 1)
+        high += neg_gradient[i] & -<int64_t>(<uint64_t>bins[i] >> 1)
     histogram[MISSING_BIN] += total - low - high
     histogram[1] += low
     histogram[2] += high
 
 
-cdef void fill_pulls(
+cdef void fill_histograms(
     const bin_code* bins, Py_ssize_t stride, const int32_t* features, Py_ssize_t n_features,
-    const Py_ssize_t* n_bins, const int64_t* pull, Py_ssize_t n, int64_t* histogram, int64_t* spare,
+    const Py_ssize_t* n_bins, const int64_t* neg_gradient, Py_ssize_t n, int64_t* histogram,
+    int64_t* spare,
 ) noexcept nogil:
     """Add n rows to the features' histograms, which follow one another."""
     cdef const bin_code* columns[4]
@@ -61,7 +62,7 @@ cdef void fill_pulls(
     for j in range(n_features):
         columns[waiting], histograms[waiting] = bins + features[j] * stride, histogram
         if n_bins[features[j]] == 3:
-            fill_two_values(columns[waiting], histogram, pull, n)
+            fill_two_values(columns[waiting], histogram, neg_gradient, n)
         else:
             waiting += 1
         histogram += n_bins[features[j]]
@@ -69,7 +70,7 @@ cdef void fill_pulls(
             while waiting < 4:
                 columns[waiting], histograms[waiting] = columns[0], spare
                 waiting += 1
-            fill_four(columns, histograms, pull, n)
+            fill_four(columns, histograms, neg_gradient, n)
             waiting = 0
 
 
@@ -78,25 +79,25 @@ cdef class StumpLearner(SplitLearner):
     cdef const uint8_t[:, ::1] narrow_bins
     cdef const uint32_t[:, ::1] wide_bins
     cdef bint is_wide
-    cdef int64_t[::1] pull_by_bin
+    cdef int64_t[::1] histograms
     cdef int64_t[::1] spare  # takes the sums of the columns that pad a group to four
-    cdef Pair total
+    cdef GradientPair total
     cdef Split best
-    cdef int64_t best_edge, reach  # reach is its absolute value
+    cdef int64_t best_edge, best_abs_edge
 
     def __init__(self, Loss loss, columns, layout, settings):
         SplitLearner.__init__(self, loss, columns, layout, settings)
-        self.rows.keeps_curve = settings.subsample < 1
+        self.rows.keeps_hessians = settings.subsample < 1
         self.is_wide = columns.dtype == np.uint32
         if self.is_wide:
             self.wide_bins = columns
         else:
             self.narrow_bins = columns
         room = layout.n_bins.sum()
-        if self.team.alone:
+        if self.comm.alone:
             room = min(room, GROUP_BINS + 4 * layout.n_bins.max())
         self.spare = np.zeros(layout.n_bins.max(), np.int64)
-        self.pull_by_bin = np.zeros(room + 2, np.int64)
+        self.histograms = np.zeros(room + 2, np.int64)
 
     cdef int grow(self, Term* term) except -1 nogil:
         self.search()
@@ -109,31 +110,32 @@ cdef class StumpLearner(SplitLearner):
             descend(&self.best, &self.wide_bins[self.best.feature, 0], &self.leaf[0], self.rows.n)
         else:
             descend(&self.best, &self.narrow_bins[self.best.feature, 0], &self.leaf[0], self.rows.n)
-        cdef int64_t curve = self.total.curve
-        self.leaf_values[1] = self.loss.step(Agreement(self.best_edge, curve, 0, curve, curve))
+        cdef int64_t hessian = self.total.hessian
+        self.leaf_values[1] = self.loss.step(StepSums(self.best_edge, hessian, 0, hessian, hessian))
         self.leaf_values[0] = -self.leaf_values[1]
         self.sum_leaf_weights(2)
         return self.finish(&self.best, 1, term)
 
     cdef int search(self) except -1 nogil:
         cdef Py_ssize_t start = 0, stop, size, j
-        cdef Pair own = self.rows.total
+        cdef GradientPair own = self.rows.total
         cdef int64_t* histogram
-        self.best, self.best_edge, self.reach = no_split(), 0, 0
+        self.best, self.best_edge, self.best_abs_edge = no_split(), 0, 0
         while start < self.n_active:
             stop, size = start, 2
             while stop < self.n_active and (
-                size < GROUP_BINS or (stop - start) % 4 or not self.team.alone
+                size < GROUP_BINS or (stop - start) % 4 or not self.comm.alone
             ):
                 size += self.n_bins[self.active[stop]]
                 stop += 1
-            histogram = &self.pull_by_bin[0]
+            histogram = &self.histograms[0]
             memset(histogram, 0, size * sizeof(int64_t))
             memset(&self.spare[0], 0, self.spare.shape[0] * sizeof(int64_t))
-            histogram[0], histogram[1] = own.pull, own.curve  # the totals travel with the bins
+            # The totals travel with the bins.
+            histogram[0], histogram[1] = own.neg_gradient, own.hessian
             self.fill(start, stop, histogram + 2)
-            self.team.add_up(histogram, size)
-            self.total = Pair(histogram[0], histogram[1])
+            self.comm.allreduce_sum(histogram, size)
+            self.total = GradientPair(histogram[0], histogram[1])
             histogram += 2
             for j in range(start, stop):
                 if self.categorical[self.active[j]]:
@@ -145,30 +147,31 @@ cdef class StumpLearner(SplitLearner):
         return 0
 
     cdef int fill(self, Py_ssize_t start, Py_ssize_t stop, int64_t* histogram) except -1 nogil:
+        cdef const int64_t* neg_gradient = &self.rows.neg_gradient[0]
         cdef int64_t* spare = &self.spare[0]
         cdef Py_ssize_t first, n
-        for first from 0 <= first < self.rows.n_train by PULL_CHUNK:
-            n = min(PULL_CHUNK, self.rows.n_train - first)
+        for first from 0 <= first < self.rows.n_train by ROW_CHUNK:
+            n = min(ROW_CHUNK, self.rows.n_train - first)
             if self.is_wide:
-                fill_pulls(
+                fill_histograms(
                     &self.wide_bins[0, first], self.wide_bins.shape[1], &self.active[start],
-                    stop - start, &self.n_bins[0], &self.rows.pull[first], n, histogram, spare,
+                    stop - start, &self.n_bins[0], neg_gradient + first, n, histogram, spare,
                 )
             else:
-                fill_pulls(
+                fill_histograms(
                     &self.narrow_bins[0, first], self.narrow_bins.shape[1], &self.active[start],
-                    stop - start, &self.n_bins[0], &self.rows.pull[first], n, histogram, spare,
+                    stop - start, &self.n_bins[0], neg_gradient + first, n, histogram, spare,
                 )
             if first > 0:
-                self.team.poll()
+                self.comm.poll()
         return 0
 
     cdef bint offer(self, Py_ssize_t feature, int rule, Py_ssize_t bin, int64_t left) noexcept nogil:
         """The lowest feature and cut wins a tie."""
-        cdef int64_t edge = self.total.pull - 2 * left
-        if edge * self.direction[feature] < 0 or max(edge, -edge) <= self.reach:
+        cdef int64_t edge = self.total.neg_gradient - 2 * left
+        if edge * self.constraint[feature] < 0 or max(edge, -edge) <= self.best_abs_edge:
             return False
-        self.best_edge, self.reach = edge, max(edge, -edge)
+        self.best_edge, self.best_abs_edge = edge, max(edge, -edge)
         self.best = no_split()
         self.best.feature, self.best.rule, self.best.bin = feature, rule, bin
         return True
@@ -191,8 +194,8 @@ cdef class StumpLearner(SplitLearner):
         cdef int64_t lowest
         cdef uint64_t above_lowest, span
         while bin < stop:
-            lowest = (self.total.pull - self.reach) // 2 + 1
-            span = max(self.reach - 2, 0)
+            lowest = (self.total.neg_gradient - self.best_abs_edge) // 2 + 1
+            span = max(self.best_abs_edge - 2, 0)
             above_lowest = left - lowest + histogram[bin]
             while above_lowest < span and bin + 1 < stop:
                 bin += 1
@@ -202,12 +205,14 @@ cdef class StumpLearner(SplitLearner):
             bin += 1
 
     cdef void scan_categories(self, Py_ssize_t feature, const int64_t* histogram) noexcept nogil:
-        """The best set of categories is those that pull upward."""
+        """The best set of categories is those with a positive sum."""
         cdef int64_t left = 0
         cdef Py_ssize_t bin
         for bin in range(self.n_bins[feature]):
             left += min(histogram[bin], 0)
-        if left == 0 or left == self.total.pull or not self.offer(feature, BY_CATEGORY, 0, left):
+        if left == 0 or left == self.total.neg_gradient:
+            return
+        if not self.offer(feature, BY_CATEGORY, 0, left):
             return
         for bin in range(self.n_bins[feature]):
             put_in_mask(self.best.mask, bin, histogram[bin] > 0)

@@ -2,11 +2,11 @@
 
 cdef enum:
     DEEPEST = 12
-    CHUNK = 65536   # rows picked at a time
+    CHUNK = 65536   # rows sampled at a time
     STAGGER = 1024  # nodes lie an odd multiple of these bins apart, to spread over the cache's sets
 
 
-cdef struct Column:
+cdef struct ActiveFeature:
     # An active feature, as this round's tree sees it. When cuts are sampled, 2**shift neighbouring
     # bins are merged, starting `phase` bins early.
     const uint8_t* bins
@@ -29,20 +29,20 @@ cdef void merge_bins(
 
 
 @cython.final
-cdef class TreeLearner(HistogramLearner):
+cdef class SymmetricTreeLearner(HistogramLearner):
     cdef Py_ssize_t max_cuts, cuts_limit, depth_limit
     cdef bint can_merge
     cdef uint8_t[:, ::1] merged
-    cdef uint8_t[::1] column_storage
-    cdef Column* columns
+    cdef uint8_t[::1] feature_storage
+    cdef ActiveFeature* columns
     cdef Py_ssize_t width  # bins in one node's histograms
     # A node's heavier child takes over its slot s, and the lighter one takes slot s + 2**level.
-    cdef Pair[::1] histograms, slot_totals
+    cdef GradientPair[::1] histograms, slot_totals
     cdef uint16_t[::1] node_in_slot
     cdef int64_t[::1] offsets  # of each lighter node's histograms among the new ones, else -1
-    cdef Pick[::1] picks
+    cdef SampledRow[::1] sampled
     cdef double[::1] gains
-    cdef Pair[::1] totals  # in heap order: node j of level d is at 2**d + j
+    cdef GradientPair[::1] totals  # in heap order: node j of level d is at 2**d + j
     cdef Node[::1] nodes
     cdef Split levels[DEEPEST]
 
@@ -50,21 +50,21 @@ cdef class TreeLearner(HistogramLearner):
         HistogramLearner.__init__(self, loss, columns, layout, settings)
         self.max_cuts = self.cuts_limit = settings.max_cuts
         self.depth_limit = self.max_depth
-        sampled = (layout.n_bins > self.max_cuts + 2) & ~layout.categorical
-        self.column_storage = np.zeros((self.n_active + 1) * sizeof(Column), np.uint8)
-        self.columns = <Column*>&self.column_storage[0]
-        widths = np.where(sampled, self.max_cuts + 3, layout.n_bins)
+        is_thinned = (layout.n_bins > self.max_cuts + 2) & ~layout.categorical
+        self.feature_storage = np.zeros((self.n_active + 1) * sizeof(ActiveFeature), np.uint8)
+        self.columns = <ActiveFeature*>&self.feature_storage[0]
+        widths = np.where(is_thinned, self.max_cuts + 3, layout.n_bins)
         room = int(np.sort(widths)[::-1][:self.n_active].sum())
         room = (room + 2 * STAGGER * (room > 2 * STAGGER)) << (self.max_depth - 1)
         if room >= 2 ** 32:
             raise MemoryError("The histograms are too large. Lower max_depth or max_bins.")
-        self.histograms = np.zeros(room + 1, PAIR)
-        self.slot_totals = np.zeros(1 << self.max_depth, PAIR)
+        self.histograms = np.zeros(room + 1, GRADIENT_PAIR)
+        self.slot_totals = np.zeros(1 << self.max_depth, GRADIENT_PAIR)
         self.node_in_slot = np.zeros(1 << self.max_depth, np.uint16)
         self.offsets = np.zeros(1 << self.max_depth, np.int64)
         self.gains = np.zeros(self.n_active + 1)
-        self.picks = np.zeros(min(CHUNK, self.rows.n_train) + 1, PICK)
-        self.totals = np.zeros(2 << self.max_depth, PAIR)
+        self.sampled = np.zeros(min(CHUNK, self.rows.n_train) + 1, SAMPLED_ROW)
+        self.totals = np.zeros(2 << self.max_depth, GRADIENT_PAIR)
         self.nodes = np.zeros(2 << self.max_depth, NODE)
 
     def retune(self, settings):
@@ -95,11 +95,11 @@ cdef class TreeLearner(HistogramLearner):
 
     cdef void lay_out_columns(self) noexcept nogil:
         cdef Py_ssize_t j, feature, n_cuts
-        cdef Column* column
+        cdef ActiveFeature* column
         self.width = 0
         for j in range(self.n_active):
             feature, column = self.active[j], &self.columns[j]
-            column[0] = Column(
+            column[0] = ActiveFeature(
                 &self.bins[feature, 0], feature, self.n_bins[feature], self.width, 0, 0
             )
             n_cuts = column.n_bins - 2
@@ -120,33 +120,33 @@ cdef class TreeLearner(HistogramLearner):
         """Sum the lighter child of each node from its rows; its sibling is the difference."""
         cdef Py_ssize_t inherited = ((1 << depth) >> 1) * self.width
         cdef Py_ssize_t size = max(inherited, self.width), first = 0, i
-        cdef Pair* histograms = &self.histograms[0]
-        cdef Pair* filled = histograms + inherited
-        cdef Pair total = Pair(0, 0)
-        memset(filled, 0, size * sizeof(Pair))
+        cdef GradientPair* histograms = &self.histograms[0]
+        cdef GradientPair* filled = histograms + inherited
+        cdef GradientPair total = GradientPair(0, 0)
+        memset(filled, 0, size * sizeof(GradientPair))
         while first < self.rows.n_train:
-            self.fill_columns(filled, self.pick_rows(depth, first))
+            self.fill_columns(filled, self.sample_rows(depth, first))
             first += CHUNK
-            self.team.poll()
-        self.team.add_up(filled, 2 * size)
+            self.comm.poll()
+        self.comm.allreduce_sum(filled, 2 * size)
         for i in range(inherited):
             histograms[i] = minus(histograms[i], filled[i])
         if depth == 0:
             for i in range(self.columns[0].n_bins):
                 add_pair(&total, filled[i])
             self.totals[1] = self.slot_totals[0] = total
-            self.set_scales(total.curve)
+            self.set_scales(total.hessian)
         return 0
 
-    cdef Py_ssize_t pick_rows(self, Py_ssize_t depth, Py_ssize_t start) noexcept nogil:
+    cdef Py_ssize_t sample_rows(self, Py_ssize_t depth, Py_ssize_t start) noexcept nogil:
         """One chunk's rows in the bag and in a lighter node. A branch here would be a guess."""
         cdef Py_ssize_t stop = min(start + CHUNK, self.rows.n_train), first, n, i, row
         cdef const int64_t* offsets = &self.offsets[0]
-        cdef const int64_t* pull = &self.rows.pull[0]
-        cdef const int64_t* curve = &self.rows.curve[0]
+        cdef const int64_t* neg_gradient = &self.rows.neg_gradient[0]
+        cdef const int64_t* hessian = &self.rows.hessian[0]
         cdef const uint16_t* leaf = &self.leaf[0]
         cdef const uint8_t* in_bag = &self.rows.in_bag[0]
-        cdef Pick* picks = &self.picks[0]
+        cdef SampledRow* sampled = &self.sampled[0]
         cdef uint8_t wanted[4 * BLOCK + 8]
         cdef uint16_t places[4 * BLOCK + 8]
         cdef uint32_t lighter = 0
@@ -163,21 +163,22 @@ cdef class TreeLearner(HistogramLearner):
             n = list_wanted(wanted, n, places)
             for i in range(n):
                 row = first + places[i]
-                picks[i].sums.pull, picks[i].sums.curve = pull[row], curve[row]
-                picks[i].row, picks[i].offset = row, offsets[leaf[row]]
-            picks += n
-        return picks - &self.picks[0]
+                sampled[i].sums.neg_gradient = neg_gradient[row]
+                sampled[i].sums.hessian = hessian[row]
+                sampled[i].row, sampled[i].offset = row, offsets[leaf[row]]
+            sampled += n
+        return sampled - &self.sampled[0]
 
-    cdef void fill_columns(self, Pair* filled, Py_ssize_t n_picks) noexcept nogil:
+    cdef void fill_columns(self, GradientPair* filled, Py_ssize_t n_sampled) noexcept nogil:
         cdef const uint8_t* columns[4]
-        cdef Pair* histograms[4]
+        cdef GradientPair* histograms[4]
         cdef Py_ssize_t j, k, n
         for j in range(0, self.n_active, 4):
             n = min(4, self.n_active - j)
             for k in range(n):
                 columns[k] = self.columns[j + k].bins
                 histograms[k] = filled + self.columns[j + k].start
-            fill_pairs(columns, histograms, n, &self.picks[0], n_picks)
+            fill_pairs(columns, histograms, n, &self.sampled[0], n_sampled)
 
     cdef Py_ssize_t choose_column(self, Py_ssize_t depth, Split* split) except -2 nogil:
         """The one with the best split, or -1. The first wins a tie, whichever thread scans it."""
@@ -185,12 +186,12 @@ cdef class TreeLearner(HistogramLearner):
         cdef double* gains = &self.gains[0]
         cdef Py_ssize_t j, winner = -1
         memset(gains, 0, self.n_active * sizeof(double))
-        for j from self.team.member <= j < self.n_active by self.team.n_sharing:
+        for j from self.comm.worker <= j < self.n_active by self.comm.n_sharing:
             if self.try_feature(self.active[j], self.scan_of(j, depth), split, &gain):
                 winner, gains[j] = j, gain
-        if self.team.n_sharing == 1:
+        if self.comm.n_sharing == 1:
             return winner
-        self.team.add_up(gains, self.n_active)  # each is added only to zero bits
+        self.comm.allreduce_sum(gains, self.n_active)  # each is added only to zero bits
         gain = 0
         winner = improve(gains, 0, self.n_active, &gain)
         if winner >= 0:
@@ -204,7 +205,7 @@ cdef class TreeLearner(HistogramLearner):
         if winner < 0:
             return False
         cdef Scan scan = self.scan_of(winner, depth)
-        cdef Column column = self.columns[winner]
+        cdef ActiveFeature column = self.columns[winner]
         self.divide_totals(&scan, split)
         split.bin = min((split.bin << column.shift) - column.phase, self.n_bins[split.feature] - 1)
         if not has_missing(&scan):
@@ -220,12 +221,12 @@ cdef class TreeLearner(HistogramLearner):
     cdef void divide_totals(self, const Scan* scan, const Split* split) noexcept nogil:
         """Give each node's children their totals and their slots."""
         cdef Py_ssize_t n = scan.n_nodes, slot, bin, node, lighter
-        cdef Pair sides[2]
+        cdef GradientPair sides[2]
         for slot in range(n):
             memset(sides, 0, sizeof(sides))
             for bin in range(scan.n_bins):
                 add_pair(&sides[side_of(split, bin)], scan.histogram[slot * scan.stride + bin])
-            node, lighter = 2 * self.node_in_slot[slot], sides[1].curve < sides[0].curve
+            node, lighter = 2 * self.node_in_slot[slot], sides[1].hessian < sides[0].hessian
             self.totals[2 * n + node], self.totals[2 * n + node + 1] = sides[0], sides[1]
             self.slot_totals[slot], self.slot_totals[slot + n] = sides[1 - lighter], sides[lighter]
             self.node_in_slot[slot], self.node_in_slot[slot + n] = node + 1 - lighter, node + lighter
@@ -241,11 +242,11 @@ cdef class TreeLearner(HistogramLearner):
         for level in range(depth):
             for node in range(1 << level, 2 << level):
                 self.set_children(
-                    self.nodes[node], self.direction[self.levels[level].feature],
+                    self.nodes[node], self.constraint[self.levels[level].feature],
                     &self.totals[2 * node], &self.nodes[2 * node],
                 )
         for node in range(n_leaves):
             self.leaf_values[node] = self.nodes[n_leaves + node].value
 
 
-LEARNERS.update(tree=TreeLearner)
+LEARNERS.update(tree=SymmetricTreeLearner)

@@ -14,28 +14,28 @@ cdef enum:
 CHECKPOINT_ROUNDS = CHECKPOINT
 
 
-cdef struct Agreement:
+cdef struct StepSums:
     # Sums over the bag that describe a weak hypothesis h, with values in [-1, 1].
-    int64_t edge      # pull * h
-    int64_t curve     # curve
-    int64_t mean      # curve * h
-    int64_t absolute  # curve * |h|
-    int64_t square    # curve * h * h
+    int64_t edge      # neg_gradient * h
+    int64_t hessian   # hessian
+    int64_t mean      # hessian * h
+    int64_t absolute  # hessian * |h|
+    int64_t square    # hessian * h * h
 
 
 cdef class Loss:
-    """Gives each row's pull, and refits the thresholds after each term."""
+    """Gives each row's gradient and hessian, and refits the thresholds after each term."""
 
     cdef Rows rows
-    cdef Team team
+    cdef Communicator comm
     cdef double[::1] thresholds
     cdef double value[2]       # the mean loss of the training rows and of the held-out ones
     cdef bint reports_value    # if not, a loss may leave `value` meaningless
-    cdef double newton_share   # how much of pull / curve makes one Newton step
+    cdef double newton_share   # how much of neg_gradient / hessian makes one Newton step
 
-    def __init__(self, Rows rows not None, Team team not None):
+    def __init__(self, Rows rows not None, Communicator comm not None):
         self.rows = rows
-        self.team = team
+        self.comm = comm
         self.thresholds = np.zeros(rows.n_ranks - 1)
         self.newton_share = 1.0
 
@@ -43,10 +43,10 @@ cdef class Loss:
         """Take the state from the potentials, and from the thresholds if they have been set."""
         return 0
 
-    cdef void pull(self) noexcept nogil:
-        """Fill rows.pull, rows.curve and rows.total, in fixed point."""
+    cdef void compute_gradients(self) noexcept nogil:
+        """Fill rows.neg_gradient, rows.hessian and rows.total, in fixed point."""
 
-    cdef double step(self, Agreement sums) noexcept nogil:
+    cdef double step(self, StepSums sums) noexcept nogil:
         """The weight of a hypothesis."""
         return 0
 

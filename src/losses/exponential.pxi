@@ -29,11 +29,11 @@ cdef class ExponentialLoss(Loss):
     cdef double[:, ::1] bound, scale  # at least the next weighted sum; its fixed-point scale
     cdef Wide[:, ::1] mass            # the weighted sums themselves
     cdef Wide[::1] below, above
-    cdef Wide total_curve
+    cdef Wide total_hessian
     cdef Factors by_leaf[MAX_LEAVES]
 
-    def __init__(self, Rows rows, Team team):
-        Loss.__init__(self, rows, team)
+    def __init__(self, Rows rows, Communicator comm):
+        Loss.__init__(self, rows, comm)
         shape = (2 * rows.n_ranks, 2)
         self.rising = np.zeros(rows.n + 1)
         self.falling = np.zeros(rows.n + 1)
@@ -46,10 +46,10 @@ cdef class ExponentialLoss(Loss):
         self.above = np.zeros(rows.n_ranks, WIDE)
 
     cdef void refit(self) noexcept nogil:
-        """Set the thresholds, `below`, `above`, `total_curve` and `value` from `mass`."""
+        """Set the thresholds, `below`, `above`, `total_hessian` and `value` from `mass`."""
 
     cdef int start(self, bint has_thresholds) except -1 nogil:
-        cdef Py_ssize_t n_segments = self.rows.n_ranks * self.rows.n_parts, segment, i
+        cdef Py_ssize_t n_segments = self.rows.n_ranks * self.rows.n_subsets, segment, i
         cdef double lowest, highest, up, down
         cdef const double* potential = &self.rows.potential[0]
         cdef double* rising = &self.rising[0]
@@ -61,7 +61,7 @@ cdef class ExponentialLoss(Loss):
                 highest = max(highest, potential[i])
             self.shift[segment, 0] = to_fixed(highest / LN2) + 1
             self.shift[segment, 1] = to_fixed(-lowest / LN2) + 1
-        self.team.combine(&self.shift[0, 0], 2 * n_segments, True)
+        self.comm.allreduce(&self.shift[0, 0], 2 * n_segments, True)
         for segment in range(n_segments):
             up, down = self.shift[segment, 0], self.shift[segment, 1]
             # The floor leaves room for the steps up to the next checkpoint.
@@ -83,11 +83,11 @@ cdef class ExponentialLoss(Loss):
         return self.settle()
 
     cdef void sweep(self, const Term* term) noexcept nogil:
-        """Apply the term, if any, and add up this member's rows."""
+        """Apply the term, if any, and add up this worker's rows."""
         cdef double growth = 1.0 if term == NULL else exp(term.magnitude)
         cdef Py_ssize_t segment, side, first, n
         cdef const double* weight
-        for segment in range(self.rows.n_ranks * self.rows.n_parts):
+        for segment in range(self.rows.n_ranks * self.rows.n_subsets):
             for side in range(2):
                 self.sums[segment, side] = 0
                 self.scale[segment, side] = power_of_two(
@@ -136,12 +136,12 @@ cdef class ExponentialLoss(Loss):
                 falling[i] *= self.by_leaf[leaf[i]].fall
 
     cdef int settle(self) except -1 nogil:
-        """Add up the team's sums, sweeping again at a finer scale until each has 40 bits."""
-        cdef Py_ssize_t n_segments = self.rows.n_ranks * self.rows.n_parts, segment, side, _
+        """Add up the workers' sums, sweeping again at a finer scale until each has 40 bits."""
+        cdef Py_ssize_t n_segments = self.rows.n_ranks * self.rows.n_subsets, segment, side, _
         cdef double weight, total
         cdef bint precise
         for _ in range(40):
-            self.team.add_up(&self.sums[0, 0], 2 * n_segments)
+            self.comm.allreduce_sum(&self.sums[0, 0], 2 * n_segments)
             precise = True
             for segment in range(n_segments):
                 weight = self.rows.segment_weight[segment]
@@ -158,9 +158,9 @@ cdef class ExponentialLoss(Loss):
         self.refit()
         return 0
 
-    cdef Wide part_total(self, Py_ssize_t part) noexcept nogil:
+    cdef Wide subset_total(self, Py_ssize_t subset) noexcept nogil:
         cdef Wide total = wide(0, 0)
-        cdef Py_ssize_t rank, first = part * self.rows.n_ranks
+        cdef Py_ssize_t rank, first = subset * self.rows.n_ranks
         for rank in range(self.rows.n_ranks):
             total = wide_add(total, wide_add(
                 wide_times(self.mass[first + rank, 1], self.below[rank]),
@@ -168,32 +168,32 @@ cdef class ExponentialLoss(Loss):
             ))
         return total
 
-    cdef double pull_factor(self, Wide factor, int64_t shift) noexcept nogil:
-        factor.exponent += shift + 49 - self.total_curve.exponent
+    cdef double gradient_factor(self, Wide factor, int64_t shift) noexcept nogil:
+        factor.exponent += shift + 49 - self.total_hessian.exponent
         return narrow(factor)
 
-    cdef void pull(self) noexcept nogil:
+    cdef void compute_gradients(self) noexcept nogil:
         cdef const double* rising = &self.rising[0]
         cdef const double* falling = &self.falling[0]
         cdef const double* weight = self.rows.weight
-        cdef int64_t* pull = &self.rows.pull[0]
-        cdef int64_t* curve = &self.rows.curve[0]
+        cdef int64_t* neg_gradient = &self.rows.neg_gradient[0]
+        cdef int64_t* hessian = &self.rows.hessian[0]
         cdef double below, above
         cdef int64_t up, down, total_up = 0, total_down = 0
-        cdef bint keeps_curve = self.rows.keeps_curve
+        cdef bint keeps_hessians = self.rows.keeps_hessians
         cdef Py_ssize_t rank, i
         for rank in range(self.rows.n_ranks):
-            below = self.pull_factor(self.below[rank], self.shift[rank, 1])
-            above = self.pull_factor(self.above[rank], self.shift[rank, 0])
+            below = self.gradient_factor(self.below[rank], self.shift[rank, 1])
+            above = self.gradient_factor(self.above[rank], self.shift[rank, 0])
             for i in range(self.rows.starts[rank], self.rows.starts[rank + 1]):
                 up = weighted(falling[i] * below, weight, i)
                 down = weighted(rising[i] * above, weight, i)
-                pull[i] = up - down
-                if keeps_curve:
-                    curve[i] = up + down
+                neg_gradient[i] = up - down
+                if keeps_hessians:
+                    hessian[i] = up + down
                 total_up += up
                 total_down += down
-        self.rows.total = Pair(total_up - total_down, total_up + total_down)
+        self.rows.total = GradientPair(total_up - total_down, total_up + total_down)
 
 
 cdef inline double half_log_odds(int64_t total, int64_t edge) noexcept nogil:
@@ -204,18 +204,18 @@ cdef inline double half_log_odds(int64_t total, int64_t edge) noexcept nogil:
 cdef class MarginLoss(ExponentialLoss):
     """ORBoost's two losses: e**(2 * threshold) is P / Q."""
 
-    cdef Wide[::1] p, q, level  # level is e**threshold
+    cdef Wide[::1] p, q, exp_threshold  # exp_threshold is e**threshold
     cdef Py_ssize_t[::1] pool_end
 
-    def __init__(self, Rows rows, Team team):
-        ExponentialLoss.__init__(self, rows, team)
+    def __init__(self, Rows rows, Communicator comm):
+        ExponentialLoss.__init__(self, rows, comm)
         self.p = np.zeros(rows.n_ranks, WIDE)
         self.q = np.zeros(rows.n_ranks, WIDE)
-        self.level = np.zeros(rows.n_ranks, WIDE)
+        self.exp_threshold = np.zeros(rows.n_ranks, WIDE)
         self.pool_end = np.zeros(rows.n_ranks, np.intp)
 
     cdef void solve(self, bint all_margins) noexcept nogil:
-        cdef Py_ssize_t last = self.rows.n_ranks - 1, k, part
+        cdef Py_ssize_t last = self.rows.n_ranks - 1, k, subset
         for k in range(last):
             self.p[k], self.q[k] = self.mass[k, 0], self.mass[k + 1, 1]
         if all_margins:
@@ -225,16 +225,16 @@ cdef class MarginLoss(ExponentialLoss):
         self.pool_violators()
         self.below[0] = self.above[last] = wide(0, 0)
         for k in range(last):
-            self.below[k + 1] = self.level[k]
-            self.above[k] = wide_over(Wide(1.0, 0), self.level[k])
+            self.below[k + 1] = self.exp_threshold[k]
+            self.above[k] = wide_over(Wide(1.0, 0), self.exp_threshold[k])
         if all_margins:
             for k in range(1, last):
                 self.below[k + 1] = wide_add(self.below[k + 1], self.below[k])
                 self.above[last - 1 - k] = wide_add(self.above[last - 1 - k], self.above[last - k])
-        self.total_curve = self.part_total(0)
-        self.value[0] = narrow(self.total_curve) / self.rows.part_weight[0]
-        for part in range(1, self.rows.n_parts):
-            self.value[part] = narrow(self.part_total(part)) / self.rows.part_weight[part]
+        self.total_hessian = self.subset_total(0)
+        self.value[0] = narrow(self.total_hessian) / self.rows.subset_weight[0]
+        for subset in range(1, self.rows.n_subsets):
+            self.value[subset] = narrow(self.subset_total(subset)) / self.rows.subset_weight[subset]
 
     cdef void pool_violators(self) noexcept nogil:
         """Neighbours that come out of order add their P and their Q, and share a threshold."""
@@ -242,23 +242,23 @@ cdef class MarginLoss(ExponentialLoss):
         for k in range(n):
             top += 1
             self.p[top], self.q[top] = self.p[k], self.q[k]
-            self.level[top] = wide_over(self.p[top], self.q[top])
-            while top > 0 and wide_less(self.level[top], self.level[top - 1]):
+            self.exp_threshold[top] = wide_over(self.p[top], self.q[top])
+            while top > 0 and wide_less(self.exp_threshold[top], self.exp_threshold[top - 1]):
                 top -= 1
                 self.p[top] = wide_add(self.p[top], self.p[top + 1])
                 self.q[top] = wide_add(self.q[top], self.q[top + 1])
-                self.level[top] = wide_over(self.p[top], self.q[top])
+                self.exp_threshold[top] = wide_over(self.p[top], self.q[top])
             self.pool_end[top] = k
         for k in range(n - 1, -1, -1):
             if top > 0 and k <= self.pool_end[top - 1]:
                 top -= 1
-            self.level[k] = wide_sqrt(self.level[top])
+            self.exp_threshold[k] = wide_sqrt(self.exp_threshold[top])
         for k in range(n):
-            self.thresholds[k] = wide_log(self.level[k])
+            self.thresholds[k] = wide_log(self.exp_threshold[k])
         for k in range(1, n):  # the logarithm's last bit could undo a tie
             self.thresholds[k] = max(self.thresholds[k], self.thresholds[k - 1])
 
-    cdef double step(self, Agreement sums) noexcept nogil:
+    cdef double step(self, StepSums sums) noexcept nogil:
         return half_log_odds(sums.absolute, sums.edge)
 
 
@@ -272,18 +272,18 @@ cdef class LeftRightLoss(MarginLoss):
         self.solve(False)
 
 
-cdef class PairLoss(ExponentialLoss):
+cdef class PairwiseLoss(ExponentialLoss):
     """RankBoost's loss, as a mean over the pairs of rows with different ranks."""
 
-    def __init__(self, Rows rows, Team team):
-        ExponentialLoss.__init__(self, rows, team)
+    def __init__(self, Rows rows, Communicator comm):
+        ExponentialLoss.__init__(self, rows, comm)
         self.newton_share = 0.5  # both rows of a pair move
 
     cdef void refit(self) noexcept nogil:
-        cdef Py_ssize_t last = self.rows.n_ranks - 1, part, first, k
+        cdef Py_ssize_t last = self.rows.n_ranks - 1, subset, first, k
         cdef double pairs, lower
-        for part in range(self.rows.n_parts - 1, -1, -1):  # the training factors must come last
-            first = part * self.rows.n_ranks
+        for subset in range(self.rows.n_subsets - 1, -1, -1):  # the training factors must come last
+            first = subset * self.rows.n_ranks
             self.below[0] = self.above[last] = wide(0, 0)
             pairs = lower = 0
             for k in range(last):
@@ -293,11 +293,11 @@ cdef class PairLoss(ExponentialLoss):
                 )
                 lower += self.rows.segment_weight[first + k]
                 pairs += lower * self.rows.segment_weight[first + k + 1]
-            self.total_curve = self.part_total(part)
-            self.value[part] = narrow(self.total_curve) / (2 * pairs) if pairs > 0 else 0.0
+            self.total_hessian = self.subset_total(subset)
+            self.value[subset] = narrow(self.total_hessian) / (2 * pairs) if pairs > 0 else 0.0
 
-    cdef double step(self, Agreement sums) noexcept nogil:
-        return 0.5 * half_log_odds(sums.curve, sums.edge)
+    cdef double step(self, StepSums sums) noexcept nogil:
+        return 0.5 * half_log_odds(sums.hessian, sums.edge)
 
 
-LOSSES.update(all=AllLoss, lr=LeftRightLoss, pairs=PairLoss)
+LOSSES.update(all=AllLoss, lr=LeftRightLoss, pairs=PairwiseLoss)

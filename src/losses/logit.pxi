@@ -35,16 +35,16 @@ cdef void fill_chances(
         chances.lower[i] = far if over > under else near
 
 
-cdef inline Pair sum_chances(
+cdef inline GradientPair sum_chances(
     const double* chance, const double* weight, Py_ssize_t n, double scale
 ) noexcept nogil:
     """The sums of p and of p * (1 - p)."""
-    cdef int64_t pull = 0, curve = 0
+    cdef int64_t neg_gradient = 0, hessian = 0
     cdef Py_ssize_t i
     for i in range(n):
-        pull += weighted(chance[i] * scale, weight, i)
-        curve += weighted(chance[i] * (1.0 - chance[i]) * scale, weight, i)
-    return Pair(pull, curve)
+        neg_gradient += weighted(chance[i] * scale, weight, i)
+        hessian += weighted(chance[i] * (1.0 - chance[i]) * scale, weight, i)
+    return GradientPair(neg_gradient, hessian)
 
 
 cdef inline void solve_tridiagonal(
@@ -64,13 +64,13 @@ cdef inline void solve_tridiagonal(
 
 @cython.final
 cdef class LogitLoss(Loss):
-    cdef Pair[:, ::1] sums  # by rank: at its upper threshold, then at its lower one
+    cdef GradientPair[:, ::1] sums  # by rank: at its upper threshold, then at its lower one
     cdef int64_t losses[2]
     cdef double[::1] diagonal, coupling, change
 
-    def __init__(self, Rows rows, Team team):
-        Loss.__init__(self, rows, team)
-        self.sums = np.zeros((rows.n_ranks, 2), PAIR)
+    def __init__(self, Rows rows, Communicator comm):
+        Loss.__init__(self, rows, comm)
+        self.sums = np.zeros((rows.n_ranks, 2), GRADIENT_PAIR)
         self.diagonal = np.zeros(rows.n_ranks - 1)
         self.coupling = np.zeros(rows.n_ranks - 1)
         self.change = np.zeros(rows.n_ranks - 1)
@@ -85,7 +85,7 @@ cdef class LogitLoss(Loss):
         return exp(-2.0 * clip(self.upper(rank) - self.lower(rank), NARROWEST_RANK, 150.0))
 
     cdef int start(self, bint has_thresholds) except -1 nogil:
-        cdef double lower = 0, total = self.rows.part_weight[0]
+        cdef double lower = 0, total = self.rows.subset_weight[0]
         cdef Py_ssize_t k
         if not has_thresholds:
             for k in range(self.rows.n_ranks - 1):
@@ -106,13 +106,13 @@ cdef class LogitLoss(Loss):
         cdef Py_ssize_t rank, first, stop, n
         for rank in range(self.rows.n_ranks):
             scale, stop = self.rank_scale(rank), self.rows.starts[rank + 1]
-            self.sums[rank, 0] = self.sums[rank, 1] = Pair(0, 0)
+            self.sums[rank, 0] = self.sums[rank, 1] = GradientPair(0, 0)
             for first from self.rows.starts[rank] <= first < stop by BLOCK:
                 n, weight = min(BLOCK, stop - first), self.rows.weights_from(first)
                 self.fill(rank, first, n, &chances)
                 add_pair(&self.sums[rank, 0], sum_chances(chances.higher, weight, n, scale))
                 add_pair(&self.sums[rank, 1], sum_chances(chances.lower, weight, n, scale))
-        return self.team.add_up(&self.sums[0, 0], 4 * self.rows.n_ranks)
+        return self.comm.allreduce_sum(&self.sums[0, 0], 4 * self.rows.n_ranks)
 
     cdef void fill(
         self, Py_ssize_t rank, Py_ssize_t first, Py_ssize_t n, Chances* chances
@@ -129,13 +129,13 @@ cdef class LogitLoss(Loss):
         """One Newton step, shortened so that none moves far and no rank loses half its width."""
         cdef Py_ssize_t n = self.rows.n_ranks - 1, k
         cdef double odds, push, stiffness, share = 1.0, lost, under_scale, over_scale
-        cdef Pair under, over
+        cdef GradientPair under, over
         for k in range(n):
             under, over = self.sums[k, 0], self.sums[k + 1, 1]
             under_scale, over_scale = self.rank_scale(k), self.rank_scale(k + 1)
-            self.change[k] = 2 * (under.pull / under_scale - over.pull / over_scale)
-            self.diagonal[k] = 4 * (under.curve / under_scale + over.curve / over_scale)
-            self.diagonal[k] += 1e-9 * self.rows.part_weight[0]
+            self.change[k] = 2 * (under.neg_gradient / under_scale - over.neg_gradient / over_scale)
+            self.diagonal[k] = 4 * (under.hessian / under_scale + over.hessian / over_scale)
+            self.diagonal[k] += 1e-9 * self.rows.subset_weight[0]
         for k in range(1, n):
             odds = self.width_odds(k)
             push = 2 * self.rows.segment_weight[k] * odds / (1 - odds)
@@ -155,35 +155,35 @@ cdef class LogitLoss(Loss):
             self.thresholds[k] = max(self.thresholds[k] + share * self.change[k], self.lower(k))
 
     cdef int measure(self) except -1 nogil:
-        """The loss of both parts. The same sweep fills the pulls, which need the same odds."""
-        cdef Py_ssize_t part, rank, segment
+        """The loss of both subsets. The same sweep fills the gradients, which need the same odds."""
+        cdef Py_ssize_t subset, rank, segment
         cdef double scale[2]
         cdef double widths[2]
-        cdef Py_ssize_t n_parts = self.rows.n_parts if self.reports_value else 1
-        for part in range(n_parts):
-            scale[part] = power_of_two(
-                49 - exponent_of(self.rows.part_weight[part] * LARGEST_ROW_LOSS)
+        cdef Py_ssize_t n_subsets = self.rows.n_subsets if self.reports_value else 1
+        for subset in range(n_subsets):
+            scale[subset] = power_of_two(
+                49 - exponent_of(self.rows.subset_weight[subset] * LARGEST_ROW_LOSS)
             )
-            self.losses[part] = 0
-            widths[part] = 0
+            self.losses[subset] = 0
+            widths[subset] = 0
             for rank in range(self.rows.n_ranks):
-                segment = part * self.rows.n_ranks + rank
-                self.losses[part] += self.sweep(segment, rank, scale[part])
-                widths[part] -= self.rows.segment_weight[segment] * log(1 - self.width_odds(rank))
-        self.team.add_up(self.losses, n_parts)
-        for part in range(n_parts):
-            self.value[part] = (
-                (self.losses[part] / scale[part] + widths[part]) / self.rows.part_weight[part]
-            )
+                segment = subset * self.rows.n_ranks + rank
+                self.losses[subset] += self.sweep(segment, rank, scale[subset])
+                widths[subset] -= self.rows.segment_weight[segment] * log(1 - self.width_odds(rank))
+        self.comm.allreduce_sum(self.losses, n_subsets)
+        for subset in range(n_subsets):
+            self.value[subset] = (
+                self.losses[subset] / scale[subset] + widths[subset]
+            ) / self.rows.subset_weight[subset]
         return 0
 
     cdef int64_t sweep(self, Py_ssize_t segment, Py_ssize_t rank, double scale) noexcept nogil:
-        cdef double width_odds = self.width_odds(rank), pull_scale = self.rows.weight_scale()
+        cdef double width_odds = self.width_odds(rank), gradient_scale = self.rows.fixed_point_scale()
         cdef double higher, lower, odds
         cdef Chances chances
         cdef const double* weight
-        cdef int64_t* pull
-        cdef int64_t* curve
+        cdef int64_t* neg_gradient
+        cdef int64_t* hessian
         cdef int64_t total = 0
         cdef Py_ssize_t stop = self.rows.starts[segment + 1], first, n, i
         for first from self.rows.starts[segment] <= first < stop by BLOCK:
@@ -197,24 +197,24 @@ cdef class LogitLoss(Loss):
                     total += weighted(clip(chances.odds[i], 0, LARGEST_ROW_LOSS) * scale, weight, i)
             if segment != rank:
                 continue
-            pull, curve = &self.rows.pull[first], &self.rows.curve[first]
-            for i in range(n):  # half the true pull and curvature, which keeps their sums in range
+            neg_gradient, hessian = &self.rows.neg_gradient[first], &self.rows.hessian[first]
+            for i in range(n):  # half the true gradient and hessian, which keeps their sums in range
                 higher, lower = chances.higher[i], chances.lower[i]
-                pull[i] = weighted((lower - higher) * pull_scale, weight, i)
-                curve[i] = weighted(
-                    2 * (higher * (1 - higher) + lower * (1 - lower)) * pull_scale, weight, i
+                neg_gradient[i] = weighted((lower - higher) * gradient_scale, weight, i)
+                hessian[i] = weighted(
+                    2 * (higher * (1 - higher) + lower * (1 - lower)) * gradient_scale, weight, i
                 )
         return total
 
-    cdef void pull(self) noexcept nogil:
-        cdef int64_t pull = 0, curve = 0
+    cdef void compute_gradients(self) noexcept nogil:
+        cdef int64_t neg_gradient = 0, hessian = 0
         cdef Py_ssize_t i
         for i in range(self.rows.n_train):
-            pull += self.rows.pull[i]
-            curve += self.rows.curve[i]
-        self.rows.total = Pair(pull, curve)
+            neg_gradient += self.rows.neg_gradient[i]
+            hessian += self.rows.hessian[i]
+        self.rows.total = GradientPair(neg_gradient, hessian)
 
-    cdef double step(self, Agreement sums) noexcept nogil:
+    cdef double step(self, StepSums sums) noexcept nogil:
         return clip(sums.edge / <double>max(sums.square, 1), -1.0, 1.0)
 
 

@@ -2,14 +2,14 @@
 
 import numpy as np
 
-from ..._model.calibration import bend, fit_link
+from ..._model.calibration import fit_corrections, fit_link
 from ..._model.ensemble import join
 from ..._model.explain import importances
 from ..._model.model import Blend, Model
-from ..._model.score_histogram import tally_rows
+from ..._model.score_histogram import count_rows
 from ..._utils.math import Array, on_grid
 from ..dataset import Dataset
-from .family import Family, Judge
+from .family import Family, FoldScorer
 from .folds import HeldOut
 
 _EVEN_ROWS = 50  # an even blend counts as this many rows: few rows cannot choose weights well
@@ -20,7 +20,7 @@ def blend_weights(potentials: Array, held_out: HeldOut) -> Array:
     """The non-negative slopes of a proportional-odds fit, scaled to sum to 1."""
     spreads = potentials.std(axis=1)
     spreads = np.where(spreads > 1e-9, spreads, np.inf)
-    shares = Judge(held_out).calibrate(potentials / spreads[:, None]).slopes
+    shares = FoldScorer(held_out).calibrate(potentials / spreads[:, None]).slopes
     if not shares.any() or np.isinf(spreads).all():
         return np.full(len(shares), 1 / len(shares))
     shares = shares + shares.mean() * _EVEN_ROWS / len(held_out.rows)
@@ -53,8 +53,10 @@ def blend(
     chosen = Blend(
         dict(zip(families, weights.tolist(), strict=True)), results, shares / (shares.sum() or 1)
     )
-    tally = tally_rows(potential, held_out.ranks, held_out.weights, len(data.classes)).compact()
-    link = bend(fit_link(tally, data.train.totals, ensemble.reach), tally)
+    histogram = count_rows(potential, held_out.ranks, held_out.weights, len(data.classes)).compact()
+    link = fit_corrections(
+        fit_link(histogram, data.train.totals, ensemble.max_abs_potential), histogram
+    )
     return Model(
-        data.schema, data.classes, ensemble, np.zeros(0), link, tally, blend=chosen
+        data.schema, data.classes, ensemble, np.zeros(0), link, histogram, blend=chosen
     ), potential

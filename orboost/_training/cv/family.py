@@ -13,28 +13,28 @@ from ..._model.proportional_odds import Odds, fit_odds
 from ..._utils.math import Array, logistic
 from ..._utils.record import record
 from ..._utils.threads import thread_map
-from ..booster import Member, Patience, Plan, Shard, ThreadedRun, team_size
-from ..dataset import Part
-from ..encoders import Layout
+from ..booster import BoosterWorker, Patience, Plan, Shard, ThreadedRun, count_workers
+from ..dataset import Partition
+from ..encoders import Encoder
 from ..settings import Settings
 from .folds import Fold, HeldOut
 
-_JUDGED_ROWS = 20_000
-_JUDGED_CUTS = 16
+_SCORED_ROWS = 20_000
+_SCORED_CUTS = 16
 # Checks come every 15% more rounds, and a family stops after 40% more without a real gain.
 _CHECK_SHARE, _FEWEST_BETWEEN_CHECKS = 0.15, 10
 _PATIENCE_SHARE, _LEAST_PATIENCE = 0.4, 40
 _REAL_GAIN, _SCORE_FLOOR = 1e-4, 1e-3
 
 
-class Judge:
+class FoldScorer:
     """Scores held-out potentials by their ranked probability score, once they are calibrated.
 
     Boosting's own loss rises as soon as a model is overconfident, which calibration would mend.
     """
 
     def __init__(self, held_out: HeldOut) -> None:
-        self.rows = slice(None, None, len(held_out.rows) // _JUDGED_ROWS + 1)
+        self.rows = slice(None, None, len(held_out.rows) // _SCORED_ROWS + 1)
         self.weights, self.folds = held_out.weights[self.rows], held_out.folds[self.rows]
         self.ranks = np.unique(held_out.ranks[self.rows], return_inverse=True)[1]
         self.n_cuts = int(self.ranks.max())
@@ -47,7 +47,7 @@ class Judge:
 
     def scores(self, potentials: Array, odds: Odds, n_folds: int) -> tuple[float, Array]:
         """Over all the folds, and in each."""
-        cuts = np.arange(0, self.n_cuts, self.n_cuts // _JUDGED_CUTS + 1)[:, None]
+        cuts = np.arange(0, self.n_cuts, self.n_cuts // _SCORED_CUTS + 1)[:, None]
         chances = logistic(odds.cuts[cuts] - odds.score(potentials[:, self.rows]))
         errors = (
             ((chances - (self.ranks <= cuts)) ** 2).sum(axis=0) * self.n_cuts / max(len(cuts), 1)
@@ -60,7 +60,7 @@ class Judge:
 
 @record
 class Family:
-    ensemble: Ensemble  # the sum of the folds' members
+    ensemble: Ensemble  # the sum of the fold models
     potential: Array  # of the held-out rows
     rounds: int
     losses: Array  # by fold
@@ -71,7 +71,7 @@ class Family:
 class Validation:
     """What all the families of one fit share."""
 
-    part: Part
+    partition: Partition
     n_ranks: int
     folds: list[Fold]
     held_out: HeldOut
@@ -82,34 +82,39 @@ class Validation:
 
 class _FoldRun:
     def __init__(
-        self, validation: Validation, number: int, shard: Shard, layout: Layout, settings: Settings
+        self,
+        validation: Validation,
+        number: int,
+        shard: Shard,
+        encoder: Encoder,
+        settings: Settings,
     ) -> None:
-        part, fold = validation.part, validation.folds[number]
-        weights = [None if part.weights is None else part.weights[rows] for rows in fold]
+        partition, fold = validation.partition, validation.folds[number]
+        weights = [None if partition.weights is None else partition.weights[rows] for rows in fold]
         totals = [
-            np.bincount(part.ranks[rows], own, validation.n_ranks).astype(np.float64)
+            np.bincount(partition.ranks[rows], own, validation.n_ranks).astype(np.float64)
             for rows, own in zip(fold, weights, strict=True)
         ]
         self.settings = replace(settings, n_rows=len(fold[0]), seed=settings.seed ^ number)
-        plan = Plan(layout, self.settings, *totals)
-        size = team_size(plan, len(fold[0]), validation.n_threads // len(validation.folds))
+        plan = Plan(encoder, self.settings, *totals)
+        size = count_workers(plan, len(fold[0]), validation.n_threads // len(validation.folds))
         trains, tests = (np.array_split(rows, size) for rows in fold)
 
-        def enlist(i: int, team: _core.Team) -> Member:
+        def make_worker(i: int, comm: _core.Communicator) -> BoosterWorker:
             rows = np.concatenate([trains[i], tests[i]])
-            segments = plan.segments(part.ranks[rows], np.arange(len(rows)) >= len(trains[i]))
-            return Member(plan, team, shard, segments, rows)
+            segments = plan.segments(partition.ranks[rows], np.arange(len(rows)) >= len(trains[i]))
+            return BoosterWorker(plan, comm, shard, segments, rows)
 
-        self.run = ThreadedRun(enlist, size, validation.cancellation)
-        self.run.on_each(lambda i: self.run.members[i].start())
+        self.run = ThreadedRun(make_worker, size, validation.cancellation)
+        self.run.on_each(lambda i: self.run.workers[i].start())
         self.pieces: list[Ensemble] = []
 
     def advance(self, done: int, n_rounds: int) -> tuple[Array, float]:
         """The held-out rows' potentials, and the mean potential of all rows."""
-        for member in self.run.members:
-            member.booster.retune(self.settings.after(done))
+        for worker in self.run.workers:
+            worker.booster.retune(self.settings.after(done))
         self.pieces.append(self.run.advance(n_rounds, Patience()).ensemble)
-        trains, tests = zip(*(member.potentials() for member in self.run.members), strict=True)
+        trains, tests = zip(*(worker.potentials() for worker in self.run.workers), strict=True)
         test = np.concatenate(tests)
         return test, float(np.concatenate([*trains, test]).mean())
 
@@ -117,16 +122,18 @@ class _FoldRun:
 def boost_family(
     validation: Validation,
     shard: Shard,
-    layout: Layout,
+    encoder: Encoder,
     settings: Settings,
     report: Callable[[int], None],
 ) -> Family:
     """One stopping round for all the folds is steadier than one for each."""
     threads = validation.n_threads, validation.cancellation
     numbers = range(len(validation.folds))
-    runs = thread_map(lambda k: _FoldRun(validation, k, shard, layout, settings), numbers, *threads)
+    runs = thread_map(
+        lambda k: _FoldRun(validation, k, shard, encoder, settings), numbers, *threads
+    )
     rates: list[float] = []
-    judge, odds = Judge(validation.held_out), None
+    scorer, odds = FoldScorer(validation.held_out), None
     rounds, best_score, gain_rounds, gain_score = 0, np.inf, 0, np.inf
     while rounds < settings.n_estimators:
         step = max(math.ceil(_CHECK_SHARE * rounds), _FEWEST_BETWEEN_CHECKS)
@@ -138,8 +145,8 @@ def boost_family(
         # A run's potentials are fixed only up to a shift, so the folds are brought to one level.
         level = math.fsum(mean for _, mean in found) / len(found)
         potential = np.concatenate([test + (level - mean) for test, mean in found])
-        odds = judge.calibrate(potential[None], odds)
-        score, losses = judge.scores(potential[None], odds, len(runs))
+        odds = scorer.calibrate(potential[None], odds)
+        score, losses = scorer.scores(potential[None], odds, len(runs))
         if score < best_score or rounds == step:
             best_score, best = (
                 score,

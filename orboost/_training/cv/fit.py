@@ -15,8 +15,8 @@ from ..._utils.math import Array
 from ..._utils.progress import ProgressBar
 from ..._utils.threads import resolve_jobs
 from ..booster import encode
-from ..dataset import Dataset, LocalParts, Part, prepare
-from ..encoders import learn_layout, view_of
+from ..dataset import Dataset, LocalPartitions, Partition, prepare
+from ..encoders import learn_encoder, view_of
 from ..parameters import resolve_seed
 from ..settings import Settings, apply_parameters, family_settings
 from .blend import blend
@@ -27,31 +27,33 @@ from .folds import HeldOut, make_folds
 def fit_cv(
     X: Any, y: Any, sample_weight: Any, groups: Any, parameters: dict[str, Any], owner: str
 ) -> tuple[Model, Array]:
-    part = Part(X, y, sample_weight, held_out=False)
-    data = prepare(LocalParts(part), None, parameters, owner)
+    partition = Partition(X, y, sample_weight, held_out=False)
+    data = prepare(LocalPartitions(partition), None, parameters, owner)
     cost = None if parameters["cost"] is None else read_cost(parameters["cost"], len(data.classes))
     seed = resolve_seed(parameters["random_state"])
-    folds = make_folds(parameters["cv"], part, X, y, groups, seed)
+    folds = make_folds(parameters["cv"], partition, X, y, groups, seed)
     settings = family_settings(parameters, data)
     is_validated = bool(folds)
     if not is_validated:  # one plain fit, judged on its own rows
-        folds = [(np.arange(part.n_rows), np.arange(part.n_rows))]
-        rounds = min(30 + part.n_rows // 20, 200)
+        folds = [(np.arange(partition.n_rows), np.arange(partition.n_rows))]
+        rounds = min(30 + partition.n_rows // 20, 200)
         settings = {name: replace(own, n_estimators=rounds) for name, own in settings.items()}
-    held_out = HeldOut.of(part, folds)
+    held_out = HeldOut.of(partition, folds)
     validation = Validation(
-        part, len(data.classes), folds, held_out, parameters["early_stopping_rounds"],
+        partition, len(data.classes), folds, held_out, parameters["early_stopping_rounds"],
         resolve_jobs(parameters["n_jobs"]), _core.Cancellation(),
     )  # fmt: skip
     families = _boost_families(validation, settings, parameters, data, seed)
     model, potential = blend(families, held_out, data, is_validated)
     # A row's is the mean over the folds that held it out, and NaN if none did.
-    times = np.bincount(held_out.rows, minlength=part.n_rows) * is_validated
-    by_row = np.bincount(held_out.rows, potential, part.n_rows) / np.where(times, times, np.nan)
-    if part.kept is not None:  # no member saw the rows of weight zero
+    times = np.bincount(held_out.rows, minlength=partition.n_rows) * is_validated
+    by_row = np.bincount(held_out.rows, potential, partition.n_rows) / np.where(
+        times, times, np.nan
+    )
+    if partition.kept is not None:  # no fold model saw the rows of weight zero
         kept = by_row
         by_row = model.ensemble.potential(Features(read_table(X), data.schema, owner))
-        by_row[part.kept] = kept
+        by_row[partition.kept] = kept
     return with_cost(model, cost), by_row
 
 
@@ -63,7 +65,11 @@ def _boost_families(
     seed: int,
 ) -> dict[str, Family]:
     families: dict[str, Family] = {}
-    part, encoded_view, alone = validation.part, None, _core.Team(validation.cancellation)
+    partition, encoded_view, alone = (
+        validation.partition,
+        None,
+        _core.Communicator(validation.cancellation),
+    )
 
     def report(name: str, most: int, rounds: int) -> None:
         bar.update((len(families) + rounds / most) / len(automatic), f"{name}, round {rounds}")
@@ -74,8 +80,10 @@ def _boost_families(
             view = view_of(settings.learner, parameters["max_bins"], robust=True)
             if view != encoded_view:
                 encoded_view = view
-                layout = learn_layout(view, data, parameters["monotonic_cst"], validation.n_threads)
-                shard = encode([(part, 0, part.n_rows)], layout, seed, alone)
+                encoder = learn_encoder(
+                    view, data, parameters["monotonic_cst"], validation.n_threads
+                )
+                shard = encode([(partition, 0, partition.n_rows)], encoder, seed, alone)
             reporter = partial(report, name, settings.n_estimators)
-            families[name] = boost_family(validation, shard, layout, settings, reporter)
+            families[name] = boost_family(validation, shard, encoder, settings, reporter)
     return families
