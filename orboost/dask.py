@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from . import ORBoost
+from . import ORBoost, _core
 from ._distributed.client import DaskBackend
 from ._distributed.partitions import is_collection, with_whole_rows
 from ._inputs.labels import read_labels
@@ -30,7 +30,9 @@ class DaskORBoost(ORBoost):
                 "Use ORBoost on one machine."
             )
         if learner == "stump" and max_bins is None:
-            raise ValueError("DaskORBoost cannot search for exact stumps. Set max_bins, up to 255.")
+            raise ValueError(
+                f"DaskORBoost cannot search for exact stumps. Set max_bins, up to {_core.MAX_BINS}."
+            )
         for name, rows in [("X", train), ("eval_set's X", held_out or train)]:
             if not is_collection(rows[0]):
                 raise TypeError(

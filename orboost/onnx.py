@@ -12,16 +12,9 @@ from ._inputs.schema import Schema
 from ._inputs.table import describe
 from ._io.onnx_graph import DOUBLE, INT64, ML, STRING, Graph, onnx, tensor
 from ._model.calibration import Link
-from ._model.ensemble import (
-    BY_CATEGORY,
-    MISSING_INPUT,
-    MISSING_RIGHT,
-    NUMBER_INPUT,
-    LinearTerms,
-    Trees,
-)
+from ._model.ensemble import LinearTerms, Trees
 from ._model.explain import explainer
-from ._utils.math import POTENTIAL_GRID, Array
+from ._utils.math import LARGEST_LOGIT, Array
 
 __all__ = ["to_onnx"]
 
@@ -120,11 +113,14 @@ def _test_columns(graph: Graph, x: str, trees: Trees, schema: Schema) -> tuple[s
 
     onnxruntime copies a subtree for each worker of a set, so its own set test would not scale.
     """
-    by_category, columns = np.flatnonzero(trees.rule == BY_CATEGORY), trees.feature.astype(np.int64)
+    by_category, columns = (
+        np.flatnonzero(trees.rule == _core.BY_CATEGORY),
+        trees.feature.astype(np.int64),
+    )
     pieces, width = [x], schema.n_features
     for j in np.unique(trees.feature[by_category]).tolist():
         own = trees.feature[by_category] == j
-        n_bins = len(schema.levels.get(j, range(255))) + 1
+        n_bins = len(schema.levels.get(j, range(_core.MAX_BINS))) + 1
         sides = np.unpackbits(trees.masks[own], axis=1, bitorder="little")[:, :n_bins]
         sides, places = np.unique(sides, axis=0, return_inverse=True)
         code = graph.columns(x, j)
@@ -152,7 +148,7 @@ def _add_trees(graph: Graph, x: str, trees: Trees, schema: Schema) -> str:
     is_leaf = nodes[:, 0] < 0
     tests, left, right = nodes[~is_leaf, :3].astype(np.intp).T
     numbers = np.where(is_leaf, np.cumsum(is_leaf), np.cumsum(~is_leaf)) - 1
-    cuts = np.append(np.where(trees.rule == BY_CATEGORY, 0.5, trees.cut), 0.0)
+    cuts = np.append(np.where(trees.rule == _core.BY_CATEGORY, 0.5, trees.cut), 0.0)
     return graph(
         "TreeEnsemble",
         x,
@@ -163,7 +159,8 @@ def _add_trees(graph: Graph, x: str, trees: Trees, schema: Schema) -> str:
         nodes_modes=tensor(np.zeros(len(tests)), np.uint8),  # true, and so left, if x <= cut
         nodes_featureids=np.append(columns, 0)[tests].tolist(),
         nodes_splits=tensor(cuts[tests]),
-        nodes_missing_value_tracks_true=(np.append(trees.rule, 0)[tests] != MISSING_RIGHT) * 1,
+        nodes_missing_value_tracks_true=(np.append(trees.rule, 0)[tests] != _core.MISSING_RIGHT)
+        * 1,
         nodes_truenodeids=numbers[left].tolist(),
         nodes_trueleafs=is_leaf[left] * 1,
         nodes_falsenodeids=numbers[right].tolist(),
@@ -179,23 +176,29 @@ def _rounded(graph: Graph, value: str, grid: float) -> str:
 
 def _logistic(graph: Graph, value: str) -> str:
     return graph(
-        "Div", 1.0, graph("Add", graph("Exp", graph.clip(graph("Neg", value), -300.0, 300.0)), 1.0)
+        "Div",
+        1.0,
+        graph(
+            "Add", graph("Exp", graph.clip(graph("Neg", value), -LARGEST_LOGIT, LARGEST_LOGIT)), 1.0
+        ),
     )
 
 
 def _standardise(graph: Graph, x: str, inputs: Array) -> str:
     """The core's own steps, so that the inputs, and with them each perceptron's side, are the same."""
     raw, levels = graph.columns(x, inputs["feature"]), inputs["level"]
-    is_missing = graph("And", graph("IsNaN", raw), levels == MISSING_INPUT)
+    is_missing = graph("And", graph("IsNaN", raw), levels == _core.MISSING_INPUT)
     flags = graph("Or", is_missing, graph("Equal", raw, np.where(levels >= 0, levels, np.nan)))
-    value = graph("Where", levels == NUMBER_INPUT, raw, graph("Cast", flags, to=DOUBLE))
+    value = graph("Where", levels == _core.NUMBER_INPUT, raw, graph("Cast", flags, to=DOUBLE))
     value = graph("Sub", graph("Mul", value, 0.5), 0.5 * inputs["center"])
     value = graph("Div", value, 0.5 * inputs["scale"])
     value = graph("Where", graph("IsNaN", value), 0.0, value)
     value = graph.clip(value, -inputs["limit"], inputs["limit"])
     squares = graph("Mul", graph("Mul", value, value), inputs["squash"])
     value = graph("Div", value, graph("Sqrt", graph("Add", squares, 1.0)))
-    return _rounded(graph, graph.clip(value, -8.0, 8.0), _core.INPUT_UNITS)
+    return _rounded(
+        graph, graph.clip(value, -_core.INPUT_LIMIT, _core.INPUT_LIMIT), _core.INPUT_GRID
+    )
 
 
 def _add_linear_terms(graph: Graph, x: str, linear: LinearTerms) -> str:
@@ -206,7 +209,7 @@ def _add_linear_terms(graph: Graph, x: str, linear: LinearTerms) -> str:
         "Where", linear.slopes == 0, steps, _logistic(graph, graph("Mul", u, 2 * linear.slopes))
     )
     h = graph("Sub", graph("Mul", halves, 2.0), 1.0)
-    return graph.row_sums(_rounded(graph, graph("Mul", h, linear.weights), POTENTIAL_GRID))
+    return graph.row_sums(_rounded(graph, graph("Mul", h, linear.weights), _core.POTENTIAL_GRID))
 
 
 def _probabilities(graph: Graph, potential: str, link: Link) -> str:

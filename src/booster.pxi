@@ -41,7 +41,7 @@ cdef class Booster:
 
     cdef int add(self, const Term* term) except -1 nogil:
         self.round += 1
-        return self.loss.add(term, self.round % CHECKPOINT == 0)
+        return self.loss.add(term, self.round % CHECKPOINT_ROUNDS == 0)
 
     def advance(self, Py_ssize_t n_rounds, int64_t patience, double best_loss, int64_t since_best):
         """Boost, and return the terms with each round's losses and thresholds.

@@ -1,5 +1,6 @@
 # The whole core is one translation term, so that kernels inline across files and one source
 # serves every instruction set. Each file uses only those above it, and names them at its top.
+include "base/constants.pxi"
 include "base/common.pxi"
 include "base/numerics.pxi"
 include "base/wide.pxi"

@@ -8,9 +8,25 @@ _Arrays: TypeAlias = tuple[_Array, ...]
 
 AVAILABLE: list[str]
 KERNELS: str
+
+# src/base/constants.pxi explains these.
+BYTE_BINS: int
+MAX_BINS: int
+MASK_BYTES: int
+MAX_DEPTH: int
+MAX_LEAVES: int
+MAX_PATH: int
 CHECKPOINT_ROUNDS: int
-INPUT_UNITS: float
-MAX_TREE_DEPTH: int
+MISSING_LEFT: int
+MISSING_RIGHT: int
+BY_CATEGORY: int
+NUMBER_INPUT: int
+MISSING_INPUT: int
+POTENTIAL_GRID: float
+INPUT_GRID: float
+INPUT_LIMIT: float
+DRAW_RANGE: float
+
 INPUT: np.dtype[np.void]
 TEST: np.dtype[np.void]
 

@@ -8,12 +8,13 @@ from typing import Any
 
 import numpy as np
 
+from .. import _core
 from .._utils.math import Array
 from .._utils.record import record
 from .columns import CATEGORY, NUMBER
 from .table import Table, describe
 
-MAX_CATEGORIES = 255
+MAX_CATEGORIES = _core.MAX_BINS  # each has a bin of its own
 
 
 @record

@@ -13,15 +13,14 @@ from .._inputs.columns import CATEGORY, DURATION, NUMBER, TIME
 from .._inputs.labels import declared_classes
 from .._inputs.schema import MAX_CATEGORIES, Schema
 from .._model.calibration import Link
-from .._model.ensemble import BY_CATEGORY, MASK_BYTES, MISSING_INPUT, Ensemble, LinearTerms, Trees
+from .._model.ensemble import Ensemble, LinearTerms, Trees
 from .._model.model import Blend, History, Model
 from .._model.score_histogram import ScoreHistogram
-from .._training.parameters import LOSSES, MAX_DEPTH, WEAK_LEARNERS
+from .._training.parameters import LOSSES, WEAK_LEARNERS
 from .._utils.math import Array
 from .fields import LARGEST, Fields
 
 FORMAT_VERSION = 1
-_MAX_SPLITS = 2**MAX_DEPTH - 1
 _ANY_FLOAT = (-np.finfo(np.float64).max, np.finfo(np.float64).max)
 _NOT_NEGATIVE = (0, LARGEST)
 
@@ -103,12 +102,12 @@ def read_schema(section: Fields) -> Schema:
 
 
 def _read_trees(section: Fields, n_features: int) -> Trees:
-    n_splits = section.array("n_splits", np.int32, (None,), (0, _MAX_SPLITS))
+    n_splits = section.array("n_splits", np.int32, (None,), (0, _core.MAX_LEAVES - 1))
     symmetric = section.array("symmetric", bool, n_splits.shape)
-    section.require((n_splits[symmetric] <= MAX_DEPTH).all(), "n_splits", "is too deep")
+    section.require((n_splits[symmetric] <= _core.MAX_DEPTH).all(), "n_splits", "is too deep")
     n_tests = int(n_splits.sum(dtype=np.int64))
     n_leaves = int(Trees(n_splits, symmetric).leaf_starts[-1])
-    rule = section.array("rule", np.uint8, (n_tests,), (0, BY_CATEGORY))
+    rule = section.array("rule", np.uint8, (n_tests,), (0, _core.BY_CATEGORY))
     trees = Trees(
         n_splits,
         symmetric,
@@ -116,7 +115,9 @@ def _read_trees(section: Fields, n_features: int) -> Trees:
         rule,
         section.array("cut", np.float64, (n_tests,), (-np.inf, np.inf)),
         section.array("children", np.int16, (n_tests, 2)),
-        section.array("masks", np.uint8, (int((rule == BY_CATEGORY).sum()), MASK_BYTES)),
+        section.array(
+            "masks", np.uint8, (int((rule == _core.BY_CATEGORY).sum()), _core.MASK_BYTES)
+        ),
         section.array("values", np.float64, (n_leaves,), (-1e3, 1e3)),
         section.array("weights", np.float64, (n_leaves,), _NOT_NEGATIVE),
     )
@@ -138,7 +139,7 @@ def _are_trees(trees: Trees) -> bool:
     ):
         return False
     level = trees.split_starts[:-1][trees.n_splits > 0]
-    for _ in range(_core.MAX_TREE_DEPTH):
+    for _ in range(_core.MAX_PATH):
         level = splits[level][is_split[level]]
     return not len(level)
 
@@ -149,7 +150,7 @@ def _read_linear_terms(section: Fields, n_features: int) -> LinearTerms:
     inputs = np.zeros(len(features), _core.INPUT)
     inputs["feature"] = features
     for name, within in [
-        ("level", (MISSING_INPUT, MAX_CATEGORIES)),
+        ("level", (_core.MISSING_INPUT, MAX_CATEGORIES)),
         ("center", _ANY_FLOAT),
         ("scale", (1e-300, _ANY_FLOAT[1])),
         ("limit", _NOT_NEGATIVE),
@@ -192,7 +193,7 @@ def _read_history(section: Fields, ensemble: Ensemble, n_cuts: int) -> History:
     chosen = section.section("automatic")
     automatic = {
         "n_estimators": chosen.number("n_estimators", int, 1, 10**6),
-        "max_depth": chosen.number("max_depth", int, 1, MAX_DEPTH),
+        "max_depth": chosen.number("max_depth", int, 1, _core.MAX_DEPTH),
     }
     for name in ("learning_rate", "subsample", "max_features"):
         automatic[name] = chosen.number(name, float, 1e-9, 1)

@@ -13,10 +13,6 @@ from .._utils.math import Array, on_grid, starts_of
 from .._utils.record import record
 from .._utils.threads import resolve_jobs, thread_map
 
-MISSING_LEFT, MISSING_RIGHT, BY_CATEGORY = range(3)
-MASK_BYTES = 32
-NUMBER_INPUT, MISSING_INPUT = -1, -2  # an input's level, when it is not a category's code
-
 _STEPS_A_THREAD = 2**21
 _STEPS_A_CALL = 2**27
 
@@ -35,7 +31,7 @@ class Trees:
     rule: Array = _empty(np.uint8)
     cut: Array = _empty(np.float64)  # greater values go right
     children: Array = _empty(np.int16, 2)  # a later split of the same tree, or ~leaf
-    masks: Array = _empty(np.uint8, MASK_BYTES)  # one for each split by category
+    masks: Array = _empty(np.uint8, _core.MASK_BYTES)  # one for each split by category
     values: Array = _empty(np.float64)
     weights: Array = _empty(np.float64)
 
@@ -54,7 +50,7 @@ class Trees:
     @cached_property
     def mask_starts(self) -> Array:
         """For each split, how many masks come before it."""
-        return starts_of(self.rule == BY_CATEGORY)
+        return starts_of(self.rule == _core.BY_CATEGORY)
 
     def _select(self, trees: Any, splits: Any, masks: Any, leaves: Any) -> "Trees":
         return Trees(
@@ -76,7 +72,7 @@ class Trees:
     def where(self, kept: Array) -> "Trees":
         splits = np.repeat(kept, self.n_splits)
         leaves = np.repeat(kept, np.diff(self.leaf_starts))
-        return self._select(kept, splits, splits[self.rule == BY_CATEGORY], leaves)
+        return self._select(kept, splits, splits[self.rule == _core.BY_CATEGORY], leaves)
 
     def for_kernel(self, slots: Array) -> tuple[Array, ...]:
         """`slots` says where the kernel will find each split's feature."""
@@ -86,7 +82,9 @@ class Trees:
             ("left", self.children[:, 0]), ("right", self.children[:, 1]),
         ]:  # fmt: skip
             tests[name][:-1] = values
-        masks = np.append(self.masks, np.zeros(MASK_BYTES, np.uint8))  # every test points at one
+        masks = np.append(
+            self.masks, np.zeros(_core.MASK_BYTES, np.uint8)
+        )  # every test points at one
         symmetric = self.symmetric.view(np.uint8)
         return tests, masks, symmetric, self.split_starts, self.leaf_starts, self.values
 
@@ -149,7 +147,7 @@ class Ensemble:
         trees, inputs = self.trees, self.linear.inputs.copy()
         used = np.union1d(trees.feature, inputs["feature"]).astype(np.int64)
         is_stump = trees.symmetric & (trees.n_splits == 1)
-        is_stump[is_stump] = trees.rule[trees.split_starts[:-1][is_stump]] != BY_CATEGORY
+        is_stump[is_stump] = trees.rule[trees.split_starts[:-1][is_stump]] != _core.BY_CATEGORY
         others = trees.where(~is_stump) if is_stump.any() else trees
         inputs["feature"] = np.searchsorted(used, inputs["feature"])
         return _core.Predictor(
@@ -195,7 +193,7 @@ def _fold_stumps(stumps: Trees, used: Array) -> tuple[Array, ...]:
         own = stumps.feature == feature
         left, right = stumps.values.reshape(-1, 2)[own].T
         distinct, places = np.unique(stumps.cut[own], return_inverse=True)
-        missing = np.where(stumps.rule[own] == MISSING_RIGHT, right, left).sum()
+        missing = np.where(stumps.rule[own] == _core.MISSING_RIGHT, right, left).sum()
         rises = np.cumsum(np.bincount(places + 1, right - left))
         cuts.append(np.append(distinct, [0, 0]))
         tables.append(np.append(missing, left.sum() + rises))

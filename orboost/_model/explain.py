@@ -43,7 +43,7 @@ def importances(ensemble: Ensemble, n_features: int, rates: Array | None = None)
 @functools.cache
 def _quadrature() -> Array:
     """The Gauss-Legendre rules on [0, 1] that trees of any allowed depth need."""
-    most = _core.MAX_TREE_DEPTH // 2
+    most = _core.MAX_PATH // 2
     rules = np.zeros((most, 2, most))
     for n in range(1, most + 1):
         points, weights = np.polynomial.legendre.leggauss(n)
@@ -81,7 +81,7 @@ def _add_linear_terms(linear: LinearTerms, block: Array, shares: Array) -> None:
     """
     grid_steps = np.zeros((len(linear.inputs), len(block)), np.float32)
     _core.standardise_rows(block, linear.inputs, grid_steps, 0)
-    z = grid_steps.T.astype(np.float64) / _core.INPUT_UNITS
+    z = grid_steps.T.astype(np.float64) / _core.INPUT_GRID
     vectors, biases = linear.directions[:, :-1], linear.directions[:, -1]
     is_sign = linear.slopes == 0
     slopes = np.where(is_sign, _PERCEPTRON_SLOPE, linear.slopes)

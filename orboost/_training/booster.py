@@ -243,7 +243,7 @@ def start_threads(
 def count_workers(plan: Plan, n_rows: int, n_threads: int) -> int:
     """Deep trees, and stumps over very many bins, would have more to exchange than to share."""
     n_bins = getattr(plan.encoder, "n_bins", np.zeros(1))
-    if plan.settings.learner == "deep_tree" or n_bins.max() > 256:
+    if plan.settings.learner == "deep_tree" or n_bins.max() > _core.BYTE_BINS:
         return 1
     n_columns = len(plan.encoder.varies)
     return max(1, min(n_threads, n_rows * min(n_columns + 4, 32) // CELLS_A_THREAD))

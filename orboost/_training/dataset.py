@@ -99,7 +99,9 @@ class Partition:
     def sampled_rows(self, share: float) -> Array:
         if share >= 1:
             return np.arange(self.n_rows)
-        return np.flatnonzero(_core.hash_rows(0, self.first_row, self.n_rows) < int(share * 2**32))
+        return np.flatnonzero(
+            _core.hash_rows(0, self.first_row, self.n_rows) < int(share * _core.DRAW_RANGE)
+        )
 
     def sample(self, share: float) -> tuple[Table, Array | None]:
         rows = self.sampled_rows(share)

@@ -14,7 +14,7 @@ from .. import _core
 from .._inputs.features import Features
 from .._inputs.schema import Schema
 from .._inputs.table import describe
-from .._model.ensemble import BY_CATEGORY, MISSING_INPUT, NUMBER_INPUT, Ensemble, LinearTerms, Trees
+from .._model.ensemble import Ensemble, LinearTerms, Trees
 from .._utils.math import Array, distinct, midpoints, quantile_places, starts_of
 from .._utils.record import record
 from .._utils.threads import thread_map
@@ -22,7 +22,6 @@ from .dataset import Dataset
 from .settings import LINEAR_LEARNERS
 
 _ROBUST_LEVELS = 32  # the commonest categories of a column that become robust inputs
-_INPUT_LIMIT = 8.0
 _SQUASH = 1 / 16  # robust inputs approach +-4
 
 
@@ -73,7 +72,7 @@ class BinEncoder:
         return {name: value for name, value in vars(self).items() if name != "_cuts"}
 
     def allocate(self, n_rows: int) -> Array:
-        dtype = np.uint8 if self.n_bins.max() <= 256 else np.uint32
+        dtype = np.uint8 if self.n_bins.max() <= _core.BYTE_BINS else np.uint32
         return np.zeros((len(self.varies), n_rows), dtype)
 
     def encode(self, block: Array, columns: Array, offset: int) -> None:
@@ -81,7 +80,7 @@ class BinEncoder:
 
     def decode(self, terms: dict[str, Any]) -> Ensemble:
         splits = terms["splits"]
-        by_category = splits["rule"] == BY_CATEGORY
+        by_category = splits["rule"] == _core.BY_CATEGORY
         places = np.where(by_category, 0, self.edge_starts[splits["feature"]] + splits["bin"] - 1)
         trees = Trees(
             terms["n_splits"],
@@ -173,7 +172,7 @@ def _learn_inputs(sample: Features, weights: Array | None, robust: bool) -> Arra
         share = weight / total
         if 0 < share < 1:
             scale = 0.5 if robust else np.sqrt(share * (1 - share))
-            inputs.append((j, level, share, scale, _INPUT_LIMIT, 0.0))
+            inputs.append((j, level, share, scale, _core.INPUT_LIMIT, 0.0))
 
     for j in range(sample.schema.n_features):
         values, totals = distinct(sample.column(j), weights)
@@ -182,8 +181,8 @@ def _learn_inputs(sample: Features, weights: Array | None, robust: bool) -> Arra
             for code, weight in zip(codes, totals, strict=False):
                 add_flag(j, int(code), weight)
         elif len(values) > 1:
-            inputs.append((j, NUMBER_INPUT, *_scaling(values, totals, robust)))
-        add_flag(j, MISSING_INPUT, total - totals.sum())
+            inputs.append((j, _core.NUMBER_INPUT, *_scaling(values, totals, robust)))
+        add_flag(j, _core.MISSING_INPUT, total - totals.sum())
     return np.array(inputs, dtype=_core.INPUT)
 
 
@@ -191,7 +190,7 @@ def _scaling(values: Array, totals: Array, robust: bool) -> tuple[float, float, 
     """The centre, scale, limit and squash of one numeric input."""
     finite = np.isfinite(values)
     if finite.sum() < 2:
-        return float(values[finite].sum()), 1.0, _INPUT_LIMIT, 0.0
+        return float(values[finite].sum()), 1.0, _core.INPUT_LIMIT, 0.0
     values, totals = values[finite], totals[finite] / totals[finite].sum()
     fractions = np.array([0.02, 0.25, 0.5, 0.75, 0.98])
     low, first, median, third, high = values[quantile_places(totals, fractions)].tolist()
@@ -204,7 +203,7 @@ def _scaling(values: Array, totals: Array, robust: bool) -> tuple[float, float, 
     center, scale = np.ldexp(moments, exponent).tolist()
     if robust and third > first:
         center, scale = median, min(scale, third - first)
-    return center, max(scale, 1e-300), *((1e6, _SQUASH) if robust else (_INPUT_LIMIT, 0.0))
+    return center, max(scale, 1e-300), *((1e6, _SQUASH) if robust else (_core.INPUT_LIMIT, 0.0))
 
 
 Encoder = BinEncoder | InputEncoder
@@ -214,7 +213,7 @@ def view_of(learner: str, max_bins: int | None, robust: bool = False) -> int | s
     """Which encoder a learner needs: so many bins, "exact" ones, or "robust" or "standard" inputs."""
     if learner in LINEAR_LEARNERS:
         return "robust" if robust else "standard"
-    return max_bins or ("exact" if learner == "stump" else 255)
+    return max_bins or ("exact" if learner == "stump" else _core.MAX_BINS)
 
 
 def learn_encoder(
@@ -227,5 +226,5 @@ def learn_encoder(
         return _learn_bins(*data.sample(whole=max_bins is None), direction, max_bins, n_threads)
     if inputs is None:
         inputs = _learn_inputs(*data.sample(), robust=view == "robust")
-    own = np.where(inputs["level"] == NUMBER_INPUT, direction[inputs["feature"]], 0)
+    own = np.where(inputs["level"] == _core.NUMBER_INPUT, direction[inputs["feature"]], 0)
     return InputEncoder(inputs, own.astype(np.int32))

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from .. import _core
 from .._model.thresholds import COST_NAMES
 from .._utils.checks import (
     AUTO,
@@ -22,7 +23,6 @@ from .._utils.checks import (
 
 LOSSES = ("all", "lr", "logit")
 WEAK_LEARNERS = ("tree", "stump", "perceptron", "sigmoid")
-MAX_DEPTH = 12
 
 
 _LIST = Allowed("a list", is_sequence)
@@ -56,10 +56,10 @@ RULES: dict[str, tuple[Allowed, ...]] = {
     "learning_rate": (AUTO, FRACTION),
     "subsample": (AUTO, FRACTION),
     "max_features": (AUTO, FRACTION),
-    "max_depth": (AUTO, integer(1, MAX_DEPTH)),
+    "max_depth": (AUTO, integer(1, _core.MAX_DEPTH)),
     "min_samples_leaf": (NOT_NEGATIVE,),
     "l2_regularization": (NOT_NEGATIVE,),
-    "max_bins": (NONE, integer(2, 255)),
+    "max_bins": (NONE, integer(2, _core.MAX_BINS)),
     "cost": (one_of(None, *COST_NAMES), Allowed("a matrix", is_sequence)),
     "ranks": (NONE, Allowed("a list of the labels, lowest first", is_sequence)),
     "class_weight": (one_of(None, "balanced"), _DICT),

@@ -4,6 +4,7 @@ import math
 from dataclasses import field, replace
 from typing import Any
 
+from .. import _core
 from .._utils.record import record
 from .dataset import Dataset
 
@@ -21,7 +22,9 @@ class Settings:
     subsample: float = 1.0
     max_features: float = 1.0
     max_depth: int = 6
-    max_cuts: int = 255  # how many of a feature's cuts one symmetric tree may choose from
+    max_cuts: int = (
+        _core.MAX_BINS
+    )  # how many of a feature's cuts one symmetric tree may choose from
     min_samples_leaf: float = 1.0
     l2_regularization: float = 3.0
     reports_loss: bool = True

@@ -8,7 +8,7 @@ from .. import _core
 
 Array: TypeAlias = np.ndarray[Any, Any]
 
-POTENTIAL_GRID = 2.0**36
+LARGEST_LOGIT = 300.0  # the logistic function is flat beyond this, and its exponential is finite
 
 
 def exp(values: Any) -> Array:
@@ -24,12 +24,12 @@ def log(values: Any) -> Array:
 
 
 def logistic(values: Any) -> Array:
-    return 1 / (1 + exp(np.clip(-values, -300, 300)))
+    return 1 / (1 + exp(np.clip(-values, -LARGEST_LOGIT, LARGEST_LOGIT)))
 
 
 def on_grid(values: Array) -> Array:
     """Round terms as the core does, so that they add up to the same potential in any order."""
-    return np.rint(values * POTENTIAL_GRID) / POTENTIAL_GRID
+    return np.rint(values * _core.POTENTIAL_GRID) / _core.POTENTIAL_GRID
 
 
 def midpoints(low: Array, high: Array) -> Array:

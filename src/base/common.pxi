@@ -33,16 +33,6 @@ ctypedef fused bin_code:
     uint8_t
     uint32_t
 
-cdef enum:
-    BLOCK = 256       # rows whose scratch values stay in the first-level cache
-    MISSING_BIN = 0   # values are in bins 1, 2, ...; a category's bin is its code plus one
-    MASK_BYTES = 32   # a set of bins, one bit each
-
-cdef enum Rule:
-    MISSING_LEFT = 0
-    MISSING_RIGHT = 1
-    BY_CATEGORY = 2
-
 GRADIENT_PAIR = np.dtype([("neg_gradient", np.int64), ("hessian", np.int64)])
 
 

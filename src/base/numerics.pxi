@@ -4,13 +4,9 @@
 cdef extern from *:
     """
     #define ROUNDER 6755399441055744.0        /* 1.5 * 2**52: adding it rounds to an integer */
-    #define SUM_LIMIT 1125899906842624.0      /* 2**50 */
-    #define POTENTIAL_GRID 68719476736.0      /* 2**36 */
     #define LN2 0.6931471805599453
     """
     const double ROUNDER
-    const double SUM_LIMIT  # every fixed-point sum is scaled to stay under this
-    const double POTENTIAL_GRID
     const double LN2
 
 
@@ -50,6 +46,11 @@ cdef inline double power_of_two(int64_t exponent) noexcept nogil:
 
 cdef inline int64_t exponent_of(double x) noexcept nogil:
     return <int64_t>(<uint64_t>bits_of(x) >> 52) - 1023
+
+
+cdef inline double fixed_point_scale(double bound) noexcept nogil:
+    """The power of two to multiply by, before rounding, the terms of a sum of at most `bound`."""
+    return power_of_two(SUM_EXPONENT - exponent_of(bound))
 
 
 cdef inline double less_doublings(double x, double doublings) noexcept nogil:

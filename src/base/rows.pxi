@@ -19,6 +19,7 @@ cdef class Rows:
     cdef GradientPair total  # of this worker's bag
     cdef bint keeps_hessians  # if not, a loss need only put the hessians into the total
     cdef uint32_t round_key
+    cdef double weight_sum_scale  # the fixed-point scale for sums of training weights
 
     def __init__(self, starts, segment_weight, weights, keys, potential):
         # Arrays over rows have one spare element, so that an empty worker can be addressed.
@@ -30,6 +31,7 @@ cdef class Rows:
         self.subset_weight[0] = segment_weight[:self.n_ranks].sum()
         self.subset_weight[1] = segment_weight[self.n_ranks:].sum()
         self.n_subsets = 2 if self.subset_weight[1] > 0 else 1
+        self.weight_sum_scale = fixed_point_scale(self.subset_weight[0])
         if weights is not None:
             self.weights = weights
             self.weight = <double*>&self.weights[0]
@@ -48,7 +50,7 @@ cdef class Rows:
         self.round_key = round_key
         if fraction >= 1:
             return
-        cdef uint32_t limit = <uint32_t>(fraction * 4294967296.0)
+        cdef uint32_t limit = <uint32_t>(fraction * DRAW_RANGE)
         cdef const uint32_t* key = &self.key[0]
         cdef uint8_t* in_bag = &self.in_bag[0]
         cdef int64_t* neg_gradient = &self.neg_gradient[0]
@@ -63,10 +65,6 @@ cdef class Rows:
             total_neg_gradient += neg_gradient[i]
             total_hessian += hessian[i]
         self.total = GradientPair(total_neg_gradient, total_hessian)
-
-    cdef double fixed_point_scale(self) noexcept nogil:
-        """The fixed-point scale for sums of weights."""
-        return power_of_two(49 - exponent_of(self.subset_weight[0]))
 
 
 cdef struct Term:

@@ -4,10 +4,7 @@
 # Legendre points give it exactly, and let a subtree's leaves be added up before they are shared out.
 
 cdef enum:
-    MAX_PATH = 64
-    MAX_POINTS = 32
-
-MAX_TREE_DEPTH = MAX_PATH
+    MAX_POINTS = MAX_PATH // 2  # m points integrate a polynomial of degree 2m - 1
 
 
 cdef struct Branch:
@@ -109,7 +106,7 @@ cdef class Explainer:
         """quadrature[m - 1] holds the points and the weights of the m-point rule."""
         cdef Py_ssize_t n_features = x.shape[1], tree, row
         self.follows, self.fraction = np.ones(n_features), np.ones(n_features)
-        self.by_feature, self.by_leaf = np.zeros(n_features), np.empty((MAX_LEAVES, DEEPEST))
+        self.by_feature, self.by_leaf = np.zeros(n_features), np.empty((MAX_LEAVES, MAX_DEPTH))
         with nogil:
             for tree in range(self.symmetric.shape[0]):
                 comm.poll()

@@ -24,7 +24,7 @@ TEST = np.dtype([
 
 cdef inline Py_ssize_t category_bin(double code) noexcept nogil:
     # Adding the rounder leaves a small whole number in the low bits. Any value gives some bin.
-    return (bits_of(code + (ROUNDER + 1.0)) & 255) & -<int64_t>(code == code)
+    return (bits_of(code + (ROUNDER + 1.0)) & (BYTE_BINS - 1)) & -<int64_t>(code == code)
 
 
 cdef inline bint passes(const Test* test, const uint8_t* masks, double x) noexcept nogil:

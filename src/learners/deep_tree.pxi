@@ -6,6 +6,7 @@ cdef enum:
     SECOND_ROW_TRIES = 4     # draws of a second row that differs from the first
     CANDIDATES = 6     # features that a node tries
     SEARCH_ROWS = 100  # a node with fewer tries random cuts
+    POLLED_ROWS = 10000  # a node with more looks for Ctrl-C
     FINEST_SPLIT = 128  # a node with under 1 / this of the weight is a leaf
 
 
@@ -59,7 +60,7 @@ cdef class DeepTreeLearner(HistogramLearner):
     cdef Split[::1] tree
     cdef Py_ssize_t n_splits, n_leaves, n_candidates
     cdef double min_split_weight
-    cdef GradientPair histograms[4][260]  # padded, so that the four do not compete for cache sets
+    cdef GradientPair histograms[4][BYTE_BINS + 4]  # padded, to spread over the cache's sets
 
     def __init__(self, Loss loss, columns, layout, settings):
         HistogramLearner.__init__(self, loss, columns, layout, settings)
@@ -107,7 +108,7 @@ cdef class DeepTreeLearner(HistogramLearner):
     ) except 1000000 nogil:
         """Returns the number of the node's split, or ~leaf."""
         cdef Split split = no_split()
-        if bag.n > 10000:
+        if bag.n > POLLED_ROWS:
             self.comm.poll()
         if (
             depth < self.max_depth and bag.n > 1 and node.weight >= self.min_split_weight

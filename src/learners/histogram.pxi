@@ -74,8 +74,8 @@ cdef void add_gains(
     const Scan* scan, const uint8_t* order, Py_ssize_t n, bint cumulative, double* gains
 ) noexcept nogil:
     """gains[j] is for sending left the bin order[j], and if cumulative all those before it."""
-    cdef int64_t neg_gradients[256]
-    cdef int64_t hessians[256]
+    cdef int64_t neg_gradients[BYTE_BINS]
+    cdef int64_t hessians[BYTE_BINS]
     cdef int64_t neg_gradient, hessian, carry = -<int64_t>cumulative
     cdef const GradientPair* histogram
     cdef GradientPair total
@@ -120,8 +120,8 @@ cdef bint has_missing(const Scan* scan) noexcept nogil:
 
 cdef bint best_cut(const Scan* scan, Split* split, double* best_gain) noexcept nogil:
     """Set the split's rule and bin, if this feature beats best_gain."""
-    cdef uint8_t order[256]
-    cdef double gains[256]
+    cdef uint8_t order[BYTE_BINS]
+    cdef double gains[BYTE_BINS]
     cdef Py_ssize_t n = scan.n_bins - 1, j, found
     cdef double before = best_gain[0]
     for j in range(n + 1):
@@ -140,8 +140,8 @@ cdef bint best_cut(const Scan* scan, Split* split, double* best_gain) noexcept n
 
 cdef Py_ssize_t order_categories(const Scan* scan, uint8_t* order) noexcept nogil:
     """Sort the categories present by the negative gradient that the nodes have not explained."""
-    cdef double residual[256]
-    cdef double hessian[256]
+    cdef double residual[BYTE_BINS]
+    cdef double hessian[BYTE_BINS]
     cdef double mean, key
     cdef const GradientPair* histogram
     cdef Py_ssize_t node, bin, n = 0, j
@@ -175,8 +175,8 @@ cdef bint best_categories(
 
     Sorting fits noise, by about chance_gain for every two categories, so a run must pay that back.
     """
-    cdef uint8_t order[256]
-    cdef double gains[256]
+    cdef uint8_t order[BYTE_BINS]
+    cdef double gains[BYTE_BINS]
     cdef Py_ssize_t n = order_categories(scan, order), start = 0, stop = 0, found, j
     if n < 2:
         return False

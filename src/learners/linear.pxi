@@ -5,18 +5,14 @@
 
 cdef extern from *:
     """
-    #define INPUT_GRID 4096.0
-    #define DIRECTION_GRID 1048576.0
+    #define DIRECTION_GRID 1048576.0 /* 2**20 */
+    #define GRADIENT_SHRINK 8192.0   /* 2**13 */
     """
-    const double INPUT_GRID
     const double DIRECTION_GRID
-
-INPUT_UNITS = INPUT_GRID
+    const double GRADIENT_SHRINK  # fewer bits, so that a sum of gradients times inputs is under 2**53
 
 cdef enum:
-    NUMBER = -1      # an input's `level`, when it is not a category's code
-    IS_MISSING = -2
-    LANES = 16
+    LANES = 16  # partial sums of a dot product, which vectorise
 
 
 cdef struct Input:
@@ -38,14 +34,14 @@ cdef void standardise(const Input* spec, const double* x, float* z, Py_ssize_t n
     """In steps of the grid. A missing number is at the centre."""
     cdef double level = spec.level, half_center = 0.5 * spec.center, half_scale = 0.5 * spec.scale
     cdef double limit = spec.limit, squash = spec.squash, value
-    cdef bint is_number = spec.level == NUMBER, is_flag = spec.level == IS_MISSING
+    cdef bint is_number = spec.level == NUMBER_INPUT, is_flag = spec.level == MISSING_INPUT
     cdef Py_ssize_t i
     for i in range(n):
         value = x[i] if is_number else <double>(x[i] != x[i] if is_flag else x[i] == level)
         value = (0.5 * value - half_center) / half_scale  # halves cannot overflow
         value = clip(value, -limit, limit) if value == value else 0.0
         value = value / sqrt(1.0 + squash * (value * value))
-        z[i] = nearest(clip(value, -8.0, 8.0) * INPUT_GRID)
+        z[i] = nearest(clip(value, -INPUT_LIMIT, INPUT_LIMIT) * INPUT_GRID)
 
 
 def standardise_rows(
@@ -190,15 +186,14 @@ cdef class LinearLearner(Learner):
             self.packed_for_good = self.search_share >= 1 and self.n_active == self.usable.shape[0]
         n = self.n_searched
         for i in range(n):
-            # Fewer bits, so that a sum of gradients times inputs stays under 2**53.
             self.packed_neg_gradient[i] = unweighted(
                 self.rows.neg_gradient[searched[i]], self.rows.weight, searched[i]
-            ) / 8192.0
+            ) / GRADIENT_SHRINK
         memset(&self.packed_neg_gradient[n], 0, LANES * sizeof(double))
 
     cdef void choose_rows(self) noexcept nogil:
         """The same draw as the bag's, so that these rows are inside it."""
-        cdef uint64_t limit = <uint64_t>(self.search_share * 4294967296.0)
+        cdef uint64_t limit = <uint64_t>(self.search_share * DRAW_RANGE)
         cdef Py_ssize_t n = 0, i
         for i in range(self.rows.n_train):
             self.searched[n] = i

@@ -45,10 +45,10 @@ cdef void descend(
     """Append to each row's node number the side that it takes."""
     # Taking one off wraps the missing bin round to the top.
     cdef bin_code wrap = split.rule == MISSING_RIGHT, first_right = split.bin + 1 - wrap
-    cdef uint8_t side[256]
+    cdef uint8_t side[BYTE_BINS]
     cdef Py_ssize_t i
     if split.rule == BY_CATEGORY:
-        for i in range(256):
+        for i in range(BYTE_BINS):
             side[i] = in_mask(split.mask, i)
         for i in range(n):
             node[i] = 2 * node[i] + side[<uint8_t>bins[i]]
@@ -123,7 +123,7 @@ cdef class SplitLearner(Learner):
         cdef const uint16_t* leaf = &self.leaf[0]
         cdef const uint8_t* in_bag = &self.rows.in_bag[0]
         cdef const double* weight = self.rows.weight
-        cdef double scale = self.rows.fixed_point_scale()
+        cdef double scale = self.rows.weight_sum_scale
         cdef int64_t both = 0, right = 0, one
         cdef uint32_t count = 0, right_count = 0
         cdef Py_ssize_t i, n = self.rows.n_train
@@ -150,7 +150,7 @@ cdef class SplitLearner(Learner):
         self.weigh_leaves(&self.fixed_weights[0], n_leaves)
         self.comm.allreduce_sum(&self.fixed_weights[0], n_leaves)
         for leaf in range(n_leaves):
-            self.leaf_weights[leaf] = self.fixed_weights[leaf] / self.rows.fixed_point_scale()
+            self.leaf_weights[leaf] = self.fixed_weights[leaf] / self.rows.weight_sum_scale
         return 0
 
     cdef int finish(self, const Split* splits, int32_t n_splits, Term* term) except -1 nogil:

@@ -1,7 +1,6 @@
 # Symmetric trees: all the nodes of a level share one split, and a leaf's number is its path.
 
 cdef enum:
-    DEEPEST = 12
     CHUNK = 65536   # rows sampled at a time
     STAGGER = 1024  # nodes lie an odd multiple of these bins apart, to spread over the cache's sets
 
@@ -44,7 +43,7 @@ cdef class SymmetricTreeLearner(HistogramLearner):
     cdef double[::1] gains
     cdef GradientPair[::1] totals  # in heap order: node j of level d is at 2**d + j
     cdef Node[::1] nodes
-    cdef Split levels[DEEPEST]
+    cdef Split levels[MAX_DEPTH]
 
     def __init__(self, Loss loss, columns, layout, settings):
         HistogramLearner.__init__(self, loss, columns, layout, settings)

@@ -6,13 +6,6 @@ cdef extern from *:
     """
     const double LARGEST_STEP  # keeps separable data finite
 
-cdef enum:
-    # A loss's state depends only on the potentials and thresholds at each multiple of this round.
-    CHECKPOINT = 32
-    MAX_LEAVES = 4096
-
-CHECKPOINT_ROUNDS = CHECKPOINT
-
 
 cdef struct StepSums:
     # Sums over the bag that describe a weak hypothesis h, with values in [-1, 1].

@@ -3,6 +3,9 @@
 # and they differ only in those two factors. Rows keep e**H and e**-H, which a term multiplies, so
 # a stump or a tree costs one exponential a leaf. Checkpoints renew them before errors build up.
 
+cdef int64_t PRECISE_SUM = 1LL << 40  # a smaller fixed-point sum is taken again, at a finer scale
+
+
 cdef struct Factors:
     double rise, fall
 
@@ -90,8 +93,8 @@ cdef class ExponentialLoss(Loss):
         for segment in range(self.rows.n_ranks * self.rows.n_subsets):
             for side in range(2):
                 self.sums[segment, side] = 0
-                self.scale[segment, side] = power_of_two(
-                    49 - exponent_of(max(self.bound[segment, side] * growth, 1e-250))
+                self.scale[segment, side] = fixed_point_scale(
+                    max(self.bound[segment, side] * growth, 1e-250)
                 )
             first = self.rows.starts[segment]
             while first < self.rows.starts[segment + 1]:
@@ -136,7 +139,7 @@ cdef class ExponentialLoss(Loss):
                 falling[i] *= self.by_leaf[leaf[i]].fall
 
     cdef int settle(self) except -1 nogil:
-        """Add up the workers' sums, sweeping again at a finer scale until each has 40 bits."""
+        """Add up the workers' sums, sweeping again at a finer scale until each is precise."""
         cdef Py_ssize_t n_segments = self.rows.n_ranks * self.rows.n_subsets, segment, side, _
         cdef double weight, total
         cdef bint precise
@@ -147,7 +150,7 @@ cdef class ExponentialLoss(Loss):
                 weight = self.rows.segment_weight[segment]
                 for side in range(2):
                     total = self.sums[segment, side]
-                    precise &= weight == 0 or total >= SUM_LIMIT / 1024
+                    precise &= weight == 0 or total >= PRECISE_SUM
                     self.bound[segment, side] = (total + weight + 1e6) / self.scale[segment, side]
                     self.mass[segment, side] = wide(
                         total, self.shift[segment, side] - exponent_of(self.scale[segment, side])
@@ -169,7 +172,7 @@ cdef class ExponentialLoss(Loss):
         return total
 
     cdef double gradient_factor(self, Wide factor, int64_t shift) noexcept nogil:
-        factor.exponent += shift + 49 - self.total_hessian.exponent
+        factor.exponent += shift + SUM_EXPONENT - self.total_hessian.exponent
         return narrow(factor)
 
     cdef void compute_gradients(self) noexcept nogil:

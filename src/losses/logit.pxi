@@ -123,7 +123,7 @@ cdef class LogitLoss(Loss):
         )
 
     cdef double rank_scale(self, Py_ssize_t rank) noexcept nogil:
-        return power_of_two(49 - exponent_of(self.rows.segment_weight[rank]))
+        return fixed_point_scale(self.rows.segment_weight[rank])
 
     cdef void move_thresholds(self) noexcept nogil:
         """One Newton step, shortened so that none moves far and no rank loses half its width."""
@@ -161,9 +161,7 @@ cdef class LogitLoss(Loss):
         cdef double widths[2]
         cdef Py_ssize_t n_subsets = self.rows.n_subsets if self.reports_value else 1
         for subset in range(n_subsets):
-            scale[subset] = power_of_two(
-                49 - exponent_of(self.rows.subset_weight[subset] * LARGEST_ROW_LOSS)
-            )
+            scale[subset] = fixed_point_scale(self.rows.subset_weight[subset] * LARGEST_ROW_LOSS)
             self.losses[subset] = 0
             widths[subset] = 0
             for rank in range(self.rows.n_ranks):
@@ -178,7 +176,7 @@ cdef class LogitLoss(Loss):
         return 0
 
     cdef int64_t sweep(self, Py_ssize_t segment, Py_ssize_t rank, double scale) noexcept nogil:
-        cdef double width_odds = self.width_odds(rank), gradient_scale = self.rows.fixed_point_scale()
+        cdef double width_odds = self.width_odds(rank), gradient_scale = self.rows.weight_sum_scale
         cdef double higher, lower, odds
         cdef Chances chances
         cdef const double* weight
