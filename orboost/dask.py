@@ -10,6 +10,7 @@ from . import ORBoost, _core
 from ._distributed.client import DaskBackend
 from ._distributed.partitions import is_collection, with_whole_rows
 from ._inputs.labels import read_labels
+from ._training.specs import LEARNERS
 from ._utils.optional import require
 
 __all__ = ["DaskORBoost"]
@@ -24,12 +25,12 @@ class DaskORBoost(ORBoost):
 
     def _backend(self, train: tuple[Any, ...], held_out: tuple[Any, ...] | None) -> DaskBackend:
         learner, max_bins = operator.attrgetter("weak_learner", "max_bins")(self)
-        if learner not in ("tree", "stump"):
+        if not LEARNERS[learner].reads_bins:
             raise ValueError(
                 f'DaskORBoost covers weak_learner="tree" and "stump", not {learner!r}. '
                 "Use ORBoost on one machine."
             )
-        if learner == "stump" and max_bins is None:
+        if LEARNERS[learner].can_be_exact and max_bins is None:
             raise ValueError(
                 f"DaskORBoost cannot search for exact stumps. Set max_bins, up to {_core.MAX_BINS}."
             )

@@ -9,6 +9,7 @@ from ._estimators.base import ThresholdedEnsemble
 from ._inputs.labels import read_labels
 from ._training.binary_examples import extend
 from ._training.parameters import RULES, resolve_seed
+from ._training.specs import LOSSES
 from ._utils.checks import BOOLEAN, NOT_NEGATIVE, PROBABILITY, check, one_of, real
 from ._utils.math import Array
 
@@ -67,7 +68,7 @@ def training_bound(model: Any, margin: float) -> Array:
     history = fitted.history
     if (
         history is None
-        or history.loss not in ("all", "lr")
+        or not LOSSES[history.loss].bounds_margins
         or not np.array_equal(history.thresholds[-1], fitted.thresholds)
     ):
         raise ValueError(

@@ -10,15 +10,11 @@ cdef class Booster:
     cdef double subsample
     cdef int64_t round
 
-    def __init__(self, Rows rows not None, Communicator comm not None, columns, layout, settings):
-        self.rows = rows
-        self.comm = comm
-        self.loss = LOSSES[settings.loss](rows, comm)
-        self.loss.reports_value = settings.reports_loss
-        self.learner = LEARNERS[settings.learner](self.loss, columns, layout, settings)
-        self.retune(settings)
-        self.seed = scramble(settings.seed)
-        self.subsample = settings.subsample
+    def __init__(self, Learner learner not None, Config config not None):
+        self.rows, self.comm = learner.rows, learner.comm
+        self.loss, self.learner = learner.loss, learner
+        self.seed, self.subsample = scramble(config.seed), config.subsample
+        self.retune(config)
 
     def start(self, int64_t checkpoint, const double[::1] thresholds):
         """Begin after a round that is a multiple of CHECKPOINT_ROUNDS; at 0, without thresholds."""
@@ -29,9 +25,9 @@ cdef class Booster:
         with nogil:
             self.loss.start(has_thresholds)
 
-    def retune(self, settings):
+    def retune(self, Config config not None):
         """Go on with other settings, none of which asks for more memory than the first did."""
-        self.learner.retune(settings)
+        self.learner.retune(config)
 
     def replay(self, const double[::1] values, double magnitude):
         """Add a term that is already known, to the same bits as when it was grown."""

@@ -1,5 +1,5 @@
 from collections.abc import Callable
-from typing import Any, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -74,16 +74,75 @@ class Rows:
         potential: _Array,
     ) -> None: ...
 
-class Booster:
+class Config:
     def __init__(
-        self, rows: Rows, comm: Communicator, columns: _Array, layout: Any, settings: Any
+        self,
+        *,
+        learning_rate: float,
+        subsample: float,
+        max_features: float,
+        search_share: float,
+        min_samples_leaf: float,
+        l2_regularization: float,
+        max_depth: int,
+        max_cuts: int,
+        seed: int,
     ) -> None: ...
+
+class Columns: ...
+
+class BinnedColumns(Columns):
+    def __init__(
+        self,
+        bins: _Array,
+        constraint: _Array,
+        usable: _Array,
+        n_bins: _Array,
+        typical_bin: _Array,
+        categorical: _Array,
+    ) -> None: ...
+
+class ScaledColumns(Columns):
+    def __init__(self, z: _Array, constraint: _Array, usable: _Array) -> None: ...
+
+class TreeRecords(NamedTuple):
+    n_splits: _Array
+    symmetric: bool
+    splits: _Array
+    values: _Array
+    weights: _Array
+
+class LinearRecords(NamedTuple):
+    directions: _Array
+    weights: _Array
+    slope: float
+
+class Loss:
+    def __init__(self, rows: Rows, comm: Communicator, reports_value: bool) -> None: ...
+
+class AllLoss(Loss): ...
+class LeftRightLoss(Loss): ...
+class PairwiseLoss(Loss): ...
+class LogitLoss(Loss): ...
+
+class Learner:
+    def __init__(self, loss: Loss, columns: Columns, config: Config) -> None: ...
+
+class StumpLearner(Learner): ...
+class SymmetricTreeLearner(Learner): ...
+class DeepTreeLearner(Learner): ...
+class LinearLearner(Learner): ...
+class SigmoidLearner(Learner): ...
+class SmoothLearner(Learner): ...
+
+class Booster:
+    def __init__(self, learner: Learner, config: Config) -> None: ...
     def start(self, checkpoint: int, thresholds: _Array | None) -> None: ...
-    def retune(self, settings: Any) -> None: ...
+    def retune(self, config: Config) -> None: ...
     def replay(self, values: _Array, magnitude: float) -> None: ...
     def advance(
         self, n_rounds: int, patience: int, best_loss: float, since_best: int
-    ) -> tuple[dict[str, Any], _Array, _Array]: ...
+    ) -> tuple[TreeRecords | LinearRecords, _Array, _Array]: ...
 
 class Predictor:
     def __init__(

@@ -6,7 +6,8 @@ from typing import Any, ClassVar, Self
 
 from .._model.model import Blend, with_cost
 from .._model.thresholds import read_cost
-from .._training.parameters import LOSSES, RULES
+from .._training.parameters import RULES
+from .._training.specs import LOSS_CHOICES
 from .._utils.checks import Allowed, one_of
 from .._utils.math import Array
 from .base import ThresholdedEnsemble
@@ -16,7 +17,9 @@ class BlendedRuns(ThresholdedEnsemble):
     """The methods of `ORBoostCV`."""
 
     _fit_metadata: ClassVar[tuple[str, ...]] = ("sample_weight", "groups")
-    _rules: ClassVar[dict[str, tuple[Allowed, ...]]] = RULES | {"loss": (one_of("auto", *LOSSES),)}
+    _rules: ClassVar[dict[str, tuple[Allowed, ...]]] = RULES | {
+        "loss": (one_of("auto", *LOSS_CHOICES),)
+    }
     _is_blend: ClassVar[bool] = True
     cost: Any
     oof_potential_: Array

@@ -16,7 +16,7 @@ from .._model.calibration import Link
 from .._model.ensemble import Ensemble, LinearTerms, Trees
 from .._model.model import Blend, History, Model
 from .._model.score_histogram import ScoreHistogram
-from .._training.parameters import LOSSES, WEAK_LEARNERS
+from .._training.specs import LEARNER_CHOICES, LEARNERS, LOSSES
 from .._utils.math import Array
 from .fields import LARGEST, Fields
 
@@ -187,8 +187,8 @@ def _read_histogram(section: Fields, n_ranks: int) -> ScoreHistogram:
 
 
 def _read_history(section: Fields, ensemble: Ensemble, n_cuts: int) -> History:
-    learner, n = section.choice("learner", WEAK_LEARNERS), len(ensemble)
-    terms = ensemble.trees if learner in ("tree", "stump") else ensemble.linear
+    learner, n = section.choice("learner", LEARNER_CHOICES), len(ensemble)
+    terms = ensemble.trees if LEARNERS[learner].reads_bins else ensemble.linear
     section.require(0 < len(terms) == n, "learner", "does not match the terms")
     chosen = section.section("automatic")
     automatic = {
@@ -198,7 +198,7 @@ def _read_history(section: Fields, ensemble: Ensemble, n_cuts: int) -> History:
     for name in ("learning_rate", "subsample", "max_features"):
         automatic[name] = chosen.number(name, float, 1e-9, 1)
     return History(
-        section.choice("loss", (*LOSSES, "pairs")),
+        section.choice("loss", tuple(LOSSES)),
         learner,
         automatic,
         section.array("train_loss", np.float64, (n,), None),

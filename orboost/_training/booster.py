@@ -13,6 +13,7 @@ from .._utils.threads import thread_map
 from .dataset import Partition
 from .encoders import Encoder
 from .settings import Settings
+from .specs import LEARNERS, LOSSES
 
 CELLS_A_THREAD = 2**17  # a smaller share costs more in waiting than it saves
 NEVER = 2**62
@@ -147,7 +148,12 @@ class BoosterWorker:
         self.potential = np.zeros(len(shard.keys))
         totals = plan.segment_weights()
         rows = _core.Rows(self.starts, totals, shard.weights, shard.keys, self.potential)
-        self.booster = _core.Booster(rows, self.comm, shard.columns, plan.encoder, plan.settings)
+        settings, config = plan.settings, plan.settings.config()
+        loss = LOSSES[settings.loss].kernel(rows, self.comm, settings.reports_loss)
+        columns = plan.encoder.for_core(shard.columns)
+        self.booster = _core.Booster(
+            LEARNERS[settings.learner].kernel(loss, columns, config), config
+        )
         if past is None or not len(past):
             self.booster.start(0, None)
             return
@@ -242,8 +248,7 @@ def start_threads(
 
 def count_workers(plan: Plan, n_rows: int, n_threads: int) -> int:
     """Deep trees, and stumps over very many bins, would have more to exchange than to share."""
-    n_bins = getattr(plan.encoder, "n_bins", np.zeros(1))
-    if plan.settings.learner == "deep_tree" or n_bins.max() > _core.BYTE_BINS:
+    if not LEARNERS[plan.settings.learner].can_share_rows or plan.encoder.is_wide:
         return 1
-    n_columns = len(plan.encoder.varies)
+    n_columns = plan.encoder.n_columns
     return max(1, min(n_threads, n_rows * min(n_columns + 4, 32) // CELLS_A_THREAD))

@@ -1,6 +1,6 @@
 """How a weak learner sees the features: as bins, or as standardised inputs.
 
-A encoder is learnt from a bounded sample. It encodes rows for the core, and turns the core's terms
+An encoder is learnt from a bounded sample. It encodes rows for the core, and turns the core's terms
 back into an ensemble over the features' own values.
 """
 
@@ -19,7 +19,7 @@ from .._utils.math import Array, distinct, midpoints, quantile_places, starts_of
 from .._utils.record import record
 from .._utils.threads import thread_map
 from .dataset import Dataset
-from .settings import LINEAR_LEARNERS
+from .specs import LEARNERS
 
 _ROBUST_LEVELS = 32  # the commonest categories of a column that become robust inputs
 _SQUASH = 1 / 16  # robust inputs approach +-4
@@ -27,9 +27,9 @@ _SQUASH = 1 / 16  # robust inputs approach +-4
 
 def _read_constraints(monotonic_cst: Any, schema: Schema) -> Array:
     """-1, 0 or 1 for each feature."""
-    directions = np.zeros(schema.n_features, np.int32)
+    constraints = np.zeros(schema.n_features, np.int32)
     if monotonic_cst is None:
-        return directions
+        return constraints
     if not isinstance(monotonic_cst, Mapping):
         if len(monotonic_cst) != schema.n_features:
             raise ValueError(
@@ -37,32 +37,43 @@ def _read_constraints(monotonic_cst: Any, schema: Schema) -> Array:
                 f"but X has {schema.n_features} features."
             )
         monotonic_cst = dict(enumerate(monotonic_cst))
-    for column, direction in monotonic_cst.items():
+    for column, constraint in monotonic_cst.items():
         j = schema.locate(column, "monotonic_cst")
         what = describe(schema.names, j).replace("Column", "column", 1)
-        if np.ndim(direction) or direction not in (-1, 0, 1):
-            raise ValueError(f"monotonic_cst must be -1, 0 or 1, but for {what} is {direction!r}.")
-        if direction and schema.categorical[j]:
+        if np.ndim(constraint) or constraint not in (-1, 0, 1):
+            raise ValueError(f"monotonic_cst must be -1, 0 or 1, but for {what} is {constraint!r}.")
+        if constraint and schema.categorical[j]:
             raise ValueError(
                 f"monotonic_cst constrains {what}, which is categorical and has no order. "
                 "Convert it to numbers, or drop the constraint."
             )
-        directions[j] = direction
-    return directions
+        constraints[j] = constraint
+    return constraints
 
 
 @record
 class BinEncoder:
+    """Each value's bin, for stumps and trees."""
+
     edges: Array  # each feature's cuts, then infinity
     edge_starts: Array
     typical_bin: Array
     categorical: Array
     varies: Array
-    direction: Array
+    constraint: Array
 
     @property
     def n_bins(self) -> Array:
         return np.diff(self.edge_starts) + 1
+
+    @property
+    def n_columns(self) -> int:
+        return len(self.varies)
+
+    @property
+    def is_wide(self) -> bool:
+        """Whether a bin's number needs more than a byte."""
+        return bool(self.n_bins.max() > _core.BYTE_BINS)
 
     @cached_property
     def _cuts(self) -> _core.SortedCuts:
@@ -72,32 +83,43 @@ class BinEncoder:
         return {name: value for name, value in vars(self).items() if name != "_cuts"}
 
     def allocate(self, n_rows: int) -> Array:
-        dtype = np.uint8 if self.n_bins.max() <= _core.BYTE_BINS else np.uint32
-        return np.zeros((len(self.varies), n_rows), dtype)
+        return np.zeros((self.n_columns, n_rows), np.uint32 if self.is_wide else np.uint8)
 
     def encode(self, block: Array, columns: Array, offset: int) -> None:
         _core.bin_rows(block, self._cuts, columns, offset)
 
-    def decode(self, terms: dict[str, Any]) -> Ensemble:
-        splits = terms["splits"]
+    def for_core(self, columns: Array) -> _core.Columns:
+        usable, categorical = np.flatnonzero(self.varies), self.categorical.view(np.uint8)
+        return _core.BinnedColumns(
+            columns,
+            self.constraint,
+            usable.astype(np.int32),
+            self.n_bins,
+            self.typical_bin,
+            categorical,
+        )
+
+    def decode(self, terms: _core.TreeRecords | _core.LinearRecords) -> Ensemble:
+        assert isinstance(terms, _core.TreeRecords)
+        splits = terms.splits
         by_category = splits["rule"] == _core.BY_CATEGORY
         places = np.where(by_category, 0, self.edge_starts[splits["feature"]] + splits["bin"] - 1)
         trees = Trees(
-            terms["n_splits"],
-            np.full(len(terms["n_splits"]), terms["symmetric"], dtype=bool),
+            terms.n_splits,
+            np.full(len(terms.n_splits), terms.symmetric, dtype=bool),
             splits["feature"].copy(),
             splits["rule"].astype(np.uint8),
             np.where(by_category, 0.0, self.edges[places]),
             np.column_stack([splits["left"], splits["right"]]).astype(np.int16),
             splits["mask"][by_category],
-            terms["values"],
-            terms["weights"],
+            terms.values,
+            terms.weights,
         )
         return Ensemble(trees=trees)
 
 
 def _learn_bins(
-    sample: Features, weights: Array | None, direction: Array, max_bins: int | None, n_threads: int
+    sample: Features, weights: Array | None, constraint: Array, max_bins: int | None, n_threads: int
 ) -> BinEncoder:
     def learn(j: int) -> tuple[Array, int, bool]:
         column = np.ascontiguousarray(sample.column(j))
@@ -120,7 +142,7 @@ def _learn_bins(
         np.array(typical, np.intp),
         sample.schema.categorical,
         np.array(varies, bool),
-        direction,
+        constraint,
     )
 
 
@@ -140,12 +162,18 @@ def _cut_places(totals: Array, max_bins: int) -> Array:
 
 @record
 class InputEncoder:
+    """Standardised inputs, for perceptrons and sigmoids."""
+
     inputs: Array
-    direction: Array
+    constraint: Array
 
     @property
-    def varies(self) -> Array:
-        return np.ones(len(self.inputs), bool)
+    def n_columns(self) -> int:
+        return len(self.inputs)
+
+    @property
+    def is_wide(self) -> bool:
+        return False
 
     def allocate(self, n_rows: int) -> Array:
         return np.zeros((len(self.inputs), n_rows), np.float32)
@@ -153,11 +181,15 @@ class InputEncoder:
     def encode(self, block: Array, columns: Array, offset: int) -> None:
         _core.standardise_rows(block, self.inputs, columns, offset)
 
-    def decode(self, terms: dict[str, Any]) -> Ensemble:
-        slopes = np.full(len(terms["weights"]), terms["slope"])
-        return Ensemble(
-            linear=LinearTerms(self.inputs, terms["directions"], terms["weights"], slopes)
+    def for_core(self, columns: Array) -> _core.Columns:
+        return _core.ScaledColumns(
+            columns, self.constraint, np.arange(self.n_columns, dtype=np.int32)
         )
+
+    def decode(self, terms: _core.TreeRecords | _core.LinearRecords) -> Ensemble:
+        assert isinstance(terms, _core.LinearRecords)
+        slopes = np.full(len(terms.weights), terms.slope)
+        return Ensemble(linear=LinearTerms(self.inputs, terms.directions, terms.weights, slopes))
 
 
 def _learn_inputs(sample: Features, weights: Array | None, robust: bool) -> Array:
@@ -211,20 +243,20 @@ Encoder = BinEncoder | InputEncoder
 
 def view_of(learner: str, max_bins: int | None, robust: bool = False) -> int | str:
     """Which encoder a learner needs: so many bins, "exact" ones, or "robust" or "standard" inputs."""
-    if learner in LINEAR_LEARNERS:
+    if not LEARNERS[learner].reads_bins:
         return "robust" if robust else "standard"
-    return max_bins or ("exact" if learner == "stump" else _core.MAX_BINS)
+    return max_bins or ("exact" if LEARNERS[learner].can_be_exact else _core.MAX_BINS)
 
 
 def learn_encoder(
     view: int | str, data: Dataset, monotonic_cst: Any, n_threads: int, inputs: Array | None = None
 ) -> Encoder:
     """`inputs` are those of linear terms that are already fitted, which new ones must share."""
-    direction = _read_constraints(monotonic_cst, data.schema)
+    constraint = _read_constraints(monotonic_cst, data.schema)
     if view not in ("robust", "standard"):
         max_bins = None if isinstance(view, str) else view
-        return _learn_bins(*data.sample(whole=max_bins is None), direction, max_bins, n_threads)
+        return _learn_bins(*data.sample(whole=max_bins is None), constraint, max_bins, n_threads)
     if inputs is None:
         inputs = _learn_inputs(*data.sample(), robust=view == "robust")
-    own = np.where(inputs["level"] == _core.NUMBER_INPUT, direction[inputs["feature"]], 0)
+    own = np.where(inputs["level"] == _core.NUMBER_INPUT, constraint[inputs["feature"]], 0)
     return InputEncoder(inputs, own.astype(np.int32))

@@ -20,6 +20,7 @@ from .encoders import learn_encoder, view_of
 from .parameters import resolve_seed
 from .scoring import score_subset
 from .settings import AUTOMATIC, Settings, apply_parameters, automatic_settings
+from .specs import LOSSES
 
 _SLIVER = 0.01
 
@@ -204,9 +205,9 @@ def _conclude(
     """Give the ensemble its probabilities and its thresholds."""
     thresholds, totals = history.thresholds[-1].copy(), data.train.totals
     link, far = Link(2.0, 2 * thresholds), ensemble.max_abs_potential + BEYOND
-    if history.loss == "pairs" and cost is None:
-        cost = "mae"
-    has_own_odds = history.loss in ("all", "logit")
+    has_own_odds = LOSSES[history.loss].has_own_odds
+    if cost is None:
+        cost = LOSSES[history.loss].default_cost
     histogram = held_out = None
     if not has_own_odds or (cost is not None and not data.held_out):
         histogram = score_subset(data.train, ensemble, n_jobs)

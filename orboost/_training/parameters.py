@@ -20,18 +20,15 @@ from .._utils.checks import (
     is_sequence,
     one_of,
 )
-
-LOSSES = ("all", "lr", "logit")
-WEAK_LEARNERS = ("tree", "stump", "perceptron", "sigmoid")
-
+from .specs import LEARNER_CHOICES, LOSS_CHOICES
 
 _LIST = Allowed("a list", is_sequence)
 _DICT = Allowed("a dict", lambda value: isinstance(value, Mapping))
 _LEARNERS = Allowed(
-    f"a list of different names from {WEAK_LEARNERS}",
+    f"a list of different names from {LEARNER_CHOICES}",
     lambda value: (
         is_sequence(value)
-        and all(map(one_of(*WEAK_LEARNERS).test, value))
+        and all(map(one_of(*LEARNER_CHOICES).test, value))
         and 0 < len(value) == len(set(value))
     ),
 )
@@ -48,8 +45,8 @@ _GENERATOR = Allowed(
 )
 
 RULES: dict[str, tuple[Allowed, ...]] = {
-    "loss": (one_of(*LOSSES),),
-    "weak_learner": (one_of(*WEAK_LEARNERS),),
+    "loss": (one_of(*LOSS_CHOICES),),
+    "weak_learner": (one_of(*LEARNER_CHOICES),),
     "weak_learners": (AUTO, _LEARNERS),
     "cv": (integer(2), _SPLITTER),
     "n_estimators": (AUTO, integer(1)),

@@ -7,14 +7,16 @@ from typing import Any
 from .. import _core
 from .._utils.record import record
 from .dataset import Dataset
+from .specs import LEARNERS
 
-LINEAR_LEARNERS = ("perceptron", "sigmoid", "smooth")
 AUTOMATIC = ("n_estimators", "learning_rate", "subsample", "max_features", "max_depth")
 _MOST_SMOOTH_CELLS = 2**26  # beyond this, the dense inputs of all the folds take gigabytes
 
 
 @record
 class Settings:
+    """One run's settings, with nothing left as "auto". Most are the parameters of the same name."""
+
     loss: str = "all"
     learner: str = "tree"
     n_estimators: int = 500
@@ -27,14 +29,27 @@ class Settings:
     )  # how many of a feature's cuts one symmetric tree may choose from
     min_samples_leaf: float = 1.0
     l2_regularization: float = 3.0
-    reports_loss: bool = True
+    reports_loss: bool = True  # if not, the mean loss of each round is not computed
     seed: int = 0
-    n_rows: int = 1
+    n_rows: int = 1  # of training, over all the workers
     # A ramped setting starts from its value here and rises to the one above, so that noisy data,
     # which stops early, gets small and simple steps, and clean data soon gets large ones.
     ramp_from: dict[str, float] = field(default_factory=dict)
     ramp_rounds: int = 60  # after which the rate, the cuts and the leaves have doubled
     search_rows: int = 2**62  # about the most rows that the search for a linear term reads
+
+    def config(self) -> _core.Config:
+        return _core.Config(
+            learning_rate=self.learning_rate,
+            subsample=self.subsample,
+            max_features=self.max_features,
+            search_share=min(self.subsample, self.search_rows / self.n_rows),
+            min_samples_leaf=self.min_samples_leaf,
+            l2_regularization=self.l2_regularization,
+            max_depth=self.max_depth,
+            max_cuts=self.max_cuts,
+            seed=self.seed,
+        )
 
     def after(self, rounds: int) -> "Settings":
         growth, now = 1 + rounds / self.ramp_rounds, {}
@@ -47,7 +62,7 @@ class Settings:
 def automatic_settings(parameters: dict[str, Any], data: Dataset) -> Settings:
     """For a single run. Size is summed weight, so that a weight acts as a count."""
     learner = parameters["weak_learner"]
-    if learner != "tree":
+    if LEARNERS[learner].is_published:
         return Settings(learner=learner)
     # More rows bear a longer path. The rounds stay fixed, so the time stays linear in the rows.
     size = float(data.train.totals.sum()) / data.train.weight_scale

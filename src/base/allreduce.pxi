@@ -16,7 +16,7 @@ cdef class Cancellation:
 
 
 cdef class Communicator:
-    """One worker's view of all the workers of a run. This base class works alone."""
+    """One worker's link to the others of its run. This base class is for a worker on its own."""
 
     cdef Cancellation cancellation
     cdef int64_t next_signal_check
@@ -65,6 +65,8 @@ cdef class Barrier:
 
 @cython.final
 cdef class ThreadCommunicator(Communicator):
+    """Workers are threads, which read one another's buffers between two barriers."""
+
     cdef Barrier barrier
     cdef int64_t expected_arrivals
 

@@ -4,6 +4,8 @@ from libc.math cimport INFINITY, NAN, fabs, sqrt
 from libc.stdint cimport int32_t, int64_t, uint8_t, uint16_t, uint32_t, uint64_t
 from libc.string cimport memcpy, memset
 
+from collections import namedtuple
+
 import numpy as np
 
 

@@ -17,6 +17,8 @@ cdef struct Branch:
 
 @cython.final
 cdef class Explainer:
+    """Shares out trees among their features. It holds scratch space, so each thread needs one."""
+
     cdef const Test[::1] tests  # their `slot` is a feature
     cdef const uint8_t[::1] masks, symmetric
     cdef const Py_ssize_t[::1] test_starts, leaf_starts

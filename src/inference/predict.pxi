@@ -52,6 +52,8 @@ cdef inline void add_side(
 
 @cython.final
 cdef class Predictor:
+    """Adds up an ensemble's terms for rows of raw feature values."""
+
     cdef const int64_t[::1] features  # the one in each slot of the tile
     cdef const Test[::1] tests
     cdef const uint8_t[::1] masks, symmetric

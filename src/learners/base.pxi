@@ -1,6 +1,3 @@
-LEARNERS = {}
-
-
 @cython.final
 cdef class RecordBuffer:
     """A growing array of records."""
@@ -30,6 +27,26 @@ cdef class RecordBuffer:
         return records
 
 
+@cython.final
+cdef class Config:
+    """The settings of a run that the core reads. _training/settings.py explains them."""
+
+    cdef double learning_rate, subsample, max_features, search_share
+    cdef double min_samples_leaf, l2_regularization
+    cdef Py_ssize_t max_depth, max_cuts
+    cdef uint64_t seed
+
+    def __init__(
+        self, *, double learning_rate, double subsample, double max_features, double search_share,
+        double min_samples_leaf, double l2_regularization, Py_ssize_t max_depth, Py_ssize_t max_cuts,
+        uint64_t seed,
+    ):
+        self.learning_rate, self.subsample = learning_rate, subsample
+        self.max_features, self.search_share = max_features, search_share
+        self.min_samples_leaf, self.l2_regularization = min_samples_leaf, l2_regularization
+        self.max_depth, self.max_cuts, self.seed = max_depth, max_cuts, seed
+
+
 cdef class Learner:
     """Turns the rows' negative gradients into a term, and keeps a record of it."""
 
@@ -37,23 +54,20 @@ cdef class Learner:
     cdef Communicator comm
     cdef Loss loss
     cdef double learning_rate
-    cdef const int32_t[::1] constraint  # each column's monotonic constraint
-    cdef int32_t[::1] usable, active   # the columns that vary; those of this round
+    cdef const int32_t[::1] constraint, usable
+    cdef int32_t[::1] active  # the columns drawn for this round
     cdef Py_ssize_t n_active
-    cdef uint64_t stream
+    cdef uint64_t stream      # the state of this round's random draws
 
-    def __init__(self, Loss loss not None, columns, layout, settings):
-        self.loss = loss
-        self.rows = loss.rows
-        self.comm = loss.comm
-        self.constraint = layout.direction
-        usable = np.flatnonzero(layout.varies).astype(np.int32)
-        self.usable = usable
-        self.active = np.zeros(len(usable) + 1, np.int32)
-        self.n_active = min(len(usable), max(1, int(settings.max_features * len(usable) + 0.5)))
+    def __init__(self, Loss loss not None, Columns columns not None, Config config not None):
+        cdef Py_ssize_t n_usable = columns.usable.shape[0]
+        self.loss, self.rows, self.comm = loss, loss.rows, loss.comm
+        self.constraint, self.usable = columns.constraint, columns.usable
+        self.active = np.zeros(n_usable + 1, np.int32)
+        self.n_active = min(n_usable, max(1, int(config.max_features * n_usable + 0.5)))
 
-    def retune(self, settings):
-        self.learning_rate = settings.learning_rate
+    def retune(self, Config config not None):
+        self.learning_rate = config.learning_rate
 
     cdef void draw_columns(self) noexcept nogil:
         """A uniform sample, in rising order."""
@@ -67,5 +81,5 @@ cdef class Learner:
         return 0
 
     def take_terms(self):
-        """The terms grown since the last call, as a dict of arrays."""
+        """The terms grown since the last call, as TreeRecords or LinearRecords."""
         raise NotImplementedError

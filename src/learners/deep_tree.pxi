@@ -55,6 +55,8 @@ cdef struct NodeRows:
 
 @cython.final
 cdef class DeepTreeLearner(HistogramLearner):
+    """Grows depth first, keeping the rows of each node together."""
+
     cdef SampledRow[::1] sampled, spare
     cdef uint8_t[::1] sides
     cdef Split[::1] tree
@@ -62,8 +64,8 @@ cdef class DeepTreeLearner(HistogramLearner):
     cdef double min_split_weight
     cdef GradientPair histograms[4][BYTE_BINS + 4]  # padded, to spread over the cache's sets
 
-    def __init__(self, Loss loss, columns, layout, settings):
-        HistogramLearner.__init__(self, loss, columns, layout, settings)
+    def __init__(self, Loss loss, BinnedColumns columns, Config config):
+        HistogramLearner.__init__(self, loss, columns, config)
         self.symmetric = False
         self.n_candidates = min(self.n_active, CANDIDATES)
         self.n_active = self.usable.shape[0]
@@ -225,6 +227,3 @@ cdef class DeepTreeLearner(HistogramLearner):
         if one != MISSING_BIN:
             self.place_unseen_missing(split)
         return True
-
-
-LEARNERS.update(deep_tree=DeepTreeLearner)

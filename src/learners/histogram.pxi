@@ -208,11 +208,11 @@ cdef class HistogramLearner(SplitLearner):
     cdef double subsample
     cdef double chance_gain  # the mean gain of a split at random
 
-    def __init__(self, Loss loss, columns, layout, settings):
-        SplitLearner.__init__(self, loss, columns, layout, settings)
-        self.bins = columns
-        self.max_depth = settings.max_depth
-        self.subsample = settings.subsample
+    def __init__(self, Loss loss, BinnedColumns columns, Config config):
+        SplitLearner.__init__(self, loss, columns, config)
+        self.bins = columns.narrow_bins
+        self.max_depth = config.max_depth
+        self.subsample = config.subsample
 
     cdef void set_scales(self, int64_t bag_hessian) noexcept nogil:
         self.set_ridge(bag_hessian, self.subsample)

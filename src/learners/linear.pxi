@@ -111,8 +111,11 @@ cdef inline double exact_dot(const double* a, const float* b, Py_ssize_t n) noex
     return total
 
 
+LinearRecords = namedtuple("LinearRecords", ["directions", "weights", "slope"])
+
+
 cdef class LinearLearner(Learner):
-    """Projected gradient ascent on the edge, from the gradient's direction plus a random one."""
+    """Perceptrons, by projected gradient ascent on the edge from the gradient plus some noise."""
 
     cdef const float[:, ::1] z
     cdef double slope, search_slope, search_share, start_noise, first_stride, stride_decay
@@ -128,21 +131,21 @@ cdef class LinearLearner(Learner):
     cdef StepSums step_sums  # not a local: other threads may write to it after a cancelled call
     cdef RecordBuffer directions, weights
 
-    def __init__(self, Loss loss, columns, layout, settings):
-        Learner.__init__(self, loss, columns, layout, settings)
-        self.z = columns
+    def __init__(self, Loss loss, ScaledColumns columns, Config config):
+        Learner.__init__(self, loss, columns, config)
+        self.z = columns.z
         self.n_steps = 10
         self.search_slope = 6.0  # a perceptron is sought through a steep sigmoid
         # Much noise keeps later rounds from finding the same terms again.
         self.start_noise, self.first_stride, self.stride_decay = 1.5, 0.7, 0.75
-        self.search_share = min(settings.subsample, settings.search_rows / settings.n_rows)
+        self.search_share = config.search_share
         room = self.rows.n_train + BLOCK
         self.packed = np.zeros(room * self.n_active + 1, np.float32)
         self.packed_neg_gradient, self.packed_weight = np.zeros(room), np.zeros(room)
         self.searched = np.zeros(room, np.uint32)
         self.sums = np.zeros(self.n_active + 2, np.int64)
         self.v, self.best = np.zeros(self.n_active + 1), np.zeros(self.n_active + 1)
-        self.direction_found = np.zeros(columns.shape[0] + 1)
+        self.direction_found = np.zeros(self.z.shape[0] + 1)
         self.h = np.zeros(self.rows.n + 1)
         self.directions, self.weights = RecordBuffer(np.float64), RecordBuffer(np.float64)
 
@@ -327,16 +330,16 @@ cdef class LinearLearner(Learner):
         return self.loss.step(sums)
 
     def take_terms(self):
-        return {
-            "directions": self.directions.take().reshape(-1, self.z.shape[0] + 1),
-            "weights": self.weights.take(), "slope": self.slope,
-        }
+        directions = self.directions.take().reshape(-1, self.z.shape[0] + 1)
+        return LinearRecords(directions, self.weights.take(), self.slope)
 
 
 @cython.final
 cdef class SigmoidLearner(LinearLearner):
-    def __init__(self, Loss loss, columns, layout, settings):
-        LinearLearner.__init__(self, loss, columns, layout, settings)
+    """The paper's sigmoid, tanh(4u)."""
+
+    def __init__(self, Loss loss, ScaledColumns columns, Config config):
+        LinearLearner.__init__(self, loss, columns, config)
         self.slope = self.search_slope = 4.0
 
 
@@ -344,8 +347,8 @@ cdef class SigmoidLearner(LinearLearner):
 cdef class SmoothLearner(LinearLearner):
     """Gentler sigmoids with Newton steps, in which the thresholds absorb the mean of h."""
 
-    def __init__(self, Loss loss, columns, layout, settings):
-        LinearLearner.__init__(self, loss, columns, layout, settings)
+    def __init__(self, Loss loss, ScaledColumns columns, Config config):
+        LinearLearner.__init__(self, loss, columns, config)
         self.slope = self.search_slope = 1.0
         self.n_steps = 6
         self.start_noise, self.first_stride, self.stride_decay = 0.8, 0.5, 0.8
@@ -353,6 +356,3 @@ cdef class SmoothLearner(LinearLearner):
     cdef double step(self, StepSums sums) noexcept nogil:
         cdef double spread = sums.square - sums.mean * (sums.mean / (sums.hessian + 1.0))
         return min(sums.edge / (spread + 0.01 * sums.hessian + 1.0), 2.0) * self.loss.newton_share
-
-
-LEARNERS.update(perceptron=LinearLearner, sigmoid=SigmoidLearner, smooth=SmoothLearner)

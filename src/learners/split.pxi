@@ -57,9 +57,13 @@ cdef void descend(
             node[i] = 2 * node[i] + (<bin_code>(bins[i] - wrap) >= first_right)
 
 
+TreeRecords = namedtuple("TreeRecords", ["n_splits", "symmetric", "splits", "values", "weights"])
+
+
 cdef class SplitLearner(Learner):
-    cdef const Py_ssize_t[::1] n_bins       # of each feature, the missing bin included
-    cdef const Py_ssize_t[::1] typical_bin  # of its median, or its commonest category
+    """A learner whose terms are trees over binned columns."""
+
+    cdef const Py_ssize_t[::1] n_bins, typical_bin
     cdef const uint8_t[::1] categorical
     cdef uint16_t[::1] leaf
     cdef double[::1] leaf_values, leaf_weights
@@ -69,11 +73,11 @@ cdef class SplitLearner(Learner):
     cdef double l2, min_leaf_weight
     cdef double ridge  # l2 on the scale of this round's hessians
 
-    def __init__(self, Loss loss, columns, layout, settings):
-        Learner.__init__(self, loss, columns, layout, settings)
-        self.n_bins = layout.n_bins
-        self.typical_bin = layout.typical_bin
-        self.categorical = layout.categorical.view(np.uint8)
+    def __init__(self, Loss loss, BinnedColumns columns, Config config):
+        Learner.__init__(self, loss, columns, config)
+        self.n_bins = columns.n_bins
+        self.typical_bin = columns.typical_bin
+        self.categorical = columns.categorical
         self.leaf = np.zeros(self.rows.n + 1, np.uint16)
         self.leaf_values = np.zeros(MAX_LEAVES)
         self.leaf_weights = np.zeros(MAX_LEAVES)
@@ -81,8 +85,8 @@ cdef class SplitLearner(Learner):
         self.sizes, self.splits = RecordBuffer(np.int32), RecordBuffer(SPLIT)
         self.values, self.weights = RecordBuffer(np.float64), RecordBuffer(np.float64)
         self.symmetric = True
-        self.l2 = settings.l2_regularization
-        self.min_leaf_weight = settings.min_samples_leaf
+        self.l2 = config.l2_regularization
+        self.min_leaf_weight = config.min_samples_leaf
 
     cdef void place_unseen_missing(self, Split* split) noexcept nogil:
         """With no missing value to learn from, treat one as a typical value."""
@@ -166,8 +170,7 @@ cdef class SplitLearner(Learner):
         return self.weights.append(&self.leaf_weights[0], n_leaves)
 
     def take_terms(self):
-        return {
-            "n_splits": self.sizes.take(), "symmetric": self.symmetric,
-            "splits": self.splits.take(),
-            "values": self.values.take(), "weights": self.weights.take(),
-        }
+        return TreeRecords(
+            self.sizes.take(), self.symmetric, self.splits.take(), self.values.take(),
+            self.weights.take(),
+        )

@@ -76,27 +76,23 @@ cdef void fill_histograms(
 
 @cython.final
 cdef class StumpLearner(SplitLearner):
-    cdef const uint8_t[:, ::1] narrow_bins
-    cdef const uint32_t[:, ::1] wide_bins
-    cdef bint is_wide
+    """Scans histograms of the negative gradient alone for the largest absolute edge."""
+
+    cdef BinnedColumns columns
     cdef int64_t[::1] histograms
     cdef int64_t[::1] spare  # takes the sums of the columns that pad a group to four
     cdef GradientPair total
     cdef Split best
     cdef int64_t best_edge, best_abs_edge
 
-    def __init__(self, Loss loss, columns, layout, settings):
-        SplitLearner.__init__(self, loss, columns, layout, settings)
-        self.rows.keeps_hessians = settings.subsample < 1
-        self.is_wide = columns.dtype == np.uint32
-        if self.is_wide:
-            self.wide_bins = columns
-        else:
-            self.narrow_bins = columns
-        room = layout.n_bins.sum()
+    def __init__(self, Loss loss, BinnedColumns columns, Config config):
+        SplitLearner.__init__(self, loss, columns, config)
+        self.rows.keeps_hessians = config.subsample < 1
+        self.columns = columns
+        room = np.sum(self.n_bins)
         if self.comm.alone:
-            room = min(room, GROUP_BINS + 4 * layout.n_bins.max())
-        self.spare = np.zeros(layout.n_bins.max(), np.int64)
+            room = min(room, GROUP_BINS + 4 * np.max(self.n_bins))
+        self.spare = np.zeros(np.max(self.n_bins), np.int64)
         self.histograms = np.zeros(room + 2, np.int64)
 
     cdef int grow(self, Term* term) except -1 nogil:
@@ -106,10 +102,11 @@ cdef class StumpLearner(SplitLearner):
             self.leaf_values[0] = 0
             self.sum_leaf_weights(1)
             return self.finish(&self.best, 0, term)
-        if self.is_wide:
-            descend(&self.best, &self.wide_bins[self.best.feature, 0], &self.leaf[0], self.rows.n)
+        cdef Py_ssize_t feature = self.best.feature
+        if self.columns.is_wide:
+            descend(&self.best, &self.columns.wide_bins[feature, 0], &self.leaf[0], self.rows.n)
         else:
-            descend(&self.best, &self.narrow_bins[self.best.feature, 0], &self.leaf[0], self.rows.n)
+            descend(&self.best, &self.columns.narrow_bins[feature, 0], &self.leaf[0], self.rows.n)
         cdef int64_t hessian = self.total.hessian
         self.leaf_values[1] = self.loss.step(StepSums(self.best_edge, hessian, 0, hessian, hessian))
         self.leaf_values[0] = -self.leaf_values[1]
@@ -152,15 +149,17 @@ cdef class StumpLearner(SplitLearner):
         cdef Py_ssize_t first, n
         for first from 0 <= first < self.rows.n_train by ROW_CHUNK:
             n = min(ROW_CHUNK, self.rows.n_train - first)
-            if self.is_wide:
+            if self.columns.is_wide:
                 fill_histograms(
-                    &self.wide_bins[0, first], self.wide_bins.shape[1], &self.active[start],
-                    stop - start, &self.n_bins[0], neg_gradient + first, n, histogram, spare,
+                    &self.columns.wide_bins[0, first], self.columns.wide_bins.shape[1],
+                    &self.active[start], stop - start, &self.n_bins[0], neg_gradient + first, n,
+                    histogram, spare,
                 )
             else:
                 fill_histograms(
-                    &self.narrow_bins[0, first], self.narrow_bins.shape[1], &self.active[start],
-                    stop - start, &self.n_bins[0], neg_gradient + first, n, histogram, spare,
+                    &self.columns.narrow_bins[0, first], self.columns.narrow_bins.shape[1],
+                    &self.active[start], stop - start, &self.n_bins[0], neg_gradient + first, n,
+                    histogram, spare,
                 )
             if first > 0:
                 self.comm.poll()
@@ -218,6 +217,3 @@ cdef class StumpLearner(SplitLearner):
             put_in_mask(self.best.mask, bin, histogram[bin] > 0)
         if histogram[MISSING_BIN] == 0:
             self.place_unseen_missing(&self.best)
-
-
-LEARNERS.update(stump=StumpLearner)

@@ -29,6 +29,8 @@ cdef void merge_bins(
 
 @cython.final
 cdef class SymmetricTreeLearner(HistogramLearner):
+    """Grows a level at a time, from histograms that the workers add up."""
+
     cdef Py_ssize_t max_cuts, cuts_limit, depth_limit
     cdef bint can_merge
     cdef uint8_t[:, ::1] merged
@@ -45,14 +47,15 @@ cdef class SymmetricTreeLearner(HistogramLearner):
     cdef Node[::1] nodes
     cdef Split levels[MAX_DEPTH]
 
-    def __init__(self, Loss loss, columns, layout, settings):
-        HistogramLearner.__init__(self, loss, columns, layout, settings)
-        self.max_cuts = self.cuts_limit = settings.max_cuts
+    def __init__(self, Loss loss, BinnedColumns columns, Config config):
+        HistogramLearner.__init__(self, loss, columns, config)
+        self.max_cuts = self.cuts_limit = config.max_cuts
         self.depth_limit = self.max_depth
-        is_thinned = (layout.n_bins > self.max_cuts + 2) & ~layout.categorical
+        n_bins = np.asarray(self.n_bins)
+        is_thinned = (n_bins > self.max_cuts + 2) & (np.asarray(self.categorical) == 0)
         self.feature_storage = np.zeros((self.n_active + 1) * sizeof(ActiveFeature), np.uint8)
         self.columns = <ActiveFeature*>&self.feature_storage[0]
-        widths = np.where(is_thinned, self.max_cuts + 3, layout.n_bins)
+        widths = np.where(is_thinned, self.max_cuts + 3, n_bins)
         room = int(np.sort(widths)[::-1][:self.n_active].sum())
         room = (room + 2 * STAGGER * (room > 2 * STAGGER)) << (self.max_depth - 1)
         if room >= 2 ** 32:
@@ -66,10 +69,10 @@ cdef class SymmetricTreeLearner(HistogramLearner):
         self.totals = np.zeros(2 << self.max_depth, GRADIENT_PAIR)
         self.nodes = np.zeros(2 << self.max_depth, NODE)
 
-    def retune(self, settings):
-        HistogramLearner.retune(self, settings)
-        self.max_depth = min(settings.max_depth, self.depth_limit)
-        self.max_cuts = min(settings.max_cuts, self.cuts_limit)
+    def retune(self, Config config not None):
+        HistogramLearner.retune(self, config)
+        self.max_depth = min(config.max_depth, self.depth_limit)
+        self.max_cuts = min(config.max_cuts, self.cuts_limit)
         if not self.can_merge and np.max(self.n_bins) > self.max_cuts + 2:
             self.merged = np.zeros((self.n_active + 1, self.rows.n_train + 1), np.uint8)
             self.can_merge = True
@@ -246,6 +249,3 @@ cdef class SymmetricTreeLearner(HistogramLearner):
                 )
         for node in range(n_leaves):
             self.leaf_values[node] = self.nodes[n_leaves + node].value
-
-
-LEARNERS.update(tree=SymmetricTreeLearner)

@@ -1,5 +1,3 @@
-LOSSES = {}
-
 cdef extern from *:
     """
     #define LARGEST_STEP 8.0
@@ -26,10 +24,11 @@ cdef class Loss:
     cdef bint reports_value    # if not, a loss may leave `value` meaningless
     cdef double newton_share   # how much of neg_gradient / hessian makes one Newton step
 
-    def __init__(self, Rows rows not None, Communicator comm not None):
+    def __init__(self, Rows rows not None, Communicator comm not None, bint reports_value):
         self.rows = rows
         self.comm = comm
         self.thresholds = np.zeros(rows.n_ranks - 1)
+        self.reports_value = reports_value
         self.newton_share = 1.0
 
     cdef int start(self, bint has_thresholds) except -1 nogil:

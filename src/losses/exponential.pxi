@@ -26,6 +26,8 @@ cdef inline int64_t fixed_sum(
 
 
 cdef class ExponentialLoss(Loss):
+    """Keeps the sums of e**H and e**-H by segment, from which a subclass takes its factors."""
+
     # The second index of each table is 0 for e**H and 1 for e**-H.
     cdef double[::1] rising, falling  # e**H and e**-H, over 2**shift of the row's segment
     cdef int64_t[:, ::1] shift, sums
@@ -35,8 +37,8 @@ cdef class ExponentialLoss(Loss):
     cdef Wide total_hessian
     cdef Factors by_leaf[MAX_LEAVES]
 
-    def __init__(self, Rows rows, Communicator comm):
-        Loss.__init__(self, rows, comm)
+    def __init__(self, Rows rows, Communicator comm, bint reports_value):
+        Loss.__init__(self, rows, comm, reports_value)
         shape = (2 * rows.n_ranks, 2)
         self.rising = np.zeros(rows.n + 1)
         self.falling = np.zeros(rows.n + 1)
@@ -210,8 +212,8 @@ cdef class MarginLoss(ExponentialLoss):
     cdef Wide[::1] p, q, exp_threshold  # exp_threshold is e**threshold
     cdef Py_ssize_t[::1] pool_end
 
-    def __init__(self, Rows rows, Communicator comm):
-        ExponentialLoss.__init__(self, rows, comm)
+    def __init__(self, Rows rows, Communicator comm, bint reports_value):
+        ExponentialLoss.__init__(self, rows, comm, reports_value)
         self.p = np.zeros(rows.n_ranks, WIDE)
         self.q = np.zeros(rows.n_ranks, WIDE)
         self.exp_threshold = np.zeros(rows.n_ranks, WIDE)
@@ -266,11 +268,15 @@ cdef class MarginLoss(ExponentialLoss):
 
 
 cdef class AllLoss(MarginLoss):
+    """ORBoost-All: a row has a margin at every threshold."""
+
     cdef void refit(self) noexcept nogil:
         self.solve(True)
 
 
 cdef class LeftRightLoss(MarginLoss):
+    """ORBoost-LR: a row has a margin at the threshold on each side of its rank."""
+
     cdef void refit(self) noexcept nogil:
         self.solve(False)
 
@@ -278,8 +284,8 @@ cdef class LeftRightLoss(MarginLoss):
 cdef class PairwiseLoss(ExponentialLoss):
     """RankBoost's loss, as a mean over the pairs of rows with different ranks."""
 
-    def __init__(self, Rows rows, Communicator comm):
-        ExponentialLoss.__init__(self, rows, comm)
+    def __init__(self, Rows rows, Communicator comm, bint reports_value):
+        ExponentialLoss.__init__(self, rows, comm, reports_value)
         self.newton_share = 0.5  # both rows of a pair move
 
     cdef void refit(self) noexcept nogil:
@@ -301,6 +307,3 @@ cdef class PairwiseLoss(ExponentialLoss):
 
     cdef double step(self, StepSums sums) noexcept nogil:
         return 0.5 * half_log_odds(sums.hessian, sums.edge)
-
-
-LOSSES.update(all=AllLoss, lr=LeftRightLoss, pairs=PairwiseLoss)

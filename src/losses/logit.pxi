@@ -64,12 +64,14 @@ cdef inline void solve_tridiagonal(
 
 @cython.final
 cdef class LogitLoss(Loss):
+    """Minus the log likelihood. The thresholds take one Newton step after each term."""
+
     cdef GradientPair[:, ::1] sums  # by rank: at its upper threshold, then at its lower one
     cdef int64_t losses[2]
     cdef double[::1] diagonal, coupling, change
 
-    def __init__(self, Rows rows, Communicator comm):
-        Loss.__init__(self, rows, comm)
+    def __init__(self, Rows rows, Communicator comm, bint reports_value):
+        Loss.__init__(self, rows, comm, reports_value)
         self.sums = np.zeros((rows.n_ranks, 2), GRADIENT_PAIR)
         self.diagonal = np.zeros(rows.n_ranks - 1)
         self.coupling = np.zeros(rows.n_ranks - 1)
@@ -214,6 +216,3 @@ cdef class LogitLoss(Loss):
 
     cdef double step(self, StepSums sums) noexcept nogil:
         return clip(sums.edge / <double>max(sums.square, 1), -1.0, 1.0)
-
-
-LOSSES.update(logit=LogitLoss)

@@ -112,7 +112,7 @@ class _FoldRun:
     def advance(self, done: int, n_rounds: int) -> tuple[Array, float]:
         """The held-out rows' potentials, and the mean potential of all rows."""
         for worker in self.run.workers:
-            worker.booster.retune(self.settings.after(done))
+            worker.booster.retune(self.settings.after(done).config())
         self.pieces.append(self.run.advance(n_rounds, Patience()).ensemble)
         trains, tests = zip(*(worker.potentials() for worker in self.run.workers), strict=True)
         test = np.concatenate(tests)
