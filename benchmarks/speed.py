@@ -149,7 +149,7 @@ def text_frame(n: int) -> tuple[pd.DataFrame, Any]:
 
 def encode(X: Any, y: Any) -> None:
     part = Partition(X, y, None, False)
-    prepare(LocalPartitions(part), None, ORBoost().get_params(), "")
+    prepare(LocalPartitions(part), None, ORBoost()._checked_parameters(), "")
     for span in part.features.row_ranges():
         part.features.block(*span)
 

@@ -11,8 +11,7 @@ from ._estimators.sklearn_compat import Classifier
 from ._inputs.features import Features
 from ._inputs.schema import Schema
 from ._inputs.table import read_table
-from ._io.fields import Fields
-from ._io.format import FORMAT_VERSION, check_version, read_schema, write_schema
+from ._io.format import FORMAT_VERSION, read_schema, upgrade, write_schema
 from ._training.binary_examples import extend, numeric_matrix, with_indicators
 from ._utils.math import Array
 
@@ -98,8 +97,7 @@ class ReductionClassifier(Classifier):
         return {"format_version": FORMAT_VERSION, "attributes": attributes, "features": features}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        document = Fields(state)
-        check_version(document)
+        document = upgrade(state)
         vars(self).update(document.get("attributes", dict))
         if not document.is_null("features"):
             self._columns = read_schema(document.section("features"))

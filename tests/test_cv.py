@@ -11,7 +11,7 @@ from orboost.datasets import make_ordinal
 def folds_of(n, cv=5, groups=None):
     X, y = make_ordinal(n, 1, 4)
     part = Partition(X, y, None, False)
-    prepare(LocalPartitions(part), None, ORBoostCV().get_params(), "test")
+    prepare(LocalPartitions(part), None, ORBoostCV()._checked_parameters(), "test")
     return y, _folds.make_folds(cv, part, X, y, groups, 0)
 
 

@@ -10,29 +10,30 @@ from .._inputs.features import Features, is_kernel_ready
 from .._inputs.labels import read_labels
 from .._inputs.schema import Schema
 from .._inputs.table import read_table
-from .._io.fields import Fields
-from .._io.format import FORMAT_VERSION, check_version, read_model, write_model
+from .._io.format import FORMAT_VERSION, read_model, upgrade, write_model
 from .._model.calibration import intervals
 from .._model.explain import contributions, importances
 from .._model.model import Model
-from .._training.parameters import RULES
+from .._training.parameters import RULES, Parameters
 from .._utils.checks import PROBABILITY, Allowed, check
 from .._utils.math import Array
 from .sklearn_compat import Classifier, default_parameters
 
 
 class ThresholdedEnsemble(Classifier):
+    """An estimator whose fitted state is one `Model`."""
+
     _rules: ClassVar[dict[str, tuple[Allowed, ...]]] = RULES
     _saved_as: ClassVar[str]  # its name in a model file
     _is_blend: ClassVar[bool] = False
     _fitted: Model | None = None
     n_jobs: int | None
 
-    def _checked_parameters(self) -> dict[str, Any]:
+    def _checked_parameters(self) -> Parameters:
         parameters = {name: getattr(self, name) for name in self._rules if hasattr(self, name)}
         for name, value in parameters.items():
             check(name, value, *self._rules[name])
-        return parameters
+        return Parameters(**parameters)
 
     @property
     def _model(self) -> Model:
@@ -149,8 +150,7 @@ class ThresholdedEnsemble(Classifier):
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         try:
-            document = Fields(state)
-            check_version(document)
+            document = upgrade(state)
             if not document.is_null("model"):
                 self._fitted = read_model(document.section("model"), self._is_blend)
             attributes = document.get("attributes", dict)

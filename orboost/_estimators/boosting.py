@@ -48,7 +48,7 @@ class BoostingRun(ThresholdedEnsemble):
         )
 
         parameters, owner = self._checked_parameters(), type(self).__name__
-        earlier = self._fitted if parameters["warm_start"] else None
+        earlier = self._fitted if parameters.warm_start else None
         train = X, y, sample_weight
         self._fitted = fit_run(self._backend, train, eval_set, callback, parameters, owner, earlier)
         return self

@@ -5,7 +5,7 @@ import numbers
 from typing import Any, ClassVar, Self
 
 from .._model.model import Blend, with_cost
-from .._model.thresholds import read_cost
+from .._model.thresholds import read_optional_cost
 from .._training.parameters import RULES
 from .._training.specs import LOSS_CHOICES
 from .._utils.checks import Allowed, one_of
@@ -60,7 +60,7 @@ class BlendedRuns(ThresholdedEnsemble):
     def with_cost(self, cost: Any) -> Self:
         """A copy whose thresholds minimise another cost. Nothing is trained again."""
         model, twin = self._model, type(self).__new__(type(self))
-        checked = None if cost is None else read_cost(cost, len(model.classes))
+        checked = read_optional_cost(cost, len(model.classes))
         vars(twin).update(vars(self), cost=copy.deepcopy(cost), _fitted=with_cost(model, checked))
         return twin
 

@@ -7,7 +7,7 @@ from typing import Any
 
 from .._model.model import Model
 from .fields import Fields
-from .format import FORMAT_VERSION, check_version, write_model
+from .format import FORMAT_VERSION, upgrade, write_model
 from .json import dumps, loads
 
 MAX_BYTES = 2**30
@@ -57,7 +57,6 @@ def read_file(path: str | os.PathLike[str]) -> bytes:
 
 
 def parse_file(data: bytes) -> Fields:
-    document = Fields(loads(data))
-    document.choice("format", ("orboost",))
-    check_version(document)
-    return document
+    document = loads(data)
+    Fields(document).choice("format", ("orboost",))
+    return upgrade(document)

@@ -3,7 +3,8 @@
 Reading checks everything, so that no kernel ever sees an index that it cannot trust.
 """
 
-from dataclasses import fields
+import sys
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -14,28 +15,42 @@ from .._inputs.labels import declared_classes
 from .._inputs.schema import MAX_CATEGORIES, Schema
 from .._model.calibration import Link
 from .._model.ensemble import Ensemble, LinearTerms, Trees
-from .._model.model import Blend, History, Model
+from .._model.model import Automatic, Blend, History, Model
 from .._model.score_histogram import ScoreHistogram
 from .._training.specs import LEARNER_CHOICES, LEARNERS, LOSSES
 from .._utils.math import Array
 from .fields import LARGEST, Fields
 
-FORMAT_VERSION = 1
-_ANY_FLOAT = (-np.finfo(np.float64).max, np.finfo(np.float64).max)
+# The first turns a document of version 1 into one of version 2, and so on. None may trust its input.
+_UPGRADES: list[Callable[[dict[str, Any]], dict[str, Any]]] = []
+FORMAT_VERSION = len(_UPGRADES) + 1
+_ANY_FLOAT = (-sys.float_info.max, sys.float_info.max)
 _NOT_NEGATIVE = (0, LARGEST)
+_INPUT_RANGES: dict[str, tuple[float, float]] = {
+    "level": (_core.MISSING_INPUT, MAX_CATEGORIES),
+    "center": _ANY_FLOAT,
+    "scale": (1e-300, _ANY_FLOAT[1]),
+    "limit": _NOT_NEGATIVE,
+    "squash": _NOT_NEGATIVE,
+}
 
 
-def check_version(document: Fields) -> None:
-    version = document.number("format_version", int, 1)
+def upgrade(document: Any) -> Fields:
+    """A model file's or a pickle's document, brought to the present format a version at a time."""
+    version = Fields(document).number("format_version", int, 1)
     if version > FORMAT_VERSION:
         raise ValueError(
             f"it has the newer format version {version}, and this orboost reads up to "
             f"{FORMAT_VERSION}. Upgrade orboost"
         )
+    for step in _UPGRADES[version - 1 :]:
+        document = step(document)
+    return Fields(document)
 
 
-def _fields_of(record: Any) -> dict[str, Any] | None:
-    return None if record is None else {f.name: getattr(record, f.name) for f in fields(record)}
+def _write(record: Any, keys: str) -> dict[str, Any] | None:
+    """The keys are written out so that renaming a field in the code cannot change the format."""
+    return None if record is None else {key: getattr(record, key) for key in keys.split()}
 
 
 def write_schema(schema: Schema) -> dict[str, Any]:
@@ -44,18 +59,39 @@ def write_schema(schema: Schema) -> dict[str, Any]:
 
 
 def write_model(model: Model) -> dict[str, Any]:
-    linear = model.ensemble.linear
-    inputs = {name: linear.inputs[name].copy() for name in _core.INPUT.names or ()}
+    ensemble = model.ensemble
     return {
         "features": write_schema(model.schema),
         "classes": model.classes,
         "thresholds": model.thresholds,
-        "trees": _fields_of(model.ensemble.trees),
-        "units": {**(_fields_of(linear) or {}), "inputs": inputs},
-        "link": _fields_of(model.link),
-        "held_out": _fields_of(model.held_out),
-        "history": _fields_of(model.history),
-        "blend": _fields_of(model.blend),
+        "trees": _write(
+            ensemble.trees, "n_splits symmetric feature rule cut children masks values weights"
+        ),
+        "units": _write_linear_terms(ensemble.linear),
+        "link": _write(model.link, "slope cuts knots corrections"),
+        "held_out": _write(model.held_out, "centers counts"),
+        "history": model.history and _write_history(model.history),
+        "blend": _write(model.blend, "weights results importances"),
+    }
+
+
+def _write_linear_terms(terms: LinearTerms) -> dict[str, Any]:
+    inputs = {key: terms.inputs[key].copy() for key in ("feature", *_INPUT_RANGES)}
+    return {
+        "inputs": inputs, "directions": terms.directions, "weights": terms.weights,
+        "slopes": terms.slopes,
+    }  # fmt: skip
+
+
+def _write_history(history: History) -> dict[str, Any]:
+    automatic = "n_estimators learning_rate subsample max_features max_depth"
+    return {
+        "loss": history.loss,
+        "learner": history.learner,
+        "automatic": _write(history.automatic, automatic),
+        "train_loss": history.train_loss,
+        "eval_loss": history.eval_loss,
+        "thresholds": history.thresholds,
     }
 
 
@@ -149,13 +185,7 @@ def _read_linear_terms(section: Fields, n_features: int) -> LinearTerms:
     features = columns.array("feature", np.int64, (None,), (0, n_features - 1))
     inputs = np.zeros(len(features), _core.INPUT)
     inputs["feature"] = features
-    for name, within in [
-        ("level", (_core.MISSING_INPUT, MAX_CATEGORIES)),
-        ("center", _ANY_FLOAT),
-        ("scale", (1e-300, _ANY_FLOAT[1])),
-        ("limit", _NOT_NEGATIVE),
-        ("squash", _NOT_NEGATIVE),
-    ]:
+    for name, within in _INPUT_RANGES.items():
         inputs[name] = columns.array(name, _core.INPUT[name], features.shape, within)
     weights = section.array("weights", np.float64, (None,), (-1e3, 1e3))
     return LinearTerms(
@@ -191,12 +221,13 @@ def _read_history(section: Fields, ensemble: Ensemble, n_cuts: int) -> History:
     terms = ensemble.trees if LEARNERS[learner].reads_bins else ensemble.linear
     section.require(0 < len(terms) == n, "learner", "does not match the terms")
     chosen = section.section("automatic")
-    automatic = {
-        "n_estimators": chosen.number("n_estimators", int, 1, 10**6),
-        "max_depth": chosen.number("max_depth", int, 1, _core.MAX_DEPTH),
-    }
-    for name in ("learning_rate", "subsample", "max_features"):
-        automatic[name] = chosen.number(name, float, 1e-9, 1)
+    automatic = Automatic(
+        n_estimators=chosen.number("n_estimators", int, 1, 10**6),
+        learning_rate=chosen.number("learning_rate", float, 1e-9, 1),
+        subsample=chosen.number("subsample", float, 1e-9, 1),
+        max_features=chosen.number("max_features", float, 1e-9, 1),
+        max_depth=chosen.number("max_depth", int, 1, _core.MAX_DEPTH),
+    )
     return History(
         section.choice("loss", tuple(LOSSES)),
         learner,

@@ -1,7 +1,6 @@
 """Everything that a fit learns."""
 
 from dataclasses import replace
-from typing import Any
 
 from .._inputs.schema import Schema
 from .._utils.math import Array
@@ -9,6 +8,18 @@ from .._utils.record import record
 from .calibration import BEYOND, Link
 from .ensemble import Ensemble
 from .score_histogram import ScoreHistogram
+from .thresholds import Cost
+
+
+@record
+class Automatic:
+    """What "auto" meant at the first fit, which a warm start keeps."""
+
+    n_estimators: int
+    learning_rate: float
+    subsample: float
+    max_features: float
+    max_depth: int
 
 
 @record
@@ -17,7 +28,7 @@ class History:
 
     loss: str
     learner: str
-    automatic: dict[str, Any]  # what "auto" meant at the first fit
+    automatic: Automatic
     train_loss: Array
     eval_loss: Array | None
     thresholds: Array  # (rounds, K - 1)
@@ -34,6 +45,8 @@ class Blend:
 
 @record
 class Model:
+    """A single run has a history, and ORBoostCV a blend."""
+
     schema: Schema
     classes: Array
     ensemble: Ensemble
@@ -44,7 +57,7 @@ class Model:
     blend: Blend | None = None
 
 
-def with_cost(model: Model, cost: str | Array | None) -> Model:
+def with_cost(model: Model, cost: Cost | None) -> Model:
     """Thresholds from the calibrated probabilities: the held-out rows' own would follow noise."""
     assert model.held_out is not None
     expected = model.link.expected(model.held_out)

@@ -4,7 +4,7 @@ import numpy as np
 
 from .._utils.math import Array, midpoints
 from .._utils.record import record
-from .thresholds import optimal_thresholds
+from .thresholds import Cost, optimal_thresholds
 
 KEPT_BINS = 512
 _KEPT_CELLS = 2**16
@@ -26,7 +26,7 @@ class ScoreHistogram:
         bins, ranks = np.nonzero(self.counts)
         return self.centers[bins], ranks, self.counts[bins, ranks]
 
-    def thresholds(self, cost: str | Array, far: float) -> Array:
+    def thresholds(self, cost: Cost, far: float) -> Array:
         return optimal_thresholds(*self.cells(), self.counts.shape[1], cost, far)
 
 

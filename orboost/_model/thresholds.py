@@ -1,6 +1,6 @@
 """Thresholds that minimise a cost, by dynamic programming."""
 
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 
@@ -9,11 +9,13 @@ from .._inputs.labels import check_two_ranks, find_classes, read_labels
 from .._inputs.weights import read_numbers, relative_weights
 from .._utils.math import Array, midpoints, run_starts
 
+Cost: TypeAlias = str | Array  # one of COST_NAMES, or cost[true, predicted]
+
 COST_NAMES = ("mae", "mse", "error_rate", "amae", "qwk")
 _LARGEST = np.finfo(np.float64).max
 
 
-def read_cost(cost: Any, n_ranks: int) -> str | Array:
+def read_cost(cost: Any, n_ranks: int) -> Cost:
     """A cost's name, or its checked matrix."""
     if isinstance(cost, str) and cost in COST_NAMES:
         return cost
@@ -37,7 +39,11 @@ def read_cost(cost: Any, n_ranks: int) -> str | Array:
     return matrix
 
 
-def cost_matrix(cost: str | Array, totals: Array) -> Array:
+def read_optional_cost(cost: Any, n_ranks: int) -> Cost | None:
+    return None if cost is None else read_cost(cost, n_ranks)
+
+
+def cost_matrix(cost: Cost, totals: Array) -> Array:
     """cost[true, predicted], given the weight of each rank. For kappa, its numerator."""
     if not isinstance(cost, str):
         return cost
@@ -50,7 +56,7 @@ def cost_matrix(cost: str | Array, totals: Array) -> Array:
 
 
 def optimal_thresholds(
-    scores: Array, ranks: Array, weights: Array, n_ranks: int, cost: str | Array, far: float = 0.0
+    scores: Array, ranks: Array, weights: Array, n_ranks: int, cost: Cost, far: float = 0.0
 ) -> Array:
     """For scores in rising order. Thresholds that no score should pass go at least to +-far."""
     starts = np.append(run_starts(scores), len(scores))

@@ -12,6 +12,7 @@ from .._model.thresholds import cost_matrix, read_cost
 from .._utils.math import Array
 from .._utils.record import record
 from .dataset import Dataset, LocalPartitions, Partition, prepare
+from .parameters import Parameters
 
 
 @record
@@ -67,7 +68,7 @@ def extend(
 ) -> Examples:
     """All K - 1 examples of each row in turn; or, given a seed, one of them at random."""
     partition = Partition(X, y, sample_weight, held_out=False)
-    parameters = {"ranks": ranks, "class_weight": None, "categorical_features": None}
+    parameters = Parameters(ranks=ranks)
     data = prepare(LocalPartitions(partition), None, parameters, owner)
     n_cuts = len(data.classes) - 1
     if seed is None:

@@ -20,6 +20,7 @@ from .._inputs.table import Table, concatenate, read_table
 from .._inputs.weights import all_zero_error, class_factors, read_weights
 from .._utils.math import Array, starts_of
 from .._utils.record import record
+from .parameters import Parameters
 
 SAMPLE_ROWS = 2**17
 _SAMPLE_CELLS = 2**23
@@ -161,20 +162,20 @@ class Dataset:
 def prepare(
     train: Partitions,
     held_out: Partitions | None,
-    parameters: dict[str, Any],
+    parameters: Parameters,
     owner: str,
     known: tuple[Array, Schema] | None = None,
 ) -> Dataset:
     """Settle the ranks, weights and columns. `known` holds those of a model that is continued."""
     surveys = _survey(train, "")
-    classes = known[0] if known else find_classes([s.labels for s in surveys], parameters["ranks"])
+    classes = known[0] if known else find_classes([s.labels for s in surveys], parameters.ranks)
     rows = _set_ranks(train, surveys, classes)
     check_two_ranks(rows.totals, classes)
     others = _set_ranks(held_out, _survey(held_out, "eval_set's "), classes) if held_out else None
-    if parameters["class_weight"] is not None:
-        factors = class_factors(parameters["class_weight"], classes, rows.totals)
+    if parameters.class_weight is not None:
+        factors = class_factors(parameters.class_weight, classes, rows.totals)
         rows, others = _weigh_ranks(rows, factors), others and _weigh_ranks(others, factors)
-    schema = known[1] if known else _learn_schema(rows, surveys, parameters["categorical_features"])
+    schema = known[1] if known else _learn_schema(rows, surveys, parameters.categorical_features)
     for partitions in filter(None, (train, held_out)):
         partitions.apply(Partition.set_schema, schema, owner)
     return Dataset(rows, others, classes, schema, owner)

@@ -9,17 +9,17 @@ import numpy as np
 from .._inputs.labels import declared_classes, label_list
 from .._model.calibration import BEYOND, Link, fit_link, widen
 from .._model.ensemble import Ensemble
-from .._model.model import History, Model
-from .._model.thresholds import read_cost
+from .._model.model import Automatic, History, Model
+from .._model.thresholds import Cost, read_optional_cost
 from .._utils.math import Array
 from .._utils.progress import ProgressBar
 from .._utils.threads import resolve_jobs
 from .booster import NEVER, Patience, Plan, Rounds, Run, join_rounds, start_threads
 from .dataset import Dataset, LocalPartitions, Partition, Partitions, prepare
 from .encoders import learn_encoder, view_of
-from .parameters import resolve_seed
+from .parameters import Parameters, resolve_seed
 from .scoring import score_subset
-from .settings import AUTOMATIC, Settings, apply_parameters, automatic_settings
+from .settings import Settings, apply_parameters, automatic_settings
 from .specs import LOSSES
 
 _SLIVER = 0.01
@@ -49,36 +49,37 @@ def fit_run(
     train: Given,
     eval_set: Any,
     callback: Callback | None,
-    parameters: dict[str, Any],
+    parameters: Parameters,
     owner: str,
     earlier: Model | None,
 ) -> Model:
     """`earlier` is the model that a warm start continues."""
-    parameters.setdefault("loss", "pairs")
     held_out = _check_fit_arguments(parameters, eval_set, callback)
     if earlier is not None:
         _check_warm_start(earlier, parameters)
     with make_backend(train, held_out) as place:
         known = (earlier.classes, earlier.schema) if earlier else None
         data = prepare(place.train, place.held_out, parameters, owner, known)
-        cost = parameters["cost"]
-        cost = None if cost is None else read_cost(cost, len(data.classes))
-        automatic = _automatic(parameters, data, earlier)
+        cost = read_optional_cost(parameters.cost, len(data.classes))
+        if earlier is not None and earlier.history is not None:
+            automatic = earlier.history.automatic
+        else:
+            automatic = automatic_settings(parameters.weak_learner, data)
         plan = _plan(parameters, data, automatic, earlier)
         past = _past_rounds(earlier, data, plan.settings) if earlier else None
-        run = place.start(plan, parameters["n_jobs"], past)
+        run = place.start(plan, parameters.n_jobs, past)
         rounds = _boost(run, plan.settings, past, parameters, callback, data)
         del run
         history = _history(rounds, plan.settings, automatic, data, earlier)
-        return _conclude(data, rounds.ensemble, history, cost, parameters["n_jobs"])
+        return _conclude(data, rounds.ensemble, history, cost, parameters.n_jobs)
 
 
-def _check_fit_arguments(parameters: dict[str, Any], eval_set: Any, callback: Any) -> Given | None:
+def _check_fit_arguments(parameters: Parameters, eval_set: Any, callback: Any) -> Given | None:
     """Returns the held-out X, y and weights."""
     if callback is not None and not callable(callback):
         raise TypeError(f"callback must be a function of (round, history), not {callback!r}.")
     if eval_set is None:
-        if parameters["early_stopping_rounds"] is not None:
+        if parameters.early_stopping_rounds is not None:
             raise ValueError(
                 "early_stopping_rounds needs held-out rows. Pass eval_set=(X, y) to fit, "
                 "or use ORBoostCV."
@@ -92,12 +93,12 @@ def _check_fit_arguments(parameters: dict[str, Any], eval_set: Any, callback: An
     return eval_set[0], eval_set[1], eval_set[2] if len(eval_set) == 3 else None
 
 
-def _check_warm_start(earlier: Model, parameters: dict[str, Any]) -> None:
+def _check_warm_start(earlier: Model, parameters: Parameters) -> None:
     assert earlier.history is not None
-    ranks, classes = parameters["ranks"], label_list(earlier.classes)
+    ranks, classes = parameters.ranks, label_list(earlier.classes)
     for name, was, now in [
-        ("loss", earlier.history.loss, parameters["loss"]),
-        ("weak_learner", earlier.history.learner, parameters["weak_learner"]),
+        ("loss", earlier.history.loss, parameters.loss),
+        ("weak_learner", earlier.history.learner, parameters.weak_learner),
         ("ranks", classes, classes if ranks is None else label_list(declared_classes(ranks))),
     ]:
         if was != now:
@@ -107,26 +108,17 @@ def _check_warm_start(earlier: Model, parameters: dict[str, Any]) -> None:
             )
 
 
-def _automatic(parameters: dict[str, Any], data: Dataset, earlier: Model | None) -> dict[str, Any]:
-    if earlier is not None and earlier.history is not None:
-        return earlier.history.automatic
-    settings = automatic_settings(parameters, data)
-    return {name: getattr(settings, name) for name in AUTOMATIC}
-
-
 def _plan(
-    parameters: dict[str, Any], data: Dataset, automatic: dict[str, Any], earlier: Model | None
+    parameters: Parameters, data: Dataset, automatic: Automatic, earlier: Model | None
 ) -> Plan:
-    learner = parameters["weak_learner"]
-    settings = Settings(parameters["loss"], learner, **automatic)
-    settings = apply_parameters(
-        settings, parameters, data, resolve_seed(parameters["random_state"])
-    )
+    learner = parameters.weak_learner
+    settings = Settings(parameters.loss, learner, **vars(automatic))
+    settings = apply_parameters(settings, parameters, data, resolve_seed(parameters.random_state))
     encoder = learn_encoder(
-        view_of(learner, parameters["max_bins"]),
+        view_of(learner, parameters.max_bins),
         data,
-        parameters["monotonic_cst"],
-        resolve_jobs(parameters["n_jobs"]),
+        parameters.monotonic_cst,
+        resolve_jobs(parameters.n_jobs),
         None if earlier is None else earlier.ensemble.linear.inputs,
     )
     held_out = data.held_out.totals if data.held_out else np.zeros(len(data.classes))
@@ -151,7 +143,7 @@ def _boost(
     run: Run,
     settings: Settings,
     past: Rounds | None,
-    parameters: dict[str, Any],
+    parameters: Parameters,
     callback: Callback | None,
     data: Dataset,
 ) -> Rounds:
@@ -159,9 +151,9 @@ def _boost(
     pieces = [past] if past else []
     losses = past.losses if past else np.zeros((0, 2))
     first, total = len(losses), settings.n_estimators
-    patience = Patience(parameters["early_stopping_rounds"] or NEVER)
+    patience = Patience(parameters.early_stopping_rounds or NEVER)
     names = ["train_loss", "eval_loss"] if data.held_out else ["train_loss"]
-    with ProgressBar(data.owner, bool(parameters["verbose"])) as bar:
+    with ProgressBar(data.owner, bool(parameters.verbose)) as bar:
         while len(losses) < total and not patience.is_spent:
             n_rounds = bar.rounds_a_redraw(len(losses) - first) if bar.shown else total
             pieces.append(
@@ -180,7 +172,7 @@ def _boost(
 def _history(
     rounds: Rounds,
     settings: Settings,
-    automatic: dict[str, Any],
+    automatic: Automatic,
     data: Dataset,
     earlier: Model | None,
 ) -> History:
@@ -199,7 +191,7 @@ def _conclude(
     data: Dataset,
     ensemble: Ensemble,
     history: History,
-    cost: str | Array | None,
+    cost: Cost | None,
     n_jobs: int | None,
 ) -> Model:
     """Give the ensemble its probabilities and its thresholds."""

@@ -1,7 +1,7 @@
-"""What each parameter may be."""
+"""The estimators' parameters: what each may be, and their checked values as one record."""
 
 import numbers
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -20,6 +20,7 @@ from .._utils.checks import (
     is_sequence,
     one_of,
 )
+from .._utils.record import record
 from .specs import LEARNER_CHOICES, LOSS_CHOICES
 
 _LIST = Allowed("a list", is_sequence)
@@ -72,6 +73,37 @@ RULES: dict[str, tuple[Allowed, ...]] = {
     ),
     "verbose": (BOOLEAN, integer(0)),
 }
+
+
+@record
+class Parameters:
+    """The checked parameters of any estimator. Those that it lacks keep the values here.
+
+    A string in place of a number is "auto". _estimators/docstrings.py says what each one means.
+    """
+
+    loss: str = "pairs"  # RankBoost has no such parameter
+    weak_learner: str = "tree"
+    weak_learners: Sequence[str] = "auto"
+    cv: Any = 5
+    n_estimators: int | str = "auto"
+    learning_rate: float | str = "auto"
+    subsample: float | str = "auto"
+    max_features: float | str = "auto"
+    max_depth: int | str = "auto"
+    min_samples_leaf: float = 1
+    l2_regularization: float = 3.0
+    max_bins: int | None = _core.MAX_BINS
+    cost: Any = None
+    ranks: Any = None
+    class_weight: Any = None
+    categorical_features: Any = None
+    monotonic_cst: Any = None
+    early_stopping_rounds: int | None = None
+    warm_start: bool = False
+    n_jobs: int | None = None
+    random_state: Any = 0
+    verbose: bool | int = False
 
 
 def resolve_seed(random_state: Any) -> int:

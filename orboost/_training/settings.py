@@ -1,15 +1,15 @@
 """The settings of one boosting run, and what "auto" means."""
 
 import math
-from dataclasses import field, replace
-from typing import Any
+from dataclasses import field, fields, replace
 
 from .. import _core
+from .._model.model import Automatic
 from .._utils.record import record
 from .dataset import Dataset
+from .parameters import Parameters
 from .specs import LEARNERS
 
-AUTOMATIC = ("n_estimators", "learning_rate", "subsample", "max_features", "max_depth")
 _MOST_SMOOTH_CELLS = 2**26  # beyond this, the dense inputs of all the folds take gigabytes
 
 
@@ -59,17 +59,15 @@ class Settings:
         return replace(self, **now)
 
 
-def automatic_settings(parameters: dict[str, Any], data: Dataset) -> Settings:
+def automatic_settings(learner: str, data: Dataset) -> Automatic:
     """For a single run. Size is summed weight, so that a weight acts as a count."""
-    learner = parameters["weak_learner"]
     if LEARNERS[learner].is_published:
-        return Settings(learner=learner)
+        return Automatic(500, learning_rate=1.0, subsample=1.0, max_features=1.0, max_depth=6)
     # More rows bear a longer path. The rounds stay fixed, so the time stays linear in the rows.
     size = float(data.train.totals.sum()) / data.train.weight_scale
-    rate = 0.05 * math.sqrt(math.sqrt(min(max(size, 1000), 256_000) / 1000))
-    return Settings(
+    return Automatic(
         n_estimators=600,
-        learning_rate=rate,
+        learning_rate=0.05 * math.sqrt(math.sqrt(min(max(size, 1000), 256_000) / 1000)),
         subsample=0.7,
         max_features=_feature_share(data),
         max_depth=4 if size < 600 else 5 if size < 1200 else 6,
@@ -118,28 +116,28 @@ _FAMILIES = {
 }
 
 
-def family_settings(parameters: dict[str, Any], data: Dataset) -> dict[str, Settings]:
+def family_settings(parameters: Parameters, data: Dataset) -> dict[str, Settings]:
     """For the fold models of ORBoostCV, which stop early."""
-    names = parameters["weak_learners"]
+    names = parameters.weak_learners
     if isinstance(names, str):
         names = ["tree", "deep_tree"]
         if data.train.n_rows * data.schema.n_features <= _MOST_SMOOTH_CELLS:
             names.append("sigmoid")
-    loss = _FOLD_MODEL.loss if parameters["loss"] == "auto" else parameters["loss"]
+    loss = _FOLD_MODEL.loss if parameters.loss == "auto" else parameters.loss
     families = _FAMILIES | {"tree": replace(_FAMILIES["tree"], max_features=_feature_share(data))}
     return {str(name): replace(families[name], loss=loss) for name in names}
 
 
 def apply_parameters(
-    settings: Settings, parameters: dict[str, Any], data: Dataset, seed: int
+    settings: Settings, parameters: Parameters, data: Dataset, seed: int
 ) -> Settings:
     """Override automatic settings with those that the user gave."""
     given = {
-        name: type(getattr(settings, name))(parameters[name])
-        for name in AUTOMATIC
-        if not isinstance(parameters[name], str)
+        name: type(getattr(settings, name))(getattr(parameters, name))
+        for name in (own.name for own in fields(Automatic))
+        if not isinstance(getattr(parameters, name), str)
     }
     for name in ("min_samples_leaf", "l2_regularization"):
-        given[name] = float(parameters[name]) * data.train.weight_scale
+        given[name] = float(getattr(parameters, name)) * data.train.weight_scale
     ramp_from = {name: first for name, first in settings.ramp_from.items() if name not in given}
     return replace(settings, seed=seed, n_rows=data.train.n_rows, ramp_from=ramp_from, **given)

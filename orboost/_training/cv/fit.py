@@ -10,14 +10,14 @@ from ... import _core
 from ..._inputs.features import Features
 from ..._inputs.table import read_table
 from ..._model.model import Model, with_cost
-from ..._model.thresholds import read_cost
+from ..._model.thresholds import read_optional_cost
 from ..._utils.math import Array
 from ..._utils.progress import ProgressBar
 from ..._utils.threads import resolve_jobs
 from ..booster import encode
 from ..dataset import Dataset, LocalPartitions, Partition, prepare
 from ..encoders import learn_encoder, view_of
-from ..parameters import resolve_seed
+from ..parameters import Parameters, resolve_seed
 from ..settings import Settings, apply_parameters, family_settings
 from .blend import blend
 from .family import Family, Validation, boost_family
@@ -25,13 +25,13 @@ from .folds import HeldOut, make_folds
 
 
 def fit_cv(
-    X: Any, y: Any, sample_weight: Any, groups: Any, parameters: dict[str, Any], owner: str
+    X: Any, y: Any, sample_weight: Any, groups: Any, parameters: Parameters, owner: str
 ) -> tuple[Model, Array]:
     partition = Partition(X, y, sample_weight, held_out=False)
     data = prepare(LocalPartitions(partition), None, parameters, owner)
-    cost = None if parameters["cost"] is None else read_cost(parameters["cost"], len(data.classes))
-    seed = resolve_seed(parameters["random_state"])
-    folds = make_folds(parameters["cv"], partition, X, y, groups, seed)
+    cost = read_optional_cost(parameters.cost, len(data.classes))
+    seed = resolve_seed(parameters.random_state)
+    folds = make_folds(parameters.cv, partition, X, y, groups, seed)
     settings = family_settings(parameters, data)
     is_validated = bool(folds)
     if not is_validated:  # one plain fit, judged on its own rows
@@ -40,8 +40,8 @@ def fit_cv(
         settings = {name: replace(own, n_estimators=rounds) for name, own in settings.items()}
     held_out = HeldOut.of(partition, folds)
     validation = Validation(
-        partition, len(data.classes), folds, held_out, parameters["early_stopping_rounds"],
-        resolve_jobs(parameters["n_jobs"]), _core.Cancellation(),
+        partition, len(data.classes), folds, held_out, parameters.early_stopping_rounds,
+        resolve_jobs(parameters.n_jobs), _core.Cancellation(),
     )  # fmt: skip
     families = _boost_families(validation, settings, parameters, data, seed)
     model, potential = blend(families, held_out, data, is_validated)
@@ -60,7 +60,7 @@ def fit_cv(
 def _boost_families(
     validation: Validation,
     automatic: dict[str, Settings],
-    parameters: dict[str, Any],
+    parameters: Parameters,
     data: Dataset,
     seed: int,
 ) -> dict[str, Family]:
@@ -74,15 +74,13 @@ def _boost_families(
     def report(name: str, most: int, rounds: int) -> None:
         bar.update((len(families) + rounds / most) / len(automatic), f"{name}, round {rounds}")
 
-    with ProgressBar(data.owner, bool(parameters["verbose"])) as bar:
+    with ProgressBar(data.owner, bool(parameters.verbose)) as bar:
         for name, own in automatic.items():
             settings = apply_parameters(own, parameters, data, seed ^ len(families) << 32)
-            view = view_of(settings.learner, parameters["max_bins"], robust=True)
+            view = view_of(settings.learner, parameters.max_bins, robust=True)
             if view != encoded_view:
                 encoded_view = view
-                encoder = learn_encoder(
-                    view, data, parameters["monotonic_cst"], validation.n_threads
-                )
+                encoder = learn_encoder(view, data, parameters.monotonic_cst, validation.n_threads)
                 shard = encode([(partition, 0, partition.n_rows)], encoder, seed, alone)
             reporter = partial(report, name, settings.n_estimators)
             families[name] = boost_family(validation, shard, encoder, settings, reporter)
