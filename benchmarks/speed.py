@@ -13,7 +13,8 @@ import pandas as pd
 from report import best_times, publish, timed
 
 from orboost import ORBoost, RankBoost, fit_thresholds
-from orboost._training.dataset import LocalPartitions, Partition, prepare
+from orboost._training.dataset import prepare
+from orboost._training.partition import LocalPartitions, read_partition
 from orboost.datasets import make_ordinal
 
 PAGE = "speed.md"
@@ -148,10 +149,11 @@ def text_frame(n: int) -> tuple[pd.DataFrame, Any]:
 
 
 def encode(X: Any, y: Any) -> None:
-    part = Partition(X, y, None, False)
-    prepare(LocalPartitions(part), None, ORBoost()._checked_parameters(), "")
-    for span in part.features.row_ranges():
-        part.features.block(*span)
+    partitions = LocalPartitions(read_partition((X, y, None)))
+    prepare(partitions, None, ORBoost()._checked_parameters(), "")
+    features = partitions.partition.features
+    for row_range in features.row_ranges():
+        features.block(*row_range)
 
 
 def parts(repeats: int) -> None:

@@ -4,15 +4,16 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 from orboost import ORBoost, ORBoostCV, metrics
 from orboost._training.cv import folds as _folds
-from orboost._training.dataset import LocalPartitions, Partition, prepare
+from orboost._training.dataset import prepare
+from orboost._training.partition import LocalPartitions, read_partition
 from orboost.datasets import make_ordinal
 
 
 def folds_of(n, cv=5, groups=None):
     X, y = make_ordinal(n, 1, 4)
-    part = Partition(X, y, None, False)
-    prepare(LocalPartitions(part), None, ORBoostCV()._checked_parameters(), "test")
-    return y, _folds.make_folds(cv, part, X, y, groups, 0)
+    partitions = LocalPartitions(read_partition((X, y, None)))
+    prepare(partitions, None, ORBoostCV()._checked_parameters(), "test")
+    return y, _folds.make_folds(cv, partitions.partition, X, y, groups, 0)
 
 
 def test_folds_are_stratified_and_hold_out_each_row_once():

@@ -31,6 +31,8 @@ _BEYOND_REBUILDING = (
 
 
 class DaskBackend:
+    """The rows are on the workers of the current client, and so are the boosters."""
+
     def __init__(self, train: tuple[Any, ...], held_out: tuple[Any, ...] | None) -> None:
         try:
             self.client = distributed.get_client()
@@ -45,7 +47,7 @@ class DaskBackend:
             self.sources[True] = self._compute(held_out, "eval_set's ")
         self.changes: list[tuple[Any, ...]] = []  # to repeat on rebuilt partitions
         self.checksums: dict[Any, int] = {}
-        self.bundles: list[Any] = []
+        self.bundles: list[Any] = []  # never read: holding the futures keeps the partitions alive
         self.workers: list[str] = []
         self.fit = ""  # names the workers' present state; empty when there is none
 
@@ -183,31 +185,45 @@ def _count_rows(partition: Any) -> int:
 
 
 @record
+class _Call:
+    """function(partition, *args, **kwargs), as one object to send to the workers."""
+
+    function: Callable[..., Any]
+    args: tuple[Any, ...]
+    kwargs: dict[str, Any]
+
+    def __call__(self, partition: Any) -> Any:
+        return self.function(partition, *self.args, **self.kwargs)
+
+
+@record
 class ClusterPartitions:
+    """The training partitions or the held-out ones, on the workers."""
+
     cluster: DaskBackend
     held_out: bool
 
-    def _apply(
-        self, summed: bool, function: Callable[..., Any], args: tuple[Any, ...]
-    ) -> list[Any]:
-        call = functools.partial(self.cluster.call, "apply", self.held_out, summed, function, args)
-        return self.cluster.persevere(call)
+    def _send(self, method: str, call: _Call) -> list[Any]:
+        return self.cluster.persevere(lambda: self.cluster.call(method, self.held_out, call))
 
-    def map(self, function: Callable[..., Any], *args: Any) -> list[Any]:
-        found = {
-            i: result for own in self._apply(False, function, args) for i, result in own.items()
-        }
+    def map(self, function: Callable[..., Result], *args: Any, **kwargs: Any) -> list[Result]:
+        by_worker = self._send("map", _Call(function, args, kwargs))
+        found = {index: result for own in by_worker for index, result in own.items()}
         return [found[index] for index in range(len(found))]
 
-    def apply(self, function: Callable[..., Any], *args: Any) -> None:
-        self._apply(False, function, args)
-        self.cluster.changes.append((self.held_out, False, function, args))
+    def sum(self, function: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
+        return sum(self._send("sum", _Call(function, args, kwargs)))
 
-    def sum(self, function: Callable[..., Any], *args: Any) -> Any:
-        return sum(self._apply(True, function, args))
+    def apply(self, function: Callable[..., Any], *args: Any, **kwargs: Any) -> Self:
+        call = _Call(function, args, kwargs)
+        self._send("apply", call)
+        self.cluster.changes.append((self.held_out, call))
+        return self
 
 
 class ClusterRun:
+    """A run on the workers. It keeps the finished rounds, from which lost workers start again."""
+
     def __init__(self, cluster: DaskBackend, plan: Plan, past: Rounds | None) -> None:
         self.cluster, self.plan = cluster, plan
         self.pieces = [past] if past else []

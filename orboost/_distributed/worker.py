@@ -12,7 +12,7 @@ import numpy as np
 from .. import _core
 from .._inputs.columns import Coded
 from .._training.booster import BoosterWorker, Patience, Plan, Rounds, make_worker
-from .._training.dataset import Partition
+from .._training.partition import RawPartition, read_partition
 from .._utils.math import Array
 
 SUM, MAXIMUM, DONE, FAILED = range(4)
@@ -27,11 +27,10 @@ class LostPartition(OSError):
 class WorkerState:
     """What one worker holds for one fit. Its slow work is kept off the worker's event loop."""
 
-    booster: BoosterWorker
-
     def __init__(self, worker: Any) -> None:
         self.worker = worker
-        self.partitions: list[Partition] = []
+        self.partitions: dict[tuple[bool, int], Any] = {}  # by subset and index
+        self.booster: BoosterWorker | None = None
         self.cancellation = _core.Cancellation()
         self.loop = asyncio.get_running_loop()
         self.outbox: asyncio.Queue[tuple[int, Any]] = asyncio.Queue()
@@ -43,26 +42,26 @@ class WorkerState:
         for key, held_out, index in homes[self.worker.address]:
             if key not in self.worker.data:
                 raise LostPartition(f"The partition {key} has left its worker.")
-            X, y, weights = self.worker.data[key]
-            self.partitions.append(
-                await asyncio.to_thread(Partition, X, y, weights, held_out, index)
-            )
-            checksums[held_out, index] = await asyncio.to_thread(_checksum, self.partitions[-1])
+            given = self.worker.data[key]
+            partition = await asyncio.to_thread(read_partition, given, held_out, index)
+            self.partitions[held_out, index] = partition
+            checksums[held_out, index] = await asyncio.to_thread(_checksum, partition)
         return checksums
 
-    async def apply(
-        self, held_out: bool, summed: bool, function: Callable[..., Any], args: tuple[Any, ...]
-    ) -> Any:
-        partitions = [partition for partition in self.partitions if partition.held_out == held_out]
-        results = (function(partition, *args) for partition in partitions)
-        if summed:
-            return await asyncio.to_thread(lambda: sum(results))
-        return dict(
-            zip([p.index for p in partitions], await asyncio.to_thread(list, results), strict=True)
-        )
+    async def map(self, held_out: bool, function: Callable[[Any], Any]) -> dict[int, Any]:
+        own = {index: p for (subset, index), p in self.partitions.items() if subset == held_out}
+        return await asyncio.to_thread(lambda: {i: function(p) for i, p in own.items()})
+
+    async def sum(self, held_out: bool, function: Callable[[Any], Any]) -> Any:
+        own = [p for (subset, _), p in self.partitions.items() if subset == held_out]
+        return await asyncio.to_thread(lambda: sum(map(function, own)))
+
+    async def apply(self, held_out: bool, function: Callable[[Any], Any]) -> None:
+        for index, partition in (await self.map(held_out, function)).items():
+            self.partitions[held_out, index] = partition
 
     async def start(self, plan: Plan, past: Rounds | None) -> tuple[int, Any]:
-        row_ranges = [(partition, 0, partition.n_rows) for partition in self.partitions]
+        row_ranges = [(partition, 0, partition.n_rows) for partition in self.partitions.values()]
 
         def work() -> None:
             self.booster = make_worker(
@@ -74,6 +73,7 @@ class WorkerState:
 
     async def advance(self, n_rounds: int, patience: Patience, reporter: str) -> tuple[int, Any]:
         def work() -> Rounds | None:
+            assert self.booster is not None
             rounds = self.booster.advance(n_rounds, patience)
             return rounds if self.worker.address == reporter else None
 
@@ -111,7 +111,7 @@ class WorkerState:
         return combined
 
 
-def _checksum(partition: Partition) -> int:
+def _checksum(partition: RawPartition) -> int:
     """Of the labels, the weights and some rows: enough to notice a partition that was rebuilt wrongly."""
     rows = np.arange(0, partition.n_rows, partition.n_rows // 256 + 1)
     sample, checksum = partition.table.take(rows), partition.n_given
@@ -138,4 +138,4 @@ def release(fit: str, dask_worker: Any) -> None:
         state.cancellation.set()
         state.inbox.put(None)
         state.partitions.clear()
-        vars(state).pop("booster", None)  # it refers back to the state, through the core
+        state.booster = None  # it refers back to the state, through the core

@@ -11,12 +11,15 @@ from .._inputs.table import Table, describe
 from .._model.thresholds import cost_matrix, read_cost
 from .._utils.math import Array
 from .._utils.record import record
-from .dataset import Dataset, LocalPartitions, Partition, prepare
+from .dataset import Dataset, prepare
 from .parameters import Parameters
+from .partition import LocalPartitions, Partition, read_partition
 
 
 @record
 class Examples:
+    """Binary examples, and the dataset that they were made from."""
+
     data: Dataset
     matrix: Any
     signs: Array
@@ -67,9 +70,9 @@ def extend(
     X: Any, y: Any, sample_weight: Any, cost: Any, ranks: Any, owner: str, seed: int | None = None
 ) -> Examples:
     """All K - 1 examples of each row in turn; or, given a seed, one of them at random."""
-    partition = Partition(X, y, sample_weight, held_out=False)
-    parameters = Parameters(ranks=ranks)
-    data = prepare(LocalPartitions(partition), None, parameters, owner)
+    partitions = LocalPartitions(read_partition((X, y, sample_weight)))
+    data = prepare(partitions, None, Parameters(ranks=ranks), owner)
+    partition: Partition = partitions.partition
     n_cuts = len(data.classes) - 1
     if seed is None:
         rows, cuts = np.divmod(np.arange(partition.n_rows * n_cuts), n_cuts)

@@ -10,8 +10,8 @@ from .._model.ensemble import Ensemble, join
 from .._utils.math import Array, starts_of
 from .._utils.record import record
 from .._utils.threads import thread_map
-from .dataset import Partition
 from .encoders import Encoder
+from .partition import Partition
 from .settings import Settings
 from .specs import LEARNERS, LOSSES
 

@@ -1,146 +1,36 @@
-"""Training data in partitions, and the few bounded summaries through which a fit sees it.
-
-On one machine the training rows are one partition and the held-out rows another. On a cluster each
-partition is a partition. No summary depends on where the rows are divided.
-"""
+"""From raw partitions to a dataset, through summaries whose size does not grow with the rows."""
 
 import math
-from collections.abc import Callable
 from dataclasses import replace
-from typing import Any, Protocol
+from typing import Any, Generic, TypeVar
 
 import numpy as np
 
-from .. import _core
 from .._inputs.columns import CATEGORY
 from .._inputs.features import Features
-from .._inputs.labels import LabelSet, check_two_ranks, find_classes, read_labels
+from .._inputs.labels import check_two_ranks, find_classes
 from .._inputs.schema import Schema, learn_schema
-from .._inputs.table import Table, concatenate, read_table
-from .._inputs.weights import all_zero_error, class_factors, read_weights
+from .._inputs.table import Table, concatenate
+from .._inputs.weights import all_zero_error, class_factors
+from .._model.model import Model
 from .._utils.math import Array, starts_of
 from .._utils.record import record
 from .parameters import Parameters
+from .partition import Partition, Partitions, RankedPartition, RawPartition, Survey
 
 SAMPLE_ROWS = 2**17
 _SAMPLE_CELLS = 2**23
 _SMALLEST_WEIGHT = 2.0**-32
 
 
-@record
-class Survey:
-    n_given: int
-    names: list[Any] | None
-    kinds: list[str | None]
-    labels: LabelSet
-
-
-class Partition:
-    """Consecutive rows. Those of weight zero are dropped at once."""
-
-    ranks: Array
-    features: Features
-    first_row: int
-    potential: Array
-
-    def __init__(
-        self, X: Any, y: Any, weights: Any, held_out: bool = False, index: int = 0
-    ) -> None:
-        place = "eval_set's " * held_out
-        self.held_out, self.index = held_out, index
-        self.table = read_table(X)
-        self.labels = read_labels(y, f"{place}y")
-        self.n_given = self.table.n_rows
-        if len(self.labels) != self.n_given:
-            raise ValueError(
-                f"{place}X has {self.n_given} rows, but {place}y has {len(self.labels)} labels."
-            )
-        self.weights = read_weights(weights, self.n_given, f"{place}sample_weight")
-        self.kept: Array | None = None
-        if self.weights is not None and not self.weights.all():
-            self.kept = np.flatnonzero(self.weights)
-            self.table, self.labels = self.table.take(self.kept), self.labels.take(self.kept)
-            self.weights = self.weights[self.kept]
-
-    @property
-    def n_rows(self) -> int:
-        return self.table.n_rows
-
-    def survey(self) -> Survey:
-        return Survey(self.n_given, self.table.names, self.table.kinds, self.labels.summary())
-
-    def set_ranks(self, classes: Array, first_rows: Array) -> None:
-        self.ranks = self.labels.ranks(classes)
-        self.first_row = int(first_rows[self.index])
-        del self.labels
-
-    def set_schema(self, schema: Schema, owner: str) -> None:
-        try:
-            self.features = Features(self.table, schema, owner)
-        except ValueError as error:
-            raise ValueError(f"{'In eval_set: ' * self.held_out}{error}") from None
-
-    def largest_weight(self) -> float | None:
-        return None if self.weights is None else float(self.weights.max(initial=0))
-
-    def relative_weight(self, largest: float, step: float) -> float:
-        assert self.weights is not None
-        return float(np.rint(self.weights / largest / step).sum() * step)
-
-    def scale_weights(self, divisor: float, factor: float, step: float) -> None:
-        assert self.weights is not None
-        self.weights = np.maximum(np.rint(self.weights / divisor * factor / step), 1) * step
-
-    def weigh_ranks(self, factors: Array) -> None:
-        self.weights = factors[self.ranks] * (1 if self.weights is None else self.weights)
-
-    def rank_totals(self, n_ranks: int) -> Array:
-        return np.bincount(self.ranks, self.weights, n_ranks).astype(np.float64)
-
-    def sampled_rows(self, share: float) -> Array:
-        if share >= 1:
-            return np.arange(self.n_rows)
-        return np.flatnonzero(
-            _core.hash_rows(0, self.first_row, self.n_rows) < int(share * _core.DRAW_RANGE)
-        )
-
-    def sample(self, share: float) -> tuple[Table, Array | None]:
-        rows = self.sampled_rows(share)
-        return self.table.take(rows), None if self.weights is None else self.weights[rows]
-
-
-class Partitions(Protocol):
-    """The training partitions or the held-out partitions, wherever they are."""
-
-    def map(self, function: Callable[..., Any], *args: Any) -> list[Any]:
-        """function(partition, *args) for each partition, in the order of the rows."""
-
-    def apply(self, function: Callable[..., Any], *args: Any) -> None:
-        """The same, for a function that changes the partition."""
-
-    def sum(self, function: Callable[..., Any], *args: Any) -> Any:
-        """The sum of function(partition, *args) over the partitions."""
+Ranked = TypeVar("Ranked", bound=RankedPartition, covariant=True)
 
 
 @record
-class LocalPartitions:
-    partition: Partition
+class Subset(Generic[Ranked]):
+    """The training rows or the held-out ones, once their ranks and weights are settled."""
 
-    def map(self, function: Callable[..., Any], *args: Any) -> list[Any]:
-        return [function(self.partition, *args)]
-
-    def apply(self, function: Callable[..., Any], *args: Any) -> None:
-        function(self.partition, *args)
-
-    def sum(self, function: Callable[..., Any], *args: Any) -> Any:
-        return function(self.partition, *args)
-
-
-@record
-class Subset:
-    """Partitions whose ranks and weights are ready."""
-
-    partitions: Partitions
+    partitions: Partitions[Ranked]
     n_rows: int
     totals: Array  # the weight of each rank
     weight_scale: float  # what a weight of 1 has been scaled to
@@ -148,11 +38,13 @@ class Subset:
 
 @record
 class Dataset:
-    train: Subset
-    held_out: Subset | None
+    """All that a fit knows of its data."""
+
+    train: Subset[Partition]
+    held_out: Subset[Partition] | None
     classes: Array
     schema: Schema
-    owner: str
+    owner: str  # the estimator's name, for messages
 
     def sample(self, whole: bool = False) -> tuple[Features, Array | None]:
         table, weights = _sample(self.train, self.schema.n_features, whole)
@@ -160,29 +52,35 @@ class Dataset:
 
 
 def prepare(
-    train: Partitions,
-    held_out: Partitions | None,
+    train: Partitions[RawPartition],
+    held_out: Partitions[RawPartition] | None,
     parameters: Parameters,
     owner: str,
-    known: tuple[Array, Schema] | None = None,
+    earlier: Model | None = None,
 ) -> Dataset:
-    """Settle the ranks, weights and columns. `known` holds those of a model that is continued."""
+    """Settle the ranks, weights and columns. A warm start keeps those of the `earlier` model."""
     surveys = _survey(train, "")
-    classes = known[0] if known else find_classes([s.labels for s in surveys], parameters.ranks)
+    labels = [survey.labels for survey in surveys]
+    classes = earlier.classes if earlier else find_classes(labels, parameters.ranks)
     rows = _set_ranks(train, surveys, classes)
     check_two_ranks(rows.totals, classes)
     others = _set_ranks(held_out, _survey(held_out, "eval_set's "), classes) if held_out else None
     if parameters.class_weight is not None:
         factors = class_factors(parameters.class_weight, classes, rows.totals)
         rows, others = _weigh_ranks(rows, factors), others and _weigh_ranks(others, factors)
-    schema = known[1] if known else _learn_schema(rows, surveys, parameters.categorical_features)
-    for partitions in filter(None, (train, held_out)):
-        partitions.apply(Partition.set_schema, schema, owner)
-    return Dataset(rows, others, classes, schema, owner)
+    schema = (
+        earlier.schema if earlier else _learn_schema(rows, surveys, parameters.categorical_features)
+    )
+
+    def ready(subset: Subset[RankedPartition]) -> Subset[Partition]:
+        partitions = subset.partitions.apply(RankedPartition.with_schema, schema, owner)
+        return Subset(partitions, subset.n_rows, subset.totals, subset.weight_scale)
+
+    return Dataset(ready(rows), ready(others) if others else None, classes, schema, owner)
 
 
-def _survey(partitions: Partitions, place: str) -> list[Survey]:
-    surveys: list[Survey] = partitions.map(Partition.survey)
+def _survey(partitions: Partitions[RawPartition], place: str) -> list[Survey]:
+    surveys = partitions.map(RawPartition.survey)
     shape = (sum(survey.n_given for survey in surveys), len(surveys[0].kinds))
     for size, what in zip(shape, ("rows, 0 sample(s)", "columns, 0 feature(s)"), strict=True):
         if size == 0:
@@ -194,52 +92,54 @@ def _survey(partitions: Partitions, place: str) -> list[Survey]:
     return surveys
 
 
-def _set_ranks(partitions: Partitions, surveys: list[Survey], classes: Array) -> Subset:
+def _set_ranks(
+    partitions: Partitions[RawPartition], surveys: list[Survey], classes: Array
+) -> Subset[RankedPartition]:
     first_rows = starts_of([survey.labels.n_rows for survey in surveys])
-    partitions.apply(Partition.set_ranks, classes, first_rows)
-    return _settle_weights(Subset(partitions, int(first_rows[-1]), np.zeros(len(classes)), 1.0))
+    ranked = partitions.apply(RawPartition.with_ranks, classes, first_rows)
+    return _settle_weights(Subset(ranked, int(first_rows[-1]), np.zeros(len(classes)), 1.0))
 
 
-def _weigh_ranks(rows: Subset, factors: Array) -> Subset:
-    rows.partitions.apply(Partition.weigh_ranks, factors)
-    return _settle_weights(rows)
+def _weigh_ranks(rows: Subset[RankedPartition], factors: Array) -> Subset[RankedPartition]:
+    weighted = rows.partitions.apply(RankedPartition.with_class_weights, factors)
+    return _settle_weights(replace(rows, partitions=weighted))
 
 
-def _settle_weights(rows: Subset) -> Subset:
+def _settle_weights(rows: Subset[RankedPartition]) -> Subset[RankedPartition]:
     """Bring the weights to a range that fixed point serves, on a grid where any sum is exact."""
     partitions, n, weight_scale = rows.partitions, rows.n_rows, rows.weight_scale
-    largest = partitions.map(Partition.largest_weight)
-    if largest[0] is not None:
+    largest = [own for own in partitions.map(RankedPartition.largest_weight) if own is not None]
+    if largest:
         top = max(largest) or 1.0
-        relative = partitions.sum(Partition.relative_weight, top, _exact_step(n)) or n
+        relative = partitions.sum(RankedPartition.relative_weight, top, _exact_step(n)) or n
         divisor, factor, total = top, n / relative, float(n)
         if top * (relative / n) >= 1:
             room = math.frexp(max(2.0**24, 2.0 * n))[1]
             excess = max(math.frexp(top)[1] + math.frexp(relative)[1] - room - 1, 0)
             divisor, factor = 1.0, math.ldexp(1.0, -excess)
             total, weight_scale = top * factor * relative, weight_scale * factor
-        partitions.apply(
-            Partition.scale_weights, divisor, factor, max(_exact_step(total), _SMALLEST_WEIGHT)
-        )
-    return replace(
-        rows,
-        totals=partitions.sum(Partition.rank_totals, len(rows.totals)),
-        weight_scale=weight_scale,
-    )
+        step = max(_exact_step(total), _SMALLEST_WEIGHT)
+        partitions = partitions.apply(RankedPartition.with_scaled_weights, divisor, factor, step)
+    totals = partitions.sum(RankedPartition.rank_totals, len(rows.totals))
+    return Subset(partitions, n, totals, weight_scale)
 
 
 def _exact_step(total: float) -> float:
     return math.ldexp(1.0, math.frexp(total)[1] - 52)
 
 
-def _sample(rows: Subset, n_features: int, whole: bool = False) -> tuple[Table, Array | None]:
+def _sample(
+    rows: Subset[RankedPartition], n_features: int, whole: bool = False
+) -> tuple[Table, Array | None]:
     size = max(min(SAMPLE_ROWS, _SAMPLE_CELLS // n_features), SAMPLE_ROWS // 16)
-    pieces = rows.partitions.map(Partition.sample, 1.0 if whole else size / rows.n_rows)
+    pieces = rows.partitions.map(RankedPartition.sample, 1.0 if whole else size / rows.n_rows)
     tables, weights = zip(*pieces, strict=True)
     return concatenate(tables), None if weights[0] is None else np.concatenate(weights)
 
 
-def _learn_schema(rows: Subset, surveys: list[Survey], categorical_features: Any) -> Schema:
+def _learn_schema(
+    rows: Subset[RankedPartition], surveys: list[Survey], categorical_features: Any
+) -> Schema:
     kinds = [
         CATEGORY if CATEGORY in found else next(filter(None, found), None)
         for found in zip(*(survey.kinds for survey in surveys), strict=True)

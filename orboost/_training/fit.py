@@ -15,16 +15,16 @@ from .._utils.math import Array
 from .._utils.progress import ProgressBar
 from .._utils.threads import resolve_jobs
 from .booster import NEVER, Patience, Plan, Rounds, Run, join_rounds, start_threads
-from .dataset import Dataset, LocalPartitions, Partition, Partitions, prepare
+from .dataset import Dataset, prepare
 from .encoders import learn_encoder, view_of
 from .parameters import Parameters, resolve_seed
+from .partition import Given, LocalPartitions, read_partition
 from .scoring import score_subset
 from .settings import Settings, apply_parameters, automatic_settings
 from .specs import LOSSES
 
 _SLIVER = 0.01
 
-Given = tuple[Any, Any, Any]  # X, y and the weights
 Callback = Callable[[int, dict[str, Array]], Any]
 
 
@@ -32,16 +32,12 @@ class LocalBackend:
     """Where the rows are, and where the run's workers work: here, this process."""
 
     def __init__(self, train: Given, held_out: Given | None) -> None:
-        self._partitions = [Partition(*train)] + (
-            [Partition(*held_out, held_out=True)] if held_out else []
-        )
-        self.train: Partitions = LocalPartitions(self._partitions[0])
-        self.held_out: Partitions | None = (
-            LocalPartitions(self._partitions[1]) if held_out else None
-        )
+        self.train = LocalPartitions(read_partition(train))
+        self.held_out = LocalPartitions(read_partition(held_out, True)) if held_out else None
 
     def start(self, plan: Plan, n_jobs: int | None, past: Rounds | None) -> Run:
-        return start_threads(plan, self._partitions, resolve_jobs(n_jobs), past)
+        partitions = [own.partition for own in (self.train, self.held_out) if own]
+        return start_threads(plan, partitions, resolve_jobs(n_jobs), past)
 
 
 def fit_run(
@@ -58,8 +54,7 @@ def fit_run(
     if earlier is not None:
         _check_warm_start(earlier, parameters)
     with make_backend(train, held_out) as place:
-        known = (earlier.classes, earlier.schema) if earlier else None
-        data = prepare(place.train, place.held_out, parameters, owner, known)
+        data = prepare(place.train, place.held_out, parameters, owner, earlier)
         cost = read_optional_cost(parameters.cost, len(data.classes))
         if earlier is not None and earlier.history is not None:
             automatic = earlier.history.automatic

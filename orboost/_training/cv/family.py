@@ -14,8 +14,8 @@ from ..._utils.math import Array, logistic
 from ..._utils.record import record
 from ..._utils.threads import thread_map
 from ..booster import BoosterWorker, Patience, Plan, Shard, ThreadedRun, count_workers
-from ..dataset import Partition
 from ..encoders import Encoder
+from ..partition import Partition
 from ..settings import Settings
 from .folds import Fold, HeldOut
 

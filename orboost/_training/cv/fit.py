@@ -15,9 +15,10 @@ from ..._utils.math import Array
 from ..._utils.progress import ProgressBar
 from ..._utils.threads import resolve_jobs
 from ..booster import encode
-from ..dataset import Dataset, LocalPartitions, Partition, prepare
+from ..dataset import Dataset, prepare
 from ..encoders import learn_encoder, view_of
 from ..parameters import Parameters, resolve_seed
+from ..partition import LocalPartitions, Partition, read_partition
 from ..settings import Settings, apply_parameters, family_settings
 from .blend import blend
 from .family import Family, Validation, boost_family
@@ -27,8 +28,9 @@ from .folds import HeldOut, make_folds
 def fit_cv(
     X: Any, y: Any, sample_weight: Any, groups: Any, parameters: Parameters, owner: str
 ) -> tuple[Model, Array]:
-    partition = Partition(X, y, sample_weight, held_out=False)
-    data = prepare(LocalPartitions(partition), None, parameters, owner)
+    partitions = LocalPartitions(read_partition((X, y, sample_weight)))
+    data = prepare(partitions, None, parameters, owner)
+    partition: Partition = partitions.partition
     cost = read_optional_cost(parameters.cost, len(data.classes))
     seed = resolve_seed(parameters.random_state)
     folds = make_folds(parameters.cv, partition, X, y, groups, seed)

@@ -9,7 +9,7 @@ from ... import _core
 from ..._inputs.labels import read_labels
 from ..._utils.math import Array
 from ..._utils.record import record
-from ..dataset import Partition
+from ..partition import Partition
 
 Fold = tuple[Array, Array]
 

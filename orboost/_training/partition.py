@@ -1,0 +1,179 @@
+"""A partition is a run of consecutive rows. Each stage of a fit makes a richer one from the last.
+
+On one machine the training rows are one partition and the held-out rows another. On a cluster
+each Dask partition is one. Nothing here depends on where the rows are divided.
+"""
+
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any, Concatenate, ParamSpec, Protocol, Self, TypeVar
+
+import numpy as np
+
+from .. import _core
+from .._inputs.features import Features
+from .._inputs.labels import Labels, LabelSet, read_labels
+from .._inputs.schema import Schema
+from .._inputs.table import Table, read_table
+from .._inputs.weights import read_weights
+from .._utils.math import Array
+from .._utils.record import record
+
+Stage = TypeVar("Stage", covariant=True)
+Result = TypeVar("Result")
+Arguments = ParamSpec("Arguments")
+
+Given = tuple[Any, Any, Any]  # X, y and the weights, as the user gave them
+
+
+@record
+class Survey:
+    """What a partition holds, without its rows."""
+
+    n_given: int
+    names: list[Any] | None
+    kinds: list[str | None]
+    labels: LabelSet
+
+
+@record
+class BasePartition:
+    """What every stage has. Rows of weight zero are gone."""
+
+    held_out: bool
+    index: int  # its place among the partitions of its subset
+    table: Table
+    weights: Array | None
+    n_given: int
+    kept: Array | None  # which of the given rows remain, unless all do
+
+    @property
+    def n_rows(self) -> int:
+        return self.table.n_rows
+
+
+@record
+class RawPartition(BasePartition):
+    """Rows as they were read, before the order of the labels is known."""
+
+    labels: Labels
+
+    def survey(self) -> Survey:
+        return Survey(self.n_given, self.table.names, self.table.kinds, self.labels.summary())
+
+    def with_ranks(self, classes: Array, first_rows: Array) -> "RankedPartition":
+        return RankedPartition(
+            self.held_out, self.index, self.table, self.weights, self.n_given, self.kept,
+            self.labels.ranks(classes), int(first_rows[self.index]),
+        )  # fmt: skip
+
+
+def read_partition(given: Given, held_out: bool = False, index: int = 0) -> RawPartition:
+    place = "eval_set's " * held_out
+    table, labels = read_table(given[0]), read_labels(given[1], f"{place}y")
+    n_given, kept = table.n_rows, None
+    if len(labels) != n_given:
+        raise ValueError(f"{place}X has {n_given} rows, but {place}y has {len(labels)} labels.")
+    weights = read_weights(given[2], n_given, f"{place}sample_weight")
+    if weights is not None and not weights.all():
+        kept = np.flatnonzero(weights)
+        table, labels, weights = table.take(kept), labels.take(kept), weights[kept]
+    return RawPartition(held_out, index, table, weights, n_given, kept, labels)
+
+
+@record
+class RankedPartition(BasePartition):
+    """Rows whose labels have become ranks, counted from 0."""
+
+    ranks: Array
+    first_row: int  # its first row's number in the subset, which seeds every draw of rows
+
+    def largest_weight(self) -> float | None:
+        return None if self.weights is None else float(self.weights.max(initial=0))
+
+    def relative_weight(self, largest: float, step: float) -> float:
+        assert self.weights is not None
+        return float(np.rint(self.weights / largest / step).sum() * step)
+
+    def with_scaled_weights(self, divisor: float, factor: float, step: float) -> Self:
+        assert self.weights is not None
+        steps = np.maximum(np.rint(self.weights / divisor * factor / step), 1)
+        return replace(self, weights=steps * step)
+
+    def with_class_weights(self, factors: Array) -> Self:
+        weights = 1 if self.weights is None else self.weights
+        return replace(self, weights=factors[self.ranks] * weights)
+
+    def rank_totals(self, n_ranks: int) -> Array:
+        return np.bincount(self.ranks, self.weights, n_ranks).astype(np.float64)
+
+    def sampled_rows(self, share: float) -> Array:
+        if share >= 1:
+            return np.arange(self.n_rows)
+        keys = _core.hash_rows(0, self.first_row, self.n_rows)
+        return np.flatnonzero(keys < int(share * _core.DRAW_RANGE))
+
+    def sample(self, share: float) -> tuple[Table, Array | None]:
+        rows = self.sampled_rows(share)
+        return self.table.take(rows), None if self.weights is None else self.weights[rows]
+
+    def with_schema(self, schema: Schema, owner: str) -> "Partition":
+        try:
+            return Partition(**vars(self), features=Features(self.table, schema, owner))
+        except ValueError as error:
+            raise ValueError(f"{'In eval_set: ' * self.held_out}{error}") from None
+
+
+@record
+class Partition(RankedPartition):
+    """Rows that are ready to train on."""
+
+    features: Features
+
+
+class Partitions(Protocol[Stage]):
+    """The training partitions or the held-out ones, wherever they are.
+
+    A cluster sends each function to its workers, so it must be one that pickles.
+    """
+
+    def map(
+        self,
+        function: Callable[Concatenate[Stage, Arguments], Result],
+        *args: Arguments.args,
+        **kwargs: Arguments.kwargs,
+    ) -> list[Result]:
+        """function(partition, *args) for each partition, in the order of the rows."""
+
+    def sum(
+        self,
+        function: Callable[Concatenate[Stage, Arguments], Result],
+        *args: Arguments.args,
+        **kwargs: Arguments.kwargs,
+    ) -> Result:
+        """The sum of those results."""
+
+    def apply(
+        self,
+        function: Callable[Concatenate[Stage, Arguments], Result],
+        *args: Arguments.args,
+        **kwargs: Arguments.kwargs,
+    ) -> "Partitions[Result]":
+        """Replace each partition with its result, which frees what the next stage does not need."""
+
+
+class LocalPartitions:
+    """One partition, in this process."""
+
+    def __init__(self, partition: BasePartition) -> None:
+        self.partition: Any = partition
+
+    def map(self, function: Callable[..., Result], *args: Any, **kwargs: Any) -> list[Result]:
+        return [function(self.partition, *args, **kwargs)]
+
+    def sum(self, function: Callable[..., Result], *args: Any, **kwargs: Any) -> Result:
+        return function(self.partition, *args, **kwargs)
+
+    def apply(self, function: Callable[..., Any], *args: Any, **kwargs: Any) -> Self:
+        self.partition = function(self.partition, *args, **kwargs)
+        return self
