@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from orboost import ORBoost, ORBoostCV, RankBoost
-from orboost._training import booster as _run
+from orboost._training import backend
 from orboost.datasets import make_ordinal
 
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"
@@ -79,7 +79,7 @@ def frame():
 @pytest.fixture
 def threads_for_small_data(monkeypatch):
     """Lets small data use threads."""
-    monkeypatch.setattr(_run, "CELLS_A_THREAD", 16)
+    monkeypatch.setattr(backend, "CELLS_A_THREAD", 16)
 
 
 @pytest.fixture(scope="session")

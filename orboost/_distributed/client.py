@@ -57,7 +57,7 @@ class DaskBackend:
     def __exit__(self, *_: object) -> None:
         self._release()
 
-    def start(self, plan: Plan, n_jobs: int | None, past: Rounds | None) -> "ClusterRun":
+    def start(self, plan: Plan, past: Rounds | None) -> "ClusterRun":
         return ClusterRun(self, plan, past)
 
     def _compute(self, collections: tuple[Any, ...], place: str) -> list[Source]:

@@ -18,9 +18,9 @@ class BoostingRun(ThresholdedEnsemble):
     _fit_metadata: ClassVar[tuple[str, ...]] = ("sample_weight", "eval_set", "callback")
 
     def _backend(self, train: Any, held_out: Any) -> AbstractContextManager[Any]:
-        from .._training.fit import LocalBackend
+        from .._training.backend import LocalBackend
 
-        return nullcontext(LocalBackend(train, held_out))
+        return nullcontext(LocalBackend(train, held_out, self.n_jobs))
 
     def fit(
         self,

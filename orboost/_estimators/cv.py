@@ -39,7 +39,7 @@ class BlendedRuns(ThresholdedEnsemble):
         )
 
         parameters, owner = self._checked_parameters(), type(self).__name__
-        self._fitted, self.oof_potential_ = fit_cv(X, y, sample_weight, groups, parameters, owner)
+        self._fitted, self.oof_potential_ = fit_cv((X, y, sample_weight), groups, parameters, owner)
         return self
 
     @property

@@ -1,7 +1,7 @@
 """One boosting run, as workers that each boost a share of the rows in step with the others."""
 
-from collections.abc import Callable, Sequence
-from typing import Any, Protocol
+from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
@@ -9,16 +9,14 @@ from .. import _core
 from .._model.ensemble import Ensemble, join
 from .._utils.math import Array, starts_of
 from .._utils.record import record
-from .._utils.threads import thread_map
 from .encoders import Encoder
 from .partition import Partition
 from .settings import Settings
 from .specs import LEARNERS, LOSSES
 
-CELLS_A_THREAD = 2**17  # a smaller share costs more in waiting than it saves
 NEVER = 2**62
 
-RowRange = tuple[Partition, int, int]
+RowRange = tuple[Partition, int, int]  # a partition, and where some of its rows start and stop
 
 
 @record
@@ -92,7 +90,7 @@ class Shard:
     keys: Array
 
 
-def encode(
+def encode_rows(
     row_ranges: Sequence[RowRange], encoder: Encoder, seed: int, comm: _core.Communicator
 ) -> Shard:
     weighted = any(partition.weights is not None for partition, _, _ in row_ranges)
@@ -197,58 +195,6 @@ def make_worker(
     return BoosterWorker(
         plan,
         comm,
-        encode(row_ranges, plan.encoder, plan.settings.seed, comm),
+        encode_rows(row_ranges, plan.encoder, plan.settings.seed, comm),
         np.concatenate([np.zeros(0, np.int16), *segments]),
     )
-
-
-class Run(Protocol):
-    def advance(self, n_rounds: int, patience: Patience) -> Rounds: ...
-
-
-class ThreadedRun:
-    """Workers in this process, each on a thread of its own."""
-
-    def __init__(
-        self,
-        make_worker: Callable[[int, _core.Communicator], BoosterWorker],
-        size: int,
-        cancellation: _core.Cancellation,
-    ) -> None:
-        self.size, self.cancellation = size, cancellation
-        barrier = _core.Barrier(size)
-        self.workers = self.on_each(
-            lambda i: make_worker(i, _core.ThreadCommunicator(cancellation, barrier, i))
-        )
-
-    def on_each(self, function: Callable[[int], Any]) -> list[Any]:
-        return thread_map(function, range(self.size), self.size, self.cancellation)
-
-    def advance(self, n_rounds: int, patience: Patience) -> Rounds:
-        return self.on_each(lambda i: self.workers[i].advance(n_rounds, patience))[0]
-
-
-def start_threads(
-    plan: Plan, partitions: Sequence[Partition], n_threads: int, past: Rounds | None
-) -> Run:
-    size = count_workers(plan, partitions[0].n_rows, n_threads)
-    shares = [
-        [
-            (partition, partition.n_rows * i // size, partition.n_rows * (i + 1) // size)
-            for partition in partitions
-        ]
-        for i in range(size)
-    ]
-    run = ThreadedRun(
-        lambda i, comm: make_worker(plan, comm, shares[i]), size, _core.Cancellation()
-    )
-    run.on_each(lambda i: run.workers[i].start(shares[i], past))
-    return run
-
-
-def count_workers(plan: Plan, n_rows: int, n_threads: int) -> int:
-    """Deep trees, and stumps over very many bins, would have more to exchange than to share."""
-    if not LEARNERS[plan.settings.learner].can_share_rows or plan.encoder.is_wide:
-        return 1
-    n_columns = plan.encoder.n_columns
-    return max(1, min(n_threads, n_rows * min(n_columns + 4, 32) // CELLS_A_THREAD))

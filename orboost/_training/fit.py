@@ -14,11 +14,12 @@ from .._model.thresholds import Cost, read_optional_cost
 from .._utils.math import Array
 from .._utils.progress import ProgressBar
 from .._utils.threads import resolve_jobs
-from .booster import NEVER, Patience, Plan, Rounds, Run, join_rounds, start_threads
+from .backend import Backend, Run
+from .booster import NEVER, Patience, Plan, Rounds, join_rounds
 from .dataset import Dataset, prepare
 from .encoders import learn_encoder, view_of
 from .parameters import Parameters, resolve_seed
-from .partition import Given, LocalPartitions, read_partition
+from .partition import Given
 from .scoring import score_subset
 from .settings import Settings, apply_parameters, automatic_settings
 from .specs import LOSSES
@@ -28,20 +29,8 @@ _SLIVER = 0.01
 Callback = Callable[[int, dict[str, Array]], Any]
 
 
-class LocalBackend:
-    """Where the rows are, and where the run's workers work: here, this process."""
-
-    def __init__(self, train: Given, held_out: Given | None) -> None:
-        self.train = LocalPartitions(read_partition(train))
-        self.held_out = LocalPartitions(read_partition(held_out, True)) if held_out else None
-
-    def start(self, plan: Plan, n_jobs: int | None, past: Rounds | None) -> Run:
-        partitions = [own.partition for own in (self.train, self.held_out) if own]
-        return start_threads(plan, partitions, resolve_jobs(n_jobs), past)
-
-
 def fit_run(
-    make_backend: Callable[[Given, Given | None], AbstractContextManager[Any]],
+    make_backend: Callable[[Given, Given | None], AbstractContextManager[Backend]],
     train: Given,
     eval_set: Any,
     callback: Callback | None,
@@ -53,8 +42,8 @@ def fit_run(
     held_out = _check_fit_arguments(parameters, eval_set, callback)
     if earlier is not None:
         _check_warm_start(earlier, parameters)
-    with make_backend(train, held_out) as place:
-        data = prepare(place.train, place.held_out, parameters, owner, earlier)
+    with make_backend(train, held_out) as backend:
+        data = prepare(backend.train, backend.held_out, parameters, owner, earlier)
         cost = read_optional_cost(parameters.cost, len(data.classes))
         if earlier is not None and earlier.history is not None:
             automatic = earlier.history.automatic
@@ -62,7 +51,7 @@ def fit_run(
             automatic = automatic_settings(parameters.weak_learner, data)
         plan = _plan(parameters, data, automatic, earlier)
         past = _past_rounds(earlier, data, plan.settings) if earlier else None
-        run = place.start(plan, parameters.n_jobs, past)
+        run = backend.start(plan, past)
         rounds = _boost(run, plan.settings, past, parameters, callback, data)
         del run
         history = _history(rounds, plan.settings, automatic, data, earlier)

@@ -37,6 +37,20 @@ class Survey:
 
 
 @record
+class Targets:
+    """What the making of folds needs of the rows."""
+
+    ranks: Array
+    weights: Array | None
+    n_given: int
+    kept: Array | None
+
+    @property
+    def n_rows(self) -> int:
+        return len(self.ranks)
+
+
+@record
 class BasePartition:
     """What every stage has. Rows of weight zero are gone."""
 
@@ -87,6 +101,9 @@ class RankedPartition(BasePartition):
 
     ranks: Array
     first_row: int  # its first row's number in the subset, which seeds every draw of rows
+
+    def targets(self) -> Targets:
+        return Targets(self.ranks, self.weights, self.n_given, self.kept)
 
     def largest_weight(self) -> float | None:
         return None if self.weights is None else float(self.weights.max(initial=0))

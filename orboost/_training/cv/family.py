@@ -3,21 +3,20 @@
 import math
 from collections.abc import Callable
 from dataclasses import replace
-from operator import methodcaller
+from functools import partial
 
 import numpy as np
 
-from ... import _core
 from ..._model.ensemble import Ensemble, join
 from ..._model.proportional_odds import Odds, fit_odds
 from ..._utils.math import Array, logistic
 from ..._utils.record import record
-from ..._utils.threads import thread_map
-from ..booster import BoosterWorker, Patience, Plan, Shard, ThreadedRun, count_workers
+from ..backend import Fold, LocalBackend, ThreadedRun
+from ..booster import Patience, Plan
 from ..encoders import Encoder
-from ..partition import Partition
+from ..partition import Targets
 from ..settings import Settings
-from .folds import Fold, HeldOut
+from .folds import HeldOut
 
 _SCORED_ROWS = 20_000
 _SCORED_CUTS = 16
@@ -60,7 +59,9 @@ class FoldScorer:
 
 @record
 class Family:
-    ensemble: Ensemble  # the sum of the fold models
+    """One family's fold models, as they were at its best round."""
+
+    ensemble: Ensemble  # their sum
     potential: Array  # of the held-out rows
     rounds: int
     losses: Array  # by fold
@@ -71,90 +72,68 @@ class Family:
 class Validation:
     """What all the families of one fit share."""
 
-    partition: Partition
+    backend: LocalBackend
+    targets: Targets
     n_ranks: int
     folds: list[Fold]
     held_out: HeldOut
     patience: int | None
-    n_threads: int
-    cancellation: _core.Cancellation
+    seed: int
+
+    def plan(self, number: int, encoder: Encoder, settings: Settings) -> Plan:
+        fold, ranks, weights = self.folds[number], self.targets.ranks, self.targets.weights
+        totals = (
+            np.bincount(ranks[rows], None if weights is None else weights[rows], self.n_ranks)
+            for rows in fold
+        )
+        own = replace(settings, n_rows=len(fold[0]), seed=settings.seed ^ number)
+        return Plan(encoder, own, *(total.astype(np.float64) for total in totals))
 
 
-class _FoldRun:
-    def __init__(
-        self,
-        validation: Validation,
-        number: int,
-        shard: Shard,
-        encoder: Encoder,
-        settings: Settings,
-    ) -> None:
-        partition, fold = validation.partition, validation.folds[number]
-        weights = [None if partition.weights is None else partition.weights[rows] for rows in fold]
-        totals = [
-            np.bincount(partition.ranks[rows], own, validation.n_ranks).astype(np.float64)
-            for rows, own in zip(fold, weights, strict=True)
-        ]
-        self.settings = replace(settings, n_rows=len(fold[0]), seed=settings.seed ^ number)
-        plan = Plan(encoder, self.settings, *totals)
-        size = count_workers(plan, len(fold[0]), validation.n_threads // len(validation.folds))
-        trains, tests = (np.array_split(rows, size) for rows in fold)
-
-        def make_worker(i: int, comm: _core.Communicator) -> BoosterWorker:
-            rows = np.concatenate([trains[i], tests[i]])
-            segments = plan.segments(partition.ranks[rows], np.arange(len(rows)) >= len(trains[i]))
-            return BoosterWorker(plan, comm, shard, segments, rows)
-
-        self.run = ThreadedRun(make_worker, size, validation.cancellation)
-        self.run.on_each(lambda i: self.run.workers[i].start())
-        self.pieces: list[Ensemble] = []
-
-    def advance(self, done: int, n_rounds: int) -> tuple[Array, float]:
-        """The held-out rows' potentials, and the mean potential of all rows."""
-        for worker in self.run.workers:
-            worker.booster.retune(self.settings.after(done).config())
-        self.pieces.append(self.run.advance(n_rounds, Patience()).ensemble)
-        trains, tests = zip(*(worker.potentials() for worker in self.run.workers), strict=True)
-        test = np.concatenate(tests)
-        return test, float(np.concatenate([*trains, test]).mean())
+def _advance(settings: Settings, n_rounds: int, run: ThreadedRun) -> tuple[Ensemble, Array, float]:
+    """The new terms, the held-out rows' potentials, and the mean potential of all the rows."""
+    run.retune(settings)
+    ensemble = run.advance(n_rounds, Patience()).ensemble
+    train, held_out = run.potentials()
+    return ensemble, held_out, float(np.concatenate([train, held_out]).mean())
 
 
 def boost_family(
-    validation: Validation,
-    shard: Shard,
-    encoder: Encoder,
-    settings: Settings,
-    report: Callable[[int], None],
+    validation: Validation, encoder: Encoder, settings: Settings, report: Callable[[int], None]
 ) -> Family:
     """One stopping round for all the folds is steadier than one for each."""
-    threads = validation.n_threads, validation.cancellation
-    numbers = range(len(validation.folds))
-    runs = thread_map(
-        lambda k: _FoldRun(validation, k, shard, encoder, settings), numbers, *threads
-    )
+    backend, folds = validation.backend, validation.folds
+    plans = [validation.plan(number, encoder, settings) for number in range(len(folds))]
+    runs = backend.start_folds(plans, folds, validation.seed)
+    pieces: list[tuple[Ensemble, ...]] = []
     rates: list[float] = []
     scorer, odds = FoldScorer(validation.held_out), None
     rounds, best_score, gain_rounds, gain_score = 0, np.inf, 0, np.inf
     while rounds < settings.n_estimators:
         step = max(math.ceil(_CHECK_SHARE * rounds), _FEWEST_BETWEEN_CHECKS)
         step = min(step, settings.n_estimators - rounds, validation.patience or step)
-        found = thread_map(methodcaller("advance", rounds, step), runs, *threads)
-        rates += [settings.after(rounds).learning_rate] * step
+        now = settings.after(rounds)
+        terms, tests, means = zip(
+            *backend.side_by_side(partial(_advance, now, step), runs), strict=True
+        )
+        pieces.append(terms)
+        rates += [now.learning_rate] * step
         rounds += step
         report(rounds)
         # A run's potentials are fixed only up to a shift, so the folds are brought to one level.
-        level = math.fsum(mean for _, mean in found) / len(found)
-        potential = np.concatenate([test + (level - mean) for test, mean in found])
+        shifts = math.fsum(means) / len(means) - np.array(means)
+        potential = np.concatenate(
+            [test + shift for test, shift in zip(tests, shifts, strict=True)]
+        )
         odds = scorer.calibrate(potential[None], odds)
         score, losses = scorer.scores(potential[None], odds, len(runs))
         if score < best_score or rounds == step:
-            best_score, best = (
-                score,
-                Family(Ensemble(), potential, rounds, losses, np.tile(rates, len(runs))),
-            )
+            best_score = score
+            best = Family(Ensemble(), potential, rounds, losses, np.tile(rates, len(runs)))
         if score + _SCORE_FLOOR < (gain_score + _SCORE_FLOOR) * (1 - _REAL_GAIN):
             gain_score, gain_rounds = score, rounds
         patience = validation.patience or max(_LEAST_PATIENCE, _PATIENCE_SHARE * gain_rounds)
         if rounds - gain_rounds >= patience:
             break
-    return replace(best, ensemble=join([join(run.pieces).between(0, best.rounds) for run in runs]))
+    fold_models = [join(own).between(0, best.rounds) for own in zip(*pieces, strict=True)]
+    return replace(best, ensemble=join(fold_models))

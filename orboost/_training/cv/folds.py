@@ -9,9 +9,8 @@ from ... import _core
 from ..._inputs.labels import read_labels
 from ..._utils.math import Array
 from ..._utils.record import record
-from ..partition import Partition
-
-Fold = tuple[Array, Array]
+from ..backend import Fold
+from ..partition import Targets
 
 _FEWEST_ROWS = 10
 # Beyond so many rows, at most so many folds: more would add time, and little accuracy.
@@ -28,41 +27,41 @@ class HeldOut:
     weights: Array
 
     @classmethod
-    def of(cls, partition: Partition, folds: list[Fold]) -> "HeldOut":
+    def of(cls, targets: Targets, folds: list[Fold]) -> "HeldOut":
         rows = np.concatenate([test for _, test in folds])
         numbers = np.repeat(np.arange(len(folds)), [len(test) for _, test in folds])
-        weights = np.ones(len(rows)) if partition.weights is None else partition.weights[rows]
-        return cls(rows, numbers, partition.ranks[rows], weights)
+        weights = np.ones(len(rows)) if targets.weights is None else targets.weights[rows]
+        return cls(rows, numbers, targets.ranks[rows], weights)
 
 
-def make_folds(cv: Any, partition: Partition, X: Any, y: Any, groups: Any, seed: int) -> list[Fold]:
-    """Numbers of the partition's rows. There are none if the rows are too few to split."""
+def make_folds(cv: Any, targets: Targets, X: Any, y: Any, groups: Any, seed: int) -> list[Fold]:
+    """Numbers of the rows that have weight. There are none if the rows are too few to split."""
     group_codes = None
     if groups is not None:
         group_codes = read_labels(groups, "groups").coded.sorted_codes()
-        if len(group_codes) != partition.n_given:
-            raise ValueError(f"groups has {len(group_codes)} values for {partition.n_given} rows.")
+        if len(group_codes) != targets.n_given:
+            raise ValueError(f"groups has {len(group_codes)} values for {targets.n_given} rows.")
     if isinstance(cv, numbers.Integral):
-        folds = _own_folds(int(cv), partition, group_codes, seed)
+        folds = _own_folds(int(cv), targets, group_codes, seed)
     else:
-        folds = _given_folds(cv, partition, X, y, groups, group_codes, seed)
+        folds = _given_folds(cv, targets, X, y, groups, group_codes, seed)
     return [
         (train, test)
         for train, test in folds
-        if len(test) and len(np.unique(partition.ranks[train])) > 1
+        if len(test) and len(np.unique(targets.ranks[train])) > 1
     ]
 
 
-def _own_folds(n_folds: int, partition: Partition, groups: Array | None, seed: int) -> list[Fold]:
-    n = partition.n_rows
+def _own_folds(n_folds: int, targets: Targets, groups: Array | None, seed: int) -> list[Fold]:
+    n = targets.n_rows
     if n < _FEWEST_ROWS:
         return []
     n_folds = min(n_folds, n, *(most for rows, most in _MOST_FOLDS if n > rows))
     if groups is None:  # deal each rank's rows out in turn
         fold_of = np.empty(n, np.intp)
-        fold_of[np.lexsort((_core.hash_rows(seed, 0, n), partition.ranks))] = np.arange(n) % n_folds
+        fold_of[np.lexsort((_core.hash_rows(seed, 0, n), targets.ranks))] = np.arange(n) % n_folds
     else:  # deal the groups out back and forth, largest first
-        groups = groups if partition.kept is None else groups[partition.kept]
+        groups = groups if targets.kept is None else groups[targets.kept]
         sizes = np.bincount(groups)
         turns = np.arange(len(sizes)) % (2 * n_folds)
         by_group = np.empty(len(sizes), np.intp)
@@ -74,7 +73,7 @@ def _own_folds(n_folds: int, partition: Partition, groups: Array | None, seed: i
 
 
 def _given_folds(
-    cv: Any, partition: Partition, X: Any, y: Any, groups: Any, group_codes: Array | None, seed: int
+    cv: Any, targets: Targets, X: Any, y: Any, groups: Any, group_codes: Array | None, seed: int
 ) -> list[Fold]:
     try:
         splits = list(cv.split(X, y, groups) if hasattr(cv, "split") else cv)
@@ -82,17 +81,17 @@ def _given_folds(
         # A splitter that wants more rows or groups than there are gives way to fewer folds.
         wanted = getattr(cv, "n_splits", 0)
         available = (
-            np.bincount(partition.ranks).max() if group_codes is None else group_codes.max() + 1
+            np.bincount(targets.ranks).max() if group_codes is None else group_codes.max() + 1
         )
         if available >= wanted:
             raise
-        return _own_folds(wanted, partition, group_codes, seed)
+        return _own_folds(wanted, targets, group_codes, seed)
     if not splits:
         raise ValueError(
             "cv gave no splits. If it is a generator, it has been used up: pass a list."
         )
-    places = np.full(partition.n_given, -1)
-    places[slice(None) if partition.kept is None else partition.kept] = np.arange(partition.n_rows)
+    places = np.full(targets.n_given, -1)
+    places[slice(None) if targets.kept is None else targets.kept] = np.arange(targets.n_rows)
     folds = []
     for split in splits:
         try:

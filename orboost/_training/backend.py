@@ -1,0 +1,140 @@
+"""A backend knows where the rows are, and starts boosting runs there.
+
+This one works in the present process, on threads. _distributed/client.py has the other.
+"""
+
+from collections.abc import Callable, Sequence
+from typing import Protocol, TypeVar
+
+import numpy as np
+
+from .. import _core
+from .._utils.math import Array
+from .._utils.threads import resolve_jobs, thread_map
+from .booster import BoosterWorker, Patience, Plan, Rounds, Shard, encode_rows, make_worker
+from .encoders import Encoder
+from .partition import Given, LocalPartitions, Partition, Partitions, RawPartition, read_partition
+from .settings import Settings
+from .specs import LEARNERS
+
+CELLS_A_THREAD = 2**17  # a smaller share costs more in waiting than it saves
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+Fold = tuple[Array, Array]  # the numbers of the rows that it trains on, and of those it holds out
+
+
+class Run(Protocol):
+    """A boosting run that has started."""
+
+    def advance(self, n_rounds: int, patience: Patience) -> Rounds:
+        """The next rounds: fewer than asked, if it stops early or would sooner report."""
+
+
+class Backend(Protocol):
+    """What a fit needs of the place where its rows are."""
+
+    @property
+    def train(self) -> Partitions[RawPartition]: ...
+
+    @property
+    def held_out(self) -> Partitions[RawPartition] | None: ...
+
+    def start(self, plan: Plan, past: Rounds | None) -> Run:
+        """A run on the partitions, once they are ready, that goes on from any past rounds."""
+
+
+class ThreadedRun:
+    """Workers in this process, each on a thread of its own."""
+
+    def __init__(
+        self,
+        make: Callable[[int, _core.Communicator], BoosterWorker],
+        size: int,
+        cancellation: _core.Cancellation,
+    ) -> None:
+        self.size, self.cancellation = size, cancellation
+        barrier = _core.Barrier(size)
+        self.workers = self.on_each(
+            lambda i: make(i, _core.ThreadCommunicator(cancellation, barrier, i))
+        )
+
+    def on_each(self, function: Callable[[int], Result]) -> list[Result]:
+        return thread_map(function, range(self.size), self.size, self.cancellation)
+
+    def advance(self, n_rounds: int, patience: Patience) -> Rounds:
+        return self.on_each(lambda i: self.workers[i].advance(n_rounds, patience))[0]
+
+    def retune(self, settings: Settings) -> None:
+        for worker in self.workers:
+            worker.booster.retune(settings.config())
+
+    def potentials(self) -> tuple[Array, Array]:
+        """Those of the training rows and of the held-out rows, in the order given."""
+        train, held_out = zip(*(worker.potentials() for worker in self.workers), strict=True)
+        return np.concatenate(train), np.concatenate(held_out)
+
+
+class LocalBackend:
+    """The rows are in this process."""
+
+    def __init__(self, train: Given, held_out: Given | None, n_jobs: int | None) -> None:
+        self.train = LocalPartitions(read_partition(train))
+        self.held_out = LocalPartitions(read_partition(held_out, True)) if held_out else None
+        self.n_threads, self.cancellation = resolve_jobs(n_jobs), _core.Cancellation()
+        self._encoded: tuple[Encoder, Shard] | None = None
+
+    def side_by_side(
+        self, function: Callable[[Item], Result], items: Sequence[Item]
+    ) -> list[Result]:
+        return thread_map(function, items, self.n_threads, self.cancellation)
+
+    def start(self, plan: Plan, past: Rounds | None) -> Run:
+        partitions: list[Partition] = [own.partition for own in (self.train, self.held_out) if own]
+        size = _count_workers(plan, self.n_threads)
+        shares = [
+            [(own, own.n_rows * i // size, own.n_rows * (i + 1) // size) for own in partitions]
+            for i in range(size)
+        ]
+        run = ThreadedRun(
+            lambda i, comm: make_worker(plan, comm, shares[i]), size, self.cancellation
+        )
+        run.on_each(lambda i: run.workers[i].start(shares[i], past))
+        return run
+
+    def start_folds(
+        self, plans: Sequence[Plan], folds: Sequence[Fold], seed: int
+    ) -> list[ThreadedRun]:
+        """A run for each fold of the training rows. They share one encoder, and the threads."""
+        partition: Partition = self.train.partition
+        if self._encoded is None or self._encoded[0] is not plans[0].encoder:
+            encoder, alone = plans[0].encoder, _core.Communicator(self.cancellation)
+            self._encoded = None  # free the last rows first
+            rows = [(partition, 0, partition.n_rows)]
+            self._encoded = encoder, encode_rows(rows, encoder, seed, alone)
+        shard = self._encoded[1]
+
+        def start(number: int) -> ThreadedRun:
+            plan = plans[number]
+            size = _count_workers(plan, self.n_threads // len(folds))
+            trains, tests = (np.array_split(rows, size) for rows in folds[number])
+
+            def make(i: int, comm: _core.Communicator) -> BoosterWorker:
+                rows = np.concatenate([trains[i], tests[i]])
+                is_held_out = np.arange(len(rows)) >= len(trains[i])
+                segments = plan.segments(partition.ranks[rows], is_held_out)
+                return BoosterWorker(plan, comm, shard, segments, rows)
+
+            run = ThreadedRun(make, size, self.cancellation)
+            run.on_each(lambda i: run.workers[i].start())
+            return run
+
+        return self.side_by_side(start, range(len(folds)))
+
+
+def _count_workers(plan: Plan, n_threads: int) -> int:
+    """Stumps over very many bins would have more to exchange than to share."""
+    if not LEARNERS[plan.settings.learner].can_share_rows or plan.encoder.is_wide:
+        return 1
+    n_cells = plan.settings.n_rows * min(plan.encoder.n_columns + 4, 32)
+    return max(1, min(n_threads, n_cells // CELLS_A_THREAD))
