@@ -39,16 +39,17 @@ cdef class Booster:
         self.round += 1
         return self.loss.add(term, self.round % CHECKPOINT_ROUNDS == 0)
 
-    def advance(self, Py_ssize_t n_rounds, int64_t patience, double best_loss, int64_t since_best):
+    def advance(self, Py_ssize_t n_rounds, EarlyStopping stopping not None):
         """Boost, and return the terms with each round's losses and thresholds.
 
-        It stops once `patience` rounds in a row have failed to lower the held-out loss.
+        It ends sooner if `stopping` would. Workers share that, so the caller records the losses.
         """
         cdef RecordBuffer losses = RecordBuffer(np.float64), thresholds = RecordBuffer(np.float64)
         cdef Py_ssize_t n_thresholds = self.rows.n_ranks - 1
+        cdef Progress progress = stopping.progress
         cdef Term term
         with nogil:
-            while n_rounds > 0 and since_best < patience:
+            while n_rounds > 0 and not stopping.stops_at(&progress):
                 self.comm.poll()
                 self.learner.stream = hash_of(self.seed, self.round)
                 self.loss.compute_gradients()
@@ -58,8 +59,7 @@ cdef class Booster:
                 self.add(&term)
                 losses.append(self.loss.value, 2)
                 thresholds.append(&self.loss.thresholds[0], n_thresholds)
-                since_best = 0 if self.loss.value[1] < best_loss else since_best + 1
-                best_loss = min(best_loss, self.loss.value[1])
+                stopping.note(&progress, self.loss.value[1], 1)
                 n_rounds -= 1
         return (
             self.learner.take_terms(), losses.take().reshape(-1, 2),

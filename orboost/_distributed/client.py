@@ -12,7 +12,8 @@ from typing import Any, Self, TypeVar
 
 import numpy as np
 
-from .._training.booster import Patience, Plan, Rounds, join_rounds
+from .. import _core
+from .._training.booster import Plan, Rounds, join_rounds
 from .._utils.optional import require
 from .._utils.record import record
 from . import worker as worker_side
@@ -229,17 +230,17 @@ class ClusterRun:
         self.pieces = [past] if past else []
         self.started_on = ""
 
-    def advance(self, n_rounds: int, patience: Patience) -> Rounds:
-        step = functools.partial(self._advance, min(n_rounds, _ROUNDS_A_REPORT), patience)
+    def advance(self, n_rounds: int, stopping: _core.EarlyStopping) -> Rounds:
+        step = functools.partial(self._advance, min(n_rounds, _ROUNDS_A_REPORT), stopping)
         self.pieces.append(self.cluster.persevere(step))
         return self.pieces[-1]
 
-    def _advance(self, n_rounds: int, patience: Patience) -> Rounds:
+    def _advance(self, n_rounds: int, stopping: _core.EarlyStopping) -> Rounds:
         if self.started_on != self.cluster.fit:
             self._serve("start", self.plan, join_rounds(self.pieces) if self.pieces else None)
             self.started_on = self.cluster.fit
         return next(
-            filter(None, self._serve("advance", n_rounds, patience, self.cluster.workers[0]))
+            filter(None, self._serve("advance", n_rounds, stopping, self.cluster.workers[0]))
         )
 
     def _serve(self, method: str, *args: Any) -> tuple[Any, ...]:

@@ -11,7 +11,7 @@ import numpy as np
 
 from .. import _core
 from .._inputs.columns import Coded
-from .._training.booster import BoosterWorker, Patience, Plan, Rounds, make_worker
+from .._training.booster import BoosterWorker, Plan, Rounds, make_worker
 from .._training.partition import RawPartition, read_partition
 from .._utils.math import Array
 
@@ -71,10 +71,12 @@ class WorkerState:
 
         return await self._launch(work)
 
-    async def advance(self, n_rounds: int, patience: Patience, reporter: str) -> tuple[int, Any]:
+    async def advance(
+        self, n_rounds: int, stopping: _core.EarlyStopping, reporter: str
+    ) -> tuple[int, Any]:
         def work() -> Rounds | None:
             assert self.booster is not None
-            rounds = self.booster.advance(n_rounds, patience)
+            rounds = self.booster.advance(n_rounds, stopping)
             return rounds if self.worker.address == reporter else None
 
         return await self._launch(work)

@@ -11,7 +11,7 @@ import numpy as np
 from .. import _core
 from .._utils.math import Array
 from .._utils.threads import resolve_jobs, thread_map
-from .booster import BoosterWorker, Patience, Plan, Rounds, Shard, encode_rows, make_worker
+from .booster import BoosterWorker, Plan, Rounds, Shard, encode_rows, make_worker
 from .encoders import Encoder
 from .partition import Given, LocalPartitions, Partition, Partitions, RawPartition, read_partition
 from .settings import Settings
@@ -27,7 +27,7 @@ Fold = tuple[Array, Array]  # the numbers of the rows that it trains on, and of 
 class Run(Protocol):
     """A boosting run that has started."""
 
-    def advance(self, n_rounds: int, patience: Patience) -> Rounds:
+    def advance(self, n_rounds: int, stopping: _core.EarlyStopping) -> Rounds:
         """The next rounds: fewer than asked, if it stops early or would sooner report."""
 
 
@@ -62,8 +62,8 @@ class ThreadedRun:
     def on_each(self, function: Callable[[int], Result]) -> list[Result]:
         return thread_map(function, range(self.size), self.size, self.cancellation)
 
-    def advance(self, n_rounds: int, patience: Patience) -> Rounds:
-        return self.on_each(lambda i: self.workers[i].advance(n_rounds, patience))[0]
+    def advance(self, n_rounds: int, stopping: _core.EarlyStopping) -> Rounds:
+        return self.on_each(lambda i: self.workers[i].advance(n_rounds, stopping))[0]
 
     def retune(self, settings: Settings) -> None:
         for worker in self.workers:

@@ -14,8 +14,6 @@ from .partition import Partition
 from .settings import Settings
 from .specs import LEARNERS, LOSSES
 
-NEVER = 2**62
-
 RowRange = tuple[Partition, int, int]  # a partition, and where some of its rows start and stop
 
 
@@ -40,23 +38,6 @@ def join_rounds(pieces: Sequence[Rounds]) -> Rounds:
         np.concatenate([piece.losses for piece in pieces]),
         np.concatenate([piece.thresholds for piece in pieces]),
     )
-
-
-@record
-class Patience:
-    rounds: int = NEVER
-    best_loss: float = np.inf
-    since_best: int = 0
-
-    @property
-    def is_spent(self) -> bool:
-        return self.since_best >= self.rounds
-
-    def after(self, losses: Array) -> "Patience":
-        best = int(losses.argmin())
-        if losses[best] < self.best_loss:
-            return Patience(self.rounds, float(losses[best]), len(losses) - 1 - best)
-        return Patience(self.rounds, self.best_loss, self.since_best + len(losses))
 
 
 @record
@@ -178,10 +159,8 @@ class BoosterWorker:
         potential[self.order] = self.potential[:-1]
         return np.split(potential, [self.starts[len(self.starts) // 2]])
 
-    def advance(self, n_rounds: int, patience: Patience) -> Rounds:
-        terms, losses, thresholds = self.booster.advance(
-            n_rounds, patience.rounds, patience.best_loss, patience.since_best
-        )
+    def advance(self, n_rounds: int, stopping: _core.EarlyStopping) -> Rounds:
+        terms, losses, thresholds = self.booster.advance(n_rounds, stopping)
         return Rounds(self.plan.encoder.decode(terms), losses, thresholds)
 
 

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from .. import _core
 from .._inputs.labels import declared_classes, label_list
 from .._model.calibration import BEYOND, Link, fit_link, widen
 from .._model.ensemble import Ensemble
@@ -15,7 +16,7 @@ from .._utils.math import Array
 from .._utils.progress import ProgressBar
 from .._utils.threads import resolve_jobs
 from .backend import Backend, Run
-from .booster import NEVER, Patience, Plan, Rounds, join_rounds
+from .booster import Plan, Rounds, join_rounds
 from .dataset import Dataset, prepare
 from .encoders import learn_encoder, view_of
 from .parameters import Parameters, resolve_seed
@@ -135,22 +136,24 @@ def _boost(
     pieces = [past] if past else []
     losses = past.losses if past else np.zeros((0, 2))
     first, total = len(losses), settings.n_estimators
-    patience = Patience(parameters.early_stopping_rounds or NEVER)
+    stopping = _core.EarlyStopping(parameters.early_stopping_rounds or np.inf)
     names = ["train_loss", "eval_loss"] if data.held_out else ["train_loss"]
     with ProgressBar(data.owner, bool(parameters.verbose)) as bar:
-        while len(losses) < total and not patience.is_spent:
+        while len(losses) < total and not stopping.should_stop:
             n_rounds = bar.rounds_a_redraw(len(losses) - first) if bar.shown else total
             pieces.append(
-                run.advance(1 if callback else min(n_rounds, total - len(losses)), patience)
+                run.advance(1 if callback else min(n_rounds, total - len(losses)), stopping)
             )
-            patience = patience.after(pieces[-1].losses[:, 1])
+            stopping.record(pieces[-1].losses[:, 1])
             losses = np.concatenate([losses, pieces[-1].losses])
             note = f"{len(losses)}/{total} rounds, {names[-1]} {losses[-1, len(names) - 1]:.4g}"
             bar.update((len(losses) - first) / (total - first), note)
             if callback and callback(len(losses), dict(zip(names, losses.T.copy(), strict=False))):
                 break
     rounds = join_rounds(pieces)
-    return rounds if patience.rounds == NEVER else rounds.head(len(rounds) - patience.since_best)
+    if parameters.early_stopping_rounds is None:
+        return rounds
+    return rounds.head(len(rounds) - stopping.rounds_since_best)
 
 
 def _history(

@@ -7,12 +7,13 @@ from functools import partial
 
 import numpy as np
 
+from ... import _core
 from ..._model.ensemble import Ensemble, join
 from ..._model.proportional_odds import Odds, fit_odds
 from ..._utils.math import Array, logistic
 from ..._utils.record import record
 from ..backend import Fold, LocalBackend, ThreadedRun
-from ..booster import Patience, Plan
+from ..booster import Plan
 from ..encoders import Encoder
 from ..partition import Targets
 from ..settings import Settings
@@ -93,7 +94,7 @@ class Validation:
 def _advance(settings: Settings, n_rounds: int, run: ThreadedRun) -> tuple[Ensemble, Array, float]:
     """The new terms, the held-out rows' potentials, and the mean potential of all the rows."""
     run.retune(settings)
-    ensemble = run.advance(n_rounds, Patience()).ensemble
+    ensemble = run.advance(n_rounds, _core.EarlyStopping()).ensemble
     train, held_out = run.potentials()
     return ensemble, held_out, float(np.concatenate([train, held_out]).mean())
 
@@ -108,8 +109,11 @@ def boost_family(
     pieces: list[tuple[Ensemble, ...]] = []
     rates: list[float] = []
     scorer, odds = FoldScorer(validation.held_out), None
-    rounds, best_score, gain_rounds, gain_score = 0, np.inf, 0, np.inf
-    while rounds < settings.n_estimators:
+    patience = (
+        (validation.patience, 0) if validation.patience else (_LEAST_PATIENCE, _PATIENCE_SHARE)
+    )
+    rounds, stopping = 0, _core.EarlyStopping(*patience, _REAL_GAIN, _SCORE_FLOOR)
+    while rounds < settings.n_estimators and not stopping.should_stop:
         step = max(math.ceil(_CHECK_SHARE * rounds), _FEWEST_BETWEEN_CHECKS)
         step = min(step, settings.n_estimators - rounds, validation.patience or step)
         now = settings.after(rounds)
@@ -127,13 +131,8 @@ def boost_family(
         )
         odds = scorer.calibrate(potential[None], odds)
         score, losses = scorer.scores(potential[None], odds, len(runs))
-        if score < best_score or rounds == step:
-            best_score = score
+        stopping.record(np.array([score]), step)
+        if stopping.rounds_since_best == 0:
             best = Family(Ensemble(), potential, rounds, losses, np.tile(rates, len(runs)))
-        if score + _SCORE_FLOOR < (gain_score + _SCORE_FLOOR) * (1 - _REAL_GAIN):
-            gain_score, gain_rounds = score, rounds
-        patience = validation.patience or max(_LEAST_PATIENCE, _PATIENCE_SHARE * gain_rounds)
-        if rounds - gain_rounds >= patience:
-            break
     fold_models = [join(own).between(0, best.rounds) for own in zip(*pieces, strict=True)]
     return replace(best, ensemble=join(fold_models))
