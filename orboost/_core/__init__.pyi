@@ -39,7 +39,15 @@ def standardise_rows(x: _Array, inputs: _Array, z: _Array, offset: int) -> None:
 def cheapest_ranks(
     group_starts: _Array, ranks: _Array, weights: _Array, cost: _Array
 ) -> _Array: ...
-def solve_chain(diagonal: _Array, coupling: _Array, target: _Array) -> None: ...
+def add_width_terms(
+    rank_weight: _Array,
+    width_odds: _Array,
+    slope: float,
+    neg_gradient: _Array,
+    diagonal: _Array,
+    coupling: _Array,
+) -> None: ...
+def solve_tridiagonal(diagonal: _Array, coupling: _Array, target: _Array) -> None: ...
 
 class SortedCuts:
     def __init__(self, cuts: _Array, starts: _Array, padding: int) -> None: ...

@@ -11,6 +11,8 @@ _RIDGE = 0.01  # on each slope times its potential's spread; keeps separable dat
 
 @record
 class Odds:
+    """The parameters of the model above, or a step in them."""
+
     slopes: Array
     cuts: Array
 
@@ -40,6 +42,8 @@ def fit_odds(
 
 @record
 class _Likelihood:
+    """The penalised loss of some rows, whose potentials z are standardised."""
+
     z: Array
     ranks: Array
     weights: Array
@@ -50,10 +54,10 @@ class _Likelihood:
         bounds = np.concatenate([[-np.inf], odds.cuts, [np.inf]])
         at_most = logistic(bounds[1:][self.ranks] - score)
         at_least = logistic(score - bounds[:-1][self.ranks])
-        narrowness = 1 / logistic(np.maximum(np.diff(bounds), 1e-12)) - 1
-        chance = at_most * at_least * (1 - narrowness)[self.ranks]
+        width_odds = 1 / logistic(np.maximum(np.diff(bounds), 1e-12)) - 1
+        chance = at_most * at_least * (1 - width_odds)[self.ranks]
         loss = 0.5 * _RIDGE * (odds.slopes**2).sum() - (self.weights * log(chance)).sum()
-        return loss, 1 - at_most, 1 - at_least, narrowness
+        return loss, 1 - at_most, 1 - at_least, width_odds
 
     def minimise(self, odds: Odds, n_steps: int) -> Odds:
         state = self.evaluate(odds)
@@ -62,9 +66,8 @@ class _Likelihood:
             while share > 1e-6:
                 slopes = np.maximum(odds.slopes + share * step.slopes, 0)
                 trial = Odds(slopes, odds.cuts + share * step.cuts)
-                if (np.diff(trial.cuts) >= 0).all() and (new := self.evaluate(trial))[0] <= state[
-                    0
-                ]:
+                is_ordered = (np.diff(trial.cuts) >= 0).all()
+                if is_ordered and (new := self.evaluate(trial))[0] <= state[0]:
                     break
                 share /= 2
             else:
@@ -74,7 +77,7 @@ class _Likelihood:
                 break
         return odds
 
-    def newton_step(self, odds: Odds, higher: Array, lower: Array, narrowness: Array) -> Odds:
+    def newton_step(self, odds: Odds, higher: Array, lower: Array, width_odds: Array) -> Odds:
         """The cuts' block of the Hessian is tridiagonal, and is eliminated first."""
 
         def by_cut(upper: Array, under: Array) -> Array:
@@ -84,16 +87,16 @@ class _Likelihood:
             self.weights * values
             for values in (higher, lower, higher * (1 - higher), lower * (1 - lower))
         )
-        push = np.bincount(self.ranks, self.weights) * narrowness / (1 - narrowness)
-        stiffness = push / (1 - narrowness)
-        diagonal = by_cut(upper_hessian, lower_hessian) + stiffness[:-1] + stiffness[1:] + 1e-9
+        neg_gradient, diagonal = by_cut(higher, -lower), by_cut(upper_hessian, lower_hessian)
+        totals, coupling = np.bincount(self.ranks, self.weights), np.zeros(len(diagonal))
+        _core.add_width_terms(totals, width_odds, 1.0, neg_gradient, diagonal, coupling)
 
         def eliminate(target: Array) -> Array:
             result = target.copy()
-            _core.solve_chain(diagonal.copy(), -stiffness[:-1], result)
+            _core.solve_tridiagonal(diagonal + 1e-9, coupling, result)
             return result
 
-        cut_step = eliminate(by_cut(higher, -lower) + push[:-1] - push[1:])
+        cut_step = eliminate(neg_gradient)
         cross = np.array([by_cut(upper_hessian * z, lower_hessian * z) for z in self.z])
         follow = np.array([eliminate(row) for row in cross])
         target = (self.z * (lower - higher)).sum(axis=1) - _RIDGE * odds.slopes

@@ -37,8 +37,3 @@ def cheapest_ranks(
                 k -= 1
                 below[k] = group + 1
     return np.asarray(below)
-
-
-def solve_chain(double[::1] diagonal, const double[::1] coupling, double[::1] target):
-    """Solve a symmetric tridiagonal system in place."""
-    solve_tridiagonal(diagonal, coupling, target)

@@ -47,32 +47,18 @@ cdef inline GradientPair sum_chances(
     return GradientPair(neg_gradient, hessian)
 
 
-cdef inline void solve_tridiagonal(
-    double[::1] diagonal, const double[::1] coupling, double[::1] target
-) noexcept nogil:
-    """Overwrites target with the solution. coupling[k] joins unknowns k - 1 and k."""
-    cdef Py_ssize_t n = target.shape[0], k
-    cdef double ratio
-    for k in range(1, n):
-        ratio = coupling[k] / diagonal[k - 1]
-        diagonal[k] = max(diagonal[k] - ratio * coupling[k], 1e-12)
-        target[k] -= ratio * target[k - 1]
-    target[n - 1] /= diagonal[n - 1]
-    for k in range(n - 2, -1, -1):
-        target[k] = (target[k] - coupling[k + 1] * target[k + 1]) / diagonal[k]
-
-
 @cython.final
 cdef class LogitLoss(Loss):
     """Minus the log likelihood. The thresholds take one Newton step after each term."""
 
     cdef GradientPair[:, ::1] sums  # by rank: at its upper threshold, then at its lower one
     cdef int64_t losses[2]
-    cdef double[::1] diagonal, coupling, change
+    cdef double[::1] odds_by_rank, diagonal, coupling, change
 
     def __init__(self, Rows rows, Communicator comm, bint reports_value):
         Loss.__init__(self, rows, comm, reports_value)
         self.sums = np.zeros((rows.n_ranks, 2), GRADIENT_PAIR)
+        self.odds_by_rank = np.zeros(rows.n_ranks)
         self.diagonal = np.zeros(rows.n_ranks - 1)
         self.coupling = np.zeros(rows.n_ranks - 1)
         self.change = np.zeros(rows.n_ranks - 1)
@@ -130,7 +116,7 @@ cdef class LogitLoss(Loss):
     cdef void move_thresholds(self) noexcept nogil:
         """One Newton step, shortened so that none moves far and no rank loses half its width."""
         cdef Py_ssize_t n = self.rows.n_ranks - 1, k
-        cdef double odds, push, stiffness, share = 1.0, lost, under_scale, over_scale
+        cdef double share = 1.0, lost, under_scale, over_scale
         cdef GradientPair under, over
         for k in range(n):
             under, over = self.sums[k, 0], self.sums[k + 1, 1]
@@ -138,15 +124,11 @@ cdef class LogitLoss(Loss):
             self.change[k] = 2 * (under.neg_gradient / under_scale - over.neg_gradient / over_scale)
             self.diagonal[k] = 4 * (under.hessian / under_scale + over.hessian / over_scale)
             self.diagonal[k] += 1e-9 * self.rows.subset_weight[0]
-        for k in range(1, n):
-            odds = self.width_odds(k)
-            push = 2 * self.rows.segment_weight[k] * odds / (1 - odds)
-            stiffness = 2 * push / (1 - odds)
-            self.change[k] += push
-            self.change[k - 1] -= push
-            self.diagonal[k] += stiffness
-            self.diagonal[k - 1] += stiffness
-            self.coupling[k] = -stiffness
+            self.odds_by_rank[k] = self.width_odds(k)
+        add_width_terms(
+            self.rows.segment_weight, self.odds_by_rank, 2.0, self.change, self.diagonal,
+            self.coupling,
+        )
         solve_tridiagonal(self.diagonal, self.coupling, self.change)
         for k in range(n):
             share = min(share, 0.5 / max(fabs(self.change[k]), 0.5))
