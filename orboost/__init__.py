@@ -11,6 +11,8 @@ from typing import Any as _Any
 
 from ._estimators.boosting import BoostingRun as _BoostingRun
 from ._estimators.cv import BlendedRuns as _BlendedRuns
+from ._estimators.docstrings import CV_HELP as _CV_HELP
+from ._estimators.docstrings import documented as _documented
 from ._estimators.old_paths import keep_old_paths as _keep_old_paths
 from ._estimators.sklearn_compat import NotFittedError
 from ._model.thresholds import fit_thresholds
@@ -22,24 +24,32 @@ __all__ = [
 ]  # fmt: skip
 
 
+@_documented(**_CV_HELP)
 class ORBoostCV(_BlendedRuns):
     """Ordinal regression with nothing to tune.
 
-    It boosts several families of weak learner across folds, stops each early, and blends them into
-    one thresholded ensemble. Its probabilities, intervals and thresholds are set out of fold.
+    It boosts several families of weak learner on each fold, stops each family early, and blends
+    them into one thresholded ensemble. Its probabilities, intervals and thresholds are set on rows
+    that the fold models did not see. A value that you give for a parameter binds every fold model.
 
     Parameters
     ----------
-    cv : int, splitter or list of (train, test) indices
-        An integer is the most folds: very small and very large data get fewer.
-    weak_learners : list of "tree", "stump", "perceptron", "sigmoid", or "auto"
-    loss : {"auto", "all", "lr", "logit"}
-    n_estimators : int or "auto"
-        The most rounds that a fold model may take.
-    early_stopping_rounds : int, optional
-        How long a family goes on without a gain. By default this grows with its rounds.
+    {parameters}
 
-    The other parameters are `ORBoost`'s. A value given for one binds every fold model.
+    Attributes
+    ----------
+    {attributes}
+
+    Examples
+    --------
+    >>> from orboost import ORBoostCV, metrics
+    >>> from orboost.datasets import make_ordinal
+    >>> X, y = make_ordinal(1000)
+    >>> model = ORBoostCV().fit(X[:800], y[:800])
+    >>> metrics.mae(y[800:], model.predict(X[800:])) < 0.5
+    True
+    >>> model.predict_proba(X[800:]).shape
+    (200, 5)
     """
 
     _saved_as = "ORBoostCV"
@@ -71,45 +81,27 @@ class ORBoostCV(_BlendedRuns):
         self._keep_parameters(locals())
 
 
+@_documented()
 class ORBoost(_BoostingRun):
     """Ordinal regression by one boosting run: a potential, and thresholds that cut it into ranks.
 
+    With stumps, perceptrons or sigmoids, this is Lin and Li's ORBoost-All or ORBoost-LR.
+
     Parameters
     ----------
-    loss : {"all", "lr", "logit"}
-        The exponential loss of all of a row's margins, of its two nearest, or proportional odds.
-    weak_learner : {"tree", "stump", "perceptron", "sigmoid"}
-    n_estimators : int or "auto"
-        The number of rounds.
-    learning_rate : float or "auto"
-        Shrinks each term. This and the next two are 1 under "auto", except for trees.
-    subsample, max_features : float or "auto"
-        The fractions of the rows and of the features that each round draws.
-    max_depth : int or "auto"
-    min_samples_leaf : float
-        A leaf of less summed weight takes its parent's value.
-    l2_regularization : float
-        Shrinks a leaf as this many rows with no pull would.
-    max_bins : int or None
-        None makes the stump search exact.
-    cost : None, "mae", "mse", "error_rate", "amae", "qwk" or array of shape (K, K)
-        What the thresholds minimise. None keeps the model's own.
-    ranks : list, optional
-        The labels, lowest first.
-    class_weight : dict or "balanced", optional
-    categorical_features : list, optional
-        Names, numbers or a mask of further columns to read as categories.
-    monotonic_cst : list or dict, optional
-        1 or -1 for a feature with which the potential must never fall, or never rise.
-    early_stopping_rounds : int, optional
-        Stop after this many rounds with no gain on `eval_set`, and keep the best round.
-    warm_start : bool
-        Let `fit` add rounds to the fitted model, up to `n_estimators` in all.
-    n_jobs : int, optional
-        Threads; by default, as many as this process may use. The model does not depend on it.
-    random_state : int, optional
-    verbose : bool
-        Show a progress bar.
+    {parameters}
+
+    Attributes
+    ----------
+    {attributes}
+
+    Examples
+    --------
+    >>> from orboost import ORBoost
+    >>> X, y = [[1], [2], [3], [4], [5], [6]], ["low", "low", "mid", "mid", "high", "high"]
+    >>> model = ORBoost(weak_learner="stump", ranks=["low", "mid", "high"]).fit(X, y)
+    >>> model.predict([[0], [3.5], [9]]).tolist()
+    ['low', 'mid', 'high']
     """
 
     _saved_as = "ORBoost"
@@ -147,11 +139,27 @@ class ORBoost(_BoostingRun):
         return (classes[cuts.searchsorted(potential, "right")] for cuts, potential in stages)
 
 
+@_documented()
 class RankBoost(_BoostingRun):
     """Pairwise boosting, then the thresholds of least cost. The default is RankBoost-AE.
 
-    It never forms the pairs, so its time is linear in the rows. The parameters are `ORBoost`'s,
-    less `loss`; `early_stopping_rounds` watches the pairwise loss.
+    Its loss is the mean of exp(H(lower) - H(higher)) over the pairs of rows with different ranks.
+    It never forms the pairs, so its time is linear in the rows.
+
+    Parameters
+    ----------
+    {parameters}
+
+    Attributes
+    ----------
+    {attributes}
+
+    Examples
+    --------
+    >>> from orboost import RankBoost
+    >>> X, y = [[1], [2], [3], [4], [5], [6]], [1, 1, 3, 3, 5, 5]
+    >>> RankBoost(weak_learner="stump").fit(X, y).predict([[0], [3.5], [9]]).tolist()
+    [1, 3, 5]
     """
 
     _saved_as = "RankBoost"

@@ -9,6 +9,7 @@ import numpy as np
 from . import ORBoost, _core
 from ._distributed.client import DaskBackend
 from ._distributed.partitions import is_collection, with_whole_rows
+from ._estimators.docstrings import documented
 from ._inputs.labels import read_labels
 from ._training.specs import LEARNERS
 from ._utils.optional import require
@@ -16,11 +17,38 @@ from ._utils.optional import require
 __all__ = ["DaskORBoost"]
 
 
+@documented(
+    weak_learner="""{"tree", "stump"}
+        What each round adds to the potential: a symmetric tree, or a single split.""",
+    max_bins="""int or None
+        The most bins, up to 255, into which a numeric feature is cut. None means 255 for trees,
+        and is an error for stumps.""",
+)
 class DaskORBoost(ORBoost):
     """`ORBoost` for Dask arrays and data frames, on the current ``distributed.Client``.
 
-    It has `ORBoost`'s parameters, and covers trees and binned stumps with every loss. Given a Dask
-    collection, each ``predict`` method returns a lazy Dask array.
+    It fits the model that `ORBoost` would on the same rows, bit for bit. Given a Dask collection,
+    each ``predict`` method returns a lazy Dask array.
+
+    Parameters
+    ----------
+    {parameters}
+
+    Attributes
+    ----------
+    {attributes}
+
+    Examples
+    --------
+    >>> import dask.array as da
+    >>> from distributed import Client
+    >>> from orboost.dask import DaskORBoost
+    >>> from orboost.datasets import make_ordinal
+    >>> X, y = (da.from_array(values, chunks=250) for values in make_ordinal(1000))
+    >>> with Client(n_workers=2, processes=False, dashboard_address=None):
+    ...     model = DaskORBoost(n_estimators=10).fit(X, y)
+    ...     model.predict(X).compute().shape
+    (1000,)
     """
 
     def _backend(self, train: tuple[Any, ...], held_out: tuple[Any, ...] | None) -> DaskBackend:

@@ -51,6 +51,8 @@ def _weights(n_true: int, n_predicted: int, sample_weight: Any) -> Array:
 
 
 class _Pairs(NamedTuple):
+    """Each row's true and predicted position on the scale, and its weight."""
+
     true: Array
     predicted: Array
     weights: Array

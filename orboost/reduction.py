@@ -26,11 +26,31 @@ class ReductionClassifier(Classifier):
     Parameters
     ----------
     estimator : binary classifier
-        Its `fit` must take `sample_weight`. A fitted copy is kept as `estimator_`.
-    cost : {"mae", "mse", "error_rate", "amae"} or array of shape (K, K)
-        Each row of ``cost[true, predicted]`` must fall towards the diagonal and rise after it.
-    ranks : list, optional
-        The labels, lowest first.
+        Its `fit` must take `sample_weight`.
+    cost : {"mae", "mse", "error_rate", "amae"} or array of shape (K, K), default="mae"
+        What an error costs. Each row of ``cost[true, predicted]`` must fall towards the diagonal
+        and rise after it.
+    ranks : list or None, default=None
+        The labels, lowest first. None takes the order from numbers or from an ordered category.
+
+    Attributes
+    ----------
+    classes_ : ndarray of shape (K,)
+        The labels, lowest rank first.
+    estimator_ : binary classifier
+        The fitted copy of `estimator`.
+    n_features_in_ : int
+        The number of columns in `fit`.
+    feature_names_in_ : ndarray of shape (n_features_in_,)
+        Their names, if those were text.
+
+    Examples
+    --------
+    >>> from sklearn.svm import LinearSVC
+    >>> from orboost.reduction import ReductionClassifier
+    >>> X, y = [[-3], [-2], [0], [0], [2], [3]], [1, 1, 2, 2, 3, 3]
+    >>> ReductionClassifier(LinearSVC()).fit(X, y).predict([[-3], [0], [3]]).tolist()
+    [1, 2, 3]
     """
 
     estimator_: Any

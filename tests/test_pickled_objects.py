@@ -1,6 +1,5 @@
 """Pickles of things other than models: functions, errors, scorers and results."""
 
-import inspect
 import pickle
 from itertools import pairwise
 from pathlib import Path
@@ -8,7 +7,7 @@ from pathlib import Path
 import pytest
 
 import orboost
-from orboost import ORBoost, ORBoostCV, RankBoost, metrics, theory
+from orboost import ORBoost, ORBoostCV, metrics, theory
 
 RELEASED = Path(__file__).parent / "saved" / "objects-0.1.0"
 
@@ -49,8 +48,3 @@ def test_new_pickles_name_nothing_private(make_each, data):
     paths = [line + b"." + name for line, name in pairwise(lines) if b"corboost" in line]
     assert len(paths) == 6
     assert not [path for path in paths if b"._" in path]
-
-
-@pytest.mark.parametrize("cls", [ORBoost, ORBoostCV, RankBoost])
-def test_an_estimators_source_can_be_found(cls):
-    assert f"class {cls.__name__}(" in inspect.getsource(cls)

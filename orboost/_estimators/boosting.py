@@ -35,6 +35,10 @@ class BoostingRun(ThresholdedEnsemble):
 
         Parameters
         ----------
+        X : array, data frame or sparse matrix of shape (n, features)
+            Numbers, categories, dates and missing values, as they are.
+        y : array of shape (n,)
+            The labels.
         sample_weight : array of shape (n,), optional
             Counts: a weight of 2 is a repeated row.
         eval_set : (X, y) or (X, y, weight), optional

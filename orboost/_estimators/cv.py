@@ -29,6 +29,10 @@ class BlendedRuns(ThresholdedEnsemble):
 
         Parameters
         ----------
+        X : array, data frame or sparse matrix of shape (n, features)
+            Numbers, categories, dates and missing values, as they are.
+        y : array of shape (n,)
+            The labels.
         sample_weight : array of shape (n,), optional
             Counts: a weight of 2 is a repeated row.
         groups : array of shape (n,), optional

@@ -24,6 +24,8 @@ def default_parameters(cls: type) -> dict[str, Any]:
 
 
 class Classifier:
+    """Parameters, `predict`, `score`, tags and routing, for a subclass that can rank rows."""
+
     _estimator_type = "classifier"
     _fit_metadata: ClassVar[tuple[str, ...]] = ("sample_weight",)
 

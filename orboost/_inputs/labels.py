@@ -37,6 +37,8 @@ class LabelSet:
 
 @record
 class Labels:
+    """Each row's label, as a code. `what` names the argument in messages."""
+
     coded: Coded
     dtype: Any
     what: str

@@ -19,6 +19,8 @@ MAX_CATEGORIES = _core.MAX_BINS  # each has a bin of its own
 
 @record
 class Schema:
+    """The columns that a model was fitted on."""
+
     names: list[Any] | None  # all text, or all integers
     kinds: list[str | None]  # None for a column that held only missing values
     levels: dict[int, list[Any]]  # of each categorical column, commonest first

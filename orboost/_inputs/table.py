@@ -14,6 +14,8 @@ from .columns import CATEGORY, NUMBER, Coded, Column, library_of, read_column
 
 @record
 class Table:
+    """The user's rows, whichever library held them."""
+
     n_rows: int
     n_columns: int
     names: list[Any] | None = None  # all text, or all integers

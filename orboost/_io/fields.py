@@ -10,6 +10,8 @@ LARGEST = 1e30  # far above any real model's numbers, and far below where their 
 
 
 class Fields:
+    """One object of a document. A fault is a ValueError that gives the path of the field."""
+
     def __init__(self, values_by_key: Any, path: str = "") -> None:
         if type(values_by_key) is not dict:
             raise ValueError(f"{path.rstrip('.') or 'the document'} must be an object")

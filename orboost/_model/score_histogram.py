@@ -13,6 +13,8 @@ FINE_CELLS = 2**22
 
 @record
 class ScoreHistogram:
+    """The weight of the rows of each rank, in bins of the potential."""
+
     centers: Array  # rising; a potential belongs to the nearest
     counts: Array  # (bins, ranks)
 

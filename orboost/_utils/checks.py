@@ -8,6 +8,8 @@ import numpy as np
 
 
 class Allowed(NamedTuple):
+    """One thing that an argument may be: in words, and as a test."""
+
     words: str
     test: Callable[[Any], bool]
 

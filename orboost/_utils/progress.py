@@ -17,6 +17,8 @@ def _clock(seconds: float) -> str:
 
 
 class ProgressBar:
+    """A context in which `update` draws the bar, if it is `shown`."""
+
     def __init__(self, title: str, shown: bool) -> None:
         self.title, self.shown = title, shown and sys.stderr is not None
         self.started = time.monotonic()

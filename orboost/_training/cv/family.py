@@ -109,10 +109,9 @@ def boost_family(
     pieces: list[tuple[Ensemble, ...]] = []
     rates: list[float] = []
     scorer, odds = FoldScorer(validation.held_out), None
-    patience = (
-        (validation.patience, 0) if validation.patience else (_LEAST_PATIENCE, _PATIENCE_SHARE)
-    )
-    rounds, stopping = 0, _core.EarlyStopping(*patience, _REAL_GAIN, _SCORE_FLOOR)
+    patience = validation.patience or _LEAST_PATIENCE
+    patience_share = 0 if validation.patience else _PATIENCE_SHARE
+    rounds, stopping = 0, _core.EarlyStopping(patience, patience_share, _REAL_GAIN, _SCORE_FLOOR)
     while rounds < settings.n_estimators and not stopping.should_stop:
         step = max(math.ceil(_CHECK_SHARE * rounds), _FEWEST_BETWEEN_CHECKS)
         step = min(step, settings.n_estimators - rounds, validation.patience or step)

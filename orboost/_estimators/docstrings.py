@@ -1,0 +1,139 @@
+"""The help for the parameters and attributes that the estimators share, written once."""
+
+import inspect
+from collections.abc import Callable
+from typing import TypeVar
+
+from .sklearn_compat import default_parameters
+
+Class = TypeVar("Class", bound=type)
+
+# Each entry is a type, and then its meaning. The default is read from the class's signature.
+_PARAMETERS = {
+    "loss": """{"all", "lr", "logit"}
+        What boosting minimises. "all" is the exponential loss of a row's margins at every
+        threshold, and suits the absolute error. "lr" counts only the two thresholds around its
+        rank, and suits the error rate. "logit" is the log loss of proportional odds.""",
+    "weak_learner": """{"tree", "stump", "perceptron", "sigmoid"}
+        What each round adds to the potential: a symmetric tree, a single split, or the sign or
+        the tanh of a linear function.""",
+    "n_estimators": """int or "auto"
+        The number of rounds. "auto" is 600 for trees, and 500 for the other learners.""",
+    "learning_rate": """float or "auto"
+        Each term is multiplied by this, which is above 0 and at most 1. For trees, "auto" rises
+        from 0.05 to 0.2 with the number of rows. For the other learners it is 1.""",
+    "subsample": """float or "auto"
+        The fraction of the rows that each round draws. "auto" is 0.7 for trees, and otherwise 1.""",
+    "max_features": """float or "auto"
+        The fraction of the features that each round draws. For trees, "auto" is 0.7, but at least
+        8 features. For the other learners it is 1.""",
+    "max_depth": """int or "auto"
+        The depth of a tree, up to 12. "auto" is 4 to 6, by the number of rows.""",
+    "min_samples_leaf": """float
+        A tree's leaf whose rows weigh less than this takes its parent's value.""",
+    "l2_regularization": """float
+        Shrinks a tree's leaf towards 0, as this many more rows with no gradient would.""",
+    "max_bins": """int or None
+        The most bins, up to 255, into which trees and stumps cut a numeric feature. None makes
+        the search for stumps exact, and means 255 for trees.""",
+    "cost": """{"mae", "mse", "error_rate", "amae", "qwk"}, array of shape (K, K) or None
+        What the thresholds minimise; a matrix is ``cost[true, predicted]``. It changes neither the
+        potential nor the probabilities. None keeps the thresholds of the loss or, where the loss
+        has none, means "mae".""",
+    "ranks": """list or None
+        The labels, lowest first. None takes the order from numbers or from an ordered category.""",
+    "class_weight": """dict, "balanced" or None
+        A factor, by label, on the weight of each row. "balanced" gives the ranks equal totals.""",
+    "categorical_features": """list, "from_dtype" or None
+        Names, numbers or a mask of numeric columns to read as categories. Text and categorical
+        columns always are.""",
+    "monotonic_cst": """list, dict or None
+        For each feature, or by name or number: 1 if the potential must never fall as it rises,
+        -1 if it must never rise, and 0 if it is free.""",
+    "early_stopping_rounds": """int or None
+        Stop after this many rounds in which the loss on `eval_set` has not fallen, and keep the
+        best round.""",
+    "warm_start": """bool
+        If true, `fit` adds rounds to the fitted model, up to `n_estimators` in all.""",
+    "n_jobs": """int or None
+        The number of threads. None or -1 takes as many as this process may use. The model does
+        not depend on it.""",
+    "random_state": """int, NumPy generator or None
+        Seeds every random draw. None takes a fresh seed at each fit.""",
+    "verbose": """bool
+        Whether to show a progress bar on standard error.""",
+}
+
+_ATTRIBUTES = {
+    "classes_": """ndarray of shape (K,)
+        The labels, lowest rank first.""",
+    "thresholds_": """ndarray of shape (K - 1,)
+        In rising order. A row's rank is the number of them that its potential has reached.""",
+    "n_estimators_": """int
+        The number of terms in the ensemble.""",
+    "n_features_in_": """int
+        The number of columns in `fit`.""",
+    "feature_names_in_": """ndarray of shape (n_features_in_,)
+        Their names, if those were text.""",
+    "feature_importances_": """ndarray of shape (n_features_in_,)
+        Each feature's share of the variance of the terms. They sum to 1, unless all are 0.""",
+    "history_": """dict of ndarray
+        The mean loss after each round: "train_loss", and with an `eval_set` "eval_loss".""",
+}
+
+# Where ORBoostCV differs from a single run.
+CV_HELP = {
+    "cv": """int, splitter or list of (train, test) indices
+        An integer is the most folds, which are stratified by rank: very small and very large
+        data get fewer. Other folds are taken as given.""",
+    "weak_learners": """list of {"tree", "stump", "perceptron", "sigmoid"}, or "auto"
+        The families to blend. "auto" is symmetric trees, deep trees and sigmoids.""",
+    "loss": """{"auto", "all", "lr", "logit"}
+        What boosting minimises, as in `ORBoost`. "auto" is "logit", which bears wrong labels best.""",
+    "n_estimators": """int or "auto"
+        The most rounds that a fold model may take. "auto" is 200 to 1,500, by family.""",
+    "learning_rate": """float or "auto"
+        Each term is multiplied by this, which is above 0 and at most 1. Under "auto" it starts
+        small and rises with the rounds.""",
+    "subsample": """float or "auto"
+        The fraction of a fold's rows that each round draws. "auto" is 0.7 or 0.8, by family.""",
+    "max_depth": """int or "auto"
+        The depth of a tree, up to 12. Under "auto", symmetric trees grow from 4 to 7 with the
+        rounds, and deep trees may reach 16.""",
+    "early_stopping_rounds": """int or None
+        How many rounds a family goes on without a gain on the held-out rows. None is 40, or 40%
+        of its rounds up to the last gain if that is more.""",
+    "blend_": """dict
+        Each family's weight in the ensemble. The weights sum to 1.""",
+    "cv_results_": """dict of ndarray
+        Each fold model's "family", "fold", "rounds" and "held_out_loss", which is its ranked
+        probability score after calibration.""",
+    "oof_potential_": """ndarray of shape (n,)
+        Each training row's potential from the fold models that did not see it, or NaN if no fold
+        held it out. It is pickled, but is not in the model file.""",
+}
+
+
+def documented(**own: str) -> Callable[[Class], Class]:
+    """Fill in a docstring's {parameters} and {attributes}. `own` adds entries, or replaces them."""
+
+    def fill(cls: Class) -> Class:
+        if cls.__doc__ is None:  # under python -OO
+            return cls
+        parameters = []
+        for name, default in default_parameters(cls).items():
+            kind, meaning = (_PARAMETERS | own)[name].split("\n", 1)
+            shown = repr(default).replace("'", '"')
+            parameters.append(f"{name} : {kind}, default={shown}\n{meaning}")
+        attributes = [
+            f"{name} : {entry}"
+            for name, entry in (_ATTRIBUTES | own).items()
+            if name.endswith("_") and (name in own or hasattr(cls, name))
+        ]
+        text = inspect.cleandoc(cls.__doc__)
+        for mark, entries in [("{parameters}", parameters), ("{attributes}", attributes)]:
+            text = text.replace(mark, "\n".join(entries).replace("\n    ", "\n"))
+        cls.__doc__ = text
+        return cls
+
+    return fill
