@@ -14,7 +14,7 @@ from orboost import ORBoost, ORBoostCV, load
 from orboost._io import file as _model_file
 from orboost._io import json as _json
 
-SAVED = Path(__file__).parent / "saved"
+SAVED = Path(__file__).parents[1] / "saved"
 
 
 def both_ways(model, folder):

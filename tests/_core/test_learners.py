@@ -1,36 +1,12 @@
-"""Each kernel against a plain NumPy oracle."""
+"""Each weak learner, against a plain NumPy oracle."""
 
 import numpy as np
 import oracles
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
+from problems import UNSAMPLED, model_for, sample
 
-from orboost import ORBoost, ORBoostCV, RankBoost, _core
-from orboost._model.proportional_odds import fit_odds
-from orboost._utils import math as _math
-from orboost.datasets import make_ordinal
-
-UNSAMPLED = {"learning_rate": 1, "subsample": 1, "max_features": 1}
-
-
-def model_for(loss, **parameters):
-    return RankBoost(**parameters) if loss == "pairs" else ORBoost(loss=loss, **parameters)
-
-
-def sample(seed, n=90, missing=False):
-    rng = np.random.default_rng(seed)
-    X, y = make_ordinal(n, 5, 4, noise=3, random_state=seed)
-    X[:, 1] = X[:, 1].round(1)
-    if missing:
-        X[rng.random(X.shape) < 0.15] = np.nan
-    return X, y - 1, rng.integers(1, 4, n) + rng.integers(0, 2, n) / 4
-
-
-def test_exp_and_log_agree_with_numpy():
-    x = np.random.default_rng(0).uniform(-690, 690, 10000)
-    assert_allclose(_math.exp(x), np.exp(x), rtol=1e-15)
-    for values in (np.exp(x), 1 + x / 1000):
-        assert_allclose(_math.log(values), np.log(values), rtol=2e-15)
+from orboost import ORBoost, _core
 
 
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
@@ -57,15 +33,6 @@ def test_stumps_follow_the_published_steps(loss, n, max_bins, missing):
     else:
         assert_allclose(model.thresholds_, oracles.margin_thresholds(H, y, s, 4, loss), atol=1e-8)
         assert_allclose(model.history_["train_loss"][-1], total / s.sum())
-
-
-def test_left_right_thresholds_pool_when_out_of_order():
-    y = np.repeat([0, 1, 2, 3], [40, 2, 30, 40])
-    X = np.random.default_rng(0).normal(size=(len(y), 2))
-    model = ORBoost(loss="lr", weak_learner="stump", n_estimators=2).fit(X, y)
-    expected = oracles.margin_thresholds(model.predict_potential(X), y, np.ones(len(y)), 4, "lr")
-    assert expected[0] == expected[1]
-    assert_allclose(model.thresholds_, expected, atol=1e-9)
 
 
 @pytest.mark.parametrize("loss", ["all", "lr", "pairs"])
@@ -125,58 +92,3 @@ def test_the_search_beats_thousands_of_random_directions(learner):
         neg_gradient @ oracles.linear_outputs(linear, X)
         > 0.98 * (neg_gradient @ oracles.linear_outputs(others, X)).max()
     )
-
-
-def test_logit_takes_newton_steps_and_reaches_the_likelihoods_optimum():
-    X, y, s = sample(5)
-    model = ORBoost(loss="logit", max_depth=2, n_estimators=1, **UNSAMPLED).fit(X, y, s)
-    shares = np.cumsum(np.bincount(y, s))[:-1] / s.sum()
-    start, e = 0.5 * np.log(shares / (1 - shares)), 1e-4
-    low, middle, high = (
-        s * oracles.logit_losses(np.full(len(y), d), y, start) for d in (-e, 0.0, e)
-    )
-    neg_gradient, hessian = (low - high) / (2 * e), (low + high - 2 * middle) / e**2
-    leaves = oracles.symmetric_tree(X, neg_gradient, hessian, 2, 3 * hessian.sum() / s.sum())
-    assert_allclose(model.predict_potential(X), np.clip(leaves, -1, 1), atol=1e-5)
-
-    model.set_params(n_estimators=300, learning_rate=0.02).fit(X, y, s)
-    H = model.predict_potential(X)
-    best = s @ oracles.logit_losses(H, y, model.thresholds_)
-    assert_allclose(model.history_["train_loss"][-1], best / s.sum())
-    for change in np.vstack([np.eye(3), -np.eye(3)]) * 1e-3:
-        assert s @ oracles.logit_losses(H, y, model.thresholds_ + change) > best
-
-
-def test_proportional_odds_recovers_its_parameters_and_keeps_slopes_from_turning_negative():
-    rng = np.random.default_rng(0)
-    z = rng.normal(size=(3, 40000))
-    ranks = np.digitize(2 * z[0] + 0.5 * z[1] - 0.1 * z[2] + rng.logistic(size=40000), [-1, 0, 2])
-    odds = fit_odds(z, ranks, np.ones(40000))
-    assert_allclose(odds.slopes, [2, 0.5, 0], atol=0.05)
-    assert odds.slopes[2] == 0
-    assert_allclose(odds.cuts, [-1, 0, 2], atol=0.05)
-
-
-def test_prediction_equals_walking_each_term(make):
-    X, y, _ = sample(6, 150, missing=True)
-    X[:, 4] = np.floor(X[:, 3] * 6)
-    model = make(categorical_features=[4], n_estimators=5).fit(X, y)
-    ensemble, block = model._model.ensemble, model._features(X).block(0, 150)
-    trees = list(oracles.nested_trees(ensemble.trees))
-    expected = oracles.linear_outputs(ensemble.linear, block) @ ensemble.linear.weights
-    expected += [sum(oracles.expectation(tree, x, range(5)) for tree in trees) for x in block]
-    assert_allclose(model.predict_potential(X), expected, atol=1e-9)
-
-
-def test_one_row_at_a_time_gives_the_same_bits(make):
-    X, y, _ = sample(7, 150, missing=True)
-    model = make().fit(X, y)
-    assert_array_equal([model.predict_potential(x[None])[0] for x in X], model.predict_potential(X))
-
-
-def test_a_fold_models_own_potentials_are_those_that_its_terms_predict():
-    X, y, s = sample(8, 3000, missing=True)
-    X[:, 4] = np.floor(X[:, 3] * 6)
-    folds = [(np.arange(2500), np.arange(2500, 3000))]
-    model = ORBoostCV(cv=folds, categorical_features=[4], n_estimators=30).fit(X, y, s)
-    assert_allclose(model.oof_potential_[2500:], model.predict_potential(X[2500:]), atol=1e-6)

@@ -9,7 +9,7 @@ import pytest
 import orboost
 from orboost import ORBoost, ORBoostCV, metrics, theory
 
-RELEASED = Path(__file__).parent / "saved" / "objects-0.1.0"
+RELEASED = Path(__file__).parents[1] / "saved" / "objects-0.1.0"
 
 
 def released(name):
