@@ -1,3 +1,15 @@
+# The boosting loop.
+#
+# Takes from
+#   base/constants: CHECKPOINT_ROUNDS
+#   base/numerics: draw, hash_of, scramble
+#   base/allreduce: Communicator
+#   base/rows: Rows, Term
+#   losses/base: Loss
+#   learners/base: Config, Learner, RecordBuffer
+#   early_stopping: EarlyStopping, Progress
+
+
 @cython.final
 cdef class Booster:
     """The boosting loop, for every loss, weak learner and communicator."""

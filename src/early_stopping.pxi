@@ -1,3 +1,8 @@
+# When a run stops, and which round it keeps.
+#
+# Takes nothing.
+
+
 cdef struct Progress:
     int64_t rounds      # so far
     int64_t best_round  # that of the least loss, which is the one to keep

@@ -1,5 +1,9 @@
 # Every thread or worker runs the whole boosting loop on its own rows. All that passes between
 # them is a buffer of integers to add up or take the maximum of, so all reach the same model.
+#
+# Takes from
+#   base/common: milliseconds, nap, shared_add, shared_read, spin_once, yield_core
+
 
 class Cancelled(Exception):
     """Another worker failed or was interrupted."""

@@ -1,3 +1,7 @@
+# C declarations and small types that every kernel needs.
+#
+# Takes nothing.
+
 cimport cython
 from cpython.exc cimport PyErr_CheckSignals
 from libc.math cimport INFINITY, NAN, fabs, sqrt

@@ -1,4 +1,6 @@
 # The constants that several files share, Python's among them. Each is defined here alone.
+#
+# Takes nothing.
 
 cdef enum:
     # Sums over rows are integers, so that their order does not matter. Each is scaled so that a

@@ -1,5 +1,9 @@
 # Elementary functions, rounding and random draws that give the same bits on every processor.
 # The C library's do not. All are free of branches, so that loops over them vectorise.
+#
+# Takes from
+#   base/constants: POTENTIAL_GRID, SUM_EXPONENT
+#   base/common: bits_of, from_bits
 
 cdef extern from *:
     """

@@ -1,3 +1,11 @@
+# A worker's rows, and the term that a round adds to their potentials.
+#
+# Takes from
+#   base/constants: DRAW_RANGE
+#   base/common: GradientPair
+#   base/numerics: fixed_point_scale, row_draw
+
+
 @cython.final
 cdef class Rows:
     """One worker's rows: the training rows, then the held-out ones, each sorted by rank.

@@ -1,4 +1,8 @@
 # Non-negative numbers with a 64-bit exponent. Long runs drive e**H far out of a double's range.
+#
+# Takes from
+#   base/numerics: LN2, exponent_of, log, power_of_two
+
 
 cdef struct Wide:
     double mantissa  # in [1, 2), or 0

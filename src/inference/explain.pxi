@@ -2,6 +2,11 @@
 # path-dependent TreeSHAP). A leaf's share for a feature is an integral of a polynomial over [0, 1]:
 # the product over the other features on its path of (t * follows + (1 - t) * fraction). Gauss-
 # Legendre points give it exactly, and let a subtree's leaves be added up before they are shared out.
+#
+# Takes from
+#   base/constants: MAX_DEPTH, MAX_LEAVES, MAX_PATH
+#   base/allreduce: Communicator
+#   inference/predict: Test, passes
 
 cdef enum:
     MAX_POINTS = MAX_PATH // 2  # m points integrate a polynomial of degree 2m - 1

@@ -1,5 +1,12 @@
 # Prediction works on blocks of rows, copied feature by feature into a tile of doubles. The arrays
 # have been checked by the time they get here.
+#
+# Takes from
+#   base/constants: BYTE_BINS, BY_CATEGORY, MASK_BYTES, MISSING_LEFT, MISSING_RIGHT
+#   base/common: bits_of, in_mask
+#   base/numerics: ROUNDER, on_grid
+#   learners/binning: SEARCHES, SortedCuts, load_column
+#   learners/linear: Input, evaluate_term, standardise
 
 cdef enum:
     SMALL_TILE = 128  # stays in the first-level cache

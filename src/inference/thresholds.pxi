@@ -1,3 +1,8 @@
+# The thresholds of least cost, by dynamic programming.
+#
+# Takes nothing.
+
+
 def cheapest_ranks(
     const Py_ssize_t[::1] group_starts, const int32_t[::1] ranks, const double[::1] weights,
     const double[:, ::1] cost,

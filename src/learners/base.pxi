@@ -1,3 +1,13 @@
+# What every weak learner does, and the settings that it reads.
+#
+# Takes from
+#   base/numerics: draw_below
+#   base/allreduce: Communicator
+#   base/rows: Rows, Term
+#   losses/base: Loss
+#   learners/columns: Columns
+
+
 @cython.final
 cdef class RecordBuffer:
     """A growing array of records."""

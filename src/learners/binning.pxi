@@ -1,3 +1,9 @@
+# From values to bins, by binary search among sorted cuts.
+#
+# Takes from
+#   base/constants: BLOCK, MISSING_BIN
+#   base/common: bin_code, bits_of, real
+
 cdef enum:
     SEARCHES = 4  # binary searches that run side by side, to hide the wait for each load
 

@@ -1,4 +1,7 @@
 # The encoded features that a learner reads: one column after another, each over a worker's rows.
+#
+# Takes nothing.
+
 
 cdef class Columns:
     cdef const int32_t[::1] constraint  # of each column: 1 or -1 if it is monotonic, else 0

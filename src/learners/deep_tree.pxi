@@ -1,6 +1,19 @@
 # Deep, randomised trees: each node splits on the best of a few features drawn at random. Large
 # nodes search every cut of each; small ones try one random cut of each, which is both cheaper and
 # smoother. Nodes are grown one at a time, so this learner works alone.
+#
+# Takes from
+#   base/constants: BYTE_BINS, BY_CATEGORY, MASK_BYTES, MAX_LEAVES, MISSING_BIN, MISSING_LEFT,
+#     MISSING_RIGHT
+#   base/common: GradientPair, in_mask, minus
+#   base/numerics: draw, draw_below
+#   base/rows: Term
+#   losses/base: Loss
+#   learners/columns: BinnedColumns
+#   learners/base: Config
+#   learners/split: Node, SPLIT, Split, no_split, put_in_mask
+#   learners/histogram: HistogramLearner, SAMPLED_ROW, SampledRow, Scan, fill_pairs, has_missing,
+#     split_gain
 
 cdef enum:
     SECOND_ROW_TRIES = 4     # draws of a second row that differs from the first

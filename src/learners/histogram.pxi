@@ -1,4 +1,14 @@
 # Filling histograms of gradients and hessians by bin, and finding the best split in them.
+#
+# Takes from
+#   base/constants: BYTE_BINS, BY_CATEGORY, MASK_BYTES, MISSING_LEFT, MISSING_RIGHT
+#   base/common: GRADIENT_PAIR, GradientPair, add_pair
+#   base/numerics: from_fixed
+#   losses/base: Loss
+#   learners/columns: BinnedColumns
+#   learners/base: Config
+#   learners/split: Split, SplitLearner, no_split, put_in_mask
+
 
 cdef struct SampledRow:
     # A row chosen for a histogram.

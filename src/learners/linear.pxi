@@ -2,6 +2,16 @@
 #
 # Inputs are whole multiples of 2**-12 within +-8, and v is a multiple of 2**-20. So u is exact in a
 # double, and so is the search's gradient, in whatever order either is added up.
+#
+# Takes from
+#   base/constants: BLOCK, DRAW_RANGE, INPUT_GRID, INPUT_LIMIT, MISSING_INPUT, NUMBER_INPUT
+#   base/common: real
+#   base/numerics: clip, draw_normal, from_fixed, nearest, on_grid, row_draw, tanh, weighted
+#   base/rows: Term
+#   losses/base: Loss, StepSums
+#   learners/binning: load_column
+#   learners/columns: ScaledColumns
+#   learners/base: Config, Learner, RecordBuffer
 
 cdef extern from *:
     """

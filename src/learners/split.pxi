@@ -1,4 +1,15 @@
 # What stumps and trees share: splits of binned columns, Newton leaves, and the record of both.
+#
+# Takes from
+#   base/constants: BYTE_BINS, BY_CATEGORY, MASK_BYTES, MAX_LEAVES, MISSING_BIN, MISSING_LEFT,
+#     MISSING_RIGHT
+#   base/common: GradientPair, bin_code, in_mask
+#   base/numerics: clip, on_grid, to_fixed, weighted
+#   base/rows: Term
+#   losses/base: Loss
+#   learners/columns: BinnedColumns
+#   learners/base: Config, Learner, RecordBuffer
+
 
 cdef struct Split:
     int32_t feature  # -1 when there is none

@@ -1,5 +1,14 @@
 # The published stump: +-1 on either side of the cut with the largest edge. The exact search is the
 # binned one with a bin for each distinct value: columns are sorted once, and ties are never cut.
+#
+# Takes from
+#   base/constants: BY_CATEGORY, MISSING_BIN, MISSING_LEFT, MISSING_RIGHT
+#   base/common: GradientPair, bin_code
+#   base/rows: Term
+#   losses/base: Loss, StepSums
+#   learners/columns: BinnedColumns
+#   learners/base: Config
+#   learners/split: Split, SplitLearner, descend, no_split, put_in_mask
 
 cdef enum:
     GROUP_BINS = 8192  # a worker that works alone fills this many, and scans them while they are hot

@@ -1,4 +1,16 @@
 # Symmetric trees: all the nodes of a level share one split, and a leaf's number is its path.
+#
+# Takes from
+#   base/constants: BLOCK, MAX_DEPTH, MISSING_BIN
+#   base/common: GRADIENT_PAIR, GradientPair, add_pair, list_wanted, minus
+#   base/numerics: draw_below
+#   base/rows: Term
+#   losses/base: Loss
+#   learners/columns: BinnedColumns
+#   learners/base: Config
+#   learners/split: Node, Split, descend, side_of
+#   learners/histogram: HistogramLearner, SAMPLED_ROW, SampledRow, Scan, fill_pairs, has_missing,
+#     improve
 
 cdef enum:
     CHUNK = 65536   # rows sampled at a time

@@ -1,3 +1,9 @@
+# What every loss does.
+#
+# Takes from
+#   base/allreduce: Communicator
+#   base/rows: Rows, Term
+
 cdef extern from *:
     """
     #define LARGEST_STEP 8.0

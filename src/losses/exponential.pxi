@@ -2,6 +2,17 @@
 #     e**-H * below[rank] + e**H * above[rank],
 # and they differ only in those two factors. Rows keep e**H and e**-H, which a term multiplies, so
 # a stump or a tree costs one exponential a leaf. Checkpoints renew them before errors build up.
+#
+# Takes from
+#   base/constants: BLOCK, MAX_LEAVES, SUM_EXPONENT
+#   base/common: GradientPair
+#   base/numerics: LN2, clip, exp, exponent_of, fixed_point_scale, less_doublings, log, to_fixed,
+#     weighted
+#   base/wide: WIDE, Wide, narrow, wide, wide_add, wide_less, wide_log, wide_over, wide_sqrt,
+#     wide_times
+#   base/allreduce: Communicator
+#   base/rows: Rows, Term
+#   losses/base: LARGEST_STEP, Loss, StepSums
 
 cdef int64_t PRECISE_SUM = 1LL << 40  # a smaller fixed-point sum is taken again, at a finer scale
 

@@ -1,5 +1,14 @@
 # Proportional odds. With a = 2 (upper threshold - H) and b = 2 (lower threshold - H), a row's
 # probability is sigma(a) * sigma(-b) * (1 - e**(b - a)). The last factor depends on the rank alone.
+#
+# Takes from
+#   base/constants: BLOCK
+#   base/common: GRADIENT_PAIR, GradientPair, add_pair
+#   base/numerics: clip, exp, fixed_point_scale, log, weighted
+#   base/allreduce: Communicator
+#   base/rows: Rows, Term
+#   losses/base: Loss, StepSums
+#   losses/threshold_step: add_width_terms, solve_tridiagonal
 
 cdef extern from *:
     """

@@ -3,6 +3,9 @@
 #
 # A rank between thresholds a and b adds -weight * log(1 - odds) to the loss whatever the potentials,
 # where odds = e**(-slope * (b - a)). That ties neighbours together, so the hessian is tridiagonal.
+#
+# Takes nothing.
+
 
 cpdef void add_width_terms(
     const double[::1] rank_weight, const double[::1] width_odds, double slope,
