@@ -4,7 +4,7 @@ import numpy as np
 import oracles
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
-from problems import UNSAMPLED, model_for, sample
+from problems import UNSAMPLED, boost, model_for, potentials, sample
 
 from orboost import ORBoost, _core
 
@@ -92,3 +92,96 @@ def test_the_search_beats_thousands_of_random_directions(learner):
         neg_gradient @ oracles.linear_outputs(linear, X)
         > 0.98 * (neg_gradient @ oracles.linear_outputs(others, X)).max()
     )
+
+
+def gradients_at_zero(y, s):
+    up, down = oracles.gradient_halves(np.zeros(len(y)), y, s, 4, "all")
+    return up - down, up + down
+
+
+@pytest.mark.parametrize("missing", [False, True])
+def test_a_deep_tree_searches_its_large_nodes_and_takes_newton_leaves(missing):
+    X, y, s = sample(9, 1500, missing)
+    X = X.round(2)
+    trees = boost(X, y, s, 1, learner="deep_tree", max_depth=9).trees
+    neg_gradient, hessian = gradients_at_zero(y, s)
+    ridge, searched, depths = 3 * hessian.sum() / s.sum(), [], []
+
+    def worth(rows):
+        return neg_gradient[rows].sum() ** 2 / (hessian[rows].sum() + ridge)
+
+    def check(node, rows, depth):
+        if len(node) == 2:
+            step = neg_gradient[rows].sum() / (hessian[rows].sum() + ridge)
+            assert_allclose(node, [step, s[rows].sum()], atol=1e-9)
+            depths.append(depth)
+            return
+        feature, goes_right, *children = node
+        right = np.array([goes_right(x) for x in X[rows, feature]])
+        assert s[rows].sum() >= s.sum() / 128
+        assert 0 < right.sum() < len(rows)
+        if len(rows) >= 100:
+            best = max(worth(rows[r]) + worth(rows[~r]) for r in oracles.partitions(X[rows]))
+            assert_allclose(worth(rows[right]) + worth(rows[~right]), best)
+        searched.append(len(rows) >= 100)
+        for child, own in zip(children, (rows[~right], rows[right]), strict=True):
+            check(child, own, depth + 1)
+
+    check(next(oracles.nested_trees(trees)), np.arange(len(y)), 0)
+    assert min(searched.count(True), searched.count(False)) >= 10
+    assert max(depths) == 9
+
+
+def test_a_small_node_of_a_deep_tree_keeps_the_best_of_its_random_cuts():
+    X = np.random.default_rng(0).integers(0, 2, (80, 5)).astype(float)  # one cut a feature
+    y = (2 * X[:, 3] + X[:, 1]).astype(int)
+    roots = [
+        boost(X, y, None, 1, learner="deep_tree", seed=seed).trees.feature[0] for seed in range(100)
+    ]
+    # It tries the feature unless four draws of a second row all equal the first: 15 times in 16.
+    assert 85 <= roots.count(3) < 100
+
+
+@pytest.mark.parametrize("loss", ["all", "pairs"])
+def test_smooth_terms_take_a_newton_step_in_which_the_thresholds_absorb_the_mean(loss):
+    X, y, s = sample(10, missing=True)
+    terms, H = boost(X, y, s, 8, learner="smooth", loss=loss).linear, np.zeros(len(y))
+    assert_array_equal(terms.slopes, 1)
+    assert (terms.weights > 0).all()
+    for h, weight in zip(oracles.linear_outputs(terms, X).T, terms.weights, strict=True):
+        up, down = oracles.gradient_halves(H, y, s, 4, loss)
+        centred = h - np.average(h, weights=up + down)
+        step = (up - down) @ h / ((up + down) @ (centred**2 + 0.01))
+        assert_allclose(weight, min(step, 2) * (0.5 if loss == "pairs" else 1), atol=1e-8)
+        H += weight * h
+
+
+def test_the_smooth_search_beats_thousands_of_random_directions():
+    X, y, s = sample(4, 400)
+    terms, neg_gradient = boost(X, y, s, 1, learner="smooth").linear, gradients_at_zero(y, s)[0]
+    v = np.random.default_rng(0).normal(size=(2000, 6))
+    others = type(terms)(terms.inputs, v / np.linalg.norm(v, axis=1)[:, None], 0, terms.slopes)
+    edges = [neg_gradient @ oracles.linear_outputs(own, X) for own in (terms, others)]
+    assert edges[0] > 0.98 * edges[1].max()
+
+
+@pytest.mark.parametrize("missing", [False, True])
+@pytest.mark.parametrize(("max_cuts", "stride"), [(20, 2), (5, 8)])
+def test_merged_bins_offer_every_stride_th_cut_from_a_random_start(max_cuts, stride, missing):
+    rng = np.random.default_rng(0)
+    x = rng.permutation(np.arange(400) % 40).astype(float)
+    y, s = np.digitize(x + rng.normal(0, 6, 400), [12, 20, 28]), np.ones(400)
+    x[:40] = np.nan if missing else x[:40]
+    neg_gradient, hessian = gradients_at_zero(y, s)
+    expected = []
+    for start in range(stride):
+        merged = ((x + start) // stride)[:, None]
+        leaves = oracles.symmetric_tree(merged, neg_gradient, hessian, 2, 3 * hessian.mean())
+        expected.append(leaves)
+    starts = set()
+    for seed in range(40):
+        tree = boost(x[:, None], y, s, 1, max_depth=2, max_cuts=max_cuts, seed=seed)
+        errors = np.abs(potentials(tree, x[:, None]) - expected).max(axis=1)
+        assert errors.min() < 1e-9
+        starts.add(errors.argmin())
+    assert len(starts) == stride

@@ -3,7 +3,10 @@
 import numpy as np
 from numpy.testing import assert_allclose
 
+from orboost import ORBoostCV
+from orboost._model.calibration import Link, fit_corrections
 from orboost._model.proportional_odds import fit_odds
+from orboost._model.score_histogram import ScoreHistogram
 
 
 def test_proportional_odds_recovers_its_parameters_and_keeps_slopes_from_turning_negative():
@@ -14,3 +17,30 @@ def test_proportional_odds_recovers_its_parameters_and_keeps_slopes_from_turning
     assert_allclose(odds.slopes, [2, 0.5, 0], atol=0.05)
     assert odds.slopes[2] == 0
     assert_allclose(odds.cuts, [-1, 0, 2], atol=0.05)
+
+
+def test_probabilities_follow_ranks_whose_odds_are_not_proportional():
+    """The top rank switches on sharply, and the bottom one fades slowly."""
+    rng = np.random.default_rng(0)
+    x = rng.uniform(-1, 1, 30_000)
+
+    def at_most(x):
+        return np.column_stack([0.25 - 0.1 * x, 0.4 + 0.55 / (1 + np.exp(8 * x))])
+
+    y = (rng.random((len(x), 1)) > at_most(x)).sum(axis=1)
+    model, grid = ORBoostCV(weak_learners=["tree"]).fit(x[:, None], y), np.linspace(-0.9, 0.9, 50)
+    errors = model.predict_cumulative_proba(grid[:, None]) - at_most(grid)
+    assert np.abs(errors).mean() < 0.015
+
+
+def test_corrections_need_many_rows_and_never_let_probabilities_cross():
+    centers, straight = np.linspace(-2, 2, 40), Link(1.0, np.array([-1.0, 1.0]))
+    observed = np.column_stack([np.full(40, 0.2), 0.4 - 0.15 * centers, 0.4 + 0.15 * centers])
+    few, many = (
+        fit_corrections(straight, ScoreHistogram(centers, n * observed)) for n in (0.1, 1e4)
+    )
+    assert np.abs(few.probabilities(centers) - straight.probabilities(centers)).max() < 0.005
+    assert np.abs(many.probabilities(centers) - observed).max() < 0.02
+    logits = many.logits(np.linspace(-5, 5, 500))
+    assert np.diff(logits, axis=0).max() < 1e-12
+    assert np.diff(logits, axis=1).min() >= 0
