@@ -1,6 +1,5 @@
-"""Read a CSV file as people and spreadsheets save it, with the standard library alone."""
+"""Read a CSV file as people and spreadsheets save it."""
 
-import codecs
 import contextlib
 import csv
 import io
@@ -11,6 +10,7 @@ from collections import Counter
 from datetime import UTC, datetime
 from pathlib import Path
 
+ENCODINGS = ["utf_8", "utf_16", "cp1252", "latin_1"]
 SEPARATORS = ",;\t|"
 MISSING = {"", "na", "n/a", "nan", "null", "#n/a", "?", "-"}
 DAYS = ["%d/%m/%Y", "%m/%d/%Y", "%Y/%m/%d", "%d.%m.%Y", "%d %b %Y", "%d-%b-%Y", "%b %d, %Y"]
@@ -22,14 +22,13 @@ Value = float | str | datetime | None
 
 
 def decode(data: bytes) -> str:
-    if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-        return data.decode("utf-16")
-    if b"\0" in data:
+    from charset_normalizer import from_bytes  # the "examples" extra; generated data needs none
+
+    # The first encoding that fits is taken. Judged as prose, a table's few accents mislead it.
+    text = str(from_bytes(data, steps=1, chunk_size=1, threshold=99, cp_isolation=ENCODINGS).best())
+    if "\0" in text:
         raise ValueError("This is not a text file. Save it as CSV, in UTF-8.")
-    try:
-        return data.decode("utf-8-sig")
-    except UnicodeDecodeError:
-        return data.decode("cp1252", "replace")
+    return text
 
 
 def tidy(cell: str) -> str:

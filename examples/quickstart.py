@@ -82,7 +82,7 @@ def main() -> None:
         model = report(X, y, ranks or None)
         if arguments.save:
             model.save(arguments.save)
-    except (OSError, ValueError) as error:
+    except (ImportError, OSError, ValueError) as error:
         message = str(error).replace("ranks=[...]", "--ranks a,b,c")
         sys.exit("error: " + message.replace(", or an ordered Categorical", ""))
 

@@ -51,11 +51,12 @@ def test_the_quickstart_learns_generated_data(run, tmp_path):
         text("\t").encode("utf-16"),
         text("|").encode("utf-8-sig"),
         text().replace("\n", "\r\n").encode("cp1252"),
+        text().replace("Köln", "Kö\x81ln").encode("latin-1"),
         text().replace("\n", "\n\n,,\n").encode(),
         ("Grades, spring\ngrade\n\n" + text(", ")).encode(),
         text(rows=[[f'"{cell}"'.replace(".", ",") for cell in row] for row in ROWS]).encode(),
     ],
-    ids=["decimal-comma", "utf-16", "mark", "windows", "empty-rows", "title", "quoted"],
+    ids=["decimal-comma", "utf-16", "mark", "windows", "latin-1", "empty-rows", "title", "quoted"],
 )
 def test_the_quickstart_reads_a_file_however_it_was_saved(run, content):
     expected = run(*ARGUMENTS, content=text().encode())
@@ -72,12 +73,19 @@ def test_the_quickstart_reads_a_file_however_it_was_saved(run, content):
         ("a,b\n1,2\n", "No line names a column 'grade'"),
         ("a,grade\n1,1\n2,\n", "Line 3 has no 'grade'"),
         ("a,a,grade\n1,2,3\n", "2 columns 'a'"),
+        ("PK\3\4\0\0", "not a text file"),
         (text(), "no order. Pass --ranks"),
     ],
 )
 def test_the_quickstart_names_what_is_wrong_with_a_file(run, content, message):
     with pytest.raises(SystemExit, match=message):
         run("grade", content=content.encode())
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "cp1252", "utf-16"])
+def test_the_quickstart_keeps_accents_and_symbols(run, encoding):
+    content = text().replace("low", "très bas").replace("high", "€5").encode(encoding)
+    assert "très bas < mid < €5" in run("grade", "--ranks", "très bas,mid,€5", content=content)
 
 
 def test_the_host_library_example(run):
