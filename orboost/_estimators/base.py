@@ -1,4 +1,7 @@
-"""What every thresholded ensemble can do once it is fitted."""
+"""What every thresholded ensemble can do once it is fitted.
+
+Fitting, saving and explaining import their code at first use, which keeps `import orboost` quick.
+"""
 
 import numbers
 import os
@@ -10,9 +13,7 @@ from .._inputs.features import Features, is_kernel_ready
 from .._inputs.labels import read_labels
 from .._inputs.schema import Schema
 from .._inputs.table import read_table
-from .._io.format import FORMAT_VERSION, read_model, upgrade, write_model
 from .._model.calibration import intervals
-from .._model.explain import contributions, importances
 from .._model.model import Model
 from .._training.parameters import RULES, Parameters
 from .._utils.checks import PROBABILITY, Allowed, check
@@ -63,6 +64,8 @@ class ThresholdedEnsemble(Classifier):
     @property
     def feature_importances_(self) -> Array:
         """Each feature's share of the variance of the terms. All zero if no feature is used."""
+        from .._model.explain import importances
+
         model = self._model
         if model.blend is not None:
             return model.blend.importances.copy()
@@ -110,6 +113,8 @@ class ThresholdedEnsemble(Classifier):
 
     def predict_contributions(self, X: Any) -> Array:
         """Each feature's share of each row's potential, then a base value: (n, features + 1)."""
+        from .._model.explain import contributions
+
         return contributions(self._model.ensemble, self._features(X), self.n_jobs)
 
     def margins(self, X: Any, y: Any) -> Array:
@@ -127,7 +132,7 @@ class ThresholdedEnsemble(Classifier):
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the model file, which `orboost.load` reads. An earlier file is replaced atomically."""
-        from .._io.file import write_file  # here, as json and base64 are slow to import
+        from .._io.file import write_file
 
         self._checked_parameters()  # or the file would not load
         write_file(path, self._saved_as, self._saved_parameters(), self._model)
@@ -142,6 +147,8 @@ class ThresholdedEnsemble(Classifier):
         return parameters
 
     def __getstate__(self) -> dict[str, Any]:
+        from .._io.format import FORMAT_VERSION, write_model
+
         return {
             "format_version": FORMAT_VERSION,
             "attributes": {name: value for name, value in vars(self).items() if name != "_fitted"},
@@ -149,6 +156,8 @@ class ThresholdedEnsemble(Classifier):
         }
 
     def __setstate__(self, state: dict[str, Any]) -> None:
+        from .._io.format import read_model, upgrade
+
         try:
             document = upgrade(state)
             if not document.is_null("model"):

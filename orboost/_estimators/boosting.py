@@ -48,7 +48,7 @@ class BoostingRun(ThresholdedEnsemble):
             stops the fit.
         """
         from .._training.fit import (
-            fit_run,  # here, so that a process that only predicts never loads it
+            fit_run,
         )
 
         parameters, owner = self._checked_parameters(), type(self).__name__

@@ -39,7 +39,7 @@ class BlendedRuns(ThresholdedEnsemble):
             Rows of one group stay in one fold.
         """
         from .._training.cv.fit import (
-            fit_cv,  # here, so that a process that only predicts never loads it
+            fit_cv,
         )
 
         parameters, owner = self._checked_parameters(), type(self).__name__
