@@ -168,7 +168,7 @@ def parts(repeats: int) -> None:
     table["A whole stump round on one thread, 4 million rows"] = (
         f"{a_round / X.size * 1e9:.2f} ns a cell"
     )
-    table["Its rate through the bins and pulls (40 bytes a row)"] = (
+    table["Its rate through the bins and gradients (40 bytes a row)"] = (
         f"{rate / 1e9:.1f} GB/s, {rate / bandwidth:.0%} of a plain read's {bandwidth / 1e9:.1f}"
     )
     scores = y[:MILLION] + 2 * np.random.default_rng(0).normal(size=MILLION)

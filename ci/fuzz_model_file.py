@@ -1,6 +1,6 @@
 """Fuzz the model reader with atheris: python ci/fuzz_model_file.py -max_total_time=600
 
-Keep any failure that it finds as a case in tests/test_model_file.py.
+Keep any failure that it finds as a case in tests/_io/test_model_file.py.
 """
 
 import random
@@ -30,6 +30,6 @@ def mutate(data: bytes, max_size: int, seed: int) -> bytes:
 
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as corpus:
-        seeds = [str(folder) for folder in (TESTS / "saved").iterdir()]
+        seeds = [str(folder) for folder in (TESTS / "saved").glob("format-*")]
         atheris.Setup([*sys.argv, corpus, *seeds], use, custom_mutator=mutate)
         atheris.Fuzz()
