@@ -2,7 +2,8 @@
 # them is a buffer of integers to add up or take the maximum of, so all reach the same model.
 #
 # Takes from
-#   base/common: milliseconds, nap, shared_add, shared_read, spin_once, yield_core
+#   base/common: bits_of, from_bits, milliseconds, nap, shared_add, shared_read, spin_once,
+#     yield_core
 
 
 class Cancelled(Exception):
@@ -25,6 +26,7 @@ cdef class Communicator:
     cdef Cancellation cancellation
     cdef int64_t next_signal_check
     cdef bint alone
+    cdef int64_t[::1] message  # not a local: other threads may write to it after a cancelled call
     cdef Py_ssize_t worker, n_sharing  # how to share work on what all know, where that is cheap
 
     def __init__(self, Cancellation cancellation not None):
@@ -52,6 +54,20 @@ cdef class Communicator:
 
     cdef int allreduce_sum(self, void* values, Py_ssize_t n) except -1 nogil:
         return self.allreduce(<int64_t*>values, n, False)
+
+    def total(self, values):
+        """The sum over the workers of a one-dimensional array of whole numbers."""
+        self.message = np.append(values, 0).astype(np.int64)
+        with nogil:
+            self.allreduce(&self.message[0], self.message.shape[0], False)
+        return np.array(self.message[:self.message.shape[0] - 1])
+
+    def largest(self, double value):
+        """The maximum over the workers of a number from 0 up, whose bits sort as it does."""
+        self.message = np.array([bits_of(value + 0.0)], np.int64)
+        with nogil:
+            self.allreduce(&self.message[0], 1, True)
+        return from_bits(self.message[0])
 
 
 @cython.final

@@ -54,6 +54,26 @@ cdef void standardise(const Input* spec, const double* x, float* z, Py_ssize_t n
         z[i] = nearest(clip(value, -INPUT_LIMIT, INPUT_LIMIT) * INPUT_GRID)
 
 
+def add_linear(
+    const real[:, :] x, const Input[::1] inputs, const double[::1] coefficients, double[::1] totals
+):
+    """Add coefficients . inputs to each row's total. With coefficients on their grid it is exact."""
+    cdef double values[BLOCK]
+    cdef float z[BLOCK]
+    cdef double coefficient
+    cdef Py_ssize_t first, n, i, j
+    with nogil:
+        for first from 0 <= first < x.shape[0] by BLOCK:
+            n = min(BLOCK, x.shape[0] - first)
+            for j in range(inputs.shape[0]):
+                if j == 0 or inputs[j].feature != inputs[j - 1].feature:
+                    load_column(x, first, n, inputs[j].feature, values)
+                standardise(&inputs[j], values, z, n)
+                coefficient = coefficients[j] * (1.0 / INPUT_GRID)
+                for i in range(n):
+                    totals[first + i] += coefficient * z[i]
+
+
 def standardise_rows(
     const real[:, :] x, const Input[::1] inputs, float[:, ::1] z, Py_ssize_t offset
 ):
