@@ -6,19 +6,17 @@ import numpy as np
 
 from . import _core
 from ._estimators.base import ThresholdedEnsemble
-from ._inputs.columns import is_number
 from ._inputs.labels import label_list
-from ._inputs.schema import Schema
-from ._inputs.table import describe
-from ._io.onnx_graph import DOUBLE, INT64, ML, STRING, Graph, onnx, tensor
+from ._io.onnx_features import read_features
+from ._io.onnx_graph import DOUBLE, INT64, ML, OUTPUTS, STRING, Graph, onnx, tensor
 from ._model.calibration import Link
 from ._model.ensemble import LinearTerms, Trees
 from ._model.explain import explainer
+from ._model.model import Model
 from ._utils.math import LARGEST_LOGIT, Array
 
 __all__ = ["to_onnx"]
 
-_OUTPUTS = ["label", "probabilities", "potential"]
 _MASKS_A_GROUP = 1024
 
 
@@ -35,12 +33,10 @@ def to_onnx(model: Any) -> Any:
         )
     fitted = model._model
     labels, label_kind = _label_table(fitted.classes)
-    graph = Graph([*_OUTPUTS, *(fitted.schema.text_names or [])])
-    x = _read_features(graph, fitted.schema)
+    graph = Graph([*OUTPUTS, *(fitted.schema.text_names or [])])
+    x = read_features(graph, fitted.schema, fitted.effects)
     terms = [graph("Cast", graph("And", graph("IsNaN", graph.columns(x, [0])), False), to=DOUBLE)]
-    terms += [
-        _add_trees(graph, x, trees, fitted.schema) for trees in _groups(fitted.ensemble.trees)
-    ]
+    terms += [_add_trees(graph, x, trees, fitted) for trees in _groups(fitted.ensemble.trees)]
     if fitted.ensemble.linear.directions[:, :-1].size or fitted.ensemble.linear.weights.any():
         terms.append(_add_linear_terms(graph, x, fitted.ensemble.linear))
     potential = graph("Sum", *terms)
@@ -68,47 +64,13 @@ def _label_table(classes: Array) -> tuple[Array, int]:
     return table, onnx.helper.np_dtype_to_tensor_dtype(table.dtype)
 
 
-def _read_features(graph: Graph, schema: Schema) -> str:
-    """The matrix that the kernels see: numbers, and the codes of categories or NaN."""
-    is_text = {j: not all(map(is_number, levels)) for j, levels in schema.levels.items()}
-    if not any(is_text.values()):
-        x = graph.input("X", DOUBLE, schema.n_features)
-        if not schema.levels:
-            return x
-        columns = [graph.columns(x, [j]) for j in range(schema.n_features)]
-    else:
-        names = schema.text_names or [f"x{j}" for j in range(schema.n_features)]
-        for name in set(names) & {"", *_OUTPUTS}:
-            raise ValueError(
-                f"An ONNX input cannot be named {name!r}. Rename that column and refit."
-            )
-        columns = [
-            graph.input(n, STRING if is_text.get(j) else DOUBLE, 1) for j, n in enumerate(names)
-        ]
-    for j, levels in schema.levels.items():
-        if is_text[j] and not all(isinstance(level, str) for level in levels):
-            raise ValueError(
-                f"{describe(schema.names, j)} mixes text and numbers, which one ONNX tensor cannot. "
-                "Convert it to text and refit."
-            )
-        columns[j] = _codes(graph, columns[j], levels, is_text[j])
-    return graph("Concat", *columns, axis=1)
-
-
-def _codes(graph: Graph, column: str, levels: list[Any], is_text: bool) -> str:
-    keys = np.array(levels or [np.nan], dtype=object if is_text else np.float64)
-    matches = graph("Cast", graph("Equal", column, keys), to=DOUBLE)
-    bins = graph("MatMul", matches, np.arange(1.0, len(keys) + 1)[:, None])
-    return graph("Where", graph("Equal", bins, 0.0), np.nan, graph("Sub", bins, 1.0))
-
-
 def _groups(trees: Trees) -> list[Trees]:
     """Each set of categories becomes a column, so the trees go in groups that bound the width."""
     group_of = trees.mask_starts[trees.split_starts[:-1]] // _MASKS_A_GROUP
     return [trees.where(group_of == group) for group in np.unique(group_of)]
 
 
-def _test_columns(graph: Graph, x: str, trees: Trees, schema: Schema) -> tuple[str, Array]:
+def _test_columns(graph: Graph, x: str, trees: Trees, model: Model) -> tuple[str, Array]:
     """x beside a 0/1 column for each set of categories, and the column that each split reads.
 
     onnxruntime copies a subtree for each worker of a set, so its own set test would not scale.
@@ -117,10 +79,10 @@ def _test_columns(graph: Graph, x: str, trees: Trees, schema: Schema) -> tuple[s
         np.flatnonzero(trees.rule == _core.BY_CATEGORY),
         trees.feature.astype(np.int64),
     )
-    pieces, width = [x], schema.n_features
+    pieces, width = [x], model.schema.n_features + model.effects.n_columns
     for j in np.unique(trees.feature[by_category]).tolist():
         own = trees.feature[by_category] == j
-        n_bins = len(schema.levels.get(j, range(_core.MAX_BINS))) + 1
+        n_bins = model.schema.n_split.get(j, _core.MAX_BINS) + 1
         sides = np.unpackbits(trees.masks[own], axis=1, bitorder="little")[:, :n_bins]
         sides, places = np.unique(sides, axis=0, return_inverse=True)
         code = graph.columns(x, j)
@@ -133,8 +95,8 @@ def _test_columns(graph: Graph, x: str, trees: Trees, schema: Schema) -> tuple[s
     return graph("Concat", *pieces, axis=1), columns
 
 
-def _add_trees(graph: Graph, x: str, trees: Trees, schema: Schema) -> str:
-    x, columns = _test_columns(graph, x, trees, schema)
+def _add_trees(graph: Graph, x: str, trees: Trees, model: Model) -> str:
+    x, columns = _test_columns(graph, x, trees, model)
     unfolded, roots, pieces, n_nodes = explainer(trees), [], [], 0
     for tree in range(len(trees)):
         nodes = np.array(unfolded.nodes(tree))

@@ -4,8 +4,10 @@ from typing import Any
 
 import numpy as np
 
-from ._inputs.columns import TIME
+from ._inputs.columns import ORDERED, TIME
+from ._inputs.features import Features
 from ._inputs.labels import read_labels
+from ._inputs.table import read_table
 from ._utils.math import Array
 from ._utils.optional import require
 
@@ -86,24 +88,32 @@ def margins(model: Any, X: Any, y: Any, *, ax: Any = None) -> Any:
 
 def feature_effect(model: Any, X: Any, feature: int | str, *, ax: Any = None) -> Any:
     """The mean potential of X's rows as one feature, given by name or number, is varied."""
-    fitted, features = model._model, model._features(X)
-    schema = fitted.schema
+    fitted, table = model._model, read_table(X)
+    schema, owner = fitted.schema, type(model).__name__
     j = schema.locate(feature, "feature")
-    rows = np.unique(np.linspace(0, features.n_rows, _EFFECT_ROWS, endpoint=False).astype(int))
-    column = features.column(j)
-    column = column[np.isfinite(column)]
-    if not len(column):
-        raise ValueError(f"X has no usable value of the feature {feature!r}.")
+    features = Features(table, schema, owner)
     if j in schema.levels:
-        grid = np.arange(min(len(schema.levels[j]), _MOST_TICKS))
+        column = features.level_codes(j)
+        column = column[column < len(schema.levels[j])]
+    else:
+        column = features.column(j)
+        column = column[np.isfinite(column)]
+    if not len(column) or any(text.feature == j for text in fitted.effects.texts):
+        raise ValueError(f"X has no value of the feature {feature!r} that can be varied.")
+    if j in schema.levels:
+        grid = np.arange(
+            len(schema.levels[j])
+            if schema.kinds[j] == ORDERED
+            else min(len(schema.levels[j]), _MOST_TICKS)
+        )
     else:
         grid = np.unique(np.quantile(column, np.linspace(0.01, 0.99, 60), method="nearest"))
-    block = np.vstack([features.block(row, row + 1) for row in rows]).astype(np.float64)
-    effect, potential = [], np.empty(len(block))
-    for value in grid:
-        block[:, j] = value
-        fitted.ensemble.kernel(block, potential)
-        effect.append(potential.mean())
+    rows = np.sort(np.random.default_rng(0).permutation(table.n_rows)[:_EFFECT_ROWS])
+    some = Features(table.take(rows), schema, owner)
+    effect = [
+        fitted.ensemble.potential(fitted.effects.extend(some.with_value(j, value))).mean()
+        for value in grid.astype(np.float64)
+    ]
     ax = _axes(ax, _text(schema.names[j]) if schema.names else f"feature {j}", "mean potential")
     if j in schema.levels:
         ax.plot(grid, effect, "o")

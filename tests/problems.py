@@ -1,6 +1,7 @@
 """Small problems, and ways to boost on them, for the tests of the kernels."""
 
 import numpy as np
+import pytest
 
 from orboost import ORBoost, RankBoost, _core
 from orboost._training.backend import LocalBackend
@@ -40,3 +41,27 @@ def potentials(ensemble, X):
     found = np.empty(len(X))
     ensemble.kernel(X, found)
     return found
+
+
+GOOD = ["wonderful", "Wonderfully", "good", "moving", "отличный", "好"]
+BAD = ["boring", "bored", "bad", "awful", "ужасный", "差"]
+FILLER = ["the", "film", "was", "and", "plot", "acting", "very", "a", "it's", ",", "!", "映画"]
+
+
+def reviews(n, n_users=100, n_items=40, seed=0):
+    """A frame of users, items, prose and a number; ranks; and each column's true effect on each row."""
+    pd = pytest.importorskip("pandas")
+    fixed, rng = np.random.default_rng(0), np.random.default_rng(seed + 1)
+    by_user, by_item = fixed.normal(size=n_users), fixed.normal(0, 0.6, n_items)
+    users, items, mood = rng.integers(0, n_users, n), rng.integers(0, n_items, n), rng.random(n)
+    good = rng.random((n, 3)) < mood[:, None]
+    words = np.where(good, rng.choice(GOOD, (n, 3)), rng.choice(BAD, (n, 3)))
+    words = rng.permuted(np.column_stack([words, rng.choice(FILLER, (n, 5))]), axis=1)
+    X = pd.DataFrame({
+        "user": [f"u{i}" for i in users],
+        "item": [f"i{i}" for i in items],
+        "text": [" ".join(own) for own in words],
+        "price": rng.normal(size=n),
+    })  # fmt: skip
+    parts = np.column_stack([by_user[users], by_item[items], good.sum(axis=1) - 1.5, X.price / 2])
+    return X, np.digitize(parts.sum(axis=1) + rng.normal(0, 0.4, n), [-1.5, -0.5, 0.5, 1.5]), parts

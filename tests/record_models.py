@@ -9,7 +9,7 @@ import numpy as np
 from least_squares import LeastSquares
 
 from orboost import ORBoost, ORBoostCV, RankBoost
-from orboost._io.format import FORMAT_VERSION
+from orboost._io.upgrade import FORMAT_VERSION
 from orboost.datasets import make_ordinal
 from orboost.reduction import ReductionClassifier
 

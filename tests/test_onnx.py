@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
+from problems import reviews
 
 from orboost import ORBoost, RankBoost
 from orboost.datasets import make_ordinal
@@ -67,3 +68,16 @@ def test_what_cannot_be_exported_is_named(data):
         to_onnx(ORBoost(n_estimators=1).fit(X, y.astype("M8[D]")))
     with pytest.raises(ValueError, match="Column 0 mixes text and numbers"):
         to_onnx(ORBoost(n_estimators=1).fit([["a"], [1]], [0, 1]))
+
+
+def test_levels_prose_and_ordered_categories_are_exported(make_each):
+    X, y, _ = reviews(1000)
+    X["dear"] = pytest.importorskip("pandas").cut(X.price, 3, labels=["no", "a bit", "yes"])
+    X["item"] = X.item.str[1:].astype(float)
+    model = make_each(text_features=["text"], categorical_features=["item"]).fit(X, y)
+    assert len(model._model.effects.levels) == 2
+    odd = ["", " ", "GOOD,good\tgood\n", "borings\0bad_x 12", "unknown", "bad " * 500, "好好。差"]
+    X.loc[:6, "text"], X.loc[5:9, "user"], X.loc[8:12, "item"] = odd, "new", np.nan
+    for rows in (X, X[:1], X[:2], X[4:5]):
+        kinds = {name: float if name in ("item", "price") else object for name in X}
+        check(model, rows, {name: rows[[name]].to_numpy(kinds[name]) for name in X})

@@ -3,6 +3,7 @@ import io
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
+from problems import reviews
 
 from orboost import ORBoost
 
@@ -69,3 +70,14 @@ def test_confusion_matrix(fitted, ax):
     counts = plot.confusion_matrix(model, X, y, ax=ax).images[0].get_array()
     assert_array_equal(counts.sum(axis=1), np.bincount(y.cat.codes))
     assert np.trace(counts) == (model.predict(X) == y).sum()
+
+
+def test_feature_effect_varies_a_level_through_its_effect(ax):
+    X, y, _ = reviews(400)
+    model = ORBoost(n_estimators=10, text_features=["text"]).fit(X, y)
+    effect = plot.feature_effect(model, X, "user", ax=ax).lines[0].get_ydata()[1]
+    assert_allclose(
+        effect, model.predict_potential(X.assign(user=ax.get_xticklabels()[1].get_text())).mean()
+    )
+    with pytest.raises(ValueError, match="can be varied"):
+        plot.feature_effect(model, X, "text")

@@ -13,6 +13,7 @@ from typing import Any, Self, TypeVar
 import numpy as np
 
 from .. import _core
+from .._training.backend import Task
 from .._training.booster import Plan, Rounds, join_rounds
 from .._utils.optional import require
 from .._utils.record import record
@@ -60,6 +61,9 @@ class DaskBackend:
 
     def start(self, plan: Plan, past: Rounds | None) -> "ClusterRun":
         return ClusterRun(self, plan, past)
+
+    def on_workers(self, task: Task[Result], n_entries: int, n_coefficients: int) -> Result:
+        return self.persevere(lambda: self.serve_one("run", task))
 
     def _compute(self, collections: tuple[Any, ...], place: str) -> list[Source]:
         lists = [[] if item is None else delayed_partitions(item) for item in collections]
@@ -163,6 +167,21 @@ class DaskBackend:
         """A method of every worker's state."""
         return self._run(self.workers, worker_side.call, self.fit, method, args)
 
+    def serve(self, method: str, *args: Any) -> tuple[Any, ...]:
+        """Combine the workers' buffers until they have finished."""
+        while True:
+            kinds, contents = zip(*self.call(method, *args), strict=True)
+            if len(set(kinds)) > 1:
+                raise RuntimeError("The workers are out of step. Do they all run the same orboost?")
+            if kinds[0] == worker_side.DONE:
+                return contents
+            combine = np.maximum if kinds[0] == worker_side.MAXIMUM else np.add
+            method, args = "answer", (functools.reduce(combine, contents),)
+
+    def serve_one(self, method: str, *args: Any) -> Any:
+        """The same, for work whose result is the same on every worker, so that only one sends it."""
+        return next(own for own in self.serve(method, *args, self.workers[0]) if own is not None)
+
     def persevere(self, step: Callable[[], Result]) -> Result:
         """Take a step, rebuilding the workers' state first if it has been lost."""
         for failures in range(_MOST_FAILURES):
@@ -237,19 +256,8 @@ class ClusterRun:
 
     def _advance(self, n_rounds: int, stopping: _core.EarlyStopping) -> Rounds:
         if self.started_on != self.cluster.fit:
-            self._serve("start", self.plan, join_rounds(self.pieces) if self.pieces else None)
+            self.cluster.serve(
+                "start", self.plan, join_rounds(self.pieces) if self.pieces else None
+            )
             self.started_on = self.cluster.fit
-        return next(
-            filter(None, self._serve("advance", n_rounds, stopping, self.cluster.workers[0]))
-        )
-
-    def _serve(self, method: str, *args: Any) -> tuple[Any, ...]:
-        """Combine the workers' buffers until they have finished."""
-        while True:
-            kinds, contents = zip(*self.cluster.call(method, *args), strict=True)
-            if len(set(kinds)) > 1:
-                raise RuntimeError("The workers are out of step. Do they all run the same orboost?")
-            if kinds[0] == worker_side.DONE:
-                return contents
-            combine = np.maximum if kinds[0] == worker_side.MAXIMUM else np.add
-            method, args = "answer", (functools.reduce(combine, contents),)
+        return self.cluster.serve_one("advance", n_rounds, stopping)

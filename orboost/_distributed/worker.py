@@ -11,6 +11,7 @@ import numpy as np
 
 from .. import _core
 from .._inputs.columns import Coded
+from .._training.backend import Task
 from .._training.booster import BoosterWorker, Plan, Rounds, make_worker
 from .._training.partition import RawPartition, read_partition
 from .._utils.math import Array
@@ -59,6 +60,16 @@ class WorkerState:
     async def apply(self, held_out: bool, function: Callable[[Any], Any]) -> None:
         for index, partition in (await self.map(held_out, function)).items():
             self.partitions[held_out, index] = partition
+
+    async def run(self, task: Task[Any], reporter: str) -> tuple[int, Any]:
+        training = [own for (held_out, _), own in self.partitions.items() if not held_out]
+
+        def work() -> Any:
+            comm = _core.RemoteCommunicator(self.cancellation, self._exchange)
+            result = task(comm, [(own, 0, own.n_rows) for own in training])
+            return result if self.worker.address == reporter else None
+
+        return await self._launch(work)
 
     async def start(self, plan: Plan, past: Rounds | None) -> tuple[int, Any]:
         row_ranges = [(partition, 0, partition.n_rows) for partition in self.partitions.values()]

@@ -69,11 +69,12 @@ class ThresholdedEnsemble(Classifier):
         model = self._model
         if model.blend is not None:
             return model.blend.importances.copy()
-        return importances(model.ensemble, model.schema.n_features)
+        n_columns = model.schema.n_features + model.effects.n_columns
+        return model.effects.by_feature(importances(model.ensemble, n_columns))
 
     def _features(self, X: Any) -> Features:
-        schema = self._model.schema
-        return Features(read_table(X), schema, type(self).__name__)
+        model = self._model
+        return model.features(read_table(X), type(self).__name__)
 
     def predict_potential(self, X: Any) -> Array:
         """The score H(x) of each row, shape (n,)."""
@@ -115,7 +116,9 @@ class ThresholdedEnsemble(Classifier):
         """Each feature's share of each row's potential, then a base value: (n, features + 1)."""
         from .._model.explain import contributions
 
-        return contributions(self._model.ensemble, self._features(X), self.n_jobs)
+        model, features = self._model, self._features(X)
+        by_column = contributions(model.ensemble, features, self.n_jobs)
+        return model.effects.contributions_by_feature(by_column, features)
 
     def margins(self, X: Any, y: Any) -> Array:
         """How far each row lies on the right side of each threshold, normalised: (n, K - 1)."""
@@ -147,7 +150,8 @@ class ThresholdedEnsemble(Classifier):
         return parameters
 
     def __getstate__(self) -> dict[str, Any]:
-        from .._io.format import FORMAT_VERSION, write_model
+        from .._io.format import write_model
+        from .._io.upgrade import FORMAT_VERSION
 
         return {
             "format_version": FORMAT_VERSION,
@@ -156,7 +160,8 @@ class ThresholdedEnsemble(Classifier):
         }
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        from .._io.format import read_model, upgrade
+        from .._io.format import read_model
+        from .._io.upgrade import upgrade
 
         try:
             document = upgrade(state)

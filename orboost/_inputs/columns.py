@@ -16,6 +16,7 @@ from .._utils.math import Array
 from .._utils.record import record
 
 NUMBER, CATEGORY, TIME, DURATION = "number", "category", "time", "duration"
+ORDERED = "ordered"  # in a schema, categories that are read as their places in an order
 
 
 def library_of(value: Any) -> str | None:
@@ -188,12 +189,30 @@ class Column:
     data: Array | Coded
 
     def take(self, rows: Any) -> "Column":
+        if isinstance(self.data, Coded) and self.data.ordered:
+            return Column(self.kind, replace(self.data, codes=self.data.codes[rows]))
         if isinstance(self.data, Coded):
             used, codes = np.unique(np.append(-1, self.data.codes[rows]), return_inverse=True)
             levels = [self.data.levels[code] for code in used[1:].tolist()]
             codes = (codes[1:] - 1).astype(np.int32)
             return Column(self.kind, replace(self.data, codes=codes, levels=levels))
         return Column(self.kind, self.data[rows])
+
+    @property
+    def order(self) -> list[Any] | None:
+        """Its categories, lowest first, or [] if they have no order. None if it has no values."""
+        if not isinstance(self.data, Coded):
+            return None if self.kind is None or not len(self.data) else []
+        if self.data.ordered:
+            return list(dict.fromkeys(self.data.levels))
+        if not self.data.levels:
+            return None
+        return [False, True] if all(type(level) is bool for level in self.data.levels) else []
+
+    @property
+    def is_declared(self) -> bool:
+        """Whether its type says that it holds categories."""
+        return isinstance(self.data, Coded) and self.data.declared
 
     def coded(self) -> Coded:
         return self.data if isinstance(self.data, Coded) else _factorize_numbers(self.data)

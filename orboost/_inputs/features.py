@@ -1,46 +1,73 @@
 """A table, checked against a schema and read as blocks of floats."""
 
+import copy
 from collections.abc import Iterator, Sequence
 
 import numpy as np
 
 from .._utils.math import Array
-from .columns import CATEGORY, NUMBER, Coded, Column, is_number
+from .columns import NUMBER, Coded, Column, is_number
 from .schema import Schema, parses_as_number, shortlist
 from .table import Table, describe
 
 _BLOCK_CELLS = 2**20
 
 
+_BLOCK_TEXTS = 2**11
+
+
 class Features:
-    """A table in the schema's column order. Categories become codes; unknown ones become NaN."""
+    """The columns that the weak learners read: the user's in the schema's order, then `derived`.
+
+    A category is its code, or NaN if it is unknown or is not one that the learners split on.
+    """
 
     def __init__(self, table: Table, schema: Schema, owner: str) -> None:
         if table.n_rows == table.n_columns == 0:  # an empty list has no width to check
             table = Table(0, schema.n_features, matrix=np.zeros((0, schema.n_features)))
-        order = _match_columns(table, schema, owner)
-        self.schema = schema
-        self.n_rows = table.n_rows
-        self.matrix = table.matrix
-        self._table = table
+        self.schema, self.n_rows, self.matrix = schema, table.n_rows, table.matrix
+        self.derived: tuple[Array, ...] = ()  # what _model/effects.py makes of levels and prose
+        self._table, self._order = table, _match_columns(table, schema, owner)
         self._columns: dict[int, Array | tuple[Array, Array]] = {}
         for j in schema.levels if table.matrix is not None else range(schema.n_features):
-            self._columns[j] = self._translate(table.column(order[j]), j)
-        self.block_rows = max(_BLOCK_CELLS // schema.n_features, 64)
+            self._columns[j] = self._translate(table.column(self._order[j]), j)
+
+    def with_derived(self, derived: Sequence[Array]) -> "Features":
+        twin = copy.copy(self)
+        twin.derived = tuple(derived)
+        return twin
+
+    def with_value(self, j: int, value: float) -> "Features":
+        """The same rows, with one number or one category's code in all of them."""
+        twin = copy.copy(self)
+        twin._columns = self._columns | {j: (np.zeros(self.n_rows, np.intp), np.array([value]))}
+        return twin
+
+    @property
+    def n_columns(self) -> int:
+        return self.schema.n_features + len(self.derived)
+
+    @property
+    def categorical(self) -> Array:
+        return np.append(self.schema.categorical, np.zeros(len(self.derived), bool))
+
+    @property
+    def block_rows(self) -> int:
+        return rows_a_block(self.n_columns)
 
     def _translate(self, column: Column, j: int) -> Array | tuple[Array, Array]:
         """Numbers, or codes with the value of each."""
         expected, what = self.schema.kinds[j], describe(self.schema.names, j)
         if expected is None or column.kind is None:
             return np.broadcast_to(np.nan, self.n_rows)
-        if expected != CATEGORY and not isinstance(column.data, Coded):
+        if j not in self.schema.levels and not isinstance(column.data, Coded):
             if column.kind != expected:
                 raise ValueError(
                     f"{what} held {expected}s in training, but now holds {column.kind}s."
                 )
             return column.data
         coded = column.coded()
-        if expected == CATEGORY:
+        if j in self.schema.levels:
             known = self.schema.codes[j]
             was, now = ({isinstance(v, str) for v in own} for own in (known, coded.levels))
             if was and now and not was & now:
@@ -65,26 +92,91 @@ class Features:
         source = self._columns[j]
         return source[1][source[0][rows]] if isinstance(source, tuple) else source[rows]
 
-    def column(self, j: int) -> Array:
-        values = self._values(j, slice(None)) if j in self._columns else self._table.column(j).data
-        return _as_floats(np.asarray(values))
+    def level_codes(self, j: int, rows: slice = slice(None)) -> Array:
+        """Each row's place among all the schema's levels. One past the last is missing or unseen."""
+        return np.fmin(self._values(j, rows), len(self.schema.levels[j])).astype(np.int32)
 
-    def block(self, start: int, stop: int) -> Array:
+    def texts(self, j: int) -> Iterator[list[str]]:
+        """A column's values as text, a block of rows at a time. A missing one is empty."""
+        coded = self._table.column(self._order[j]).coded()
+        values = [*map(str, coded.levels), ""]
+        for start in range(0, self.n_rows, _BLOCK_TEXTS):
+            yield [values[code] for code in coded.codes[start : start + _BLOCK_TEXTS].tolist()]
+
+    def column(self, j: int, rows: slice = slice(None)) -> Array:
+        if j >= self.schema.n_features:
+            return self.derived[j - self.schema.n_features][rows]
+        if j not in self._columns:
+            return _as_floats(np.asarray(self._table.column(j).data)[rows])
+        values, n_split = _as_floats(self._values(j, rows)), self.schema.n_split.get(j)
+        if n_split is None or n_split == len(self.schema.levels[j]):
+            return values
+        return np.where(values < n_split, values, np.nan)
+
+    def block(self, start: int, stop: int, columns: Array | None = None) -> Array:
         """Rows as float32 or float64; a view of the user's matrix where that is possible."""
-        rows = slice(start, stop)
-        if self.matrix is None:
-            block = np.empty((stop - start, self.schema.n_features), order="F")
-        else:
-            block = self.matrix[rows].toarray() if self._table.is_sparse else self.matrix[rows]
-            block = block.astype(np.float64) if self._columns else _as_floats(block)
-        for j in self._columns:
-            block[:, j] = self._values(j, rows)
+        rows, numbers = (
+            slice(start, stop),
+            np.arange(self.n_columns) if columns is None else columns,
+        )
+        stored = self._is_in_matrix(numbers)
+        if self.matrix is not None:
+            values = self.matrix[rows]
+            if columns is not None or not stored.all():
+                values = values[:, numbers[stored]]
+            values = _as_floats(values.toarray() if self.is_sparse else values)
+            if stored.all():
+                return values
+        block = np.empty((stop - start, len(numbers)), order="F")
+        if self.matrix is not None:
+            block[:, stored] = values
+        for place in np.flatnonzero(~stored).tolist():
+            block[:, place] = self.column(int(numbers[place]), rows)
         return block
+
+    def _is_in_matrix(self, columns: Array) -> Array:
+        if self.matrix is None:
+            return np.zeros(len(columns), bool)
+        stored = columns < self.schema.n_features
+        return stored & ~np.isin(columns, list(self._columns)) if self._columns else stored
+
+    @property
+    def is_sparse(self) -> bool:
+        return self._table.is_sparse
+
+    def is_stored_sparse(self, columns: Array) -> Array:
+        return self._is_in_matrix(columns) & self.is_sparse
+
+    def entries(self, start: int, stop: int, columns: Array) -> tuple[Array, Array, Array]:
+        """The row, counted from start, the place in `columns` and the value of all but the zeros.
+
+        They come row by row, and in the order of `columns`, whatever holds the table.
+        """
+        if self.is_sparse and self.is_stored_sparse(columns).all():
+            own = self.matrix[start:stop][:, columns]  # a copy, which may be tidied
+            own.sum_duplicates()
+            own.eliminate_zeros()
+            rows = np.repeat(np.arange(stop - start), np.diff(own.indptr))
+            return rows, own.indices, own.data.astype(np.float64)
+        pieces, size = (
+            [(np.zeros(0, np.intp), np.zeros(0, np.intp), np.zeros(0))],
+            rows_a_block(len(columns)),
+        )
+        for first in range(start, stop, size):
+            block = self.block(first, min(first + size, stop), columns)
+            rows, places = np.nonzero(block)
+            pieces.append((rows + (first - start), places, block[rows, places]))
+        rows, places, values = map(np.concatenate, zip(*pieces, strict=True))
+        return rows, places, values
 
     def row_ranges(self, start: int = 0, stop: int | None = None) -> Iterator[tuple[int, int]]:
         stop = self.n_rows if stop is None else stop
         for first in range(start, stop, self.block_rows):
             yield first, min(first + self.block_rows, stop)
+
+
+def rows_a_block(n_columns: int) -> int:
+    return max(_BLOCK_CELLS // max(n_columns, 1), 64)
 
 
 def is_kernel_ready(array: Array) -> bool:

@@ -150,5 +150,5 @@ def _join(pieces: list[Column]) -> Column:
         coded.translate([places.setdefault(level, len(places)) for level in coded.levels], -1)
         for coded in map(Column.coded, pieces)
     ]
-    declared = any(getattr(piece.data, "declared", False) for piece in pieces)
+    declared = any(piece.is_declared for piece in pieces)
     return Column(CATEGORY, Coded(np.concatenate(codes).astype(np.int32), list(places), declared))

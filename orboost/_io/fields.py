@@ -36,6 +36,13 @@ class Fields:
     def section(self, name: str) -> "Fields":
         return Fields(self.get(name, dict), f"{self._path}{name}.")
 
+    def sections(self, name: str) -> list["Fields"]:
+        items = enumerate(self.get(name, list))
+        return [Fields(item, f"{self._path}{name}[{place}].") for place, item in items]
+
+    def as_dict(self) -> dict[str, Any]:
+        return self._values
+
     def choice(self, name: str, choices: tuple[str, ...]) -> str:
         self.require(self.get(name, str) in choices, name, f"must be one of {choices}")
         return self.get(name, str)

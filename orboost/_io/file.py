@@ -7,8 +7,9 @@ from typing import Any
 
 from .._model.model import Model
 from .fields import Fields
-from .format import FORMAT_VERSION, upgrade, write_model
+from .format import write_model
 from .json import dumps, loads
+from .upgrade import FORMAT_VERSION, upgrade
 
 MAX_BYTES = 2**30
 

@@ -4,15 +4,12 @@ Reading checks everything, so that no kernel ever sees an index that it cannot t
 """
 
 import sys
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
 from .. import _core
-from .._inputs.columns import CATEGORY, DURATION, NUMBER, TIME
 from .._inputs.labels import declared_classes
-from .._inputs.schema import MAX_CATEGORIES, Schema
 from .._model.calibration import Link
 from .._model.ensemble import Ensemble, LinearTerms, Trees
 from .._model.model import Automatic, Blend, History, Model
@@ -20,14 +17,12 @@ from .._model.score_histogram import ScoreHistogram
 from .._training.specs import LEARNER_CHOICES, LEARNERS, LOSSES
 from .._utils.math import Array
 from .fields import LARGEST, Fields
+from .format_features import read_effects, read_schema, write_effects, write_schema
 
-# The first turns a document of version 1 into one of version 2, and so on. None may trust its input.
-_UPGRADES: list[Callable[[dict[str, Any]], dict[str, Any]]] = []
-FORMAT_VERSION = len(_UPGRADES) + 1
 _ANY_FLOAT = (-sys.float_info.max, sys.float_info.max)
 _NOT_NEGATIVE = (0, LARGEST)
 _INPUT_RANGES: dict[str, tuple[float, float]] = {
-    "level": (_core.MISSING_INPUT, MAX_CATEGORIES),
+    "level": (_core.MISSING_INPUT, _core.MAX_BINS),
     "center": _ANY_FLOAT,
     "scale": (1e-300, _ANY_FLOAT[1]),
     "limit": _NOT_NEGATIVE,
@@ -35,33 +30,16 @@ _INPUT_RANGES: dict[str, tuple[float, float]] = {
 }
 
 
-def upgrade(document: Any) -> Fields:
-    """A model file's or a pickle's document, brought to the present format a version at a time."""
-    version = Fields(document).number("format_version", int, 1)
-    if version > FORMAT_VERSION:
-        raise ValueError(
-            f"it has the newer format version {version}, and this orboost reads up to "
-            f"{FORMAT_VERSION}. Upgrade orboost"
-        )
-    for step in _UPGRADES[version - 1 :]:
-        document = step(document)
-    return Fields(document)
-
-
 def _write(record: Any, keys: str) -> dict[str, Any] | None:
     """The keys are written out so that renaming a field in the code cannot change the format."""
     return None if record is None else {key: getattr(record, key) for key in keys.split()}
-
-
-def write_schema(schema: Schema) -> dict[str, Any]:
-    levels = [schema.levels[j] for j in sorted(schema.levels)]
-    return {"names": schema.names, "kinds": schema.kinds, "levels": levels}
 
 
 def write_model(model: Model) -> dict[str, Any]:
     ensemble = model.ensemble
     return {
         "features": write_schema(model.schema),
+        "effects": write_effects(model.effects),
         "classes": model.classes,
         "thresholds": model.thresholds,
         "trees": _write(
@@ -104,9 +82,11 @@ def read_model(document: Fields, is_blend: bool) -> Model:
     except (TypeError, ArithmeticError) as error:
         raise ValueError(f"classes cannot serve as labels ({error})") from None
     n_cuts = len(classes) - 1
+    effects = read_effects(document.section("effects"), schema)
+    n_columns = schema.n_features + effects.n_columns
     ensemble = Ensemble(
-        _read_trees(document.section("trees"), schema.n_features),
-        _read_linear_terms(document.section("units"), schema.n_features),
+        _read_trees(document.section("trees"), n_columns),
+        _read_linear_terms(document.section("units"), n_columns),
     )
     held_out = history = blend = None
     if not document.is_null("held_out"):
@@ -118,23 +98,9 @@ def read_model(document: Fields, is_blend: bool) -> Model:
         history = _read_history(document.section("history"), ensemble, n_cuts)
     thresholds = document.rising("thresholds", (n_cuts,))
     link = _read_link(document.section("link"), n_cuts)
-    return Model(schema, classes.copy(), ensemble, thresholds, link, held_out, history, blend)
-
-
-def read_schema(section: Fields) -> Schema:
-    kinds = section.items("kinds", None, str, type(None))
-    is_known = set(kinds) <= {NUMBER, CATEGORY, TIME, DURATION, None}
-    section.require(kinds and is_known, "kinds", "is empty or holds an unknown kind")
-    names = None if section.is_null("names") else section.items("names", len(kinds), str, int)
-    fits = names is None or (len(set(names)) == len(kinds) and len(set(map(type, names))) == 1)
-    section.require(fits, "names", "must be different, and of one type")
-    categorical = [j for j, kind in enumerate(kinds) if kind == CATEGORY]
-    levels = section.items("levels", len(categorical), list)
-    for own in levels:
-        fits = set(map(type, own)) <= {str, int, float, bool}
-        fits = fits and len(set(own)) == len(own) <= MAX_CATEGORIES
-        section.require(fits, "levels", f"must list up to {MAX_CATEGORIES} different plain values")
-    return Schema(names, kinds, dict(zip(categorical, levels, strict=True)))
+    return Model(
+        schema, classes.copy(), ensemble, thresholds, link, held_out, history, blend, effects
+    )
 
 
 def _read_trees(section: Fields, n_features: int) -> Trees:

@@ -4,10 +4,12 @@ from typing import Any
 
 import numpy as np
 
+from .._utils.math import Array
 from .._utils.optional import require
 
 onnx = require("onnx", "onnx")
-ML = "ai.onnx.ml"
+ML, RUNTIME = "ai.onnx.ml", "com.microsoft"  # the second has onnxruntime's own operators
+OUTPUTS = ["label", "probabilities", "potential"]
 DOUBLE, INT64, STRING = onnx.TensorProto.DOUBLE, onnx.TensorProto.INT64, onnx.TensorProto.STRING
 
 
@@ -42,13 +44,34 @@ class Graph:
         self._constants.append(tensor(argument, name=self._new_name()))
         return self._constants[-1].name
 
-    def __call__(self, operator: str, *arguments: Any, **attributes: Any) -> str:
+    def __call__(
+        self, operator: str, *arguments: Any, n_outputs: int = 1, **attributes: Any
+    ) -> str:
+        """Returns the first output."""
         inputs, name = [self._value(argument) for argument in arguments], self._new_name()
-        self._nodes.append(onnx.helper.make_node(operator, inputs, [name], **attributes))
+        outputs = [name + "+" * place for place in range(n_outputs)]
+        self._nodes.append(onnx.helper.make_node(operator, inputs, outputs, **attributes))
         return name
 
     def clip(self, value: str, low: Any, high: Any) -> str:
         return self("Min", self("Max", value, low), high)
+
+    def slice(self, value: str, start: int, stop: int, axis: int) -> str:
+        return self("Slice", value, *(np.array([n], np.int64) for n in (start, stop, axis)))
+
+    def look_up(self, value: str, keys: Array, first: int = 0) -> str:
+        """Each element's place among the keys, counted from `first`; or -1."""
+        if not len(keys):
+            shape = self("Shape", value)
+            return self("ConstantOfShape", shape, value=tensor([-1], np.int64))
+        return self(
+            "LabelEncoder",
+            value,
+            domain=ML,
+            keys_tensor=tensor(keys),
+            values_tensor=tensor(first + np.arange(len(keys)), np.int64),
+            default_tensor=tensor([-1], np.int64),
+        )
 
     def columns(self, matrix: str, numbers: Any) -> str:
         return self("Gather", matrix, np.asarray(numbers, np.int64), axis=1)
@@ -62,6 +85,8 @@ class Graph:
             self._nodes, "orboost", self._inputs, self._outputs, self._constants
         )
         versions = [helper.make_opsetid("", 21), helper.make_opsetid(ML, 5)]
+        if any(node.domain == RUNTIME for node in self._nodes):
+            versions.append(helper.make_opsetid(RUNTIME, 1))
         return helper.make_model(
             graph, opset_imports=versions, ir_version=10, producer_name="orboost"
         )

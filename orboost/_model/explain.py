@@ -52,7 +52,7 @@ def _quadrature() -> Array:
 
 
 def contributions(ensemble: Ensemble, features: Features, n_jobs: int | None) -> Array:
-    shares = np.zeros((features.n_rows, features.schema.n_features + 1))
+    shares = np.zeros((features.n_rows, features.n_columns + 1))
     trees, linear = ensemble.trees, ensemble.linear
     arrays, cancellation = trees.for_kernel(trees.feature), _core.Cancellation()
     size = min(features.block_rows, _BLOCK_ROWS, _BLOCK_CELLS // (len(linear) + 1) + 1)

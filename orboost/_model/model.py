@@ -1,11 +1,14 @@
 """Everything that a fit learns."""
 
-from dataclasses import replace
+from dataclasses import field, replace
 
+from .._inputs.features import Features
 from .._inputs.schema import Schema
+from .._inputs.table import Table
 from .._utils.math import Array
 from .._utils.record import record
 from .calibration import BEYOND, Link
+from .effects import Effects
 from .ensemble import Ensemble
 from .score_histogram import ScoreHistogram
 from .thresholds import Cost
@@ -55,6 +58,11 @@ class Model:
     held_out: ScoreHistogram | None
     history: History | None = None
     blend: Blend | None = None
+    effects: Effects = field(default_factory=Effects)
+
+    def features(self, table: Table, owner: str) -> Features:
+        """The columns that the ensemble reads."""
+        return self.effects.extend(Features(table, self.schema, owner))
 
 
 def with_cost(model: Model, cost: Cost | None) -> Model:

@@ -4,14 +4,14 @@ This one works in the present process, on threads. _distributed/client.py has th
 """
 
 from collections.abc import Callable, Sequence
-from typing import Protocol, TypeVar
+from typing import Protocol, TypeAlias, TypeVar
 
 import numpy as np
 
 from .. import _core
 from .._utils.math import Array
 from .._utils.threads import resolve_jobs, thread_map
-from .booster import BoosterWorker, Plan, Rounds, Shard, encode_rows, make_worker
+from .booster import BoosterWorker, Plan, Rounds, RowRange, Shard, encode_rows, make_worker
 from .encoders import Encoder
 from .partition import Given, LocalPartitions, Partition, Partitions, RawPartition, read_partition
 from .settings import Settings
@@ -21,6 +21,7 @@ CELLS_A_THREAD = 2**17  # a smaller share costs more in waiting than it saves
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
+Task: TypeAlias = Callable[[_core.Communicator, Sequence[RowRange]], Result]
 Fold = tuple[Array, Array]  # the numbers of the rows that it trains on, and of those it holds out
 
 
@@ -42,6 +43,12 @@ class Backend(Protocol):
 
     def start(self, plan: Plan, past: Rounds | None) -> Run:
         """A run on the partitions, once they are ready, that goes on from any past rounds."""
+
+    def on_workers(self, task: Task[Result], n_entries: int, n_coefficients: int) -> Result:
+        """Run a task on every worker at once, each on its training rows, and return one's result.
+
+        The sizes are those of the task's design, and say how many workers it is worth.
+        """
 
 
 class ThreadedRun:
@@ -92,15 +99,21 @@ class LocalBackend:
     def start(self, plan: Plan, past: Rounds | None) -> Run:
         partitions: list[Partition] = [own.partition for own in (self.train, self.held_out) if own]
         size = _count_workers(plan, self.n_threads)
-        shares = [
-            [(own, own.n_rows * i // size, own.n_rows * (i + 1) // size) for own in partitions]
-            for i in range(size)
-        ]
+        shares = [[_share(own, i, size) for own in partitions] for i in range(size)]
         run = ThreadedRun(
             lambda i, comm: make_worker(plan, comm, shares[i]), size, self.cancellation
         )
         run.on_each(lambda i: run.workers[i].start(shares[i], past))
         return run
+
+    def on_workers(self, task: Task[Result], n_entries: int, n_coefficients: int) -> Result:
+        # Each worker repeats the work on the coefficients, and holds its own copy of them.
+        size = max(1, min(self.n_threads, n_entries // (CELLS_A_THREAD + 16 * n_coefficients)))
+        barrier = _core.Barrier(size)
+        comms = [_core.ThreadCommunicator(self.cancellation, barrier, i) for i in range(size)]
+        return self.side_by_side(
+            lambda i: task(comms[i], [_share(self.train.partition, i, size)]), range(size)
+        )[0]
 
     def start_folds(
         self, plans: Sequence[Plan], folds: Sequence[Fold], seed: int
@@ -130,6 +143,10 @@ class LocalBackend:
             return run
 
         return self.side_by_side(start, range(len(folds)))
+
+
+def _share(partition: Partition, i: int, n_shares: int) -> RowRange:
+    return partition, partition.n_rows * i // n_shares, partition.n_rows * (i + 1) // n_shares
 
 
 def _count_workers(plan: Plan, n_threads: int) -> int:

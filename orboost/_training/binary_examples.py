@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from .._inputs.columns import Coded, is_number
+from .._inputs.columns import is_number
 from .._inputs.features import Features
 from .._inputs.table import Table, describe
 from .._model.thresholds import cost_matrix, read_cost
@@ -36,9 +36,7 @@ def numeric_matrix(table: Table, features: Features) -> Any:
             raise ValueError(
                 f"{describe(features.schema.names, j)} holds text. Encode it as numbers."
             )
-        matrix[:, j] = Coded(np.nan_to_num(matrix[:, j], nan=-1).astype(int), levels).translate(
-            levels
-        )
+        matrix[:, j] = np.array([*levels, np.nan], np.float64)[features.level_codes(j)]
     return matrix
 
 
@@ -71,7 +69,7 @@ def extend(
 ) -> Examples:
     """All K - 1 examples of each row in turn; or, given a seed, one of them at random."""
     partitions = LocalPartitions(read_partition((X, y, sample_weight)))
-    data = prepare(partitions, None, Parameters(ranks=ranks), owner)
+    data = prepare(partitions, None, Parameters(ranks=ranks, text_features=[]), owner)
     partition: Partition = partitions.partition
     n_cuts = len(data.classes) - 1
     if seed is None:

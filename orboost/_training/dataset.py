@@ -1,17 +1,20 @@
 """From raw partitions to a dataset, through summaries whose size does not grow with the rows."""
 
+import functools
 import math
-from dataclasses import replace
-from typing import Any, Generic, TypeVar
+from dataclasses import field, replace
+from typing import Generic, TypeVar
 
 import numpy as np
 
-from .._inputs.columns import CATEGORY
+from .._inputs.columns import CATEGORY, ORDERED
 from .._inputs.features import Features
 from .._inputs.labels import check_two_ranks, find_classes
-from .._inputs.schema import Schema, learn_schema
+from .._inputs.learn_schema import learn_schema, merge_counts
+from .._inputs.schema import Schema
 from .._inputs.table import Table, concatenate
 from .._inputs.weights import all_zero_error, class_factors
+from .._model.effects import Effects
 from .._model.model import Model
 from .._utils.math import Array, starts_of
 from .._utils.record import record
@@ -37,6 +40,23 @@ class Subset(Generic[Ranked]):
 
 
 @record
+class Totals:
+    """What the training rows of all the workers add up to."""
+
+    n_rows: int
+    by_rank: Array  # their weight
+
+
+@record
+class Sample:
+    """A bounded sample of the training rows, which does not depend on how they are divided."""
+
+    features: Features
+    ranks: Array
+    weights: Array | None
+
+
+@record
 class Dataset:
     """All that a fit knows of its data."""
 
@@ -44,11 +64,29 @@ class Dataset:
     held_out: Subset[Partition] | None
     classes: Array
     schema: Schema
+    prose: dict[int, bool]  # the columns to read as words, and whether the user named each
     owner: str  # the estimator's name, for messages
+    effects: Effects = field(default_factory=Effects)
 
-    def sample(self, whole: bool = False) -> tuple[Features, Array | None]:
-        table, weights = _sample(self.train, self.schema.n_features, whole)
-        return Features(table, self.schema, self.owner), weights
+    @property
+    def n_columns(self) -> int:
+        """The user's and the derived ones."""
+        return self.schema.n_features + self.effects.n_columns
+
+    @property
+    def totals(self) -> Totals:
+        return Totals(self.train.n_rows, self.train.totals)
+
+    def sample(self, whole: bool = False) -> Sample:
+        share = 1.0 if whole else _sample_share(self.train.n_rows, self.schema.n_features)
+        pieces = self.train.partitions.map(Partition.sample, share)
+        tables, ranks, weights, derived = zip(*pieces, strict=True)
+        columns = [np.concatenate(own) for own in zip(*derived, strict=True)]
+        return Sample(
+            Features(concatenate(tables), self.schema, self.owner).with_derived(columns),
+            np.concatenate(ranks),
+            None if weights[0] is None else np.concatenate(weights),
+        )
 
 
 def prepare(
@@ -68,15 +106,16 @@ def prepare(
     if parameters.class_weight is not None:
         factors = class_factors(parameters.class_weight, classes, rows.totals)
         rows, others = _weigh_ranks(rows, factors), others and _weigh_ranks(others, factors)
-    schema = (
-        earlier.schema if earlier else _learn_schema(rows, surveys, parameters.categorical_features)
-    )
+    if earlier is None:
+        schema, prose = _learn_schema(rows, surveys, parameters)
+    else:
+        schema, prose = earlier.schema, {own.feature: own.is_named for own in earlier.effects.texts}
 
     def ready(subset: Subset[RankedPartition]) -> Subset[Partition]:
         partitions = subset.partitions.apply(RankedPartition.with_schema, schema, owner)
         return Subset(partitions, subset.n_rows, subset.totals, subset.weight_scale)
 
-    return Dataset(ready(rows), ready(others) if others else None, classes, schema, owner)
+    return Dataset(ready(rows), ready(others) if others else None, classes, schema, prose, owner)
 
 
 def _survey(partitions: Partitions[RawPartition], place: str) -> list[Survey]:
@@ -128,24 +167,32 @@ def _exact_step(total: float) -> float:
     return math.ldexp(1.0, math.frexp(total)[1] - 52)
 
 
-def _sample(
-    rows: Subset[RankedPartition], n_features: int, whole: bool = False
-) -> tuple[Table, Array | None]:
-    size = max(min(SAMPLE_ROWS, _SAMPLE_CELLS // n_features), SAMPLE_ROWS // 16)
-    pieces = rows.partitions.map(RankedPartition.sample, 1.0 if whole else size / rows.n_rows)
-    tables, weights = zip(*pieces, strict=True)
-    return concatenate(tables), None if weights[0] is None else np.concatenate(weights)
+def _sample_share(n_rows: int, n_features: int) -> float:
+    return max(min(SAMPLE_ROWS, _SAMPLE_CELLS // n_features), SAMPLE_ROWS // 16) / n_rows
 
 
 def _learn_schema(
-    rows: Subset[RankedPartition], surveys: list[Survey], categorical_features: Any
-) -> Schema:
+    rows: Subset[RankedPartition], surveys: list[Survey], parameters: Parameters
+) -> tuple[Schema, dict[int, bool]]:
     kinds = [
         CATEGORY if CATEGORY in found else next(filter(None, found), None)
         for found in zip(*(survey.kinds for survey in surveys), strict=True)
     ]
-    if CATEGORY not in kinds and (
-        categorical_features is None or isinstance(categorical_features, str)
-    ):
-        return Schema(surveys[0].names, kinds, {})
-    return learn_schema(*_sample(rows, len(kinds)), kinds, categorical_features)
+    orders = {}
+    for j in (j for j, kind in enumerate(kinds) if kind == CATEGORY):
+        found = [own.orders[j] for own in surveys if own.orders and own.orders[j] is not None]
+        if found and found[0] and all(order == found[0] for order in found):
+            kinds[j], orders[j] = ORDERED, found[0]
+
+    @functools.cache
+    def sample() -> Table:
+        share = _sample_share(rows.n_rows, len(kinds))
+        return concatenate(rows.partitions.map(RankedPartition.sampled_table, share))
+
+    return learn_schema(
+        Schema(surveys[0].names, kinds, orders, {}),
+        sample,
+        lambda j: merge_counts(rows.partitions.map(RankedPartition.level_counts, j)),
+        parameters.categorical_features,
+        parameters.text_features,
+    )

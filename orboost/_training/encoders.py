@@ -4,7 +4,7 @@ An encoder is learnt from a bounded sample. It encodes rows for the core, and tu
 back into an ensemble over the features' own values.
 """
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from functools import cached_property
 from typing import Any
 
@@ -12,7 +12,6 @@ import numpy as np
 
 from .. import _core
 from .._inputs.features import Features
-from .._inputs.schema import Schema
 from .._inputs.table import describe
 from .._model.ensemble import Ensemble, LinearTerms, Trees
 from .._utils.math import Array, distinct, midpoints, quantile_places, starts_of
@@ -25,9 +24,9 @@ _ROBUST_LEVELS = 32  # the commonest categories of a column that become robust i
 _SQUASH = 1 / 16  # robust inputs approach +-4
 
 
-def _read_constraints(monotonic_cst: Any, schema: Schema) -> Array:
-    """-1, 0 or 1 for each feature."""
-    constraints = np.zeros(schema.n_features, np.int32)
+def read_constraints(monotonic_cst: Any, data: Dataset) -> Array:
+    """-1, 0 or 1 for each column. The derived ones are free."""
+    schema, constraints = data.schema, np.zeros(data.n_columns, np.int32)
     if monotonic_cst is None:
         return constraints
     if not isinstance(monotonic_cst, Mapping):
@@ -45,7 +44,7 @@ def _read_constraints(monotonic_cst: Any, schema: Schema) -> Array:
         if constraint and schema.categorical[j]:
             raise ValueError(
                 f"monotonic_cst constrains {what}, which is categorical and has no order. "
-                "Convert it to numbers, or drop the constraint."
+                "Make it an ordered category or numbers, or drop the constraint."
             )
         constraints[j] = constraint
     return constraints
@@ -121,32 +120,34 @@ class BinEncoder:
 def _learn_bins(
     sample: Features, weights: Array | None, constraint: Array, max_bins: int | None, n_threads: int
 ) -> BinEncoder:
+    categorical = sample.categorical
+
     def learn(j: int) -> tuple[Array, int, bool]:
         column = np.ascontiguousarray(sample.column(j))
         values, totals = distinct(column, weights)
         varies = len(values) + int(np.isnan(column).any()) > 1
-        if sample.schema.categorical[j]:
-            return np.arange(1, len(sample.schema.levels[j])) - 0.5, 1, varies
+        if categorical[j]:
+            return np.arange(1, sample.schema.n_split[j]) - 0.5, 1, varies
         if len(values) < 2:
             return np.zeros(0), 1, varies
-        below = _cut_places(totals, max_bins or len(values))
+        below = cut_places(totals, max_bins or len(values))
         typical = 1 + int(np.searchsorted(below, quantile_places(totals, 0.5)))
         return midpoints(values[below], values[below + 1]), typical, varies
 
-    features = range(sample.schema.n_features)
+    features = range(sample.n_columns)
     found = thread_map(learn, features, n_threads if sample.n_rows > 20000 else 1)
     cuts, typical, varies = zip(*found, strict=True)
     return BinEncoder(
         np.concatenate([np.append(own, np.inf) for own in cuts]),
         starts_of([len(own) + 1 for own in cuts]),
         np.array(typical, np.intp),
-        sample.schema.categorical,
+        categorical,
         np.array(varies, bool),
         constraint,
     )
 
 
-def _cut_places(totals: Array, max_bins: int) -> Array:
+def cut_places(totals: Array, max_bins: int) -> Array:
     """After which distinct values to cut, for bins of about equal weight."""
     if len(totals) <= max_bins:
         return np.arange(len(totals) - 1)
@@ -192,13 +193,15 @@ class InputEncoder:
         return Ensemble(linear=LinearTerms(self.inputs, terms.directions, terms.weights, slopes))
 
 
-def _learn_inputs(sample: Features, weights: Array | None, robust: bool) -> Array:
+def learn_inputs(
+    sample: Features, weights: Array | None, robust: bool, columns: Iterable[int]
+) -> Array:
     """A number is one input, and so is each category and each column's being missing.
 
     The published learners take standard scores. `robust` inputs have their tails drawn in.
     """
     total = sample.n_rows if weights is None else weights.sum()
-    inputs = []
+    inputs, categorical = [], sample.categorical
 
     def add_flag(j: int, level: int, weight: float) -> None:
         share = weight / total
@@ -206,9 +209,9 @@ def _learn_inputs(sample: Features, weights: Array | None, robust: bool) -> Arra
             scale = 0.5 if robust else np.sqrt(share * (1 - share))
             inputs.append((j, level, share, scale, _core.INPUT_LIMIT, 0.0))
 
-    for j in range(sample.schema.n_features):
+    for j in columns:
         values, totals = distinct(sample.column(j), weights)
-        if sample.schema.categorical[j]:
+        if categorical[j]:
             codes = values[:_ROBUST_LEVELS] if robust else values
             for code, weight in zip(codes, totals, strict=False):
                 add_flag(j, int(code), weight)
@@ -252,11 +255,15 @@ def learn_encoder(
     view: int | str, data: Dataset, monotonic_cst: Any, n_threads: int, inputs: Array | None = None
 ) -> Encoder:
     """`inputs` are those of linear terms that are already fitted, which new ones must share."""
-    constraint = _read_constraints(monotonic_cst, data.schema)
+    constraint = read_constraints(monotonic_cst, data)
     if view not in ("robust", "standard"):
         max_bins = None if isinstance(view, str) else view
-        return _learn_bins(*data.sample(whole=max_bins is None), constraint, max_bins, n_threads)
+        sample = data.sample(whole=max_bins is None)
+        return _learn_bins(sample.features, sample.weights, constraint, max_bins, n_threads)
     if inputs is None:
-        inputs = _learn_inputs(*data.sample(), robust=view == "robust")
+        sample = data.sample()
+        inputs = learn_inputs(
+            sample.features, sample.weights, view == "robust", range(data.n_columns)
+        )
     own = np.where(inputs["level"] == _core.NUMBER_INPUT, constraint[inputs["feature"]], 0)
     return InputEncoder(inputs, own.astype(np.int32))

@@ -18,7 +18,9 @@ from .._utils.threads import resolve_jobs
 from .backend import Backend, Run
 from .booster import Plan, Rounds, join_rounds
 from .dataset import Dataset, prepare
-from .encoders import learn_encoder, view_of
+from .effects.fit import add_effects
+from .effects.folds import CrossFolds
+from .encoders import learn_encoder, read_constraints, view_of
 from .parameters import Parameters, resolve_seed
 from .partition import Given
 from .scoring import score_subset
@@ -46,11 +48,14 @@ def fit_run(
     with make_backend(train, held_out) as backend:
         data = prepare(backend.train, backend.held_out, parameters, owner, earlier)
         cost = read_optional_cost(parameters.cost, len(data.classes))
+        read_constraints(parameters.monotonic_cst, data)  # a mistake is refused before any work
+        seed = resolve_seed(parameters.random_state)
+        data = add_effects(data, backend, CrossFolds(seed), earlier.effects if earlier else None)
         if earlier is not None and earlier.history is not None:
             automatic = earlier.history.automatic
         else:
             automatic = automatic_settings(parameters.weak_learner, data)
-        plan = _plan(parameters, data, automatic, earlier)
+        plan = _plan(parameters, data, automatic, seed, earlier)
         past = _past_rounds(earlier, data, plan.settings) if earlier else None
         run = backend.start(plan, past)
         rounds = _boost(run, plan.settings, past, parameters, callback, data)
@@ -94,11 +99,11 @@ def _check_warm_start(earlier: Model, parameters: Parameters) -> None:
 
 
 def _plan(
-    parameters: Parameters, data: Dataset, automatic: Automatic, earlier: Model | None
+    parameters: Parameters, data: Dataset, automatic: Automatic, seed: int, earlier: Model | None
 ) -> Plan:
     learner = parameters.weak_learner
     settings = Settings(parameters.loss, learner, **vars(automatic))
-    settings = apply_parameters(settings, parameters, data, resolve_seed(parameters.random_state))
+    settings = apply_parameters(settings, parameters, data, seed)
     encoder = learn_encoder(
         view_of(learner, parameters.max_bins),
         data,
@@ -202,4 +207,6 @@ def _conclude(
     # would still set it apart, against the weights' wish.
     counted = (totals == 0) | (totals >= _SLIVER)
     thresholds = widen(thresholds[np.flatnonzero(counted)[:-1]], counted, far)
-    return Model(data.schema, data.classes, ensemble, thresholds, link, held_out, history)
+    return Model(
+        data.schema, data.classes, ensemble, thresholds, link, held_out, history, None, data.effects
+    )

@@ -62,6 +62,7 @@ RULES: dict[str, tuple[Allowed, ...]] = {
     "ranks": (NONE, Allowed("a list of the labels, lowest first", is_sequence)),
     "class_weight": (one_of(None, "balanced"), _DICT),
     "categorical_features": (one_of(None, "from_dtype"), _LIST),
+    "text_features": (NONE, AUTO, _LIST),
     "monotonic_cst": (NONE, _LIST, _DICT),
     "early_stopping_rounds": (NONE, integer(1)),
     "warm_start": (BOOLEAN,),
@@ -98,6 +99,7 @@ class Parameters:
     ranks: Any = None
     class_weight: Any = None
     categorical_features: Any = None
+    text_features: Any = None
     monotonic_cst: Any = None
     early_stopping_rounds: int | None = None
     warm_start: bool = False

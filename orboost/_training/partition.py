@@ -4,7 +4,7 @@ On one machine the training rows are one partition and the held-out rows another
 each Dask partition is one. Nothing here depends on where the rows are divided.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Any, Concatenate, ParamSpec, Protocol, Self, TypeVar
 
@@ -13,6 +13,7 @@ import numpy as np
 from .. import _core
 from .._inputs.features import Features
 from .._inputs.labels import Labels, LabelSet, read_labels
+from .._inputs.learn_schema import LevelCounts, count_levels
 from .._inputs.schema import Schema
 from .._inputs.table import Table, read_table
 from .._inputs.weights import read_weights
@@ -33,6 +34,7 @@ class Survey:
     n_given: int
     names: list[Any] | None
     kinds: list[str | None]
+    orders: list[list[Any] | None]  # of each column, unless X is a matrix
     labels: LabelSet
 
 
@@ -73,7 +75,8 @@ class RawPartition(BasePartition):
     labels: Labels
 
     def survey(self) -> Survey:
-        return Survey(self.n_given, self.table.names, self.table.kinds, self.labels.summary())
+        table, orders = self.table, [column.order for column in self.table.columns]
+        return Survey(self.n_given, table.names, table.kinds, orders, self.labels.summary())
 
     def with_ranks(self, classes: Array, first_rows: Array) -> "RankedPartition":
         return RankedPartition(
@@ -130,9 +133,11 @@ class RankedPartition(BasePartition):
         keys = _core.hash_rows(0, self.first_row, self.n_rows)
         return np.flatnonzero(keys < int(share * _core.DRAW_RANGE))
 
-    def sample(self, share: float) -> tuple[Table, Array | None]:
-        rows = self.sampled_rows(share)
-        return self.table.take(rows), None if self.weights is None else self.weights[rows]
+    def sampled_table(self, share: float) -> Table:
+        return self.table.take(self.sampled_rows(share))
+
+    def level_counts(self, j: int) -> LevelCounts:
+        return count_levels(self.table, self.weights, j)
 
     def with_schema(self, schema: Schema, owner: str) -> "Partition":
         try:
@@ -146,6 +151,17 @@ class Partition(RankedPartition):
     """Rows that are ready to train on."""
 
     features: Features
+
+    def sample(self, share: float) -> tuple[Table, Array, Array | None, list[Array]]:
+        """Some rows, with their ranks, weights and derived columns."""
+        rows = self.sampled_rows(share)
+        weights = None if self.weights is None else self.weights[rows]
+        derived = [column[rows] for column in self.features.derived]
+        return self.table.take(rows), self.ranks[rows], weights, derived
+
+    def with_more_columns(self, columns: Sequence[Array]) -> Self:
+        derived = [*self.features.derived, *(own.astype(np.float32, copy=False) for own in columns)]
+        return replace(self, features=self.features.with_derived(derived))
 
 
 class Partitions(Protocol[Stage]):

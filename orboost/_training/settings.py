@@ -76,7 +76,7 @@ def automatic_settings(learner: str, data: Dataset) -> Automatic:
 
 def _feature_share(data: Dataset) -> float:
     """A symmetric tree can combine only the features that it draws, so it never draws very few."""
-    return min(1.0, max(0.7, 8 / data.schema.n_features))
+    return min(1.0, max(0.7, 8 / data.n_columns))
 
 
 _FOLD_MODEL = Settings(loss="logit", subsample=0.7, reports_loss=False)

@@ -4,6 +4,7 @@ import signal
 import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
+from problems import reviews
 
 from orboost import ORBoost, load
 from orboost._utils import threads as _threads
@@ -172,3 +173,29 @@ def test_what_is_not_covered_is_named(client, rows):
 
 def test_a_fit_inside_a_task_takes_one_thread(client):
     assert client.submit(_threads.resolve_jobs, None).result() == 1
+
+
+@pytest.mark.parametrize("kill", [False, True])
+def test_levels_and_prose_give_one_machines_model(client, kill):
+    X, y, _ = reviews(900)
+    table = X.assign(rank=y, weight=1 + y % 2 / 3, cheap=X.price < 0).sort_values(
+        "user", ignore_index=True
+    )
+    pieces = [dask.delayed(table[a:b]) for a, b in [(0, 0), (0, 400), (400, 401), (401, 900)]]
+    parted, names = dd.from_delayed(pieces, meta=table[:0]), [*X, "cheap"]
+    parameters = SAMPLED | {"text_features": ["text"], "monotonic_cst": {"cheap": -1}}
+    model, expected = (
+        kind(**parameters).fit(
+            rows[names],
+            rows["rank"],
+            rows.weight,
+            eval_set=(rows[names], rows["rank"]),
+            callback=callback,
+        )
+        for kind, rows, callback in [
+            (DaskORBoost, parted, killer(client, 3 * kill)),
+            (ORBoost, table, None),
+        ]
+    )
+    assert len(expected._model.effects.levels) == 2
+    assert_same(model, expected, table[names])

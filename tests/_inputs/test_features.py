@@ -150,13 +150,12 @@ def test_unseen_levels_count_as_missing(make, frame):
     assert_array_equal(*(model.predict_potential(X.assign(town=town)) for town in ("Bern", None)))
 
 
-def test_rare_levels_are_pooled():
+def test_common_levels_are_learnt_beside_many_rare_ones():
     n = 110_000
     y = np.arange(n) % 2
     ids = [f"id {i}" if i < 100_000 else f"common {y[i]}" for i in range(n)]
     X = pd.DataFrame({"id": ids})
     model = ORBoost(n_estimators=20).fit(X, y)
-    assert model._model.schema.levels == {0: ["common 0", "common 1"]}
     assert_array_equal(model.predict(X[100_000:]), y[100_000:])
 
 
@@ -264,3 +263,46 @@ def test_constant_columns_predict_the_median_quietly(make):
         assert set(model.predict(X)) == {2}
         assert np.allclose(model.predict_proba(X), [0.4, 0.25, 0.35], atol=0.01)
         assert not model.feature_importances_.any()
+
+
+SCALE = [f"grade {letter}" for letter in "QWERTYUIOPASDFGHJKLZ"]
+
+
+def ordered(library, codes):
+    if library == "polars":
+        return pl.DataFrame({"before": pl.Series([SCALE[c] for c in codes], dtype=pl.Enum(SCALE))})
+    if library == "pyarrow":
+        return pa.table({"before": pa.DictionaryArray.from_arrays(codes, SCALE, ordered=True)})
+    return pd.DataFrame({"before": pd.Categorical.from_codes(codes, SCALE, ordered=True)})
+
+
+@pytest.mark.parametrize("library", ["pandas", "polars", "pyarrow"])
+def test_ordered_categories_are_their_places_and_can_be_constrained(make_each, library, tmp_path):
+    codes, every = np.arange(600) % 19, np.arange(20)  # the highest is declared, but never seen
+    y, weights = codes // 4, codes != 7
+    make_each(monotonic_cst={"before": 1}).fit(ordered(library, codes), y, weights).save(
+        tmp_path / "m"
+    )
+    expected = make_each(monotonic_cst=[1]).fit(codes[:, None], y, weights)
+    for X in (ordered(library, every), pd.DataFrame({"before": SCALE})):
+        assert_array_equal(
+            load(tmp_path / "m").predict_potential(X), expected.predict_potential(every[:, None])
+        )
+
+
+def test_an_order_is_dropped_where_the_column_is_named_as_categories():
+    codes = np.arange(300) % 10
+    model = ORBoost(weak_learner="stump", n_estimators=1, categorical_features=["before"])
+    assert (
+        model.fit(ordered("pandas", codes), codes % 2).score(ordered("pandas", codes), codes % 2)
+        == 1
+    )
+
+
+def test_booleans_can_be_constrained(make_each, frame):
+    X, y = frame
+    for direction in (1, -1):
+        model = make_each(monotonic_cst={"new": direction}).fit(X, y)
+        rise = np.subtract(*(model.predict_potential(X.assign(new=v)) for v in (True, False)))
+        assert (direction * rise >= 0).all()
+        assert direction < 0 or rise.mean() > 0.05

@@ -38,9 +38,10 @@ def blend(
     n_folds = int(held_out.folds[-1]) + 1
     kept = [(w, family) for w, family in zip(weights, families.values(), strict=True) if w]
     ensemble = join([family.ensemble.scaled(weight / n_folds) for weight, family in kept])
-    shares = np.zeros(data.schema.n_features)
+    shares = np.zeros(data.n_columns)
     for weight, family in kept:
         shares += weight * importances(family.ensemble, len(shares), family.rates)
+    shares = data.effects.by_feature(shares)
     losses = np.concatenate([family.losses for family in families.values()])
     results = {
         "family": np.repeat(list(families), n_folds),
@@ -58,5 +59,13 @@ def blend(
         fit_link(histogram, data.train.totals, ensemble.max_abs_potential), histogram
     )
     return Model(
-        data.schema, data.classes, ensemble, np.zeros(0), link, histogram, blend=chosen
+        data.schema,
+        data.classes,
+        ensemble,
+        np.zeros(0),
+        link,
+        histogram,
+        None,
+        chosen,
+        data.effects,
     ), potential

@@ -7,7 +7,6 @@ from typing import Any
 
 import numpy as np
 
-from ..._inputs.features import Features
 from ..._inputs.table import read_table
 from ..._model.model import Model, with_cost
 from ..._model.thresholds import read_optional_cost
@@ -15,13 +14,15 @@ from ..._utils.math import Array
 from ..._utils.progress import ProgressBar
 from ..backend import LocalBackend
 from ..dataset import Dataset, prepare
+from ..effects.fit import add_effects
+from ..effects.folds import CrossFolds
 from ..encoders import Encoder, learn_encoder, view_of
 from ..parameters import Parameters, resolve_seed
 from ..partition import Given, RankedPartition
 from ..settings import Settings, apply_parameters, family_settings
 from .blend import blend
 from .family import Family, Validation, boost_family
-from .folds import HeldOut, make_folds
+from .folds import HeldOut, make_folds, read_groups
 
 
 def fit_cv(given: Given, groups: Any, parameters: Parameters, owner: str) -> tuple[Model, Array]:
@@ -31,7 +32,9 @@ def fit_cv(given: Given, groups: Any, parameters: Parameters, owner: str) -> tup
     (targets,) = data.train.partitions.map(RankedPartition.targets)
     cost = read_optional_cost(parameters.cost, len(data.classes))
     seed = resolve_seed(parameters.random_state)
-    folds = make_folds(parameters.cv, targets, given[0], given[1], groups, seed)
+    group_codes = read_groups(groups, targets)
+    folds = make_folds(parameters.cv, targets, given[0], given[1], groups, group_codes, seed)
+    data = add_effects(data, backend, CrossFolds(seed, group_codes))
     settings = family_settings(parameters, data)
     is_validated = bool(folds)
     if not is_validated:  # one plain fit, scored on its own rows
@@ -47,7 +50,7 @@ def fit_cv(given: Given, groups: Any, parameters: Parameters, owner: str) -> tup
     by_row = np.bincount(held_out.rows, potential, targets.n_rows) / np.where(times, times, np.nan)
     if targets.kept is not None:  # no fold model saw the rows of weight zero
         dropped = np.delete(np.arange(targets.n_given), targets.kept)
-        features = Features(read_table(given[0]).take(dropped), data.schema, owner)
+        features = model.features(read_table(given[0]).take(dropped), owner)
         unseen = model.ensemble.potential(features, parameters.n_jobs)
         by_row = np.insert(by_row, dropped - np.arange(len(dropped)), unseen)
     return with_cost(model, cost), by_row

@@ -34,13 +34,20 @@ class HeldOut:
         return cls(rows, numbers, targets.ranks[rows], weights)
 
 
-def make_folds(cv: Any, targets: Targets, X: Any, y: Any, groups: Any, seed: int) -> list[Fold]:
+def read_groups(groups: Any, targets: Targets) -> Array | None:
+    """A code for each row that has weight."""
+    if groups is None:
+        return None
+    codes = read_labels(groups, "groups").coded.sorted_codes()
+    if len(codes) != targets.n_given:
+        raise ValueError(f"groups has {len(codes)} values for {targets.n_given} rows.")
+    return codes if targets.kept is None else codes[targets.kept]
+
+
+def make_folds(
+    cv: Any, targets: Targets, X: Any, y: Any, groups: Any, group_codes: Array | None, seed: int
+) -> list[Fold]:
     """Numbers of the rows that have weight. There are none if the rows are too few to split."""
-    group_codes = None
-    if groups is not None:
-        group_codes = read_labels(groups, "groups").coded.sorted_codes()
-        if len(group_codes) != targets.n_given:
-            raise ValueError(f"groups has {len(group_codes)} values for {targets.n_given} rows.")
     if isinstance(cv, numbers.Integral):
         folds = _own_folds(int(cv), targets, group_codes, seed)
     else:
@@ -61,7 +68,6 @@ def _own_folds(n_folds: int, targets: Targets, groups: Array | None, seed: int) 
         fold_of = np.empty(n, np.intp)
         fold_of[np.lexsort((_core.hash_rows(seed, 0, n), targets.ranks))] = np.arange(n) % n_folds
     else:  # deal the groups out back and forth, largest first
-        groups = groups if targets.kept is None else groups[targets.kept]
         sizes = np.bincount(groups)
         turns = np.arange(len(sizes)) % (2 * n_folds)
         by_group = np.empty(len(sizes), np.intp)

@@ -13,7 +13,8 @@ def folds_of(n, cv=5, groups=None):
     X, y = make_ordinal(n, 1, 4)
     partitions = LocalPartitions(read_partition((X, y, None)))
     prepare(partitions, None, ORBoostCV()._checked_parameters(), "test")
-    return y, _folds.make_folds(cv, partitions.partition.targets(), X, y, groups, 0)
+    targets = partitions.partition.targets()
+    return y, _folds.make_folds(cv, targets, X, y, groups, _folds.read_groups(groups, targets), 0)
 
 
 def test_folds_are_stratified_and_hold_out_each_row_once():

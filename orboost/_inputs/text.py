@@ -1,0 +1,207 @@
+"""Prose: telling it from categories, and reading it as a set of words and pairs of words."""
+
+import functools
+import itertools
+import re
+import unicodedata
+import zlib
+from collections.abc import Callable, Sequence
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from .._utils.math import Array, log, run_starts, starts_of
+from .._utils.record import record
+
+MAX_CHARACTERS = 100_000  # of one text
+STEM_LENGTH = 5  # a word's stem is its first characters, which joins "bored" and "boredom"
+MAX_WORDS = 2**16  # and as many stems
+MAX_PAIRS = 2**18
+_SUMMED_TEXTS = 2**14  # at a time, which bounds the memory
+_SAMPLE_CHARACTERS = 2**25  # the vocabulary comes from about this much text
+
+# Ranges of code points, written out so that no version of Unicode or of a regex engine changes them.
+_SPACES = "0-20 7f-a0 2000-200b 2028-202f 3000-3000 feff-feff"
+_PUNCTUATION = "21-2f 3a-40 5b-5e 60-60 7b-7e a1-bf 60c-60c 61b-61f 964-965 2010-2bff 1f000-1faff"
+# Thai, Lao, Tibetan, Burmese, Khmer, Chinese and Japanese put no spaces between words.
+_UNSPACED = "e00-109f 1780-17ff 2e00-9fff f900-faff fe00-fe6f ff00-ffef 20000-3ffff"
+
+
+def _ranges(ranges: str, escape: str) -> str:
+    return re.sub(r"\w+", lambda point: escape % int(point[0], 16), ranges).replace(" ", "")
+
+
+def word_pattern(escape: str) -> str:
+    """A run of letters and digits, or any other single character but a space.
+
+    `escape` formats a code point for the regex engine.
+    """
+    breaks = _ranges(f"{_SPACES} {_PUNCTUATION} {_UNSPACED}", escape)
+    return f"[^{breaks}]+|[^{_ranges(_SPACES, escape)}]"
+
+
+@functools.cache
+def _word_finder() -> Callable[[str], list[str]]:
+    return re.compile(word_pattern(r"\U%08x")).findall
+
+
+def looks_like_prose(values: Sequence[Any], n_rows: float) -> bool:
+    """Whether a column's distinct values seldom repeat, and have three words or more on average."""
+    if len(values) < min(n_rows / 10, 1000) or not all(type(value) is str for value in values):
+        return False
+    texts = [text[:200] for text in _hashed_share(values, 1000 / len(values))]
+    unspaced = re.compile("[" + _ranges(_UNSPACED, r"\U%08x") + "]")
+    n_words = sum(len(text.split()) + len(unspaced.findall(text)) / 4 for text in texts)
+    return n_words >= 3 * len(texts)
+
+
+def _hashed_share(texts: Sequence[str], share: float) -> Sequence[str]:
+    """A sample that does not depend on the order of the texts."""
+    if share >= 1:
+        return texts
+    limit = share * 2**32
+    return [text for text in texts if zlib.crc32(text.encode("utf-8", "replace")) < limit]
+
+
+@record
+class _Words:
+    """The words of some texts, one text after another."""
+
+    distinct: list[str]
+    places: Array  # of each word in `distinct`
+    texts: Array  # the text that each is in
+    lengths: Array  # of each text
+
+    @classmethod
+    def of(cls, texts: Sequence[str]) -> "_Words":
+        find = _word_finder()
+        found = [
+            find(unicodedata.normalize("NFC", text[:MAX_CHARACTERS]).lower()) for text in texts
+        ]
+        words = list(itertools.chain.from_iterable(found))
+        places = dict(zip(dict.fromkeys(words), itertools.count()))
+        lengths = np.fromiter(map(len, found), np.intp, len(found))
+        return cls(
+            list(places),
+            np.fromiter(map(places.__getitem__, words), np.intp, len(words)),
+            np.repeat(np.arange(len(texts)), lengths),
+            lengths,
+        )
+
+    def look_up(self, numbers: dict[str, int], length: int | None = None) -> Array:
+        """The number of each word, or of its first characters; -1 if it has none."""
+        found = [numbers.get(word[:length], -1) for word in self.distinct]
+        return np.array(found, np.int64)[self.places]
+
+    def pairs(self, stems: Array, n_stems: int) -> tuple[Array, Array]:
+        """The text and the key of each two known stems that are neighbours."""
+        known = (stems[:-1] >= 0) & (stems[1:] >= 0) & (self.texts[:-1] == self.texts[1:])
+        return self.texts[1:][known], (stems[:-1] * n_stems + stems[1:])[known]
+
+
+def _once_a_text(texts: Array, terms: Array) -> tuple[Array, Array]:
+    """Without repeats and unknown terms, sorted by text and then by term."""
+    size = int(terms.max(initial=0)) + 1
+    keys = np.sort((texts * size + terms)[terms >= 0])
+    return np.divmod(keys[run_starts(keys)], size)
+
+
+@record
+class Terms:
+    """Text i holds the terms numbers[starts[i]:starts[i + 1]], each once."""
+
+    starts: Array
+    numbers: Array
+    lengths: Array  # in words, known or not
+
+    def between(self, start: int, stop: int) -> "Terms":
+        starts = self.starts[start : stop + 1]
+        return Terms(
+            starts - starts[0], self.numbers[starts[0] : starts[-1]], self.lengths[start:stop]
+        )
+
+    def sums(self, by_term: Array) -> Array:
+        """By text. They are exact for values on a grid."""
+        sums = np.zeros(len(self.lengths))
+        for start in range(0, len(sums), _SUMMED_TEXTS):
+            own = self.between(start, start + _SUMMED_TEXTS)
+            texts = np.repeat(np.arange(len(own.lengths)), np.diff(own.starts))
+            sums[start:][:_SUMMED_TEXTS] = np.bincount(
+                texts, by_term[own.numbers], len(own.lengths)
+            )
+        return sums
+
+
+def join_terms(pieces: Sequence[Terms]) -> Terms:
+    if len(pieces) == 1:
+        return pieces[0]
+    none = np.zeros(0, np.int32)
+    return Terms(
+        starts_of(np.concatenate([none, *(np.diff(piece.starts) for piece in pieces)])),
+        np.concatenate([none, *(piece.numbers for piece in pieces)]),
+        np.concatenate([none, *(piece.lengths for piece in pieces)]),
+    )
+
+
+@record
+class Vocabulary:
+    """The terms that a model knows, numbered in this order: words, stems, and pairs of stems."""
+
+    words: list[str]
+    stems: list[str]
+    pairs: Array  # first * len(stems) + second, rising
+
+    def __len__(self) -> int:
+        return len(self.words) + len(self.stems) + len(self.pairs)
+
+    @cached_property
+    def _numbers(self) -> tuple[dict[str, int], dict[str, int]]:
+        return _numbered(self.words), _numbered(self.stems)
+
+    def terms(self, texts: Sequence[str]) -> Terms:
+        words, first_pair = _Words.of(texts), len(self.words) + len(self.stems)
+        stems = words.look_up(self._numbers[1], STEM_LENGTH)
+        pair_texts, keys = words.pairs(stems, len(self.stems))
+        places = np.searchsorted(self.pairs, keys)
+        is_known = places < len(self.pairs)
+        is_known[is_known] = self.pairs[places[is_known]] == keys[is_known]
+        numbers = [
+            words.look_up(self._numbers[0]),
+            np.where(stems >= 0, len(self.words) + stems, -1),
+            np.where(is_known, first_pair + places, -1),
+        ]
+        owners, terms = _once_a_text(
+            np.concatenate([words.texts, words.texts, pair_texts]), np.concatenate(numbers)
+        )
+        starts = starts_of(np.bincount(owners, minlength=len(texts)))
+        return Terms(starts, terms.astype(np.int32), words.lengths)
+
+
+def _numbered(values: Sequence[str]) -> dict[str, int]:
+    return dict(zip(values, itertools.count()))
+
+
+def learn_vocabulary(texts: Sequence[str]) -> tuple[Vocabulary, Array]:
+    """The commonest terms of those in two or more distinct texts, and the square of each one's
+    inverse document frequency, as a whole number of 1 / 1024."""
+    size = sum(min(len(text), MAX_CHARACTERS) for text in texts)
+    texts = _hashed_share(texts, _SAMPLE_CHARACTERS / max(size, 1))
+    words, counts = _Words.of(texts), []
+
+    def commonest(owners: Array, keys: Array, most: int) -> Array:
+        keys, n_texts = np.unique(_once_a_text(owners, keys)[1], return_counts=True)
+        kept = np.sort(np.argsort(-n_texts, kind="stable")[: min(most, (n_texts > 1).sum())])
+        counts.append(n_texts[kept])
+        return keys[kept]
+
+    def common_words(length: int | None) -> list[str]:
+        every = sorted({word[:length] for word in words.distinct})
+        found = words.look_up(_numbered(every), length)
+        return [every[place] for place in commonest(words.texts, found, MAX_WORDS).tolist()]
+
+    whole, stems = common_words(None), common_words(STEM_LENGTH)
+    known_stems = words.look_up(_numbered(stems), STEM_LENGTH)
+    pairs = commonest(*words.pairs(known_stems, len(stems)), MAX_PAIRS)
+    rarity = 1 + log((1 + len(texts)) / (1 + np.concatenate(counts)))
+    return Vocabulary(whole, stems, pairs), (np.rint(rarity**2 * 1024) / 1024).astype(np.float32)

@@ -1,0 +1,45 @@
+"""The folds of cross-fitting. Fit k leaves out fold k, and the last fit takes every row.
+
+A training row gets its effects from the fit that left it out, and a new row from the last fit.
+"""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from ... import _core
+from ..._utils.math import Array
+from ..._utils.record import record
+from ..booster import RowRange
+from ..partition import RankedPartition
+from ..ridge import CrossRidge, Share, gather
+
+N_FOLDS = _core.FITS - 1
+ALL_ROWS = N_FOLDS  # the number of the last fit
+
+
+@record
+class CrossFolds:
+    """Rows fall into folds at random, or by their `groups`: a code for each training row."""
+
+    seed: int
+    groups: Array | None = None
+
+    def of(self, partition: RankedPartition, rows: slice = slice(None)) -> Array:
+        seed = (self.seed + 2) % 2**64
+        if self.groups is None:
+            start, stop, _ = rows.indices(partition.n_rows)
+            keys = _core.hash_rows(seed, partition.first_row + start, stop - start)
+        else:  # dealt out in turn, so that a few groups do not share a fold
+            turns = np.argsort(_core.hash_rows(seed, 0, self.groups.max() + 1), kind="stable")
+            keys = turns[self.groups[partition.first_row :][: partition.n_rows][rows]]
+        return (keys % N_FOLDS).astype(np.uint8)
+
+    def ridge(self, share: Share, design: _core.Design, ranges: Sequence[RowRange]) -> CrossRidge:
+        tests = np.uint8(1) << gather(ranges, self.of, np.uint8)[None]
+        return CrossRidge(share, design, ~tests, tests)
+
+
+def for_new_rows(ridge: CrossRidge) -> Array:
+    """The predictions of the fit on every row."""
+    return ridge.predictions(np.full((1, ridge.design.n_rows), 1 << ALL_ROWS, np.uint8))
