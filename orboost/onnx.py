@@ -39,6 +39,10 @@ def to_onnx(model: Any) -> Any:
     terms += [_add_trees(graph, x, trees, fitted) for trees in _groups(fitted.ensemble.trees)]
     if fitted.ensemble.linear.directions[:, :-1].size or fitted.ensemble.linear.weights.any():
         terms.append(_add_linear_terms(graph, x, fitted.ensemble.linear))
+    if len(ridge := fitted.ensemble.ridge):
+        terms.append(
+            graph("MatMul", _standardise(graph, x, ridge.inputs), ridge.coefficients[:, None])
+        )
     potential = graph("Sum", *terms)
     passed = graph("Cast", graph("GreaterOrEqual", potential, fitted.thresholds), to=DOUBLE)
     ranks = graph("Cast", graph.row_sums(passed, keepdims=0), to=INT64)

@@ -29,7 +29,7 @@ def factory(kind, learner, rounds=20):
 
 
 KINDS = [(kind, learner) for kind in (ORBoost, RankBoost, ORBoostCV) for learner in LEARNERS]
-KINDS.append((ORBoostCV, "auto"))
+KINDS += [(ORBoostCV, "linear"), (ORBoostCV, "auto")]
 
 
 def _fixture(kinds):

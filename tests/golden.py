@@ -7,7 +7,7 @@ import numpy as np
 from orboost import ORBoost, ORBoostCV, RankBoost, _core
 
 # Every platform must fit these bits. A commit that changes them on purpose says why.
-EXPECTED = "cf57e80d5ce4bb92a0018b08d7aff5b235a76fdc557595990a7cf70419b7cc94"
+EXPECTED = "7e03909a7d4818d2b46467964e2610307e7de9838aa3edbfce93064b88ec8ca6"
 
 
 def fingerprint():

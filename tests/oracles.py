@@ -173,15 +173,18 @@ def shapley(trees, x):
     return np.array([*shares, worth[frozenset()]])
 
 
-def linear_outputs(linear, X):
-    """h of each row and unit."""
-    spec, raw = linear.inputs, X[:, linear.inputs["feature"]]
+def standardised(spec, X):
+    raw = X[:, spec["feature"]]
     value = np.where(
         spec["level"] == -1, raw, np.where(spec["level"] == -2, np.isnan(raw), raw == spec["level"])
     )
     z = np.clip(
         np.nan_to_num((value - spec["center"]) / spec["scale"]), -spec["limit"], spec["limit"]
     )
-    z = np.rint(np.clip(z / np.sqrt(1 + spec["squash"] * z**2), -8, 8) * 4096) / 4096
-    u = z @ linear.directions[:, :-1].T + linear.directions[:, -1]
+    return np.rint(np.clip(z / np.sqrt(1 + spec["squash"] * z**2), -8, 8) * 4096) / 4096
+
+
+def linear_outputs(linear, X):
+    """h of each row and term."""
+    u = standardised(linear.inputs, X) @ linear.directions[:, :-1].T + linear.directions[:, -1]
     return np.where(linear.slopes == 0, np.where(u > 0, 1, -1), np.tanh(linear.slopes * u))

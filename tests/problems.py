@@ -39,7 +39,7 @@ def boost(X, y, weights, n_rounds, **settings):
 
 def potentials(ensemble, X):
     found = np.empty(len(X))
-    ensemble.kernel(X, found)
+    ensemble.fill(X, found)
     return found
 
 

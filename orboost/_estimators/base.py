@@ -54,7 +54,7 @@ class ThresholdedEnsemble(Classifier):
 
     @property
     def n_estimators_(self) -> int:
-        """The number of terms in the ensemble."""
+        """The number of terms in the ensemble. A ridge regression counts as one."""
         return len(self._model.ensemble)
 
     @property
@@ -85,7 +85,7 @@ class ThresholdedEnsemble(Classifier):
             is_small = n_rows <= ensemble.serial_rows and n_columns == len(model.schema.kinds)
             if is_small and is_kernel_ready(X):
                 potential = np.empty(n_rows)
-                ensemble.kernel(X, potential)
+                ensemble.fill(X, potential)
                 return potential
         check("n_jobs", self.n_jobs, *self._rules["n_jobs"])
         return ensemble.potential(self._features(X), self.n_jobs)

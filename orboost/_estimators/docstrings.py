@@ -89,8 +89,10 @@ CV_HELP = {
     "cv": """int, splitter or list of (train, test) indices
         An integer is the most folds, which are stratified by rank: very small and very large
         data get fewer. Other folds are taken as given.""",
-    "weak_learners": """list of {"tree", "stump", "perceptron", "sigmoid"}, or "auto"
-        The families to blend. "auto" is symmetric trees, deep trees and sigmoids.""",
+    "weak_learners": """list of str, or "auto"
+        The families to blend, from "tree", "deep_tree", "stump", "perceptron", "sigmoid" and
+        "linear". The last is a ridge regression, which ignores the parameters of boosting. "auto"
+        is all but stumps and perceptrons.""",
     "loss": """{"auto", "all", "lr", "logit"}
         What boosting minimises, as in `ORBoost`. "auto" is "logit", which bears wrong labels best.""",
     "n_estimators": """int or "auto"

@@ -95,6 +95,8 @@ def _factorize_numbers(values: Array) -> Coded:
 
 
 def _without_missing(coded: Coded) -> Coded:
+    if set(map(type, coded.levels)) <= {str, int, bool}:
+        return coded
     kept = [type(level) is str or not is_missing(level) for level in coded.levels]
     levels = [plain(level) for level, keep in zip(coded.levels, kept, strict=True) if keep]
     if len(levels) == len(kept):
@@ -131,7 +133,7 @@ def _from_pandas(values: Any) -> Array | Coded:
     values = getattr(values, "array", values)
     dtype = values.dtype
     if hasattr(dtype, "categories"):
-        levels = list(dtype.categories)
+        levels = dtype.categories.tolist()
         return Coded(np.asarray(values.codes), levels, True, bool(dtype.ordered))
     if hasattr(dtype, "pyarrow_dtype"):
         return _from_arrow(values.__arrow_array__())
@@ -229,7 +231,7 @@ def read_column(values: Any, what: str) -> Column:
     if not levels:
         return Column(None, np.full(len(data.codes), np.nan))
     types = set(map(type, levels))
-    if types == {str}:
+    if types == {str} or (types == {int} and data.declared):
         return Column(CATEGORY, data)
     if any(issubclass(kind, complex) for kind in types):
         raise ValueError(f"Complex data not supported: {what} holds complex numbers.")

@@ -1,6 +1,7 @@
 """A table, checked against a schema and read as blocks of floats."""
 
 import copy
+import itertools
 from collections.abc import Iterator, Sequence
 
 import numpy as np
@@ -13,7 +14,7 @@ from .table import Table, describe
 _BLOCK_CELLS = 2**20
 
 
-_BLOCK_TEXTS = 2**11
+_BLOCK_TEXTS, _BLOCK_CHARACTERS = 2**14, 2**22
 
 
 class Features:
@@ -69,14 +70,19 @@ class Features:
         coded = column.coded()
         if j in self.schema.levels:
             known = self.schema.codes[j]
-            was, now = ({isinstance(v, str) for v in own} for own in (known, coded.levels))
+            was, now = (
+                self.schema.holds_text[j],
+                {kind is str for kind in set(map(type, coded.levels))},
+            )
             if was and now and not was & now:
                 held, holds = ("text", "numbers") if True in was else ("numbers", "text")
                 raise ValueError(
                     f"{what} held {held} in training, but now holds {holds}, "
                     f"such as {coded.levels[0]!r}. Pass it as {held}."
                 )
-            return coded.codes, np.array([known.get(v, np.nan) for v in coded.levels] + [np.nan])
+            return coded.codes, np.append(
+                np.fromiter(map(known.get, coded.levels, itertools.repeat(np.nan)), float), np.nan
+            )
         texts = [level for level in coded.levels if not is_number(level)]
         if texts or expected != NUMBER:
             example = next(
@@ -100,8 +106,9 @@ class Features:
         """A column's values as text, a block of rows at a time. A missing one is empty."""
         coded = self._table.column(self._order[j]).coded()
         values = [*map(str, coded.levels), ""]
-        for start in range(0, self.n_rows, _BLOCK_TEXTS):
-            yield [values[code] for code in coded.codes[start : start + _BLOCK_TEXTS].tolist()]
+        size = min(_BLOCK_TEXTS, _BLOCK_CHARACTERS * len(values) // (sum(map(len, values)) + 1) + 1)
+        for start in range(0, self.n_rows, size):
+            yield [values[code] for code in coded.codes[start : start + size].tolist()]
 
     def column(self, j: int, rows: slice = slice(None)) -> Array:
         if j >= self.schema.n_features:

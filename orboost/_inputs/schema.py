@@ -44,6 +44,11 @@ class Schema:
     def codes(self) -> dict[int, dict[Any, int]]:
         return {j: {v: code for code, v in enumerate(levels)} for j, levels in self.levels.items()}
 
+    @cached_property
+    def holds_text(self) -> dict[int, set[bool]]:
+        """For each column with levels: True if some are text, and False if some are not."""
+        return {j: {kind is str for kind in set(map(type, own))} for j, own in self.levels.items()}
+
     def locate(self, column: Any, parameter: str) -> int:
         """The number of a column that a parameter gives by name or by number."""
         if isinstance(column, str):

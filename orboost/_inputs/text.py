@@ -91,8 +91,9 @@ class _Words:
 
     def look_up(self, numbers: dict[str, int], length: int | None = None) -> Array:
         """The number of each word, or of its first characters; -1 if it has none."""
-        found = [numbers.get(word[:length], -1) for word in self.distinct]
-        return np.array(found, np.int64)[self.places]
+        keys = self.distinct if length is None else [word[:length] for word in self.distinct]
+        found = map(numbers.get, keys, itertools.repeat(-1))
+        return np.fromiter(found, np.int64, len(keys))[self.places]
 
     def pairs(self, stems: Array, n_stems: int) -> tuple[Array, Array]:
         """The text and the key of each two known stems that are neighbours."""
@@ -163,7 +164,8 @@ class Vocabulary:
         words, first_pair = _Words.of(texts), len(self.words) + len(self.stems)
         stems = words.look_up(self._numbers[1], STEM_LENGTH)
         pair_texts, keys = words.pairs(stems, len(self.stems))
-        places = np.searchsorted(self.pairs, keys)
+        order, places = np.argsort(keys), np.empty(len(keys), np.intp)
+        places[order] = np.searchsorted(self.pairs, keys[order])  # far quicker in order
         is_known = places < len(self.pairs)
         is_known[is_known] = self.pairs[places[is_known]] == keys[is_known]
         numbers = [

@@ -13,6 +13,7 @@ from .._inputs.labels import declared_classes
 from .._model.calibration import Link
 from .._model.ensemble import Ensemble, LinearTerms, Trees
 from .._model.model import Automatic, Blend, History, Model
+from .._model.ridge_term import RidgeTerm
 from .._model.score_histogram import ScoreHistogram
 from .._training.specs import LEARNER_CHOICES, LEARNERS, LOSSES
 from .._utils.math import Array
@@ -46,6 +47,7 @@ def write_model(model: Model) -> dict[str, Any]:
             ensemble.trees, "n_splits symmetric feature rule cut children masks values weights"
         ),
         "units": _write_linear_terms(ensemble.linear),
+        "ridge": _write_ridge(ensemble.ridge) if len(ensemble.ridge) else None,
         "link": _write(model.link, "slope cuts knots corrections"),
         "held_out": _write(model.held_out, "centers counts"),
         "history": model.history and _write_history(model.history),
@@ -53,12 +55,20 @@ def write_model(model: Model) -> dict[str, Any]:
     }
 
 
+def _write_inputs(inputs: Array) -> dict[str, Any]:
+    return {key: inputs[key].copy() for key in ("feature", *_INPUT_RANGES)}
+
+
 def _write_linear_terms(terms: LinearTerms) -> dict[str, Any]:
-    inputs = {key: terms.inputs[key].copy() for key in ("feature", *_INPUT_RANGES)}
+    inputs = _write_inputs(terms.inputs)
     return {
         "inputs": inputs, "directions": terms.directions, "weights": terms.weights,
         "slopes": terms.slopes,
     }  # fmt: skip
+
+
+def _write_ridge(ridge: RidgeTerm) -> dict[str, Any]:
+    return {"inputs": _write_inputs(ridge.inputs), "coefficients": ridge.coefficients}
 
 
 def _write_history(history: History) -> dict[str, Any]:
@@ -87,6 +97,7 @@ def read_model(document: Fields, is_blend: bool) -> Model:
     ensemble = Ensemble(
         _read_trees(document.section("trees"), n_columns),
         _read_linear_terms(document.section("units"), n_columns),
+        _read_ridge(document, n_columns),
     )
     held_out = history = blend = None
     if not document.is_null("held_out"):
@@ -146,13 +157,25 @@ def _are_trees(trees: Trees) -> bool:
     return not len(level)
 
 
-def _read_linear_terms(section: Fields, n_features: int) -> LinearTerms:
-    columns = section.section("inputs")
+def _read_inputs(columns: Fields, n_features: int) -> Array:
     features = columns.array("feature", np.int64, (None,), (0, n_features - 1))
     inputs = np.zeros(len(features), _core.INPUT)
     inputs["feature"] = features
     for name, within in _INPUT_RANGES.items():
         inputs[name] = columns.array(name, _core.INPUT[name], features.shape, within)
+    return inputs
+
+
+def _read_ridge(document: Fields, n_features: int) -> RidgeTerm:
+    if document.is_null("ridge"):
+        return RidgeTerm()
+    section = document.section("ridge")
+    inputs = _read_inputs(section.section("inputs"), n_features)
+    return RidgeTerm(inputs, section.array("coefficients", np.float64, inputs.shape, (-1e9, 1e9)))
+
+
+def _read_linear_terms(section: Fields, n_features: int) -> LinearTerms:
+    inputs = _read_inputs(section.section("inputs"), n_features)
     weights = section.array("weights", np.float64, (None,), (-1e3, 1e3))
     return LinearTerms(
         inputs,

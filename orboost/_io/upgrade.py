@@ -6,7 +6,7 @@ from .fields import Fields
 
 
 def _from_version_1(document: dict[str, Any]) -> dict[str, Any]:
-    """Version 2 adds derived columns, and says how many of a column's levels the trees split on."""
+    """Version 2 adds derived columns, the ridge term, and how many levels the trees split on."""
 
     def features(section: Fields) -> dict[str, Any]:
         n_split = [len(levels) for levels in section.items("levels", None, list)]
@@ -20,6 +20,7 @@ def _from_version_1(document: dict[str, Any]) -> dict[str, Any]:
         changed["model"] = model.as_dict() | {
             "features": features(model.section("features")),
             "effects": {"texts": [], "levels": []},
+            "ridge": None,
         }
     return document | changed
 

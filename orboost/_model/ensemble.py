@@ -8,10 +8,11 @@ from typing import Any
 import numpy as np
 
 from .. import _core
-from .._inputs.features import Features
+from .._inputs.features import Features, rows_a_block
 from .._utils.math import Array, on_grid, starts_of
 from .._utils.record import record
 from .._utils.threads import resolve_jobs, thread_map
+from .ridge_term import RidgeTerm
 
 _STEPS_A_THREAD = 2**21
 _STEPS_A_CALL = 2**27
@@ -110,16 +111,17 @@ class LinearTerms:
 
 @record
 class Ensemble:
-    """One boosting run holds trees or linear terms; a blend may hold both."""
+    """One boosting run holds trees or linear terms; a blend may hold both, and a ridge term."""
 
     trees: Trees = field(default_factory=Trees)
     linear: LinearTerms = field(default_factory=LinearTerms)
+    ridge: RidgeTerm = field(default_factory=RidgeTerm)
 
     def __len__(self) -> int:
-        return len(self.trees) + len(self.linear)
+        return len(self.trees) + len(self.linear) + len(self.ridge)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Ensemble, (self.trees, self.linear)  # without the compiled kernel
+        return Ensemble, (self.trees, self.linear, self.ridge)  # without the compiled kernel
 
     def between(self, start: int, stop: int) -> "Ensemble":
         """Some rounds of one run."""
@@ -129,13 +131,14 @@ class Ensemble:
         return Ensemble(
             replace(self.trees, values=on_grid(self.trees.values * factor)),
             replace(self.linear, weights=on_grid(self.linear.weights * factor)),
+            self.ridge.scaled(factor),
         )
 
     @cached_property
     def magnitudes(self) -> Array:
         """The most that each term adds to or takes from a potential."""
         leaves = np.maximum.reduceat(np.abs(self.trees.values), self.trees.leaf_starts[:-1])
-        return np.concatenate([leaves, np.abs(self.linear.weights)])
+        return np.concatenate([leaves, np.abs(self.linear.weights), self.ridge.magnitudes])
 
     @cached_property
     def max_abs_potential(self) -> float:
@@ -143,9 +146,13 @@ class Ensemble:
         return float(self.magnitudes.sum())
 
     @cached_property
-    def kernel(self) -> _core.Predictor:
-        trees, inputs = self.trees, self.linear.inputs.copy()
-        used = np.union1d(trees.feature, inputs["feature"]).astype(np.int64)
+    def _used(self) -> Array:
+        """The columns that the trees and the linear terms read."""
+        return np.union1d(self.trees.feature, self.linear.inputs["feature"]).astype(np.int64)
+
+    @cached_property
+    def _kernel(self) -> _core.Predictor:
+        trees, inputs, used = self.trees, self.linear.inputs.copy(), self._used
         is_stump = trees.symmetric & (trees.n_splits == 1)
         is_stump[is_stump] = trees.rule[trees.split_starts[:-1][is_stump]] != _core.BY_CATEGORY
         others = trees.where(~is_stump) if is_stump.any() else trees
@@ -160,26 +167,39 @@ class Ensemble:
     @cached_property
     def steps(self) -> int:
         """Roughly the work of predicting one row."""
-        return 32 + int(np.minimum(self.trees.n_splits, 24).sum()) + self.linear.directions.size
+        tests = int(np.minimum(self.trees.n_splits, 24).sum())
+        return 32 + tests + self.linear.directions.size + 4 * len(self.ridge.inputs)
 
     @cached_property
     def serial_rows(self) -> int:
         """Up to this many rows are not worth a second thread."""
         return 2 * _STEPS_A_THREAD // self.steps
 
+    def fill(self, block: Array, potential: Array) -> None:
+        """Write the potentials of a matrix of floats that has every column."""
+        self._kernel(block, potential, False)
+        if len(self.ridge.inputs):
+            _core.add_linear(block, self.ridge.inputs, self.ridge.coefficients, potential)
+
     def potential(
         self, features: Features, n_jobs: int | None = 1, start: int = 0, stop: int | None = None
     ) -> Array:
         stop = features.n_rows if stop is None else stop
-        result, kernel = np.empty(stop - start), self.kernel
+        result, kernel = np.empty(stop - start), self._kernel
         n_threads = 1
         if len(result) > self.serial_rows:
             n_threads = min(resolve_jobs(n_jobs), 1 + len(result) * self.steps // _STEPS_A_THREAD)
-        size = min(features.block_rows, _STEPS_A_CALL // self.steps, len(result) // n_threads) + 1
+        block_rows = rows_a_block(len(self._used)) if features.is_sparse else features.block_rows
+        size = min(block_rows, _STEPS_A_CALL // self.steps, len(result) // n_threads) + 1
 
         def fill(first: int) -> None:
             last = min(first + size, stop)
-            kernel(features.block(first, last), result[first - start : last - start])
+            own = result[first - start : last - start]
+            if not features.is_sparse:
+                return self.fill(features.block(first, last), own)
+            kernel(features.block(first, last, self._used), own, True)
+            if len(self.ridge):
+                self.ridge.add_sparse(features, first, last, own)
 
         thread_map(fill, range(start, stop, size), n_threads)
         return result
@@ -206,7 +226,7 @@ def _fold_stumps(stumps: Trees, used: Array) -> tuple[Array, ...]:
 
 
 def join(ensembles: Sequence[Ensemble]) -> Ensemble:
-    """The sum of several ensembles. Those with linear terms must share their inputs."""
+    """The sum of several ensembles. Those with linear terms share their inputs; one may have a ridge."""
 
     def joined(pieces: Sequence[Any], name: str) -> Array:
         return np.concatenate([getattr(piece, name) for piece in pieces])
@@ -217,4 +237,5 @@ def join(ensembles: Sequence[Ensemble]) -> Ensemble:
     linear = LinearTerms(
         layers[0].inputs, *(joined(layers, own.name) for own in fields(LinearTerms)[1:])
     )
-    return Ensemble(trees, linear)
+    (ridge,) = [ensemble.ridge for ensemble in ensembles if len(ensemble.ridge)] or [RidgeTerm()]
+    return Ensemble(trees, linear, ridge)

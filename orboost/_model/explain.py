@@ -64,9 +64,18 @@ def contributions(ensemble: Ensemble, features: Features, n_jobs: int | None) ->
         _core.Explainer(arrays, trees.weights).add_contributions(block, own, _quadrature(), comm)
         if len(linear):
             _add_linear_terms(linear, block, own)
+        if len(ensemble.ridge):
+            by_input = _standardised(ensemble.ridge.inputs, block) * ensemble.ridge.coefficients
+            np.add.at(own.T, ensemble.ridge.inputs["feature"], by_input.T)
 
     thread_map(fill, range(0, features.n_rows, size), resolve_jobs(n_jobs), cancellation)
     return shares
+
+
+def _standardised(inputs: Array, block: Array) -> Array:
+    grid_steps = np.zeros((len(inputs), len(block)), np.float32)
+    _core.standardise_rows(block, inputs, grid_steps, 0)
+    return grid_steps.T.astype(np.float64) / _core.INPUT_GRID
 
 
 def _tanh(values: Array) -> Array:
@@ -79,9 +88,7 @@ def _add_linear_terms(linear: LinearTerms, block: Array, shares: Array) -> None:
     For a perceptron that ratio is unbounded, so it takes the shares of tanh(4u), and the remainder
     is spread by the size of each input's term.
     """
-    grid_steps = np.zeros((len(linear.inputs), len(block)), np.float32)
-    _core.standardise_rows(block, linear.inputs, grid_steps, 0)
-    z = grid_steps.T.astype(np.float64) / _core.INPUT_GRID
+    z = _standardised(linear.inputs, block)
     vectors, biases = linear.directions[:, :-1], linear.directions[:, -1]
     is_sign = linear.slopes == 0
     slopes = np.where(is_sign, _PERCEPTRON_SLOPE, linear.slopes)

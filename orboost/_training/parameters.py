@@ -21,15 +21,15 @@ from .._utils.checks import (
     one_of,
 )
 from .._utils.record import record
-from .specs import LEARNER_CHOICES, LOSS_CHOICES
+from .specs import FAMILY_CHOICES, LEARNER_CHOICES, LOSS_CHOICES
 
 _LIST = Allowed("a list", is_sequence)
 _DICT = Allowed("a dict", lambda value: isinstance(value, Mapping))
 _LEARNERS = Allowed(
-    f"a list of different names from {LEARNER_CHOICES}",
+    f"a list of different names from {FAMILY_CHOICES}",
     lambda value: (
         is_sequence(value)
-        and all(map(one_of(*LEARNER_CHOICES).test, value))
+        and all(map(one_of(*FAMILY_CHOICES).test, value))
         and 0 < len(value) == len(set(value))
     ),
 )

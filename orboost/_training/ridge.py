@@ -16,7 +16,6 @@ from .booster import RowRange
 from .dataset import Totals
 
 _TOLERANCE, _MOST_STEPS = 1e-5, 300  # of one solution, from that of the last penalty
-_LEAST_GAIN = 1e-5  # in the held-out correlation
 
 
 @record
@@ -77,7 +76,7 @@ class CrossRidge:
             _core.RidgeSolver(design, share.comm, share.target, share.weights, fits, share.n_rows)
             for fits in trains
         ]
-        self.coefficients = np.zeros((len(trains), design.n_columns, _core.FITS))
+        self.coefficients = _core.zero_table(len(trains), design.n_columns)
 
     def column_sums(self, by_row: Array, squared: bool = False) -> Array:
         return np.array([solver.column_sums(by_row, squared) for solver in self.solvers])
@@ -108,20 +107,20 @@ class CrossRidge:
         return share.mean(found * target) / spread if spread > 1e-12 else 0.0
 
     def search(
-        self, penalties: Array, factors: Iterable[float], patience: int
+        self, penalties: Array, factors: Iterable[float], give_up: float
     ) -> tuple[float, float]:
-        """Try penalties times each falling factor, until `patience` in a row gain nothing held out.
+        """Try the penalties times each falling factor, and keep the best coefficients.
 
-        The best coefficients stay. Returns their factor and their held-out correlation.
+        It ends once the held-out correlation is `give_up` standard errors under its best. Returns
+        the best factor and its correlation.
         """
-        stopping = _core.EarlyStopping(patience, least_gain=_LEAST_GAIN)
+        best_factor, best = 0.0, -math.inf
         for factor in factors:
             self.solve(factor * penalties)
             correlation = self.held_out_correlation()
-            stopping.record(np.array([1 - correlation]))
-            if stopping.rounds_since_best == 0:
-                best, found = self.coefficients.copy(), (factor, correlation)
-            if stopping.should_stop:
+            if correlation > best:
+                best_factor, best, kept = factor, correlation, self.coefficients.copy()
+            elif correlation <= best - give_up * (1 - best**2) / math.sqrt(self.share.n_rows):
                 break
-        self.coefficients = best
-        return found
+        self.coefficients[:] = kept
+        return best_factor, best

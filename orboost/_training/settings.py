@@ -116,16 +116,20 @@ _FAMILIES = {
 }
 
 
-def family_settings(parameters: Parameters, data: Dataset) -> dict[str, Settings]:
-    """For the fold models of ORBoostCV, which stop early."""
+def family_settings(parameters: Parameters, data: Dataset) -> dict[str, Settings | None]:
+    """For the fold models of ORBoostCV, which stop early. The linear family is not boosted."""
     names = parameters.weak_learners
     if isinstance(names, str):
         names = ["tree", "deep_tree"]
         if data.train.n_rows * data.schema.n_features <= _MOST_SMOOTH_CELLS:
             names.append("sigmoid")
+        names.append("linear")
     loss = _FOLD_MODEL.loss if parameters.loss == "auto" else parameters.loss
     families = _FAMILIES | {"tree": replace(_FAMILIES["tree"], max_features=_feature_share(data))}
-    return {str(name): replace(families[name], loss=loss) for name in names}
+    return {
+        str(name): replace(families[name], loss=loss) if name in families else None
+        for name in names
+    }
 
 
 def apply_parameters(

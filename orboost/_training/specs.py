@@ -48,5 +48,6 @@ LEARNERS = {
     ),
 }
 
+FAMILY_CHOICES = ("tree", "deep_tree", "stump", "perceptron", "sigmoid", "linear")
 LOSS_CHOICES = tuple(name for name, spec in LOSSES.items() if spec.is_choice)
 LEARNER_CHOICES = tuple(name for name, spec in LEARNERS.items() if spec.is_choice)

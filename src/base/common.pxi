@@ -30,6 +30,11 @@ cdef extern from "base/platform.h" nogil:
     int64_t milliseconds()
     int cpu_has_avx2()
 
+cdef extern from "base/simd.h" nogil:
+    void prefetch(const void* address)
+    void add_scaled(double* total, double x, const double* values)
+    void add_rounded(int64_t* total, double x, const double* values, double rounder)
+
 
 ctypedef fused real:
     float

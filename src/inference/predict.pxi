@@ -88,12 +88,12 @@ cdef class Predictor:
         self.table_cuts = SortedCuts(cuts, self.table_starts, 2)
         self.inputs, self.directions, self.term_weights, self.slopes = linear
 
-    def __call__(self, x, double[::1] potential):
-        # x is a float32 or float64 matrix.
+    def __call__(self, x, double[::1] potential, bint is_compact):
+        # x is a float32 or float64 matrix. If it is compact, it has only the features in use.
         cdef const float[:, :] single
         cdef const double[:, :] full
         cdef bint is_single = x.itemsize == 4
-        cdef Py_ssize_t n_rows = potential.shape[0], first, n, slot, i
+        cdef Py_ssize_t n_rows = potential.shape[0], first, n, slot, column, i
         cdef Py_ssize_t stride = (min(n_rows, self.tile_rows) // SEARCHES + 1) * SEARCHES
         if is_single:
             single = x
@@ -108,10 +108,11 @@ cdef class Predictor:
             for first from 0 <= first < n_rows by self.tile_rows:
                 n = min(self.tile_rows, n_rows - first)
                 for slot in range(self.features.shape[0]):
+                    column = slot if is_compact else self.features[slot]
                     if is_single:
-                        load_column(single, first, n, self.features[slot], tile + slot * stride)
+                        load_column(single, first, n, column, tile + slot * stride)
                     else:
-                        load_column(full, first, n, self.features[slot], tile + slot * stride)
+                        load_column(full, first, n, column, tile + slot * stride)
                 for i in range(n):
                     potential[first + i] = 0
                 self.add_tables(tile, stride, &potential[first], n)

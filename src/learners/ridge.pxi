@@ -5,7 +5,7 @@
 # Takes from
 #   base/numerics: fixed_point_scale, from_fixed
 #   base/allreduce: Communicator
-#   learners/design: Design, FITS
+#   learners/design: Design, FITS, zero_table
 
 cdef enum:
     SMALL_STEPS = 3    # in a row end a fit: one alone is often followed by a large one
@@ -32,7 +32,7 @@ cdef class RidgeSolver:
         cdef double largest[2]
         self.design, self.comm, self.weights, self.fits = design, comm, weights, fits
         self.total_weight = total_weight
-        self.sums = np.zeros(design.n_columns * FITS, np.int64)
+        self.sums = zero_table(1, design.n_columns, np.int64).reshape(-1)
         with nogil:
             design.measure(&largest[0], &largest[1])
         self.largest_entry = comm.largest(largest[0])
@@ -54,6 +54,7 @@ cdef class RidgeSolver:
             for i in range(self.design.n_rows):
                 for k in range(FITS):
                     factors[k] = ((self.fits[i] >> k) & 1) * (self.weights[i] * by_row[i] * scale)
+                self.design.fetch_ahead(i, &self.sums[0])
                 self.design.add_row(i, factors, squared, &self.sums[0])
                 if i % POLL_EVERY == 0:
                     self.comm.poll()
@@ -64,6 +65,9 @@ cdef class RidgeSolver:
         """(X' W X + penalty) times a table."""
         cdef double scale[FITS]
         cdef double factors[FITS]
+        cdef double scale_by_byte[1 << FITS][FITS]  # 0 for the fits that a row is not in
+        cdef const double* row_scale
+        cdef double weight
         cdef double bound = self.total_weight * self.largest_entry * self.largest_row_sum
         cdef int64_t* sums = &self.sums[0]
         cdef Py_ssize_t size = self.sums.shape[0], i, j, k
@@ -74,11 +78,17 @@ cdef class RidgeSolver:
                 scale[k] = max(scale[k], fabs(table[j + k]))
         for k in range(FITS):
             scale[k] = fixed_point_scale(bound * scale[k])
+        for j in range(1 << FITS):
+            for k in range(FITS):
+                scale_by_byte[j][k] = scale[k] if (j >> k) & 1 else 0.0
         memset(sums, 0, size * sizeof(int64_t))
         for i in range(self.design.n_rows):
+            self.design.fetch_ahead(i, table)
+            self.design.fetch_ahead(i, sums)
             self.design.multiply_row(i, table, factors)
+            weight, row_scale = self.weights[i], scale_by_byte[self.fits[i]]
             for k in range(FITS):
-                factors[k] *= ((self.fits[i] >> k) & 1) * self.weights[i] * scale[k]
+                factors[k] *= weight * row_scale[k]
             self.design.add_row(i, factors, False, sums)
             if i % POLL_EVERY == 0:
                 self.comm.poll()
@@ -98,7 +108,7 @@ cdef class RidgeSolver:
 
         The penalties must be positive. Returns the number of steps.
         """
-        cdef double[:, ::1] scratch = np.zeros((3, self.sums.shape[0]))
+        cdef double[:, ::1] scratch = zero_table(3, self.design.n_columns).reshape(3, -1)
         cdef double* residual = &scratch[0, 0]
         cdef double* direction = &scratch[1, 0]
         cdef double* product = &scratch[2, 0]

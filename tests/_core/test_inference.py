@@ -15,6 +15,7 @@ def test_prediction_equals_walking_each_term(make):
     ensemble, block = model._model.ensemble, model._features(X).block(0, 150)
     trees = list(oracles.nested_trees(ensemble.trees))
     expected = oracles.linear_outputs(ensemble.linear, block) @ ensemble.linear.weights
+    expected += oracles.standardised(ensemble.ridge.inputs, block) @ ensemble.ridge.coefficients
     expected += [sum(oracles.expectation(tree, x, range(5)) for tree in trees) for x in block]
     assert_allclose(model.predict_potential(X), expected, atol=1e-9)
 

@@ -4,7 +4,6 @@ import numpy as np
 
 from ..._model.calibration import fit_corrections, fit_link
 from ..._model.ensemble import join
-from ..._model.explain import importances
 from ..._model.model import Blend, Model
 from ..._model.score_histogram import count_rows
 from ..._utils.math import Array, on_grid
@@ -38,10 +37,7 @@ def blend(
     n_folds = int(held_out.folds[-1]) + 1
     kept = [(w, family) for w, family in zip(weights, families.values(), strict=True) if w]
     ensemble = join([family.ensemble.scaled(weight / n_folds) for weight, family in kept])
-    shares = np.zeros(data.n_columns)
-    for weight, family in kept:
-        shares += weight * importances(family.ensemble, len(shares), family.rates)
-    shares = data.effects.by_feature(shares)
+    shares = data.effects.by_feature(np.sum([w * family.importances for w, family in kept], axis=0))
     losses = np.concatenate([family.losses for family in families.values()])
     results = {
         "family": np.repeat(list(families), n_folds),

@@ -9,6 +9,7 @@ import numpy as np
 
 from ... import _core
 from ..._model.ensemble import Ensemble, join
+from ..._model.explain import importances
 from ..._model.proportional_odds import Odds, fit_odds
 from ..._utils.math import Array, logistic
 from ..._utils.record import record
@@ -66,7 +67,7 @@ class Family:
     potential: Array  # of the held-out rows
     rounds: int
     losses: Array  # by fold
-    rates: Array  # the learning rate of each term
+    importances: Array  # by column
 
 
 @record
@@ -76,6 +77,7 @@ class Validation:
     backend: LocalBackend
     targets: Targets
     n_ranks: int
+    n_columns: int
     folds: list[Fold]
     held_out: HeldOut
     patience: int | None
@@ -132,6 +134,7 @@ def boost_family(
         score, losses = scorer.scores(potential[None], odds, len(runs))
         stopping.record(np.array([score]), step)
         if stopping.rounds_since_best == 0:
-            best = Family(Ensemble(), potential, rounds, losses, np.tile(rates, len(runs)))
-    fold_models = [join(own).between(0, best.rounds) for own in zip(*pieces, strict=True)]
-    return replace(best, ensemble=join(fold_models))
+            best_rounds, best_potential, best_losses = rounds, potential, losses
+    ensemble = join([join(own).between(0, best_rounds) for own in zip(*pieces, strict=True)])
+    shares = importances(ensemble, validation.n_columns, np.tile(rates[:best_rounds], len(runs)))
+    return Family(ensemble, best_potential, best_rounds, best_losses, shares)

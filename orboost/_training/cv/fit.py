@@ -16,13 +16,14 @@ from ..backend import LocalBackend
 from ..dataset import Dataset, prepare
 from ..effects.fit import add_effects
 from ..effects.folds import CrossFolds
-from ..encoders import Encoder, learn_encoder, view_of
+from ..encoders import Encoder, learn_encoder, read_constraints, view_of
 from ..parameters import Parameters, resolve_seed
 from ..partition import Given, RankedPartition
 from ..settings import Settings, apply_parameters, family_settings
 from .blend import blend
 from .family import Family, Validation, boost_family
 from .folds import HeldOut, make_folds, read_groups
+from .linear import fit_linear
 
 
 def fit_cv(given: Given, groups: Any, parameters: Parameters, owner: str) -> tuple[Model, Array]:
@@ -31,6 +32,7 @@ def fit_cv(given: Given, groups: Any, parameters: Parameters, owner: str) -> tup
     data = prepare(backend.train, None, parameters, owner)
     (targets,) = data.train.partitions.map(RankedPartition.targets)
     cost = read_optional_cost(parameters.cost, len(data.classes))
+    read_constraints(parameters.monotonic_cst, data)  # a mistake is refused before any work
     seed = resolve_seed(parameters.random_state)
     group_codes = read_groups(groups, targets)
     folds = make_folds(parameters.cv, targets, given[0], given[1], groups, group_codes, seed)
@@ -40,10 +42,14 @@ def fit_cv(given: Given, groups: Any, parameters: Parameters, owner: str) -> tup
     if not is_validated:  # one plain fit, scored on its own rows
         folds = [(np.arange(targets.n_rows), np.arange(targets.n_rows))]
         rounds = min(30 + targets.n_rows // 20, 200)
-        settings = {name: replace(own, n_estimators=rounds) for name, own in settings.items()}
+        settings = {
+            name: own and replace(own, n_estimators=rounds) for name, own in settings.items()
+        }
     held_out, patience = HeldOut.of(targets, folds), parameters.early_stopping_rounds
-    validation = Validation(backend, targets, len(data.classes), folds, held_out, patience, seed)
-    families = _boost_families(validation, settings, parameters, data)
+    validation = Validation(
+        backend, targets, len(data.classes), data.n_columns, folds, held_out, patience, seed
+    )
+    families = _fit_families(validation, settings, parameters, data)
     model, potential = blend(families, held_out, data, is_validated)
     # A row's is the mean over the folds that held it out, and NaN if none did.
     times = np.bincount(held_out.rows, minlength=targets.n_rows) * is_validated
@@ -56,8 +62,11 @@ def fit_cv(given: Given, groups: Any, parameters: Parameters, owner: str) -> tup
     return with_cost(model, cost), by_row
 
 
-def _boost_families(
-    validation: Validation, automatic: dict[str, Settings], parameters: Parameters, data: Dataset
+def _fit_families(
+    validation: Validation,
+    automatic: dict[str, Settings | None],
+    parameters: Parameters,
+    data: Dataset,
 ) -> dict[str, Family]:
     families: dict[str, Family] = {}
     n_threads = validation.backend.n_threads
@@ -71,6 +80,10 @@ def _boost_families(
 
     with ProgressBar(data.owner, bool(parameters.verbose)) as bar:
         for place, (name, own) in enumerate(automatic.items()):
+            if own is None:
+                constraint = read_constraints(parameters.monotonic_cst, data)
+                families[name] = fit_linear(validation, data, constraint)
+                continue
             settings = apply_parameters(own, parameters, data, validation.seed ^ place << 32)
             encoder = encoder_for(view_of(settings.learner, parameters.max_bins, robust=True))
             reporter = partial(report, name, settings.n_estimators)

@@ -88,7 +88,7 @@ def _fit(
     leans = _LEAST_LEAN + np.abs(sums - means * counts) / (counts + _PRIOR_TEXTS)
     priors = np.append(text.squares, 1)[:, None] * leans**2
     lengths = (priors * ridge.column_sums(np.ones(len(values)), True)[0])[:-1].sum(axis=0) / by_fit
-    correlation = ridge.search((lengths + 1e-9) / priors, _PENALTIES, patience=1)[1]
+    correlation = ridge.search((lengths + 1e-9) / priors, _PENALTIES, give_up=0)[1]
     table = ridge.coefficients[0]
     table[-1] -= means  # or a fold's scores would fall as its own labels rise
     effective_rows = share.n_rows / share.mean(share.weights)
