@@ -10,7 +10,7 @@ import matplotlib.pyplot as plt
 import numpy as np
 import pandas as pd
 from report import DOCS, best_times, publish, timed
-from suite import Suite, command_line, geometric_mean, resumable
+from suite import SPECIAL_PEERS, Suite, command_line, geometric_mean, resumable
 
 from orboost import ORBoost, RankBoost, metrics
 from orboost.reduction import ReductionClassifier
@@ -100,7 +100,7 @@ def main() -> None:
     )
     jobs = [(m, n, seed) for m, n in itertools.product(METHODS, names) for seed in suite.seeds(n)]
     ours = run(arguments.results / "paper.jsonl", partial(measure, suite), jobs)
-    peers = suite.peers[suite.peers.peer.str.match("original|svm")].set_index(
+    peers = suite.peers[suite.peers.peer.str.match(SPECIAL_PEERS)].set_index(
         ["peer", "name", "seed"]
     )
     results = pd.concat([ours, peers.sort_index().rename_axis([None] * 3)])

@@ -1,8 +1,10 @@
 """Timing, and putting the results into the manual."""
 
+import multiprocessing
 import re
 import time
 from collections.abc import Callable
+from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 from typing import Any
 
@@ -21,6 +23,23 @@ def best_times(functions: dict[Any, Callable[[], Any]], repeats: int) -> dict[An
     """The least time of each. They take turns, so that a slow spell of the machine hits all alike."""
     rounds = [{name: timed(call)[0] for name, call in functions.items()} for _ in range(repeats)]
     return {name: min(times[name] for times in rounds) for name in functions}
+
+
+def in_own_process(function: Callable[..., Any], *args: Any) -> Any:
+    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
+        return pool.submit(function, *args).result()
+
+
+def peak_bytes(function: Callable[[], Any]) -> int:
+    """The most resident memory that a call adds, on Linux. Use a fresh process for each."""
+
+    def kilobytes(name: str) -> int:
+        return int(Path("/proc/self/status").read_text().split(name)[1].split()[0])
+
+    Path("/proc/self/clear_refs").write_text("5")  # forgets the peak so far
+    before = kilobytes("VmRSS:")
+    function()
+    return (kilobytes("VmHWM:") - before) * 1024
 
 
 def publish(page: str, name: str, table: pd.DataFrame) -> None:

@@ -1,16 +1,13 @@
 """Speed and memory against LightGBM, XGBoost and CatBoost as regressors, on two threads each."""
 
 import argparse
-import multiprocessing
 from collections.abc import Callable
-from concurrent.futures import ProcessPoolExecutor
 from functools import partial
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
-from report import best_times, publish, timed
+from report import best_times, in_own_process, peak_bytes, publish, timed
 
 from orboost import ORBoost, RankBoost, fit_thresholds
 from orboost._training.dataset import prepare
@@ -98,16 +95,9 @@ def peers(repeats: int) -> None:
 
 
 def peak_bytes_a_row(parameters: dict[str, Any]) -> float:
-    """In a process of its own, on Linux."""
-
-    def kilobytes(name: str) -> int:
-        return int(Path("/proc/self/status").read_text().split(name)[1].split()[0])
-
     generator = np.random.default_rng(0)
     X, y = generator.random((MILLION, 32), np.float32), generator.integers(0, 10, MILLION)
-    before = kilobytes("VmRSS:")
-    ORBoost(**parameters).fit(X, y)
-    return (kilobytes("VmHWM:") - before) * 1024 / MILLION
+    return peak_bytes(lambda: ORBoost(**parameters).fit(X, y)) / MILLION
 
 
 def growth(repeats: int) -> None:
@@ -126,8 +116,7 @@ def growth(repeats: int) -> None:
             },
             repeats,
         )
-        with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
-            memory = pool.submit(peak_bytes_a_row, settings).result()
+        memory = in_own_process(peak_bytes_a_row, settings)
         table[name] = {
             "Speed of two threads over one": f"{times['one'] / times['two']:.2f}×",
             "Time of ten million rows over one million": f"{times['large'] / times['two']:.1f}×",

@@ -10,10 +10,8 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-GENERAL_PEERS = [
-    "lightgbm_cv_cuts", "catboost_round", "lightgbm_round",
-    "lightgbm_median", "ogboost", "logistic_at",
-]  # fmt: skip
+SPECIAL_PEERS = "original_|svm_tuned"  # run on the paper's sets alone, and outside the score
+LEAST_RATIO = 0.9  # so that no single set can carry a score
 
 
 @dataclass
@@ -46,8 +44,8 @@ class Suite:
         return Split(X.iloc[train], y[train], X.iloc[test], y[test], ranks)
 
     def peer_means(self, measure: str) -> pd.DataFrame:
-        means = self.peers.pivot_table(index="name", columns="peer", values=measure)
-        return means.reindex(columns=GENERAL_PEERS).dropna(axis=1, how="all")
+        general = self.peers[~self.peers.peer.str.match(SPECIAL_PEERS)]
+        return general.pivot_table(index="name", columns="peer", values=measure)
 
     def ratios(self, ours: pd.Series, measure: str) -> pd.Series:
         """Each set's ratio to its best general peer."""
@@ -56,6 +54,11 @@ class Suite:
 
 def geometric_mean(values: pd.Series | list[float]) -> float:
     return float(np.exp(np.mean(np.log(values))))
+
+
+def score(ratios: pd.Series) -> float:
+    """A loss counts in full, and a win up to 10%."""
+    return geometric_mean(ratios.clip(lower=LEAST_RATIO))
 
 
 def resumable(
