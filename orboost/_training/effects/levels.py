@@ -124,10 +124,12 @@ def _fit(
             break
         joined += new
         del model
+    # Levels that lie within groups, and so within folds, served only to sharpen the other effects.
+    usable = [own for own in factors if own not in joined or model.is_seen_across_folds(own)]
     sides = [_side(share, codes[covariate]) for covariate in covariates]
     interacting = [
         factor.column
-        for factor in factors
+        for factor in usable
         if any(
             _evidence(share, residuals * side, codes[factor], min(factor.n_levels, _core.MAX_BINS))
             > _LEAST_INTERACTION
@@ -135,7 +137,7 @@ def _fit(
         )
     ]
     return {
-        factor.column: model.levels(factor) for factor in factors if factor in joined
+        factor.column: model.levels(factor) for factor in usable if factor in joined
     }, interacting
 
 
@@ -203,6 +205,12 @@ class _MixedModel:
                 penalties[span] = np.clip(noise * freedom[span].sum() / squares, *_PENALTY_RANGE)
         self.ridge.solve(penalties[:, None])
         return share.target - for_new_rows(self.ridge)
+
+    def is_seen_across_folds(self, factor: Factor) -> bool:
+        """Whether over 1% of the rows have another row of their level in another fold."""
+        counts = self.counts[self.spans[factor]][:-1]
+        own_fold, others = counts[:, ALL_ROWS:] - counts[:, :ALL_ROWS], counts[:, :ALL_ROWS]
+        return bool(own_fold[others > 0].sum() > 0.01 * self.share.n_rows)
 
     def levels(self, factor: Factor) -> FittedLevels:
         span = self.spans[factor]
