@@ -17,10 +17,12 @@ from ._estimators.old_paths import keep_old_paths as _keep_old_paths
 from ._estimators.sklearn_compat import NotFittedError
 from ._model.thresholds import fit_thresholds
 from ._utils.math import Array as _Array
+from ._utils.warn import DataWarning
 from ._version import __version__
 
 __all__ = [
-    "NotFittedError", "ORBoost", "ORBoostCV", "RankBoost", "__version__", "fit_thresholds", "load",
+    "DataWarning", "NotFittedError", "ORBoost", "ORBoostCV", "RankBoost", "__version__",
+    "fit_thresholds", "load",
 ]  # fmt: skip
 
 
@@ -208,5 +210,5 @@ def __getattr__(name: str) -> _ModuleType:
 
 
 # Pickles name these by their module too. This one is public, so the private ones are free to move.
-NotFittedError.__module__ = fit_thresholds.__module__ = __name__
+DataWarning.__module__ = NotFittedError.__module__ = fit_thresholds.__module__ = __name__
 _keep_old_paths(__name__)

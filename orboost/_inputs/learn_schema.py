@@ -2,13 +2,13 @@
 
 import itertools
 import re
-import warnings
 from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 
 from .._utils.math import Array
+from .._utils.warn import warn
 from .columns import CATEGORY, ORDERED
 from .schema import FEW_LEVELS, MAX_LEVELS, Schema, parses_as_number
 from .table import Table, describe
@@ -92,12 +92,10 @@ def no_levels(values: Sequence[Any]) -> list[Any]:
 
 def _found_prose(j: int, column: str, text_features: Any) -> dict[int, bool]:
     if text_features is None:
-        warnings.warn(
+        warn(
             f"{column} looks like prose, but each whole text is being read as a category. To read "
             'its words, name it in text_features or pass text_features="auto". To keep it as '
-            "categories, name it in categorical_features.",
-            UserWarning,
-            stacklevel=2,
+            "categories, name it in categorical_features."
         )
     return {j: False} if isinstance(text_features, str) else {}
 
@@ -129,11 +127,9 @@ def _warn_of_disguise(column: str, levels: list[Any], counts: Array) -> bool:
         fits = np.array([bool(pattern.fullmatch(str(value))) for value in values])
         if counts[fits].sum() >= 0.8 * counts.sum() or fits.mean() >= 0.9:
             example = next((text for text in texts if not parses_as_number(text)), texts[0])
-            warnings.warn(
+            warn(
                 f"{column} is nearly all {kind} but holds text such as {example!r}, so it is being "
-                f"read as categories. Convert it to {kind}, or name it in categorical_features.",
-                UserWarning,
-                stacklevel=2,
+                f"read as categories. Convert it to {kind}, or name it in categorical_features."
             )
             return True
     return False

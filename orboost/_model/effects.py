@@ -6,7 +6,6 @@ are in standard deviations of the rank. _training/effects/ fits them.
 """
 
 import functools
-import warnings
 from collections.abc import Iterator, Sequence
 from functools import cached_property
 
@@ -17,6 +16,7 @@ from .._inputs.table import describe
 from .._inputs.text import MAX_CHARACTERS, Terms, Vocabulary
 from .._utils.math import Array
 from .._utils.record import record
+from .._utils.warn import warn
 
 TERM_GRID = 2.0**20  # a term's coefficient is a multiple of 1 / this, so a text's sum is exact
 
@@ -67,7 +67,7 @@ def read_terms(
         )
         if is_named:
             raise ValueError(f"{fault} Cut or split the longer texts.")
-        warnings.warn(f"{fault} The rest of such a text is not read.", UserWarning, stacklevel=2)
+        warn(f"{fault} The rest of such a text is not read.")
 
 
 def level_columns(by_level: Sequence[tuple[Array, Array]]) -> list[Array]:

@@ -16,6 +16,7 @@ from .ridge_term import RidgeTerm
 
 _STEPS_A_THREAD = 2**21
 _STEPS_A_CALL = 2**27
+_SPARSE_ROWS = 2**10
 
 
 def _empty(dtype: Any, *shape: int) -> Any:
@@ -189,7 +190,9 @@ class Ensemble:
         n_threads = 1
         if len(result) > self.serial_rows:
             n_threads = min(resolve_jobs(n_jobs), 1 + len(result) * self.steps // _STEPS_A_THREAD)
-        block_rows = rows_a_block(len(self._used)) if features.is_sparse else features.block_rows
+        block_rows = features.block_rows
+        if features.is_sparse:  # only the columns in use are made dense
+            block_rows = min(rows_a_block(len(self._used)), _SPARSE_ROWS)
         size = min(block_rows, _STEPS_A_CALL // self.steps, len(result) // n_threads) + 1
 
         def fill(first: int) -> None:
