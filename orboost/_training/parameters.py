@@ -66,7 +66,11 @@ RULES: dict[str, tuple[Allowed, ...]] = {
     "monotonic_cst": (NONE, _LIST, _DICT),
     "early_stopping_rounds": (NONE, integer(1)),
     "warm_start": (BOOLEAN,),
-    "n_jobs": (NONE, Allowed("-1", lambda v: is_a(v, numbers.Integral) and v == -1), integer(1)),
+    "n_jobs": (
+        NONE,
+        Allowed("a negative integer", lambda v: is_a(v, numbers.Integral) and v < 0),
+        integer(1),
+    ),
     "random_state": (
         NONE,
         integer(0, 2**64 - 1)._replace(words="an integer from 0 up"),

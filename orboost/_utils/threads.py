@@ -5,12 +5,15 @@ import os
 import sys
 import threading
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any, TypeVar
 
 from .. import _core
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
+
+_START_SECONDS = 0.5  # by when a thread that was launched has surely begun
 
 
 def resolve_jobs(n_jobs: int | None) -> int:
@@ -23,7 +26,7 @@ def resolve_jobs(n_jobs: int | None) -> int:
     setting = os.environ.get("OMP_NUM_THREADS", "").split(",")[0].strip()
     if setting.isdecimal() and int(setting) > 0:
         limits.append(int(setting))
-    return max(1, min(limits))
+    return max(1, min(limits) + 1 + int(n_jobs or -1))  # as in joblib, -2 leaves one core free
 
 
 def _on_dask_worker() -> bool:
@@ -58,6 +61,34 @@ def _cgroup_limits(root: str = "/sys/fs/cgroup", own: str = "/proc/self/cgroup")
     return limits
 
 
+class _Helper:
+    """A thread that can be waited for, wherever an interrupt cut its start short."""
+
+    def __init__(self, work: Callable[[], None]) -> None:
+        self.work, self.has_begun, self.is_done = work, False, False
+        self.permit, self.running = threading.Lock(), threading.Lock()
+        self.running.acquire()
+        self.thread = threading.Thread(target=self._run, name="orboost")
+
+    def _run(self) -> None:
+        self.has_begun = True
+        if self.permit.acquire(blocking=False):
+            self.work()
+        self.is_done = True
+        self.running.release()
+
+    def finish(self) -> None:
+        """Safe to call again after an interrupt, unlike join() alone, which may then return early."""
+        if not self.has_begun:
+            self.running.acquire(timeout=_START_SECONDS)
+        if not self.has_begun and self.permit.acquire(blocking=False):
+            return  # it was never launched; and if it ever is, it will do nothing
+        while self.has_begun and not self.is_done:
+            self.running.acquire(timeout=0.1)
+        if self.has_begun:
+            self.thread.join()
+
+
 def thread_map(
     function: Callable[[Item], Result],
     items: Sequence[Item],
@@ -66,8 +97,8 @@ def thread_map(
 ) -> list[Result]:
     """Apply a function on up to n_threads threads, this one among them.
 
-    With a thread for each item, all run at once. On an error or Ctrl-C, `cancellation` is set
-    and every thread is joined before the first error is raised.
+    With a thread for each item, all run at once. On an error or Ctrl-C, `cancellation` is set,
+    every thread is joined, and then the cause is raised.
     """
     n_threads = min(n_threads, len(items))
     if n_threads <= 1:
@@ -75,6 +106,7 @@ def thread_map(
     results: list[Any] = [None] * len(items)
     waiting = list(range(len(items) - 1, n_threads - 1, -1))
     errors: list[BaseException] = []
+    helpers: list[_Helper] = []
 
     def fail(error: BaseException) -> None:
         errors.append(error)
@@ -92,31 +124,34 @@ def thread_map(
         except BaseException as error:
             fail(error)
 
-    def help_out(index: int, done: threading.Event) -> None:
-        work(index)
-        done.set()
+    def finish() -> None:
+        while helpers:
+            helpers[-1].finish()
+            helpers.pop()
 
-    helpers = []
     try:
         for index in range(1, n_threads):
-            done = threading.Event()
-            thread = threading.Thread(target=help_out, args=(index, done), name="orboost")
+            helpers.append(_Helper(partial(work, index)))
             try:
-                thread.start()
+                helpers[-1].thread.start()
             except RuntimeError as error:
+                if isinstance(error.__context__, KeyboardInterrupt):  # it broke start()'s own lock
+                    raise error.__context__ from None
                 raise MemoryError("There is no room for another thread. Lower n_jobs.") from error
-            helpers.append((thread, done))
         work(0)
+        finish()
     except BaseException as error:
         fail(error)
     while helpers:
-        try:  # an interrupted join() can report a running thread as ended, hence the event
-            thread, done = helpers[-1]
-            if done.wait(0.1):
-                thread.join()
-                helpers.pop()
+        try:
+            finish()
         except BaseException as error:
             fail(error)
     if errors:
-        raise errors[0]
+        raise min(errors, key=_distance_from_cause)
     return results
+
+
+def _distance_from_cause(error: BaseException) -> int:
+    """With nested threads, one that was cancelled can report before the one that cancelled it."""
+    return 2 if isinstance(error, _core.Cancelled) else int(isinstance(error, Exception))

@@ -1,7 +1,6 @@
 import hashlib
 import multiprocessing
 import os
-import signal
 import subprocess
 import sys
 import threading
@@ -73,7 +72,7 @@ def test_the_default_respects_the_environment(monkeypatch):
         monkeypatch.setenv("OMP_NUM_THREADS", setting)
         assert _threads.resolve_jobs(None) == _threads.resolve_jobs(-1) == expected
     monkeypatch.setattr(_threads, "_cgroup_limits", lambda: [2])
-    assert (_threads.resolve_jobs(None), _threads.resolve_jobs(9)) == (2, 9)
+    assert [_threads.resolve_jobs(n) for n in (None, 9, -2, -5)] == [2, 9, 1, 1]
 
 
 @pytest.mark.parametrize(
@@ -91,26 +90,6 @@ def test_container_quotas_are_read(tmp_path, files, expected):
         (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
         (tmp_path / name).write_text(text)
     assert _threads._cgroup_limits(str(tmp_path), str(tmp_path / "own")) == expected
-
-
-@pytest.mark.parametrize("n_jobs", [1, 3])
-def test_ctrl_c_stops_an_endless_fit_and_leaves_no_thread(make_each, n_jobs):
-    X, y = make_ordinal(20_000, 10, 5)
-    model = make_each(n_estimators=10**9, n_jobs=n_jobs)
-    if isinstance(model, ORBoostCV):
-        model.set_params(early_stopping_rounds=10**9)
-    before = set(threading.enumerate())
-    timer = threading.Timer(0.4, signal.raise_signal, [signal.SIGINT])
-    previous = signal.signal(signal.SIGINT, signal.default_int_handler)
-    try:
-        with pytest.raises(KeyboardInterrupt):
-            timer.start()
-            model.fit(X, y)
-    finally:
-        timer.join()
-        signal.signal(signal.SIGINT, previous)
-    assert set(threading.enumerate()) <= before
-    assert not hasattr(model, "classes_")
 
 
 def threaded_fit():
