@@ -8,7 +8,13 @@ import numpy as np
 
 from . import ORBoost, _core
 from ._distributed.client import DaskBackend
-from ._distributed.partitions import is_collection, with_whole_rows
+from ._distributed.partitions import (
+    concatenate_rows,
+    delayed_partitions,
+    is_collection,
+    warn_of_separate_shuffles,
+    with_whole_rows,
+)
 from ._estimators.docstrings import documented
 from ._inputs.labels import read_labels
 from ._training.specs import LEARNERS
@@ -87,7 +93,10 @@ class DaskORBoost(ORBoost):
             X = with_whole_rows(X)
             pieces, sizes, empty = X.to_delayed().ravel(), X.chunks[0], np.zeros((0, *X.shape[1:]))
         else:
-            pieces, sizes, empty = X.to_delayed(), [np.nan] * X.npartitions, X._meta
+            pieces, empty = delayed_partitions(X), X._meta
+            sizes = [np.nan] * len(pieces)
+            # Unknown categories have a placeholder, and an empty column says nothing of its values.
+            empty = empty.astype(dict.fromkeys(empty.select_dtypes("category"), object))
         example = getattr(local, method)(empty, *args)  # wrong columns fail now, not later
         predict = getattr(dask.delayed(local, traverse=False), method)
         return array.concatenate(
@@ -127,8 +136,13 @@ class DaskORBoost(ORBoost):
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """Accuracy. The predictions and labels are gathered on the client."""
+        given, dask = (self.predict(X), y, sample_weight), require("dask", "dask")
+        warn_of_separate_shuffles((X, y, sample_weight))
+        lists = dask.compute(
+            *(delayed_partitions(own) if is_collection(own) else None for own in given)
+        )
         predicted, y, weights = (
-            own.compute() if is_collection(own) else own
-            for own in (self.predict(X), y, sample_weight)
+            own if pieces is None else concatenate_rows(pieces)
+            for own, pieces in zip(given, lists, strict=True)
         )
         return self._accuracy(read_labels(predicted).ranks(self.classes_), y, weights)

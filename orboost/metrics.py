@@ -9,8 +9,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ._inputs.columns import Coded, is_number, unwrap
-from ._inputs.labels import Labels, declared_classes, one_column, read_labels
+from ._inputs.columns import Coded, is_number, parses_as_number, unwrap
+from ._inputs.labels import Labels, declared_classes, label_list, one_column, read_labels
 from ._inputs.schema import shortlist
 from ._inputs.weights import read_numbers, relative_weights
 from ._utils.checks import check, one_of
@@ -214,6 +214,8 @@ class _Scorer:
             estimator, X = _last_step(estimator, X)
             method = "predict_potential" if hasattr(estimator, "predict_potential") else method
         prediction, ranks = getattr(estimator, method)(X), getattr(estimator, "classes_", None)
+        if ranks is not None:
+            prediction, ranks = _with_new_labels(y, prediction, ranks)
         value = globals()[self._name](y, prediction, ranks=ranks, sample_weight=sample_weight)
         return value if self._name in ("qwk", "within_one", "concordance") else -value
 
@@ -237,6 +239,22 @@ class _Scorer:
         routing = MetadataRequest(owner=repr(self))
         routing.score.add_request(param="sample_weight", alias=self._weight_request)
         return routing
+
+
+def _with_new_labels(y: Any, prediction: Any, classes: Array) -> tuple[Any, Any]:
+    """A numeric label that training lacked takes its place by value, with no probability."""
+    known = label_list(classes)
+    every = {*known, *read_labels(y, "y_true").summary().seen}
+    if len(every) == len(known) or not all(map(parses_as_number, every)):
+        return prediction, classes
+    if known != sorted(known, key=float):  # an order of the user's own
+        return prediction, classes
+    ranks = sorted(every, key=float)
+    if np.ndim(prediction) == 2:
+        chances = np.zeros((len(prediction), len(ranks)))
+        chances[:, [ranks.index(label) for label in known]] = prediction
+        return chances, ranks
+    return prediction, ranks
 
 
 def _last_step(estimator: Any, X: Any) -> tuple[Any, Any]:

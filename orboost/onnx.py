@@ -6,6 +6,7 @@ import numpy as np
 
 from . import _core
 from ._estimators.base import ThresholdedEnsemble
+from ._inputs.columns import enum_value
 from ._inputs.labels import label_list
 from ._io.onnx_features import read_features
 from ._io.onnx_graph import DOUBLE, INT64, ML, OUTPUTS, STRING, Graph, onnx, tensor
@@ -55,7 +56,7 @@ def to_onnx(model: Any) -> Any:
 
 
 def _label_table(classes: Array) -> tuple[Array, int]:
-    labels = label_list(classes)
+    labels = [enum_value(label) for label in label_list(classes)]
     types = set(map(type, labels))
     if types == {str}:
         return np.array(labels, dtype=object), STRING
@@ -114,6 +115,12 @@ def _add_trees(graph: Graph, x: str, trees: Trees, model: Model) -> str:
     is_leaf = nodes[:, 0] < 0
     tests, left, right = nodes[~is_leaf, :3].astype(np.intp).T
     numbers = np.where(is_leaf, np.cumsum(is_leaf), np.cumsum(~is_leaf)) - 1
+    sides, leaves = np.array([numbers[left], numbers[right]]), nodes[is_leaf, 3]
+    # onnxruntime before 1.24 takes a split for a leaf if its children have equal numbers, though one
+    # numbers the leaves and the other the splits. Such a leaf gets a copy, past all those numbers.
+    clashes = np.array([is_leaf[left], is_leaf[right]]) & (sides[0] == sides[1])
+    copied = leaves[sides[clashes]]
+    sides[clashes], leaves = len(leaves) + np.arange(len(copied)), np.append(leaves, copied)
     cuts = np.append(np.where(trees.rule == _core.BY_CATEGORY, 0.5, trees.cut), 0.0)
     return graph(
         "TreeEnsemble",
@@ -127,12 +134,12 @@ def _add_trees(graph: Graph, x: str, trees: Trees, model: Model) -> str:
         nodes_splits=tensor(cuts[tests]),
         nodes_missing_value_tracks_true=(np.append(trees.rule, 0)[tests] != _core.MISSING_RIGHT)
         * 1,
-        nodes_truenodeids=numbers[left].tolist(),
+        nodes_truenodeids=sides[0].tolist(),
         nodes_trueleafs=is_leaf[left] * 1,
-        nodes_falsenodeids=numbers[right].tolist(),
+        nodes_falsenodeids=sides[1].tolist(),
         nodes_falseleafs=is_leaf[right] * 1,
-        leaf_targetids=[0] * int(is_leaf.sum()),
-        leaf_weights=tensor(nodes[is_leaf, 3]),
+        leaf_targetids=[0] * len(leaves),
+        leaf_weights=tensor(leaves),
     )
 
 

@@ -7,7 +7,7 @@ import contextlib
 import functools
 import time
 import uuid
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, Self, TypeVar
 
 import numpy as np
@@ -18,9 +18,10 @@ from .._training.booster import Plan, Rounds, join_rounds
 from .._utils.optional import require
 from .._utils.record import record
 from . import worker as worker_side
-from .partitions import Source, align, bundle, delayed_partitions
+from .partitions import Source, align, bundle, delayed_partitions, warn_of_separate_shuffles
 
 distributed = require("distributed", "dask")
+Item = TypeVar("Item")
 Result = TypeVar("Result")
 
 _ROUNDS_A_REPORT = 16  # at most these are lost with a worker
@@ -65,7 +66,13 @@ class DaskBackend:
     def on_workers(self, task: Task[Result], n_entries: int, n_coefficients: int) -> Result:
         return self.persevere(lambda: self.serve_one("run", task))
 
+    def side_by_side(
+        self, function: Callable[[Item], Result], items: Sequence[Item]
+    ) -> list[Result]:
+        return [function(item) for item in items]
+
     def _compute(self, collections: tuple[Any, ...], place: str) -> list[Source]:
+        warn_of_separate_shuffles(collections)
         lists = [[] if item is None else delayed_partitions(item) for item in collections]
         computed = iter(self.client.compute([piece for pieces in lists for piece in pieces]))
         futures = [[next(computed) for _ in pieces] for pieces in lists]
@@ -260,4 +267,4 @@ class ClusterRun:
                 "start", self.plan, join_rounds(self.pieces) if self.pieces else None
             )
             self.started_on = self.cluster.fit
-        return self.cluster.serve_one("advance", n_rounds, stopping)
+        return self.cluster.serve_one("advance", self.plan.slot, n_rounds, stopping)

@@ -1,5 +1,6 @@
 """Dask collections as lists of row partitions, with y and the weights cut where X is."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -8,6 +9,7 @@ from .._inputs.columns import library_of
 from .._utils.math import starts_of
 from .._utils.optional import require
 from .._utils.record import record
+from .._utils.warn import warn
 
 
 def is_collection(value: Any) -> bool:
@@ -23,7 +25,25 @@ def delayed_partitions(collection: Any) -> list[Any]:
         return [require("dask", "dask").delayed(collection, traverse=False)]
     if hasattr(collection, "chunks"):
         return list(with_whole_rows(collection).to_delayed().ravel())
-    return list(collection.to_delayed())
+    # Dask optimises each frame on its own, and may then cut or order the rows of X and of y
+    # differently. As they stand, the two share every step up to where they were taken apart.
+    return list(collection.to_delayed(optimize_graph=False))
+
+
+def warn_of_separate_shuffles(collections: Sequence[Any]) -> None:
+    """An array made from a frame was optimised then, which cannot be undone."""
+    lazy = [own for own in collections if is_collection(own)]
+    if len(lazy) < 2 or not any(hasattr(own, "chunks") for own in lazy):
+        return
+    names = [
+        {str(key[0] if type(key) is tuple else key) for key in own.__dask_graph__()} for own in lazy
+    ]
+    shuffles = {frozenset(name for name in own if "shuffle-barrier" in name) for own in names}
+    if len(shuffles - {frozenset()}) > 1:
+        warn(
+            "X and y come from separate shuffles (a sort, a merge or set_index), so their rows may "
+            "not match. Pass the data frame's own columns, or persist it before making arrays."
+        )
 
 
 @record
@@ -62,7 +82,10 @@ def bundle(X: Any, y: list[Any], weights: list[Any] | None) -> tuple[Any, Any, A
 
 
 def _join(runs: list[Any]) -> Any:
-    pieces = [getattr(values, "iloc", values)[start:stop] for values, start, stop in runs]
+    return concatenate_rows([getattr(own, "iloc", own)[start:stop] for own, start, stop in runs])
+
+
+def concatenate_rows(pieces: Sequence[Any]) -> Any:
     if len(pieces) == 1:
         return pieces[0]
     if library_of(pieces[0]) == "pandas":

@@ -31,7 +31,7 @@ class WorkerState:
     def __init__(self, worker: Any) -> None:
         self.worker = worker
         self.partitions: dict[tuple[bool, int], Any] = {}  # by subset and index
-        self.booster: BoosterWorker | None = None
+        self.boosters: dict[int, BoosterWorker] = {}  # by the slot of their plan
         self.cancellation = _core.Cancellation()
         self.loop = asyncio.get_running_loop()
         self.outbox: asyncio.Queue[tuple[int, Any]] = asyncio.Queue()
@@ -75,19 +75,18 @@ class WorkerState:
         row_ranges = [(partition, 0, partition.n_rows) for partition in self.partitions.values()]
 
         def work() -> None:
-            self.booster = make_worker(
-                plan, _core.RemoteCommunicator(self.cancellation, self._exchange), row_ranges
-            )
-            self.booster.start(row_ranges, past)
+            self.boosters.pop(plan.slot, None)  # free it first
+            comm = _core.RemoteCommunicator(self.cancellation, self._exchange)
+            self.boosters[plan.slot] = make_worker(plan, comm, row_ranges)
+            self.boosters[plan.slot].start(row_ranges, past)
 
         return await self._launch(work)
 
     async def advance(
-        self, n_rounds: int, stopping: _core.EarlyStopping, reporter: str
+        self, slot: int, n_rounds: int, stopping: _core.EarlyStopping, reporter: str
     ) -> tuple[int, Any]:
         def work() -> Rounds | None:
-            assert self.booster is not None
-            rounds = self.booster.advance(n_rounds, stopping)
+            rounds = self.boosters[slot].advance(n_rounds, stopping)
             return rounds if self.worker.address == reporter else None
 
         return await self._launch(work)
@@ -151,4 +150,4 @@ def release(fit: str, dask_worker: Any) -> None:
         state.cancellation.set()
         state.inbox.put(None)
         state.partitions.clear()
-        state.booster = None  # it refers back to the state, through the core
+        state.boosters.clear()  # they refer back to the state, through the core

@@ -4,7 +4,7 @@ import os
 from collections.abc import Sequence
 from typing import TypeVar
 
-from .._io.file import parse_file, read_file
+from .._io.file import parse_file, read_file, verify_file
 from .._io.format import read_model
 from .base import ThresholdedEnsemble
 
@@ -33,4 +33,5 @@ def from_bytes(data: bytes, classes: Sequence[type[Estimator]]) -> Estimator:
     except TypeError as error:
         raise ValueError(f"parameters holds a value of the wrong type ({error})") from None
     estimator._fitted = read_model(document.section("model"), estimator._is_blend)
+    verify_file(data, document)
     return estimator

@@ -87,9 +87,16 @@ class Classifier:
     @property
     def feature_names_in_(self) -> Array:
         """The names of the columns in fit, if they had any."""
+        if "feature_names_in_" in vars(self):
+            return vars(self)["feature_names_in_"]
         if self._schema.text_names is None:
             raise AttributeError("There is no feature_names_in_: the columns in fit had no names.")
         return object_array(self._schema.text_names)
+
+    @feature_names_in_.setter
+    def feature_names_in_(self, names: Any) -> None:
+        """SHAP sets it to None on a copy. That changes what is reported, and not what is matched."""
+        vars(self)["feature_names_in_"] = names
 
     def predict(self, X: Any) -> Array:
         """The label of each row."""
@@ -157,6 +164,13 @@ class Classifier:
                 alias = vars(self).get("_requests", {}).get((method, name))
                 getattr(routing, method).add_request(param=name, alias=alias)
         return routing
+
+    @property
+    def _metadata_request(self) -> Any:
+        """scikit-learn 1.6 and 1.7 read this for the default scorer."""
+        if "_requests" not in vars(self):
+            raise AttributeError("_metadata_request")
+        return self.get_metadata_routing()
 
     def _request(self, method: str, names: tuple[str, ...], aliases: dict[str, Any]) -> Self:
         requests = dict(vars(self).get("_requests", {}))

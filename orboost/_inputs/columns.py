@@ -5,6 +5,7 @@ pandas, polars and pyarrow are recognised by their classes, and never imported.
 
 import datetime
 import decimal
+import enum
 import numbers
 import sys
 from dataclasses import replace
@@ -16,6 +17,7 @@ from .._utils.math import Array
 from .._utils.record import record
 
 NUMBER, CATEGORY, TIME, DURATION = "number", "category", "time", "duration"
+EXACT_INTEGERS = 2**53  # a double holds every integer up to this
 ORDERED = "ordered"  # in a schema, categories that are read as their places in an order
 
 
@@ -41,10 +43,22 @@ def is_number(value: Any) -> bool:
     )
 
 
+def parses_as_number(text: Any) -> bool:
+    try:
+        return not np.isnan(float(text))
+    except (TypeError, ValueError):
+        return False
+
+
 def plain(value: Any) -> Any:
     """A NumPy scalar as a Python one, unless it is a time."""
     is_scalar = isinstance(value, np.generic) and value.dtype.kind not in "mM"
     return value.item() if is_scalar else value
+
+
+def enum_value(value: Any) -> Any:
+    """A member of an IntEnum or a StrEnum as the number or text that it equals."""
+    return value.value if isinstance(value, enum.Enum) and value == value.value else value
 
 
 def object_array(values: Any) -> Array:
@@ -105,6 +119,12 @@ def _without_missing(coded: Coded) -> Coded:
     return replace(coded, codes=coded.translate(places, -1), levels=levels)
 
 
+def _has_large_integers(values: Array) -> bool:
+    """Whether doubles would merge some of them."""
+    is_whole = values.dtype.kind in "iu" and len(values) > 0
+    return is_whole and max(-int(values.min()), int(values.max())) > EXACT_INTEGERS
+
+
 def unwrap(values: Any, what: str) -> Array | Coded:
     """A series, an Arrow array or a one-dimensional array, as NumPy numbers and times or as codes."""
     library = library_of(values)
@@ -119,9 +139,10 @@ def unwrap(values: Any, what: str) -> Array | Coded:
     if values.dtype.kind == "c":
         raise ValueError(f"Complex data not supported: {what} holds complex numbers.")
     if np.ma.is_masked(values):
-        if values.dtype.kind in "iuf":
+        present = values.compressed()
+        if values.dtype.kind in "iuf" and not _has_large_integers(present):
             return np.ma.filled(values.astype(np.float64), np.nan)
-        coded = factorize(values.compressed(), what)
+        coded = factorize(present, what)
         codes = np.full(len(values), -1)
         codes[~np.ma.getmaskarray(values)] = coded.codes
         return replace(coded, codes=codes)
@@ -142,6 +163,8 @@ def _from_pandas(values: Any) -> Array | Coded:
     if getattr(dtype, "tz", None) is not None:
         return np.asarray(values.tz_convert(None))
     if dtype.kind in "iuf" and type(values).__name__ not in ("NumpyExtensionArray", "PandasArray"):
+        if values.isna().any() and hasattr(dtype, "numpy_dtype"):
+            return np.ma.array(values.to_numpy(dtype.numpy_dtype, na_value=0), mask=values.isna())
         if values.isna().any():
             return values.to_numpy(dtype=np.float64, na_value=np.nan)
         return np.asarray(values, dtype=getattr(dtype, "numpy_dtype", None))
@@ -163,10 +186,13 @@ def _from_polars(values: Any) -> Array | Coded:
         levels = dtype.categories if ordered else text.drop_nulls().unique()
         codes = text.cast(polars.Enum(levels)).to_physical().cast(polars.Int32).fill_null(-1)
         return Coded(codes.to_numpy(), levels.to_list(), dtype != polars.String, ordered)
-    if dtype.is_nested() or dtype in (polars.Time, polars.Object):
+    is_wide = str(dtype).endswith("Int128") or (dtype.is_decimal() and dtype.scale == 0)
+    if is_wide or dtype.is_nested() or dtype in (polars.Time, polars.Object):
         return object_array(values.to_list())
-    if dtype.is_decimal() or str(dtype).endswith("Int128"):
+    if dtype.is_decimal():
         values = values.cast(polars.Float64)
+    if dtype.is_integer() and values.null_count():
+        return np.ma.array(values.fill_null(0).to_numpy(), mask=values.is_null().to_numpy())
     return values.to_numpy()
 
 
@@ -177,6 +203,9 @@ def _from_arrow(values: Any) -> Array | Coded:
     declared = types.is_dictionary(values.type)
     if types.is_string(values.type) or types.is_large_string(values.type):
         values = values.dictionary_encode()
+    if types.is_integer(values.type) and values.null_count:
+        mask = values.is_null().to_numpy(zero_copy_only=False)
+        return np.ma.array(values.fill_null(0).to_numpy(), mask=mask)
     if not types.is_dictionary(values.type):
         return values.to_numpy(zero_copy_only=False)
     codes = values.indices.cast("int32").fill_null(-1).to_numpy()
@@ -189,6 +218,7 @@ class Column:
 
     kind: str | None
     data: Array | Coded
+    exact: Coded | None = None  # of numbers that are too large for `data`, in case they are names
 
     def take(self, rows: Any) -> "Column":
         if isinstance(self.data, Coded) and self.data.ordered:
@@ -198,7 +228,8 @@ class Column:
             levels = [self.data.levels[code] for code in used[1:].tolist()]
             codes = (codes[1:] - 1).astype(np.int32)
             return Column(self.kind, replace(self.data, codes=codes, levels=levels))
-        return Column(self.kind, self.data[rows])
+        exact = self.exact and replace(self.exact, codes=self.exact.codes[rows])
+        return Column(self.kind, self.data[rows], exact)
 
     @property
     def order(self) -> list[Any] | None:
@@ -217,7 +248,9 @@ class Column:
         return isinstance(self.data, Coded) and self.data.declared
 
     def coded(self) -> Coded:
-        return self.data if isinstance(self.data, Coded) else _factorize_numbers(self.data)
+        if isinstance(self.data, Coded):
+            return self.data
+        return self.exact or _factorize_numbers(self.data)
 
 
 def read_column(values: Any, what: str) -> Column:
@@ -237,7 +270,10 @@ def read_column(values: Any, what: str) -> Column:
         raise ValueError(f"Complex data not supported: {what} holds complex numbers.")
     if not data.declared and types != {bool}:
         if all(map(is_number, levels)):
-            return Column(NUMBER, data.translate([_as_float(level) for level in levels]))
+            floats = np.array([_as_float(level) for level in levels])
+            is_large = np.abs(floats).max() >= EXACT_INTEGERS
+            exact = replace(data, levels=list(map(_as_level, levels))) if is_large else None
+            return Column(NUMBER, data.translate(floats), exact)
         for kind, accepted in _TIME_TYPES.items():
             if all(issubclass(own, accepted) for own in types):
                 seconds = [_seconds(_as_time(level), what)[0] for level in levels]
@@ -266,7 +302,12 @@ def _as_level(value: Any) -> Any:
         return value.decode("utf-8", "backslashreplace")
     if isinstance(value, str):
         return str.__str__(value)
-    return _as_float(value) if is_number(value) else str(value)
+    if not is_number(value):
+        return str(value)
+    is_whole = (
+        not isinstance(value, float) and abs(_as_float(value)) < np.inf and value == int(value)
+    )
+    return int(value) if is_whole else _as_float(value)
 
 
 def _as_time(value: Any) -> Array:

@@ -3,15 +3,18 @@
 import copy
 import itertools
 from collections.abc import Iterator, Sequence
+from typing import Any
 
 import numpy as np
 
 from .._utils.math import Array
-from .columns import NUMBER, Coded, Column, is_number
-from .schema import Schema, parses_as_number, shortlist
+from .._utils.warn import warn
+from .columns import NUMBER, Coded, Column, is_number, parses_as_number
+from .schema import FEW_LEVELS, Schema, shortlist
 from .table import Table, describe
 
 _BLOCK_CELLS = 2**20
+_MANY_ROWS = 20
 
 
 _BLOCK_TEXTS, _BLOCK_CHARACTERS = 2**14, 2**22
@@ -69,7 +72,6 @@ class Features:
             return column.data
         coded = column.coded()
         if j in self.schema.levels:
-            known = self.schema.codes[j]
             was, now = (
                 self.schema.holds_text[j],
                 {kind is str for kind in set(map(type, coded.levels))},
@@ -80,9 +82,7 @@ class Features:
                     f"{what} held {held} in training, but now holds {holds}, "
                     f"such as {coded.levels[0]!r}. Pass it as {held}."
                 )
-            return coded.codes, np.append(
-                np.fromiter(map(known.get, coded.levels, itertools.repeat(np.nan)), float), np.nan
-            )
+            return coded.codes, np.append(self._match_levels(coded, j), np.nan)
         texts = [level for level in coded.levels if not is_number(level)]
         if texts or expected != NUMBER:
             example = next(
@@ -93,6 +93,43 @@ class Features:
                 f"such as {example!r}. Convert it, with NaN or None for missing values."
             )
         return coded.codes, np.array([*coded.levels, np.nan], dtype=np.float64)
+
+    def _match_levels(self, coded: Coded, j: int) -> Array:
+        """The code of each of a column's levels, or NaN."""
+        known = self.schema.codes[j]
+        codes = np.fromiter(map(known.get, coded.levels, itertools.repeat(np.nan)), float)
+        unseen = np.flatnonzero(np.isnan(codes)).tolist()
+        if not unseen or self.schema.levels[j] in ([], [""]):
+            return codes
+        codes[unseen] = [self.schema.spellings(j).code(coded.levels[place]) for place in unseen]
+        rows = np.bincount(coded.codes.astype(np.intp) + 1, minlength=len(codes) + 1)[1:]
+        self._warn_of_unseen(j, coded.levels, rows * np.isnan(codes), int(rows.sum()))
+        return codes
+
+    def _warn_of_unseen(self, j: int, levels: list[Any], unseen: Array, n_rows: int) -> None:
+        """New raters and items are ordinary. But a small set of levels should not be replaced."""
+        known = self.schema.levels[j]
+        is_small = (
+            len(known) <= self.schema.n_split.get(j, len(known)) <= FEW_LEVELS
+            or j not in self.schema.n_split
+        )
+        is_most = unseen.sum() > n_rows / 2
+        if not unseen.any() or not (is_small or (is_most and n_rows >= _MANY_ROWS)):
+            return
+        strays = [levels[place] for place in np.argsort(-unseen)[:100].tolist() if unseen[place]]
+        near = next(
+            ((own, twin) for own in strays if (twin := self.schema.spellings(j).near(own))), None
+        )
+        if near or (is_small and is_most):
+            example = (
+                f"{near[0]!r}, where fit had {near[1]!r}"
+                if near
+                else f"{strays[0]!r}, where fit had {shortlist(known)}"
+            )
+            warn(
+                f"{describe(self.schema.names, j)} holds categories that fit did not see, such as "
+                f"{example}. They are read as missing. Spell them as in fit, or pass None."
+            )
 
     def _values(self, j: int, rows: slice) -> Array:
         source = self._columns[j]

@@ -9,6 +9,7 @@ import numpy as np
 
 from .._utils.math import Array
 from .._utils.record import record
+from .._utils.warn import warn
 from .columns import (
     Coded,
     factorize,
@@ -16,10 +17,12 @@ from .columns import (
     is_number,
     library_of,
     object_array,
+    parses_as_number,
     plain,
     unwrap,
 )
-from .schema import parses_as_number, shortlist
+from .label_checks import is_alphabetical, warn_of_non_answers, warn_of_overlap, warn_of_rounding
+from .schema import shortlist
 from .table import as_array
 
 MAX_RANKS = 1000
@@ -169,8 +172,8 @@ def _check_count(n: int, subject: str, labels: list[Any]) -> None:
         )
 
 
-def find_classes(sets: Sequence[LabelSet], ranks: Any) -> Array:
-    """The labels in rank order."""
+def find_classes(sets: Sequence[LabelSet], ranks: Any, needs_direction: str = "") -> Array:
+    """The labels in rank order. `needs_direction` names an argument that a reversal would upset."""
     sets = [found for found in sets if found.n_rows] or sets
     seen = list(dict.fromkeys(label for found in sets for label in found.seen))
     dtype = sets[0].dtype if all(found.dtype == sets[0].dtype for found in sets) else None
@@ -179,9 +182,19 @@ def find_classes(sets: Sequence[LabelSet], ranks: Any) -> Array:
     if sets[0].order is not None:
         if any(found.order != sets[0].order for found in sets):
             raise ValueError("The partitions of y order their categories differently. Pass ranks.")
-        return declared_classes(sets[0].order)
+        classes = declared_classes(sets[0].order)
+        warn_of_non_answers(list(filter(set(seen).__contains__, sets[0].order)))
+        warn_of_overlap(label_list(classes))
+        return classes
     ordered = _natural_order(seen, sum(found.n_rows for found in sets))
     _check_count(len(ordered), "y holds", ordered)
+    warn_of_rounding(ordered)
+    warn_of_overlap(ordered)
+    if needs_direction and is_alphabetical(ordered):
+        warn(
+            f"The labels are taken in the order {ordered[0]!r} < {ordered[1]!r}, on which "
+            f"{needs_direction} depends. Pass ranks=[...], lowest first, to confirm or change it."
+        )
     return _label_array(ordered, dtype)
 
 

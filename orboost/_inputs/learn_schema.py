@@ -7,12 +7,15 @@ from typing import Any
 
 import numpy as np
 
+from .. import _core
 from .._utils.math import Array
 from .._utils.warn import warn
-from .columns import CATEGORY, ORDERED
-from .schema import FEW_LEVELS, MAX_LEVELS, Schema, parses_as_number
+from .columns import CATEGORY, ORDERED, parses_as_number
+from .schema import FEW_LEVELS, MAX_LEVELS, Schema
 from .table import Table, describe
 from .text import looks_like_prose
+
+_FEWEST_IDENTIFIERS = 5
 
 LevelCounts = tuple[list[Any], Array]  # distinct values, and the weight of each
 
@@ -74,7 +77,9 @@ def learn_schema(
         is_plain = is_plain and not _warn_of_disguise(describe(found.names, j), values, rows)
         if is_plain and len(values) > FEW_LEVELS and looks_like_prose(values, rows.sum()):
             prose |= _found_prose(j, describe(found.names, j), text_features)
-        if len(values) > FEW_LEVELS and (j in prose or rows.max() == 1):
+        # With very few rows, or with no other column, distinct values are still worth learning.
+        fewest = FEW_LEVELS if found.n_features == 1 else _FEWEST_IDENTIFIERS
+        if (j in prose and len(values) > FEW_LEVELS) or (len(values) > fewest and rows.max() == 1):
             # Prose or an identifier: gathering all its values could take as much room as the rows.
             levels[j] = _commonest(values, rows * (rows > 1)) or no_levels(values)
             n_split[j] = 0
@@ -120,7 +125,7 @@ _DISGUISES = {
 
 def _warn_of_disguise(column: str, levels: list[Any], counts: Array) -> bool:
     places = np.flatnonzero(counts)
-    places = places[:: len(places) // 2000 + 1]
+    places = places[np.argsort(_core.hash_rows(0, 0, len(places)))[:2000]]
     values, counts = [levels[place] for place in places.tolist()], counts[places]
     texts = sorted(value for value in values if isinstance(value, str))
     for kind, pattern in _DISGUISES.items() if texts else ():

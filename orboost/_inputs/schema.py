@@ -9,6 +9,7 @@ import numpy as np
 from .._utils.math import Array
 from .._utils.record import record
 from .columns import CATEGORY, NUMBER
+from .spellings import Spellings
 
 FEW_LEVELS = 16  # a column with more gets an effect for each level, and is not split as categories
 MAX_LEVELS = 2**22  # of one column; rarer ones count as unseen
@@ -49,6 +50,15 @@ class Schema:
         """For each column with levels: True if some are text, and False if some are not."""
         return {j: {kind is str for kind in set(map(type, own))} for j, own in self.levels.items()}
 
+    @cached_property
+    def _spellings(self) -> dict[int, Spellings]:
+        return {}
+
+    def spellings(self, j: int) -> Spellings:
+        if j not in self._spellings:
+            self._spellings[j] = Spellings(self.levels[j])
+        return self._spellings[j]
+
     def locate(self, column: Any, parameter: str) -> int:
         """The number of a column that a parameter gives by name or by number."""
         if isinstance(column, str):
@@ -64,10 +74,3 @@ class Schema:
 
 def shortlist(values: Sequence[Any], most: int = 8) -> str:
     return ", ".join([repr(v) for v in values[:most]] + ["..."] * (len(values) > most))
-
-
-def parses_as_number(text: Any) -> bool:
-    try:
-        return not np.isnan(float(text))
-    except (TypeError, ValueError):
-        return False

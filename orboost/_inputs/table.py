@@ -1,7 +1,8 @@
 """The X that a user passes, as a matrix of numbers or a list of columns. It is never written to."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
@@ -9,7 +10,16 @@ import numpy as np
 
 from .._utils.math import Array
 from .._utils.record import record
-from .columns import CATEGORY, NUMBER, Coded, Column, library_of, read_column
+from .columns import (
+    CATEGORY,
+    EXACT_INTEGERS,
+    NUMBER,
+    Coded,
+    Column,
+    library_of,
+    object_array,
+    read_column,
+)
 
 
 @record
@@ -29,6 +39,11 @@ class Table:
     @property
     def kinds(self) -> list[str | None]:
         return [column.kind for column in self.columns] or [NUMBER] * self.n_columns
+
+    def in_order(self, names: list[Any]) -> "Table":
+        """With its columns in the order of these, which must be its own names."""
+        places = {name: j for j, name in enumerate(self.names or ())}
+        return replace(self, names=names, columns=[self.columns[places[name]] for name in names])
 
     @cached_property
     def _by_column(self) -> Any:
@@ -70,7 +85,27 @@ def read_table(X: Any) -> Table:
         return _read_columns(len(X), X.columns, X.get_columns())
     if library == "pyarrow" and hasattr(X, "column_names"):
         return _read_columns(X.num_rows, X.column_names, X.columns)
+    if isinstance(X, Mapping):
+        return _read_dict(X)
+    if isinstance(X, list | tuple) and X and all(isinstance(row, Mapping) for row in X):
+        names = list(dict.fromkeys(name for row in X for name in row))
+        return _read_columns(
+            len(X), names, [object_array([row.get(n) for row in X]) for n in names]
+        )
     return _read_array(X)
+
+
+def _read_dict(X: Mapping[Any, Any]) -> Table:
+    """One row by column name, or else whole columns."""
+    if not any(hasattr(v, "__len__") and not isinstance(v, str | bytes) for v in X.values()):
+        return read_table([X])
+    columns = [own if library_of(own) else as_array(own, "X") for own in X.values()]
+    shapes = {
+        getattr(own, "shape", None) or (len(own) if library_of(own) else -1,) for own in columns
+    }
+    if len(shapes) > 1 or len(next(iter(shapes))) > 1:
+        raise ValueError("A dict as X must hold one value for each name, or columns of one length.")
+    return _read_columns(len(columns[0]), list(X), columns)
 
 
 def _read_array(X: Any) -> Table:
@@ -88,14 +123,19 @@ def _read_array(X: Any) -> Table:
 
 
 def as_array(values: Any, what: str) -> Array:
-    """Like np.asarray, but it keeps masks and does not turn numbers beside text into text."""
+    """Like np.asarray, but it keeps masks and numbers beside text, and large integers beside floats."""
     if isinstance(values, np.ndarray):
         return values if np.ma.isMaskedArray(values) else np.asarray(values)
     try:
         array = np.asarray(values)
     except ValueError as error:
         raise ValueError(f"The rows of {what} must all have the same length ({error})") from None
-    return np.asarray(values, dtype=object) if array.dtype.kind in "SU" else array
+    is_rounded = (
+        array.dtype.kind == "f"
+        and isinstance(values, list | tuple)
+        and (np.abs(array) >= EXACT_INTEGERS).any()
+    )
+    return np.asarray(values, dtype=object) if array.dtype.kind in "SU" or is_rounded else array
 
 
 def _check_two_dimensions(array: Any, X: Any) -> None:
@@ -142,7 +182,7 @@ def concatenate(tables: Sequence[Table]) -> Table:
 
 def _join(pieces: list[Column]) -> Column:
     kinds = [piece.kind for piece in pieces if piece.kind is not None]
-    if CATEGORY not in kinds:
+    if CATEGORY not in kinds and not any(piece.exact for piece in pieces):
         numbers = np.concatenate([np.asarray(piece.data) for piece in pieces])
         return Column(kinds[0] if kinds else None, numbers)
     places: dict[Any, int] = {}
@@ -151,4 +191,7 @@ def _join(pieces: list[Column]) -> Column:
         for coded in map(Column.coded, pieces)
     ]
     declared = any(piece.is_declared for piece in pieces)
-    return Column(CATEGORY, Coded(np.concatenate(codes).astype(np.int32), list(places), declared))
+    joined = Coded(np.concatenate(codes).astype(np.int32), list(places), declared)
+    if CATEGORY not in kinds:
+        return Column(NUMBER, np.concatenate([np.asarray(piece.data) for piece in pieces]), joined)
+    return Column(CATEGORY, joined)

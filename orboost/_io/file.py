@@ -3,22 +3,31 @@
 import contextlib
 import os
 import stat
+import sys
+import time
 from typing import Any
 
 from .._model.model import Model
+from .._version import __version__
 from .fields import Fields
 from .format import write_model
-from .json import dumps, loads
+from .json import check_sum, dumps, loads
 from .upgrade import FORMAT_VERSION, upgrade
 
 MAX_BYTES = 2**30
+_RETRY_SECONDS = (0.01, 0.03, 0.1, 0.3, 0.6)
 
 
 def write_file(
     path: str | os.PathLike[str], estimator: str, parameters: dict[str, Any], model: Model
 ) -> None:
     """`estimator` is the name of the class that will load it."""
-    header = {"format": "orboost", "format_version": FORMAT_VERSION, "estimator": estimator}
+    header = {
+        "format": "orboost",
+        "format_version": FORMAT_VERSION,
+        "estimator": estimator,
+        "written_by": __version__,
+    }
     data = dumps(header | {"parameters": parameters, "model": write_model(model)})
     if len(data) > MAX_BYTES:
         raise ValueError(
@@ -34,17 +43,35 @@ def _write_atomically(path: str, data: bytes) -> None:
     try:
         with open(temporary, "xb") as file:
             with contextlib.suppress(OSError):
-                os.chmod(temporary, stat.S_IMODE(os.stat(path).st_mode))
+                _copy_access(os.stat(path), temporary)
             file.write(data)
             file.flush()
             os.fsync(file.fileno())
-        os.replace(temporary, path)
+        _replace(temporary, path)
     except BaseException as error:
         with contextlib.suppress(OSError):
             os.unlink(temporary)
         if isinstance(error, OSError) and error.filename == temporary:
             error.filename = path
         raise
+
+
+def _copy_access(earlier: os.stat_result, path: str) -> None:
+    """The owner and the group, each where that is allowed, and then the permissions."""
+    if sys.platform != "win32":
+        for owner, group in [(-1, earlier.st_gid), (earlier.st_uid, -1)]:
+            with contextlib.suppress(OSError):
+                os.chown(path, owner, group)
+    os.chmod(path, stat.S_IMODE(earlier.st_mode))
+
+
+def _replace(source: str, target: str) -> None:
+    """Windows refuses while a reader or a virus scanner has the target open, which soon passes."""
+    for pause in _RETRY_SECONDS:
+        with contextlib.suppress(PermissionError):
+            return os.replace(source, target)
+        time.sleep(pause)
+    os.replace(source, target)
 
 
 def read_file(path: str | os.PathLike[str]) -> bytes:
@@ -61,3 +88,9 @@ def parse_file(data: bytes) -> Fields:
     document = loads(data)
     Fields(document).choice("format", ("orboost",))
     return upgrade(document)
+
+
+def verify_file(data: bytes, document: Fields) -> None:
+    """Comes after the checks of the fields, which can say more of what is wrong."""
+    if document.get("format_version", int) > 1 or "checksum" in document.as_dict():
+        check_sum(data, document.get("checksum", str))

@@ -5,12 +5,13 @@ import datetime
 import decimal
 import json
 import math
+import zlib
 from collections.abc import Callable, Mapping
 from typing import Any
 
 import numpy as np
 
-from .._inputs.columns import library_of, object_array, plain
+from .._inputs.columns import EXACT_INTEGERS, enum_value, library_of, object_array, plain
 
 MAX_NESTING = 32
 MAX_VALUES = 2**24
@@ -23,7 +24,9 @@ _DTYPES = {
 
 
 def encode(value: Any) -> Any:
-    value = plain(value)
+    value = plain(enum_value(value))
+    if type(value) is int and abs(value) > EXACT_INTEGERS:
+        return {"$int": str(value)}
     if value is None or type(value) in (bool, int, str):
         return value
     if isinstance(value, float):
@@ -53,6 +56,8 @@ def encode(value: Any) -> Any:
 
 
 def _encode_array(array: np.ndarray[Any, Any]) -> Any:
+    if array.dtype.kind == "T":  # NumPy's text of any length
+        array = array.astype(object)
     if array.dtype.kind in "OUS" and array.ndim != 1:
         return encode(array.tolist())
     if array.dtype.kind in "OUS":
@@ -98,6 +103,7 @@ _DECODERS: dict[str, tuple[type, Callable[[Any], Any]]] = {
     "$tuple": (list, tuple),
     "$interval": (list, _decode_interval),
     "$float": (str, float),
+    "$int": (str, int),
     "$bytes": (str, lambda text: text.encode("latin-1")),
     "$decimal": (str, decimal.Decimal),
     "$date": (str, datetime.date.fromisoformat),
@@ -137,10 +143,26 @@ def _check_shape(data: bytes) -> None:
         raise ValueError(f"it is nested more than {MAX_NESTING} deep")
 
 
-def dumps(value: Any) -> bytes:
-    data = json.dumps(encode(value), allow_nan=False).encode()
+def _checksum(text: str) -> str:
+    """Of the values and not their spelling, so that a file survives any JSON library's rewriting."""
+    values = json.loads(text, parse_int=float)
+    values.pop("checksum", None)
+    canonical = json.dumps(values, sort_keys=True)
+    return f"{zlib.crc32(canonical.encode()):08x}"
+
+
+def dumps(document: dict[str, Any]) -> bytes:
+    values = encode(document)
+    values["checksum"] = _checksum(json.dumps(values))
+    data = json.dumps(values, allow_nan=False, separators=(",", ":")).encode()
     _check_shape(data)
     return data
+
+
+def check_sum(data: bytes, expected: str) -> None:
+    """For data that `loads` has read as an object."""
+    if _checksum(data.decode("utf-8-sig")) != expected:
+        raise ValueError("its checksum is wrong, so it has been damaged or edited")
 
 
 def loads(data: bytes) -> Any:

@@ -8,6 +8,7 @@ from .. import _core
 from .._inputs.labels import check_two_ranks, find_classes, read_labels
 from .._inputs.weights import read_numbers, relative_weights
 from .._utils.math import Array, midpoints, run_starts
+from .._utils.warn import warn
 
 Cost: TypeAlias = str | Array  # one of COST_NAMES, or cost[true, predicted]
 
@@ -104,6 +105,22 @@ def _maximise_kappa(
         below, best = candidate, value
 
 
+def _warn_of_reversal(ranks: Array, weights: Array, starts: Array) -> None:
+    """The rows are sorted by score, and `starts` begin the runs of equal scores."""
+    centred = weights * (ranks - np.average(ranks, weights=weights))
+    places = np.repeat(
+        starts + np.append(starts[1:], len(ranks)), np.diff(starts, append=len(ranks))
+    )
+    terms = centred * (places / len(ranks) - 1)  # as in Spearman's correlation
+    trend, spread = terms.sum(), np.sqrt((terms**2).sum())
+    is_falling = len(starts) > 1 and ranks[0] > ranks[-1] and (np.diff(ranks) <= 0).all()
+    if trend < -3 * spread or is_falling:
+        warn(
+            "The scores fall as the rank rises, and thresholds need them to rise. Negate the "
+            "scores, or check the order of the labels."
+        )
+
+
 def fit_thresholds(
     scores: Any, y: Any, *, cost: Any = "mae", sample_weight: Any = None, ranks: Any = None
 ) -> Array:
@@ -129,13 +146,14 @@ def fit_thresholds(
     if not len(values):
         raise ValueError("scores and y are empty. At least one row of each of two ranks is needed.")
     weights = relative_weights(sample_weight, len(values))
-    classes = find_classes([labels.summary()], ranks)
+    classes = find_classes([labels.summary()], ranks, "" if isinstance(cost, str) else "cost")
     codes = labels.ranks(classes)
     check_two_ranks(np.bincount(codes, weights, len(classes)), classes)
     order = np.argsort(values)
     if sample_weight is not None:
         order = order[weights[order] > 0]
         weights = weights[order]
+    _warn_of_reversal(codes[order], weights, run_starts(values[order]))
     return optimal_thresholds(
         values[order], codes[order], weights, len(classes), read_cost(cost, len(classes))
     )

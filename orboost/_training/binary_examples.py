@@ -69,7 +69,7 @@ def extend(
 ) -> Examples:
     """All K - 1 examples of each row in turn; or, given a seed, one of them at random."""
     partitions = LocalPartitions(read_partition((X, y, sample_weight)))
-    data = prepare(partitions, None, Parameters(ranks=ranks, text_features=[]), owner)
+    data = prepare(partitions, None, Parameters(cost=cost, ranks=ranks, text_features=[]), owner)
     partition: Partition = partitions.partition
     n_cuts = len(data.classes) - 1
     if seed is None:

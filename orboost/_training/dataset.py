@@ -2,6 +2,7 @@
 
 import functools
 import math
+from collections.abc import Mapping
 from dataclasses import field, replace
 from typing import Generic, TypeVar
 
@@ -18,6 +19,7 @@ from .._model.effects import Effects
 from .._model.model import Model
 from .._utils.math import Array, starts_of
 from .._utils.record import record
+from .._utils.warn import warn
 from .parameters import Parameters
 from .partition import Partition, Partitions, RankedPartition, RawPartition, Survey
 
@@ -99,7 +101,11 @@ def prepare(
     """Settle the ranks, weights and columns. A warm start keeps those of the `earlier` model."""
     surveys = _survey(train, "")
     labels = [survey.labels for survey in surveys]
-    classes = earlier.classes if earlier else find_classes(labels, parameters.ranks)
+    classes = (
+        earlier.classes
+        if earlier
+        else find_classes(labels, parameters.ranks, _needs_direction(parameters))
+    )
     rows = _set_ranks(train, surveys, classes)
     check_two_ranks(rows.totals, classes)
     others = _set_ranks(held_out, _survey(held_out, "eval_set's "), classes) if held_out else None
@@ -118,8 +124,29 @@ def prepare(
     return Dataset(ready(rows), ready(others) if others else None, classes, schema, prose, owner)
 
 
+def _needs_direction(parameters: Parameters) -> str:
+    constraints = parameters.monotonic_cst
+    directions = constraints.values() if isinstance(constraints, Mapping) else constraints
+    if directions is not None and any(np.any(own) for own in directions):
+        return "monotonic_cst"
+    return "" if parameters.cost is None or isinstance(parameters.cost, str) else "cost"
+
+
 def _survey(partitions: Partitions[RawPartition], place: str) -> list[Survey]:
     surveys = partitions.map(RawPartition.survey)
+    names = surveys[0].names
+    for other in (own.names for own in surveys if own.names != names):
+        if not names or not other or set(other) != set(names):
+            raise ValueError(
+                f"The partitions of {place}X have different columns: {names} and {other}."
+            )
+    if names and any(own.names != names for own in surveys):
+        surveys = partitions.apply(RawPartition.with_columns, names).map(RawPartition.survey)
+    if shuffled := max(own.shuffled for own in surveys):
+        warn(
+            f"{place}{shuffled} has the index of X in another order, but rows are matched by "
+            f"position. Align it first, as with {shuffled}.loc[X.index]."
+        )
     shape = (sum(survey.n_given for survey in surveys), len(surveys[0].kinds))
     for size, what in zip(shape, ("rows, 0 sample(s)", "columns, 0 feature(s)"), strict=True):
         if size == 0:

@@ -12,6 +12,7 @@ import numpy as np
 
 from .. import _core
 from .._inputs.features import Features
+from .._inputs.label_checks import is_shuffled
 from .._inputs.labels import Labels, LabelSet, read_labels
 from .._inputs.learn_schema import LevelCounts, count_levels
 from .._inputs.schema import Schema
@@ -36,6 +37,7 @@ class Survey:
     kinds: list[str | None]
     orders: list[list[Any] | None]  # of each column, unless X is a matrix
     labels: LabelSet
+    shuffled: str  # the argument, if any, whose index is X's in another order
 
 
 @record
@@ -73,10 +75,16 @@ class RawPartition(BasePartition):
     """Rows as they were read, before the order of the labels is known."""
 
     labels: Labels
+    shuffled: str
+
+    def with_columns(self, names: list[Any]) -> Self:
+        return replace(self, table=self.table.in_order(names))
 
     def survey(self) -> Survey:
         table, orders = self.table, [column.order for column in self.table.columns]
-        return Survey(self.n_given, table.names, table.kinds, orders, self.labels.summary())
+        return Survey(
+            self.n_given, table.names, table.kinds, orders, self.labels.summary(), self.shuffled
+        )
 
     def with_ranks(self, classes: Array, first_rows: Array) -> "RankedPartition":
         return RankedPartition(
@@ -95,7 +103,8 @@ def read_partition(given: Given, held_out: bool = False, index: int = 0) -> RawP
     if weights is not None and not weights.all():
         kept = np.flatnonzero(weights)
         table, labels, weights = table.take(kept), labels.take(kept), weights[kept]
-    return RawPartition(held_out, index, table, weights, n_given, kept, labels)
+    shuffled = "y" * is_shuffled(*given[:2]) or "sample_weight" * is_shuffled(given[0], given[2])
+    return RawPartition(held_out, index, table, weights, n_given, kept, labels, shuffled)
 
 
 @record

@@ -1,0 +1,79 @@
+"""Warnings of labels that can be ordered, but perhaps not as the user means."""
+
+import itertools
+import re
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from .._utils.warn import warn
+from .columns import is_number, library_of, parses_as_number
+from .schema import shortlist
+
+_NON_ANSWER = re.compile(
+    r"(-?\d+\W+)?((do ?n.?t|do not|does ?n.?t|does not|did ?n.?t|did not) (know|apply|answer|remember)"
+    r"|(can.?t|cannot|can not) (say|choose|tell)|refus|declined? to|prefer not|rather not"
+    r"|no (answer|response|opinion|reply)|not (applicable|asked|answered|sure|stated|ascertained|rated)"
+    r"|(unknown|unsure|missing|skipped|inapplicable|undecided|n/?a|dk|iap|dk/\w+)$)",
+    re.IGNORECASE,
+)
+
+
+def warn_of_non_answers(labels: Sequence[Any]) -> None:
+    """Statistics packages store them as the lowest or highest values of a scale."""
+
+    def is_one(label: Any) -> bool:
+        return isinstance(label, str) and bool(_NON_ANSWER.match(label.strip()))
+
+    found = [label for own in (labels, labels[::-1]) for label in itertools.takewhile(is_one, own)]
+    if found:
+        warn(
+            f"y's ordered categories have {shortlist(list(dict.fromkeys(found)))} at an end of the "
+            "scale, so that is being learnt as a rank. Drop those rows and categories, or pass "
+            "ranks=[...] to confirm the order."
+        )
+
+
+def warn_of_rounding(labels: Sequence[Any]) -> None:
+    """The labels are in rising order."""
+    if not all(map(is_number, labels)) or all(label % 1 == 0 for label in labels):
+        return
+    values = np.array([float(label) for label in labels])
+    is_close = np.diff(values) < 1e-6 * np.ptp(values)
+    is_close &= np.diff(values) < 1e-6 * np.maximum(np.abs(values[1:]), 1e-6 * np.ptp(values))
+    if is_close.any():
+        first = int(is_close.argmax())
+        warn(
+            f"y holds {labels[first]!r} and {labels[first + 1]!r}, which are a rounding error apart "
+            "and are being learnt as two ranks. Round the labels, as with np.round(y, 6)."
+        )
+
+
+def warn_of_overlap(labels: Sequence[Any]) -> None:
+    if all(type(label).__name__ == "Interval" and hasattr(label, "overlaps") for label in labels):
+        for low, high in itertools.pairwise(sorted(labels)):
+            if low.overlaps(high):
+                return warn(
+                    f"y's labels {low} and {high} overlap, so they have no clear order. Cut all "
+                    "the rows at the same points, or pass ranks=[...], lowest first."
+                )
+
+
+def is_alphabetical(labels: Sequence[Any]) -> bool:
+    """Whether two labels were put in order only by their spelling."""
+    return len(labels) == 2 and any(
+        isinstance(label, str | bytes) and not parses_as_number(label) for label in labels
+    )
+
+
+def is_shuffled(X: Any, values: Any) -> bool:
+    """Whether a pandas series has a frame's index, in another order. A fresh index says nothing."""
+    indexes = [
+        own.index for own in (X, values) if library_of(own) == "pandas" and hasattr(own, "index")
+    ]
+    if len(indexes) < 2 or indexes[0].equals(indexes[1]):
+        return False
+    if any(np.array_equal(index, np.arange(len(index))) for index in indexes):
+        return False
+    return bool(indexes[0].isin(indexes[1]).all() and indexes[1].isin(indexes[0]).all())
