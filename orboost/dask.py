@@ -93,7 +93,7 @@ class DaskORBoost(ORBoost):
             X = with_whole_rows(X)
             pieces, sizes, empty = X.to_delayed().ravel(), X.chunks[0], np.zeros((0, *X.shape[1:]))
         else:
-            pieces, empty = delayed_partitions(X), X._meta
+            pieces, empty = X.to_delayed(), X._meta
             sizes = [np.nan] * len(pieces)
             # Unknown categories have a placeholder, and an empty column says nothing of its values.
             empty = empty.astype(dict.fromkeys(empty.select_dtypes("category"), object))
@@ -136,13 +136,20 @@ class DaskORBoost(ORBoost):
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """Accuracy. The predictions and labels are gathered on the client."""
-        given, dask = (self.predict(X), y, sample_weight), require("dask", "dask")
+        local, dask = self.to_local(), require("dask", "dask")
         warn_of_separate_shuffles((X, y, sample_weight))
-        lists = dask.compute(
-            *(delayed_partitions(own) if is_collection(own) else None for own in given)
+        predict = dask.delayed(local, traverse=False).predict
+        predicted, *lists = dask.compute(
+            [predict(piece) for piece in delayed_partitions(X)],
+            *(
+                delayed_partitions(own) if is_collection(own) else None
+                for own in (y, sample_weight)
+            ),
         )
-        predicted, y, weights = (
+        y, weights = (
             own if pieces is None else concatenate_rows(pieces)
-            for own, pieces in zip(given, lists, strict=True)
+            for own, pieces in zip((y, sample_weight), lists, strict=True)
         )
-        return self._accuracy(read_labels(predicted).ranks(self.classes_), y, weights)
+        return self._accuracy(
+            read_labels(np.concatenate(predicted)).ranks(self.classes_), y, weights
+        )

@@ -113,6 +113,7 @@ class ReductionClassifier(Classifier):
 
     def __getstate__(self) -> dict[str, Any]:
         attributes = dict(vars(self))
+        attributes.pop("_names_as_set", None)
         schema = attributes.pop("_columns", None)
         features = schema and write_schema(schema)
         return {"format_version": FORMAT_VERSION, "attributes": attributes, "features": features}

@@ -41,6 +41,10 @@ cdef class Booster:
         """Go on with other settings, none of which asks for more memory than the first did."""
         self.learner.retune(config)
 
+    @property
+    def held_out_loss(self):
+        return self.loss.value[1]
+
     def replay(self, const double[::1] values, double magnitude):
         """Add a term that is already known, to the same bits as when it was grown."""
         cdef Term term = Term(NULL, NULL, 0, &values[0], magnitude)

@@ -7,7 +7,7 @@ import numpy as np
 from orboost import ORBoost, ORBoostCV, RankBoost, _core
 
 # Every platform must fit these bits. A commit that changes them on purpose says why.
-EXPECTED = "7e03909a7d4818d2b46467964e2610307e7de9838aa3edbfce93064b88ec8ca6"
+EXPECTED = "e48daea93bc1074729d1ce119aaa726a0812b2999f55aa271f2f914d202e8193"
 
 
 def fingerprint():

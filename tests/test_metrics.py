@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 
-from orboost import metrics
+from orboost import ORBoost, metrics
 
 rng = np.random.default_rng(0)
 TRUE, PREDICTED = rng.choice([1, 2, 4, 5], 200), rng.integers(1, 6, 200)
@@ -77,3 +77,13 @@ def test_integers_count_at_face_value_unless_ranks_are_given():
 def test_bad_input_is_named(call, message):
     with pytest.raises(ValueError, match=message):
         call()
+
+
+def test_a_scorer_places_a_label_that_training_lacked_by_its_value(data):
+    X, y = data
+    model = ORBoost(n_estimators=5).fit(X[y != 2], y[y != 2])
+    assert_allclose(-metrics.scorer("mae")(model, X, y), abs(model.predict(X) - y).mean())
+    chances = np.insert(model.predict_proba(X), 1, 0, axis=1)
+    assert_allclose(-metrics.scorer("rps")(model, X, y), metrics.rps(y, chances))
+    with pytest.raises(ValueError, match="label 2"):
+        metrics.scorer("mae")(model.set_params(ranks=[3, 1, 4]).fit(X[y != 2], y[y != 2]), X, y)

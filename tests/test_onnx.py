@@ -3,7 +3,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from problems import reviews
 
-from orboost import ORBoost, RankBoost
+from orboost import ORBoost, ORBoostCV, RankBoost
 from orboost.datasets import make_ordinal
 
 onnx = pytest.importorskip("onnx")
@@ -81,3 +81,20 @@ def test_levels_prose_and_ordered_categories_are_exported(make_each):
     for rows in (X, X[:1], X[:2], X[4:5]):
         kinds = {name: float if name in ("item", "price") else object for name in X}
         check(model, rows, {name: rows[[name]].to_numpy(kinds[name]) for name in X})
+
+
+def test_no_split_has_children_of_equal_numbers_which_old_runtimes_misread():
+    X, y = make_ordinal(300, 3, 4)
+    X[::2], y[::2] = -1, 9  # so that a root has a leaf on one side
+    model = ORBoostCV(
+        weak_learners=["deep_tree"],
+        max_depth=2,
+        n_estimators=10,
+        cv=[(range(200), range(200, 300))],
+    )
+    model.fit(X, y, groups=range(300))
+    (trees,) = (node for node in to_onnx(model).graph.node if node.op_type == "TreeEnsemble")
+    lists = {own.name: np.array(own.ints) for own in trees.attribute}
+    assert (lists["nodes_trueleafs"] != lists["nodes_falseleafs"]).any()
+    assert (lists["nodes_truenodeids"] != lists["nodes_falsenodeids"]).all()
+    check(model, X, {"X": X})

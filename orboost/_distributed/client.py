@@ -60,7 +60,7 @@ class DaskBackend:
     def __exit__(self, *_: object) -> None:
         self._release()
 
-    def start(self, plan: Plan, past: Rounds | None) -> "ClusterRun":
+    def start(self, plan: Plan, past: Rounds | None, n_runs: int = 1) -> "ClusterRun":
         return ClusterRun(self, plan, past)
 
     def on_workers(self, task: Task[Result], n_entries: int, n_coefficients: int) -> Result:

@@ -155,7 +155,11 @@ class ThresholdedEnsemble(Classifier):
 
         return {
             "format_version": FORMAT_VERSION,
-            "attributes": {name: value for name, value in vars(self).items() if name != "_fitted"},
+            "attributes": {
+                name: value
+                for name, value in vars(self).items()
+                if name not in ("_fitted", "_names_as_set")
+            },
             "model": self._fitted and write_model(self._fitted),
         }
 

@@ -18,7 +18,8 @@ _PARAMETERS = {
         What each round adds to the potential: a symmetric tree, a single split, or the sign or
         the tanh of a linear function.""",
     "n_estimators": """int or "auto"
-        The number of rounds. "auto" is 600 for trees, and 500 for the other learners.""",
+        The number of rounds. For trees "auto" is up to 600: without an `eval_set`, trial runs on
+        held-out rows choose it and calibrate the model. For the other learners it is 500.""",
     "learning_rate": """float or "auto"
         Each term is multiplied by this, which is above 0 and at most 1. For trees, "auto" rises
         from 0.05 to 0.2 with the number of rows. For the other learners it is 1.""",

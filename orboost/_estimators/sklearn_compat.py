@@ -87,8 +87,9 @@ class Classifier:
     @property
     def feature_names_in_(self) -> Array:
         """The names of the columns in fit, if they had any."""
-        if "feature_names_in_" in vars(self):
-            return vars(self)["feature_names_in_"]
+        schema, names = vars(self).get("_names_as_set", (None, None))
+        if schema is self._schema:  # until the next fit
+            return names
         if self._schema.text_names is None:
             raise AttributeError("There is no feature_names_in_: the columns in fit had no names.")
         return object_array(self._schema.text_names)
@@ -96,7 +97,7 @@ class Classifier:
     @feature_names_in_.setter
     def feature_names_in_(self, names: Any) -> None:
         """SHAP sets it to None on a copy. That changes what is reported, and not what is matched."""
-        vars(self)["feature_names_in_"] = names
+        self._names_as_set = self._schema, names
 
     def predict(self, X: Any) -> Array:
         """The label of each row."""

@@ -151,8 +151,8 @@ class Features:
         if j >= self.schema.n_features:
             return self.derived[j - self.schema.n_features][rows]
         if j not in self._columns:
-            return _as_floats(np.asarray(self._table.column(j).data)[rows])
-        values, n_split = _as_floats(self._values(j, rows)), self.schema.n_split.get(j)
+            return as_floats(np.asarray(self._table.column(j).data)[rows])
+        values, n_split = as_floats(self._values(j, rows)), self.schema.n_split.get(j)
         if n_split is None or n_split == len(self.schema.levels[j]):
             return values
         return np.where(values < n_split, values, np.nan)
@@ -168,7 +168,7 @@ class Features:
             values = self.matrix[rows]
             if columns is not None or not stored.all():
                 values = values[:, numbers[stored]]
-            values = _as_floats(values.toarray() if self.is_sparse else values)
+            values = as_floats(values.toarray() if self.is_sparse else values)
             if stored.all():
                 return values
         block = np.empty((stop - start, len(numbers)), order="F")
@@ -227,7 +227,7 @@ def is_kernel_ready(array: Array) -> bool:
     return array.dtype.char in "fd" and array.dtype.isnative and array.flags.aligned
 
 
-def _as_floats(array: Array) -> Array:
+def as_floats(array: Array) -> Array:
     if is_kernel_ready(array):
         return array
     with np.errstate(over="ignore"):

@@ -43,7 +43,8 @@ def _key(level: Any, is_known: bool) -> Any:
     if EXACT_INTEGERS <= abs(level) < 2**1000:
         # A double may stand for an integer that rounds to it, but one integer never for another.
         return isinstance(level, float) == is_known, float(level)
-    return float(np.float32(level)) if isinstance(level, float) and level % 1 else level
+    is_single = isinstance(level, float) and level % 1 and float(np.float32(level)) == level
+    return float(str(np.float32(level))) if is_single else level
 
 
 class Spellings:

@@ -59,7 +59,7 @@ class Table:
         return Column(NUMBER, np.bincount(rows, values.astype(np.float64), self.n_rows) * 1.0)
 
     def take(self, rows: Array) -> "Table":
-        """Some of the rows, given in rising order."""
+        """Some of the rows, given in rising order. If any is repeated, none is left out."""
         if len(rows) == self.n_rows:
             return self
         matrix = None if self.matrix is None else self.matrix[rows]

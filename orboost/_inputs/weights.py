@@ -10,6 +10,8 @@ from .columns import Coded, is_number, unwrap
 from .labels import label_list, one_column
 from .schema import shortlist
 
+FEWEST_EFFECTIVE_ROWS = 16  # from which holding rows out can tell anything
+
 
 def read_numbers(values: Any, what: str) -> Array:
     """One finite number a row."""
@@ -54,6 +56,11 @@ def relative_weights(weights: Any, n_rows: int) -> Array:
     if not numbers.any():
         raise all_zero_error()
     return np.ldexp(numbers, -np.frexp(numbers.max())[1])
+
+
+def effective_size(weights: Array) -> float:
+    """Kish's: how many rows of equal weight would give as precise a mean."""
+    return float(weights.sum() ** 2 / (weights**2.0).sum())
 
 
 def class_factors(class_weight: Any, classes: Array, totals: Array) -> Array:

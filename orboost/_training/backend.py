@@ -41,8 +41,16 @@ class Backend(Protocol):
     @property
     def held_out(self) -> Partitions[RawPartition] | None: ...
 
-    def start(self, plan: Plan, past: Rounds | None) -> Run:
-        """A run on the partitions, once they are ready, that goes on from any past rounds."""
+    def start(self, plan: Plan, past: Rounds | None, n_runs: int = 1) -> Run:
+        """A run on the partitions, once they are ready, that goes on from any past rounds.
+
+        It is one of `n_runs` that will share the threads.
+        """
+
+    def side_by_side(
+        self, function: Callable[[Item], Result], items: Sequence[Item]
+    ) -> list[Result]:
+        """Apply a function that advances runs to each item, at once where that is possible."""
 
     def on_workers(self, task: Task[Result], n_entries: int, n_coefficients: int) -> Result:
         """Run a task on every worker at once, each on its training rows, and return one's result.
@@ -96,9 +104,9 @@ class LocalBackend:
     ) -> list[Result]:
         return thread_map(function, items, self.n_threads, self.cancellation)
 
-    def start(self, plan: Plan, past: Rounds | None) -> Run:
+    def start(self, plan: Plan, past: Rounds | None, n_runs: int = 1) -> Run:
         partitions: list[Partition] = [own.partition for own in (self.train, self.held_out) if own]
-        size = _count_workers(plan, self.n_threads)
+        size = _count_workers(plan, self.n_threads // n_runs)
         shares = [[_share(own, i, size) for own in partitions] for i in range(size)]
         run = ThreadedRun(
             lambda i, comm: make_worker(plan, comm, shares[i]), size, self.cancellation

@@ -11,9 +11,10 @@ from .._inputs.table import Table, describe
 from .._model.thresholds import cost_matrix, read_cost
 from .._utils.math import Array
 from .._utils.record import record
-from .dataset import Dataset, prepare
+from .dataset import Dataset
 from .parameters import Parameters
 from .partition import LocalPartitions, Partition, read_partition
+from .prepare import prepare
 
 
 @record

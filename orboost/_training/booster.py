@@ -10,7 +10,8 @@ from .._model.ensemble import Ensemble, join
 from .._utils.math import Array, starts_of
 from .._utils.record import record
 from .encoders import Encoder
-from .partition import Partition
+from .partition import Partition, RankedPartition
+from .repeats import RowFolds
 from .settings import Settings
 from .specs import LEARNERS, LOSSES
 
@@ -24,6 +25,7 @@ class Rounds:
     ensemble: Ensemble
     losses: Array  # training, then held out
     thresholds: Array  # between the ranks that occur in training
+    loss_before: float = np.nan  # the held-out loss before the first of them
 
     def __len__(self) -> int:
         return len(self.losses)
@@ -41,6 +43,22 @@ def join_rounds(pieces: Sequence[Rounds]) -> Rounds:
 
 
 @record
+class Holdout:
+    """One fold of the training rows, which a run treats as held out."""
+
+    folds: RowFolds
+    n_folds: int
+    fold: int
+
+    def mask(self, partition: RankedPartition, rows: slice = slice(None)) -> Array:
+        return self.folds.keys(partition, rows) % self.n_folds == self.fold
+
+    def rank_totals(self, partition: RankedPartition, n_ranks: int) -> Array:
+        weights = self.mask(partition) * (1.0 if partition.weights is None else partition.weights)
+        return np.bincount(partition.ranks, weights, n_ranks)
+
+
+@record
 class Plan:
     """What every worker is told."""
 
@@ -48,6 +66,16 @@ class Plan:
     settings: Settings
     train_totals: Array  # the weight of each rank
     held_out_totals: Array
+    holdout: Holdout | None = None
+
+    @property
+    def slot(self) -> int:
+        """Runs in different slots may go on at once."""
+        return self.holdout.fold if self.holdout else 0
+
+    def segments_of(self, partition: Partition, rows: slice) -> Array:
+        held_out = self.holdout.mask(partition, rows) if self.holdout else partition.held_out
+        return self.segments(partition.ranks[rows], held_out)
 
     def segments(self, ranks: Array, held_out: Any) -> Array:
         """The core sees only the ranks that occur in training; a held-out row takes the nearest
@@ -160,16 +188,16 @@ class BoosterWorker:
         return np.split(potential, [self.starts[len(self.starts) // 2]])
 
     def advance(self, n_rounds: int, stopping: _core.EarlyStopping) -> Rounds:
+        before = self.booster.held_out_loss
         terms, losses, thresholds = self.booster.advance(n_rounds, stopping)
-        return Rounds(self.plan.encoder.decode(terms), losses, thresholds)
+        return Rounds(self.plan.encoder.decode(terms), losses, thresholds, before)
 
 
 def make_worker(
     plan: Plan, comm: _core.Communicator, row_ranges: Sequence[RowRange]
 ) -> BoosterWorker:
     segments = [
-        plan.segments(partition.ranks[start:stop], partition.held_out)
-        for partition, start, stop in row_ranges
+        plan.segments_of(partition, slice(start, stop)) for partition, start, stop in row_ranges
     ]
     return BoosterWorker(
         plan,

@@ -2,32 +2,39 @@
 
 from collections.abc import Callable
 from contextlib import AbstractContextManager
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from .. import _core
-from .._inputs.labels import declared_classes, label_list
-from .._model.calibration import BEYOND, Link, fit_link, widen
+from .._model.calibration import Link
 from .._model.ensemble import Ensemble
-from .._model.model import Automatic, History, Model
-from .._model.thresholds import Cost, read_optional_cost
+from .._model.model import Automatic, Model
+from .._model.score_histogram import ScoreHistogram
+from .._model.thresholds import read_optional_cost
 from .._utils.math import Array
 from .._utils.progress import ProgressBar
 from .._utils.threads import resolve_jobs
 from .backend import Backend, Run
 from .booster import Plan, Rounds, join_rounds
-from .dataset import Dataset, prepare
+from .conclude import conclude, make_history
+from .dataset import Dataset
 from .effects.fit import add_effects
-from .effects.folds import CrossFolds
 from .encoders import learn_encoder, read_constraints, view_of
 from .parameters import Parameters, resolve_seed
 from .partition import Given
-from .scoring import score_subset
+from .prepare import prepare
 from .settings import Settings, apply_parameters, automatic_settings
-from .specs import LOSSES
-
-_SLIVER = 0.01
+from .specs import LEARNERS
+from .trial import Trial, run_trial
+from .warm_start import (
+    carried_over,
+    check_warm_start,
+    lacks_ranks,
+    past_rounds,
+    warn_of_broken_constraints,
+)
 
 Callback = Callable[[int, dict[str, Array]], Any]
 
@@ -44,24 +51,54 @@ def fit_run(
     """`earlier` is the model that a warm start continues."""
     held_out = _check_fit_arguments(parameters, eval_set, callback)
     if earlier is not None:
-        _check_warm_start(earlier, parameters)
+        check_warm_start(earlier, parameters)
+    is_published = LEARNERS[parameters.weak_learner].is_published
+    has_trial = parameters.n_estimators == "auto" and not (is_published or held_out or earlier)
     with make_backend(train, held_out) as backend:
-        data = prepare(backend.train, backend.held_out, parameters, owner, earlier)
+        data = prepare(backend.train, backend.held_out, parameters, owner, earlier, has_trial)
         cost = read_optional_cost(parameters.cost, len(data.classes))
-        read_constraints(parameters.monotonic_cst, data)  # a mistake is refused before any work
+        constraint = read_constraints(parameters.monotonic_cst, data)  # before any work is done
         seed = resolve_seed(parameters.random_state)
-        data = add_effects(data, backend, CrossFolds(seed), earlier.effects if earlier else None)
+        data = add_effects(data, backend, seed, earlier=earlier.effects if earlier else None)
         if earlier is not None and earlier.history is not None:
+            warn_of_broken_constraints(earlier, data, constraint)
             automatic = earlier.history.automatic
         else:
             automatic = automatic_settings(parameters.weak_learner, data)
         plan = _plan(parameters, data, automatic, seed, earlier)
-        past = _past_rounds(earlier, data, plan.settings) if earlier else None
-        run = backend.start(plan, past)
-        rounds = _boost(run, plan.settings, past, parameters, callback, data)
-        del run
-        history = _history(rounds, plan.settings, automatic, data, earlier)
-        return _conclude(data, rounds.ensemble, history, cost, parameters.n_jobs)
+        trial = run_trial(backend, data, plan, parameters.n_jobs) if has_trial else None
+        if trial is not None:
+            automatic = replace(automatic, n_estimators=trial.best.rounds)
+            plan = replace(plan, settings=replace(plan.settings, n_estimators=trial.best.rounds))
+        past = past_rounds(earlier, data, plan.settings) if earlier else None
+        rounds = _boost(backend.start(plan, past), plan.settings, past, parameters, callback, data)
+        history = make_history(rounds, plan.settings, automatic, data, earlier)
+        calibration = _known_calibration(rounds.ensemble, data, trial, earlier, parameters.n_jobs)
+        model = conclude(data, rounds.ensemble, history, cost, calibration, parameters.n_jobs)
+        if earlier is not None and lacks_ranks(earlier, data.train.totals):
+            thresholds, link = carried_over(earlier, model.ensemble, data)
+            return replace(model, thresholds=thresholds, link=link, held_out=None)
+        return model
+
+
+def _known_calibration(
+    ensemble: Ensemble,
+    data: Dataset,
+    trial: Trial | None,
+    earlier: Model | None,
+    n_jobs: int | None,
+) -> tuple[ScoreHistogram, Link] | None:
+    """A trial's, unless a callback cut the run short; or an earlier model's, if nothing was added."""
+    if trial is not None and len(ensemble) == trial.best.rounds:
+        return trial.calibrate(ensemble, data.train.totals, n_jobs)
+    if (
+        earlier
+        and earlier.held_out
+        and not data.held_out
+        and len(ensemble) == len(earlier.ensemble)
+    ):
+        return earlier.held_out, earlier.link
+    return None
 
 
 def _check_fit_arguments(parameters: Parameters, eval_set: Any, callback: Any) -> Given | None:
@@ -83,21 +120,6 @@ def _check_fit_arguments(parameters: Parameters, eval_set: Any, callback: Any) -
     return eval_set[0], eval_set[1], eval_set[2] if len(eval_set) == 3 else None
 
 
-def _check_warm_start(earlier: Model, parameters: Parameters) -> None:
-    assert earlier.history is not None
-    ranks, classes = parameters.ranks, label_list(earlier.classes)
-    for name, was, now in [
-        ("loss", earlier.history.loss, parameters.loss),
-        ("weak_learner", earlier.history.learner, parameters.weak_learner),
-        ("ranks", classes, classes if ranks is None else label_list(declared_classes(ranks))),
-    ]:
-        if was != now:
-            raise ValueError(
-                f"{name} cannot change from {was!r} to {now!r} under warm_start. "
-                "Set warm_start=False to begin again."
-            )
-
-
 def _plan(
     parameters: Parameters, data: Dataset, automatic: Automatic, seed: int, earlier: Model | None
 ) -> Plan:
@@ -115,20 +137,6 @@ def _plan(
     return Plan(encoder, settings, data.train.totals, held_out)
 
 
-def _past_rounds(earlier: Model, data: Dataset, settings: Settings) -> Rounds:
-    history = earlier.history
-    assert history is not None
-    if settings.n_estimators < len(earlier.ensemble):
-        raise ValueError(
-            f"n_estimators is {settings.n_estimators}, but under warm_start it must be at least "
-            f"the {len(earlier.ensemble)} rounds already fitted."
-        )
-    unknown = np.full(len(history.train_loss), np.nan)
-    losses = [history.train_loss, unknown if history.eval_loss is None else history.eval_loss]
-    thresholds = history.thresholds[:, np.flatnonzero(data.train.totals)[:-1]]
-    return Rounds(earlier.ensemble, np.column_stack(losses), thresholds)
-
-
 def _boost(
     run: Run,
     settings: Settings,
@@ -138,75 +146,28 @@ def _boost(
     data: Dataset,
 ) -> Rounds:
     """Return to Python only as often as a callback or a progress bar needs."""
-    pieces = [past] if past else []
-    losses = past.losses if past else np.zeros((0, 2))
-    first, total = len(losses), settings.n_estimators
+    total, pieces = settings.n_estimators, [past] if past else []
+    done = first = len(past) if past else 0
     stopping = _core.EarlyStopping(parameters.early_stopping_rounds or np.inf)
+    if past and parameters.early_stopping_rounds:  # the new rounds must beat the model as it is
+        stopping.record(np.array([run.advance(0, stopping).loss_before]))
     names = ["train_loss", "eval_loss"] if data.held_out else ["train_loss"]
+    losses = past.losses.T.copy() if past else np.zeros((2, 0))  # with room to spare
     with ProgressBar(data.owner, bool(parameters.verbose)) as bar:
-        while len(losses) < total and not stopping.should_stop:
-            n_rounds = bar.rounds_a_redraw(len(losses) - first) if bar.shown else total
-            pieces.append(
-                run.advance(1 if callback else min(n_rounds, total - len(losses)), stopping)
-            )
-            stopping.record(pieces[-1].losses[:, 1])
-            losses = np.concatenate([losses, pieces[-1].losses])
-            note = f"{len(losses)}/{total} rounds, {names[-1]} {losses[-1, len(names) - 1]:.4g}"
-            bar.update((len(losses) - first) / (total - first), note)
-            if callback and callback(len(losses), dict(zip(names, losses.T.copy(), strict=False))):
+        while done < total and not stopping.should_stop:
+            n_rounds = bar.rounds_a_redraw(done - first) if bar.shown else total
+            pieces.append(run.advance(1 if callback else min(n_rounds, total - done), stopping))
+            new = pieces[-1].losses
+            stopping.record(new[:, 1])
+            if done + len(new) > losses.shape[1]:
+                losses = np.pad(losses, ((0, 0), (0, done + len(new))))
+            losses[:, done : done + len(new)], done = new.T, done + len(new)
+            note = f"{done}/{total} rounds, {names[-1]} {new[-1, len(names) - 1]:.4g}"
+            bar.update((done - first) / (total - first), note)
+            # The callback gets views. The model's own history is in the pieces, out of its reach.
+            if callback and callback(done, dict(zip(names, losses[:, :done], strict=False))):
                 break
     rounds = join_rounds(pieces)
     if parameters.early_stopping_rounds is None:
         return rounds
     return rounds.head(len(rounds) - stopping.rounds_since_best)
-
-
-def _history(
-    rounds: Rounds,
-    settings: Settings,
-    automatic: Automatic,
-    data: Dataset,
-    earlier: Model | None,
-) -> History:
-    far = np.cumsum(rounds.ensemble.magnitudes) + BEYOND
-    thresholds = np.ascontiguousarray(widen(rounds.thresholds, data.train.totals > 0, far))
-    if earlier is not None and earlier.history is not None:
-        thresholds[: len(earlier.ensemble)] = earlier.history.thresholds
-    train_loss, eval_loss = rounds.losses.T.copy()
-    return History(
-        settings.loss, settings.learner, automatic,
-        train_loss, eval_loss if data.held_out else None, thresholds,
-    )  # fmt: skip
-
-
-def _conclude(
-    data: Dataset,
-    ensemble: Ensemble,
-    history: History,
-    cost: Cost | None,
-    n_jobs: int | None,
-) -> Model:
-    """Give the ensemble its probabilities and its thresholds."""
-    thresholds, totals = history.thresholds[-1].copy(), data.train.totals
-    link, far = Link(2.0, 2 * thresholds), ensemble.max_abs_potential + BEYOND
-    has_own_odds = LOSSES[history.loss].has_own_odds
-    if cost is None:
-        cost = LOSSES[history.loss].default_cost
-    histogram = held_out = None
-    if not has_own_odds or (cost is not None and not data.held_out):
-        histogram = score_subset(data.train, ensemble, n_jobs)
-        if not has_own_odds:
-            link = fit_link(histogram.compact(), totals, ensemble.max_abs_potential)
-    if data.held_out:
-        histogram = score_subset(data.held_out, ensemble, n_jobs)
-        held_out = histogram.compact()
-        link = fit_link(held_out, totals, ensemble.max_abs_potential, prior=link)
-    if cost is not None and histogram is not None:
-        thresholds = histogram.thresholds(cost, far)
-    # Weights are counts, so a rank with a sliver of one row is no evidence. An overfitted potential
-    # would still set it apart, against the weights' wish.
-    counted = (totals == 0) | (totals >= _SLIVER)
-    thresholds = widen(thresholds[np.flatnonzero(counted)[:-1]], counted, far)
-    return Model(
-        data.schema, data.classes, ensemble, thresholds, link, held_out, history, None, data.effects
-    )

@@ -48,6 +48,7 @@ class Targets:
     weights: Array | None
     n_given: int
     kept: Array | None
+    hashes: Array | None
 
     @property
     def n_rows(self) -> int:
@@ -63,7 +64,7 @@ class BasePartition:
     table: Table
     weights: Array | None
     n_given: int
-    kept: Array | None  # which of the given rows remain, unless all do
+    kept: Array | None  # the given row that each one is, unless they are just the given ones
 
     @property
     def n_rows(self) -> int:
@@ -89,7 +90,7 @@ class RawPartition(BasePartition):
     def with_ranks(self, classes: Array, first_rows: Array) -> "RankedPartition":
         return RankedPartition(
             self.held_out, self.index, self.table, self.weights, self.n_given, self.kept,
-            self.labels.ranks(classes), int(first_rows[self.index]),
+            self.labels.ranks(classes), int(first_rows[self.index]), None,
         )  # fmt: skip
 
 
@@ -113,9 +114,16 @@ class RankedPartition(BasePartition):
 
     ranks: Array
     first_row: int  # its first row's number in the subset, which seeds every draw of rows
+    hashes: Array | None  # of each row's features, if the fit will hold rows out
+
+    def count_rows(self) -> int:
+        return self.n_rows
+
+    def renumbered(self, first_rows: Array) -> Self:
+        return replace(self, first_row=int(first_rows[self.index]))
 
     def targets(self) -> Targets:
-        return Targets(self.ranks, self.weights, self.n_given, self.kept)
+        return Targets(self.ranks, self.weights, self.n_given, self.kept, self.hashes)
 
     def largest_weight(self) -> float | None:
         return None if self.weights is None else float(self.weights.max(initial=0))
@@ -128,6 +136,10 @@ class RankedPartition(BasePartition):
         assert self.weights is not None
         steps = np.maximum(np.rint(self.weights / divisor * factor / step), 1)
         return replace(self, weights=steps * step)
+
+    def with_capped_weights(self, most: float) -> Self:
+        assert self.weights is not None
+        return replace(self, weights=np.minimum(self.weights, most))
 
     def with_class_weights(self, factors: Array) -> Self:
         weights = 1 if self.weights is None else self.weights

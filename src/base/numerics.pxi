@@ -2,8 +2,8 @@
 # The C library's do not. All are free of branches, so that loops over them vectorise.
 #
 # Takes from
-#   base/constants: POTENTIAL_GRID, SUM_EXPONENT
-#   base/common: bits_of, from_bits
+#   base/constants: BLOCK, POTENTIAL_GRID, SUM_EXPONENT
+#   base/common: bits_of, from_bits, real
 
 cdef extern from *:
     """
@@ -136,6 +136,21 @@ def log_in_place(double[::1] values):
     with nogil:
         for i in range(values.shape[0]):
             values[i] = log(clip(values[i], 1e-300, 1e300))
+
+
+def hash_cells(const real[:, :] x, const uint64_t[::1] factors):
+    """By row, the sum of each value's hash times its column's factor. A zero adds nothing."""
+    keys = np.zeros(x.shape[0], np.uint64)
+    cdef uint64_t[::1] key = keys
+    cdef Py_ssize_t first, i, j
+    cdef double value
+    with nogil:
+        for first from 0 <= first < x.shape[0] by BLOCK:
+            for j in range(x.shape[1]):
+                for i in range(first, min(first + BLOCK, x.shape[0])):
+                    value = <double>x[i, j] + 0.0  # the sum turns -0 into 0
+                    key[i] += factors[j] * scramble(bits_of(value) if value == value else 1)
+    return keys
 
 
 def hash_rows(uint64_t seed, int64_t first, Py_ssize_t n):

@@ -6,7 +6,7 @@ import pytest
 from numpy.testing import assert_array_equal
 from problems import reviews
 
-from orboost import ORBoost, load
+from orboost import DataWarning, ORBoost, load
 from orboost._utils import threads as _threads
 from orboost.datasets import make_ordinal
 
@@ -15,6 +15,7 @@ distributed = pytest.importorskip("distributed")
 import dask  # noqa: E402
 import dask.array as da  # noqa: E402
 import dask.dataframe as dd  # noqa: E402
+import pandas as pd  # noqa: E402
 
 from orboost._distributed import worker as _worker  # noqa: E402
 from orboost.dask import DaskORBoost  # noqa: E402
@@ -199,3 +200,62 @@ def test_levels_and_prose_give_one_machines_model(client, kill):
     )
     assert len(expected._model.effects.levels) == 2
     assert_same(model, expected, table[names])
+
+
+STEPS = {
+    "sort": lambda rows, _: rows.sort_values("shop"),
+    "index": lambda rows, _: rows.set_index("shop"),
+    "merge": lambda rows, shops: rows.merge(shops, on="shop"),
+    "distinct": lambda rows, _: rows.drop_duplicates("x0"),
+    "filter": lambda rows, _: rows[rows.x1 > 0.3].astype({"town": "category"}),
+}
+
+
+@pytest.mark.parametrize("step", STEPS)
+def test_after_lazy_steps_each_row_keeps_its_label_and_weight(client, step, tmp_path):
+    X, y = make_ordinal(2000, 6, 4)
+    table = (
+        pd.DataFrame(X)
+        .add_prefix("x")
+        .assign(shop=np.arange(2000) * 7 % 50, rank=y, weight=y % 2 + 1)
+    )
+    table["town"] = np.where(X[:, 3] > 0.5, "Oslo", "Lima")
+    dd.from_pandas(table, npartitions=8).to_parquet(tmp_path)
+    shops = dd.from_pandas(pd.DataFrame({"shop": range(50), "size": range(50)}), npartitions=3)
+    lazy = STEPS[step](dd.read_parquet(tmp_path), shops)
+    names, computed = [own for own in lazy.columns if own not in ("rank", "weight")], lazy.compute()
+    model, expected = (
+        kind(n_estimators=3, subsample=1).fit(rows[names], rows["rank"], rows.weight)
+        for kind, rows in [(DaskORBoost, lazy), (ORBoost, computed)]
+    )
+    assert_same(model, expected, computed[names])
+    scores = [
+        m.score(r[names], r["rank"], r.weight) for m, r in [(model, lazy), (expected, computed)]
+    ]
+    assert scores[0] == scores[1]
+    found = model.predict_potential(lazy[names]).compute()
+    assert_array_equal(np.sort(found), np.sort(expected.predict_potential(computed[names])))
+
+
+def test_arrays_from_separate_shuffles_draw_a_warning(client):
+    table = pd.DataFrame(make_ordinal(400)[0]).add_prefix("x").assign(rank=np.arange(400) % 3)
+    rows = dd.from_pandas(table, npartitions=4).shuffle("x0")
+    with pytest.warns(DataWarning, match="separate shuffles"):
+        DaskORBoost(n_estimators=1).fit(rows[["x1", "x2"]].values, rows["rank"].values)
+
+
+def test_partitions_are_matched_by_the_names_of_their_columns(client, frame):
+    X, y = frame
+    pieces = [dask.delayed(own) for own in (X[:100], X[100:][X.columns[::-1]])]
+    parted = dd.from_delayed(pieces, meta=X[:0], verify_meta=False)
+    assert_same(DaskORBoost(**SAMPLED).fit(parted, y), ORBoost(**SAMPLED).fit(X, y), X)
+
+
+@pytest.mark.parametrize("counts", [False, True])
+def test_automatic_rounds_and_tables_of_counts_agree_with_one_machine(client, counts):
+    X, y = make_ordinal(150, 3, 3, noise=30)
+    weights = np.arange(150) % 7 + 1
+    if counts:
+        X, y = X[:50].repeat(3, axis=0), np.arange(150) % 3
+    model = DaskORBoost(max_depth=1, learning_rate=0.5).fit(*spread(X, y, (40, 0, 110)), weights)
+    assert_same(model, ORBoost(max_depth=1, learning_rate=0.5).fit(X, y, weights), X)

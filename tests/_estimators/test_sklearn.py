@@ -1,3 +1,5 @@
+import copy
+
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
@@ -112,3 +114,28 @@ def test_the_notebook_view_keeps_users_text_as_text(data):
     page = model.fit(X, np.array(ranks)[y % 2])._repr_html_()
     assert "<script>" not in page
     assert "&lt;script&gt; &lt; a&amp;b" in page
+
+
+def test_the_default_score_is_weighted_when_that_is_requested(data):
+    X, y = data
+    weights, folds = (y == 1) + 0.01, [(np.arange(150), np.arange(150, 200))]
+    with sklearn.config_context(enable_metadata_routing=True):
+        model = (
+            ORBoost(n_estimators=5)
+            .set_fit_request(sample_weight=False)
+            .set_score_request(sample_weight=True)
+        )
+        found = model_selection.cross_val_score(
+            model, X, y, cv=folds, params={"sample_weight": weights}
+        )
+    assert found == model.fit(X[:150], y[:150]).score(X[150:], y[150:], weights[150:])
+
+
+def test_a_copys_feature_names_can_be_cleared_as_shap_does(frame):
+    model = ORBoost(n_estimators=2).fit(*frame)
+    twin = copy.copy(model)
+    twin.feature_names_in_ = None
+    assert twin.feature_names_in_ is None
+    assert (
+        list(model.feature_names_in_) == list(twin.fit(*frame).feature_names_in_) == list(frame[0])
+    )

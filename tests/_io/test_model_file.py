@@ -1,4 +1,5 @@
 import datetime
+import enum
 import json
 import os
 import pickle
@@ -10,7 +11,9 @@ import pytest
 from damage import damaged_files, use
 from numpy.testing import assert_array_equal
 
+import orboost
 from orboost import ORBoost, ORBoostCV, load
+from orboost._estimators.load import from_bytes
 from orboost._io import file as _model_file
 from orboost._io import json as _json
 
@@ -172,3 +175,81 @@ def test_a_failed_save_leaves_the_earlier_file_whole(error, data, tmp_path, monk
         ORBoost(n_estimators=3).fit(*data).save(path)
     assert path.read_bytes() == before
     assert list(tmp_path.iterdir()) == [path]
+
+
+def test_a_flipped_bit_is_an_error_or_changes_nothing(data, tmp_path):
+    X, y = data
+    model = ORBoost(n_estimators=1, max_depth=2).fit(X, y)
+    model.save(tmp_path / "m")
+    original, refused = (tmp_path / "m").read_bytes(), 0
+    for place in range(len(original)):
+        flipped = bytearray(original)
+        flipped[place] ^= 1 << place % 7
+        try:
+            twin = from_bytes(bytes(flipped), [ORBoost])
+        except ValueError:
+            refused += 1
+        else:
+            assert twin.get_params() == model.get_params()
+            assert_array_equal(twin.predict_proba(X), model.predict_proba(X))
+    assert refused > 0.99 * len(original)
+
+
+def test_a_file_survives_a_parser_that_has_only_doubles(tmp_path):
+    X, y = 2**60 + np.arange(30)[:, None] % 3, np.array([1, 2**70, 2**70 + 1] * 10)
+    model = ORBoost(n_estimators=20, categorical_features=[0], random_state=2**63 + 1).fit(X, y)
+    model.save(tmp_path / "m")
+
+    def as_javascript(text):
+        return int(float(text)) if float(text) % 1 == 0 else float(text)
+
+    values = json.loads(
+        (tmp_path / "m").read_text(), parse_int=as_javascript, parse_float=as_javascript
+    )
+    assert values["written_by"] == orboost.__version__
+    (tmp_path / "m").write_text(json.dumps(values, indent=2, sort_keys=True))
+    assert load(tmp_path / "m").random_state == 2**63 + 1
+    assert_array_equal(load(tmp_path / "m").predict(X), y)
+
+
+@pytest.mark.parametrize("kind", ["IntEnum", "StrEnum", "U", "T"])
+def test_enums_and_any_array_of_text_are_saved_as_their_values(kind, data, tmp_path):
+    if kind == "T" and np.__version__ < "2":
+        pytest.skip("this type is new in NumPy 2")
+    X, y = data
+    ranks = (
+        list(getattr(enum, kind)("Grade", "D C B A"))
+        if "Enum" in kind
+        else np.array([*"dcba"], kind)
+    )
+    model = ORBoost(n_estimators=5, ranks=ranks, class_weight={ranks[0]: 2})
+    model.fit(X, [ranks[k - 1] for k in y]).save(tmp_path / "m")
+    assert load(tmp_path / "m").predict(X).tolist() == model.predict(X).tolist()
+
+
+@pytest.mark.skipif(
+    not hasattr(os, "geteuid") or os.geteuid(), reason="only root can give a file away"
+)
+def test_saving_over_another_users_file_keeps_its_owner(data, tmp_path):
+    path = tmp_path / "m"
+    path.touch(0o640)
+    os.chown(path, 1234, 4321)
+    ORBoost(n_estimators=1).fit(*data).save(path)
+    assert (path.stat().st_uid, path.stat().st_gid, path.stat().st_mode & 0o777) == (
+        1234,
+        4321,
+        0o640,
+    )
+
+
+def test_saving_waits_briefly_for_a_reader_to_close_the_file(data, tmp_path, monkeypatch):
+    refusals, replace = [PermissionError()] * 2, os.replace
+
+    def as_on_windows(source, target):
+        if refusals:
+            raise refusals.pop()
+        replace(source, target)
+
+    monkeypatch.setattr(os, "replace", as_on_windows)
+    ORBoost(n_estimators=1).fit(*data).save(tmp_path / "m")
+    assert load(tmp_path / "m").n_estimators_ == 1

@@ -2,14 +2,12 @@
 
 import numpy as np
 
-from ..._model.calibration import fit_corrections, fit_link
 from ..._model.ensemble import join
 from ..._model.model import Blend, Model
-from ..._model.score_histogram import count_rows
 from ..._utils.math import Array, on_grid
 from ..dataset import Dataset
-from .family import Family, FoldScorer
-from .folds import HeldOut
+from ..validation import FoldScorer, HeldOut
+from .family import Family
 
 _EVEN_ROWS = 50  # an even blend counts as this many rows: few rows cannot choose weights well
 _SMALLEST_SHARE = 0.02  # a family with less of the blend is not worth its prediction time
@@ -34,7 +32,7 @@ def blend(
     potentials = np.array([family.potential for family in families.values()])
     weights = blend_weights(potentials, held_out)
     potential = on_grid((weights[:, None] * potentials).sum(axis=0))
-    n_folds = int(held_out.folds[-1]) + 1
+    n_folds = held_out.n_folds
     kept = [(w, family) for w, family in zip(weights, families.values(), strict=True) if w]
     ensemble = join([family.ensemble.scaled(weight / n_folds) for weight, family in kept])
     shares = data.effects.by_feature(np.sum([w * family.importances for w, family in kept], axis=0))
@@ -50,10 +48,7 @@ def blend(
     chosen = Blend(
         dict(zip(families, weights.tolist(), strict=True)), results, shares / (shares.sum() or 1)
     )
-    histogram = count_rows(potential, held_out.ranks, held_out.weights, len(data.classes)).compact()
-    link = fit_corrections(
-        fit_link(histogram, data.train.totals, ensemble.max_abs_potential), histogram
-    )
+    histogram, link = held_out.calibrate(potential, data.train.totals, ensemble.max_abs_potential)
     return Model(
         data.schema,
         data.classes,

@@ -13,30 +13,31 @@ from ..._model.thresholds import read_optional_cost
 from ..._utils.math import Array
 from ..._utils.progress import ProgressBar
 from ..backend import LocalBackend
-from ..dataset import Dataset, prepare
+from ..dataset import Dataset
 from ..effects.fit import add_effects
-from ..effects.folds import CrossFolds
 from ..encoders import Encoder, learn_encoder, read_constraints, view_of
 from ..parameters import Parameters, resolve_seed
 from ..partition import Given, RankedPartition
+from ..prepare import prepare, without_dominant_rows
 from ..settings import Settings, apply_parameters, family_settings
+from ..validation import HeldOut
 from .blend import blend
 from .family import Family, Validation, boost_family
-from .folds import HeldOut, make_folds, read_groups
+from .folds import make_folds, read_groups
 from .linear import fit_linear
 
 
 def fit_cv(given: Given, groups: Any, parameters: Parameters, owner: str) -> tuple[Model, Array]:
     """The model, and each given row's out-of-fold potential."""
     backend = LocalBackend(given, None, parameters.n_jobs)
-    data = prepare(backend.train, None, parameters, owner)
+    data = without_dominant_rows(prepare(backend.train, None, parameters, owner, holds_out=True))
     (targets,) = data.train.partitions.map(RankedPartition.targets)
     cost = read_optional_cost(parameters.cost, len(data.classes))
     read_constraints(parameters.monotonic_cst, data)  # a mistake is refused before any work
     seed = resolve_seed(parameters.random_state)
-    group_codes = read_groups(groups, targets)
+    group_codes = read_groups(groups, targets, data.repeats, parameters.cv)
     folds = make_folds(parameters.cv, targets, given[0], given[1], groups, group_codes, seed)
-    data = add_effects(data, backend, CrossFolds(seed, group_codes))
+    data = add_effects(data, backend, seed, group_codes)
     settings = family_settings(parameters, data)
     is_validated = bool(folds)
     if not is_validated:  # one plain fit, scored on its own rows
@@ -45,20 +46,22 @@ def fit_cv(given: Given, groups: Any, parameters: Parameters, owner: str) -> tup
         settings = {
             name: own and replace(own, n_estimators=rounds) for name, own in settings.items()
         }
-    held_out, patience = HeldOut.of(targets, folds), parameters.early_stopping_rounds
+    held_out = HeldOut.of(targets.ranks, targets.weights, [test for _, test in folds])
+    held_out = held_out.as_evidence(data.repeats, targets.hashes)
     validation = Validation(
-        backend, targets, len(data.classes), data.n_columns, folds, held_out, patience, seed
-    )
+        backend, targets, len(data.classes), data.n_columns, folds, held_out,
+        parameters.early_stopping_rounds, seed,
+    )  # fmt: skip
     families = _fit_families(validation, settings, parameters, data)
     model, potential = blend(families, held_out, data, is_validated)
     # A row's is the mean over the folds that held it out, and NaN if none did.
-    times = np.bincount(held_out.rows, minlength=targets.n_rows) * is_validated
-    by_row = np.bincount(held_out.rows, potential, targets.n_rows) / np.where(times, times, np.nan)
+    rows = held_out.rows if targets.kept is None else targets.kept[held_out.rows]
+    times = np.bincount(rows, minlength=targets.n_given) * is_validated
+    by_row = np.bincount(rows, potential, targets.n_given) / np.where(times, times, np.nan)
     if targets.kept is not None:  # no fold model saw the rows of weight zero
         dropped = np.delete(np.arange(targets.n_given), targets.kept)
         features = model.features(read_table(given[0]).take(dropped), owner)
-        unseen = model.ensemble.potential(features, parameters.n_jobs)
-        by_row = np.insert(by_row, dropped - np.arange(len(dropped)), unseen)
+        by_row[dropped] = model.ensemble.potential(features, parameters.n_jobs)
     return with_cost(model, cost), by_row
 
 

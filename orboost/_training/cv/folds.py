@@ -8,34 +8,26 @@ import numpy as np
 from ... import _core
 from ..._inputs.labels import read_labels
 from ..._utils.math import Array
-from ..._utils.record import record
+from ..._utils.warn import warn
 from ..backend import Fold
 from ..partition import Targets
+from ..repeats import Repeats
 
 _FEWEST_ROWS = 10
 # Beyond so many rows, at most so many folds: more would add time, and little accuracy.
 _MOST_FOLDS = ((500_000, 2), (50_000, 3))
 
 
-@record
-class HeldOut:
-    """The held-out rows of all the folds, one fold after another."""
-
-    rows: Array
-    folds: Array
-    ranks: Array
-    weights: Array
-
-    @classmethod
-    def of(cls, targets: Targets, folds: list[Fold]) -> "HeldOut":
-        rows = np.concatenate([test for _, test in folds])
-        numbers = np.repeat(np.arange(len(folds)), [len(test) for _, test in folds])
-        weights = np.ones(len(rows)) if targets.weights is None else targets.weights[rows]
-        return cls(rows, numbers, targets.ranks[rows], weights)
-
-
-def read_groups(groups: Any, targets: Targets) -> Array | None:
-    """A code for each row that has weight."""
+def read_groups(groups: Any, targets: Targets, repeats: Repeats, cv: Any) -> Array | None:
+    """A code for each row that has weight. With no groups given, the copies of a row form one."""
+    if groups is None and repeats is Repeats.COPIES and targets.hashes is not None:
+        if not isinstance(cv, numbers.Integral):
+            warn(
+                "Many rows are exact copies of others. If cv puts copies on both sides of a split, "
+                "the probabilities and intervals will be too sure. Keep them together with groups, "
+                "or pass each row once with its count as sample_weight."
+            )
+        return np.unique(targets.hashes, return_inverse=True)[1]
     if groups is None:
         return None
     codes = read_labels(groups, "groups").coded.sorted_codes()
@@ -96,13 +88,16 @@ def _given_folds(
         raise ValueError(
             "cv gave no splits. If it is a generator, it has been used up: pass a list."
         )
-    places = np.full(targets.n_given, -1)
-    places[slice(None) if targets.kept is None else targets.kept] = np.arange(targets.n_rows)
     folds = []
     for split in splits:
         try:
-            train, test = (places[np.asarray(rows)] if len(rows) else places[:0] for rows in split)
+            train, test = (_own_rows(rows, targets) for rows in split)
         except (IndexError, TypeError, ValueError) as error:
             raise ValueError(f"cv must give (train, test) pairs of row numbers: {error}") from None
-        folds.append((train[train >= 0], test[test >= 0]))
+        folds.append((train, test))
     return folds
+
+
+def _own_rows(given: Any, targets: Targets) -> Array:
+    rows = np.arange(targets.n_given)[np.asarray(given) if len(given) else slice(0)]
+    return rows if targets.kept is None else np.flatnonzero(np.isin(targets.kept, rows))

@@ -17,7 +17,8 @@ from ..booster import RowRange
 from ..dataset import Dataset
 from ..encoders import learn_inputs
 from ..ridge import CrossRidge, Share
-from .family import Family, FoldScorer, Validation
+from ..validation import FoldScorer
+from .family import Family, Validation
 
 _SPARSE_SHARE = 0.25  # of the rows; a numeric column with fewer non-zeros is kept sparse
 # The penalties that are tried, over the squared length of a typical row. With collinear columns the
@@ -70,7 +71,7 @@ def _fit(
     potential = (potential - coefficients[-1] / len(folds)) * coefficients[:-1].any()
     used = np.flatnonzero(on_coefficient_grid(coefficients[:-1]))
     scorer = FoldScorer(validation.held_out)
-    losses = scorer.scores(potential[None], scorer.calibrate(potential[None]), len(folds))[1]
+    losses = scorer.scores(potential[None], scorer.calibrate(potential[None]))[1]
     variances = np.bincount(inputs["feature"], (coefficients**2 * squares)[:-1], data.n_columns)
     ensemble = Ensemble(ridge=RidgeTerm(inputs[used], coefficients[used]))
     return Family(ensemble, potential, 1, losses, variances / (variances.sum() or 1))

@@ -20,12 +20,17 @@ from .texts import fit_text
 
 
 def add_effects(
-    data: Dataset, backend: Backend, folds: CrossFolds, earlier: Effects | None = None
+    data: Dataset,
+    backend: Backend,
+    seed: int,
+    groups: Array | None = None,
+    earlier: Effects | None = None,
 ) -> Dataset:
     """A warm start keeps the `earlier` effects for new rows. Those may have seen the training rows'
     labels, so the training rows still get theirs from a fresh cross-fit."""
     if earlier is not None and not earlier.n_columns:
         return data
+    folds = CrossFolds(data.row_folds(seed + 2, groups))
     found = [fit_text(data, backend, folds, j, earlier is not None) for j in data.prose]
     fitted, interacting = fit_levels(data, backend, folds)
     effects = earlier or Effects(

@@ -12,6 +12,7 @@ from ..._utils.math import Array
 from ..._utils.record import record
 from ..booster import RowRange
 from ..partition import RankedPartition
+from ..repeats import RowFolds
 from ..ridge import CrossRidge, Share, gather
 
 N_FOLDS = _core.FITS - 1
@@ -20,20 +21,12 @@ ALL_ROWS = N_FOLDS  # the number of the last fit
 
 @record
 class CrossFolds:
-    """Rows fall into folds at random, or by their `groups`: a code for each training row."""
+    """The fold of each training row."""
 
-    seed: int
-    groups: Array | None = None
+    rows: RowFolds
 
     def of(self, partition: RankedPartition, rows: slice = slice(None)) -> Array:
-        seed = (self.seed + 2) % 2**64
-        if self.groups is None:
-            start, stop, _ = rows.indices(partition.n_rows)
-            keys = _core.hash_rows(seed, partition.first_row + start, stop - start)
-        else:  # dealt out in turn, so that a few groups do not share a fold
-            turns = np.argsort(_core.hash_rows(seed, 0, self.groups.max() + 1), kind="stable")
-            keys = turns[self.groups[partition.first_row :][: partition.n_rows][rows]]
-        return (keys % N_FOLDS).astype(np.uint8)
+        return (self.rows.keys(partition, rows) % N_FOLDS).astype(np.uint8)
 
     def ridge(self, share: Share, design: _core.Design, ranges: Sequence[RowRange]) -> CrossRidge:
         tests = np.uint8(1) << gather(ranges, self.of, np.uint8)[None]

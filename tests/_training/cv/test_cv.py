@@ -4,8 +4,8 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 from orboost import ORBoost, ORBoostCV, metrics
 from orboost._training.cv import folds as _folds
-from orboost._training.dataset import prepare
 from orboost._training.partition import LocalPartitions, read_partition
+from orboost._training.prepare import prepare
 from orboost.datasets import make_ordinal
 
 
@@ -14,7 +14,9 @@ def folds_of(n, cv=5, groups=None):
     partitions = LocalPartitions(read_partition((X, y, None)))
     prepare(partitions, None, ORBoostCV()._checked_parameters(), "test")
     targets = partitions.partition.targets()
-    return y, _folds.make_folds(cv, targets, X, y, groups, _folds.read_groups(groups, targets), 0)
+    return y, _folds.make_folds(
+        cv, targets, X, y, groups, _folds.read_groups(groups, targets, None, cv), 0
+    )
 
 
 def test_folds_are_stratified_and_hold_out_each_row_once():

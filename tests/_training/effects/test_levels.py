@@ -8,10 +8,9 @@ from problems import reviews
 from orboost import ORBoost, ORBoostCV, metrics
 from orboost._inputs import learn_schema
 from orboost._training.backend import LocalBackend
-from orboost._training.dataset import prepare
 from orboost._training.effects.fit import add_effects
-from orboost._training.effects.folds import CrossFolds
 from orboost._training.parameters import Parameters
+from orboost._training.prepare import prepare
 from orboost.datasets import make_ordinal
 
 pd = pytest.importorskip("pandas")
@@ -27,9 +26,7 @@ def ratings(n, **options):
 
 def cross_fitted(X, y, groups=None):
     backend = LocalBackend((X, y, None), None, 1)
-    data = add_effects(
-        prepare(backend.train, None, Parameters(), ""), backend, CrossFolds(0, groups)
-    )
+    data = add_effects(prepare(backend.train, None, Parameters(), ""), backend, 0, groups)
     return data, backend.train.partition.features.derived
 
 

@@ -1,0 +1,45 @@
+"""A hash of each row's features, which depends on their values and not on what holds them."""
+
+import zlib
+from typing import Any
+
+import numpy as np
+
+from .. import _core
+from .._utils.math import Array
+from .columns import EXACT_INTEGERS, Coded
+from .features import as_floats, rows_a_block
+from .table import Table
+
+
+def row_hashes(table: Table) -> Array:
+    """Equal rows get equal 64-bit keys."""
+    halves = _core.hash_rows(0, 0, 2 * table.n_columns).astype(np.uint64)
+    factors = (halves[::2] << np.uint64(32)) | halves[1::2] | np.uint64(1)
+    keys, one = np.zeros(table.n_rows, np.uint64), np.ones(1, np.uint64)
+    if table.is_sparse:
+        matrix = table.matrix.astype(np.float64)  # a copy, which may be tidied
+        matrix.sum_duplicates()
+        cells = _core.hash_cells(matrix.data[:, None], one) * factors[matrix.indices]
+        return (
+            np.diff(np.concatenate([keys[:1], np.cumsum(cells)])[matrix.indptr])
+            if len(keys)
+            else keys
+        )
+    if table.matrix is not None:
+        size = rows_a_block(table.n_columns)
+        for start in range(0, table.n_rows, size):
+            keys[start:][:size] = _core.hash_cells(as_floats(table.matrix[start:][:size]), factors)
+        return keys
+    for j, column in enumerate(table.columns):
+        values = column.exact or column.data
+        if isinstance(values, Coded):
+            values = values.translate(np.fromiter(map(_as_number, values.levels), float))
+        keys += _core.hash_cells(as_floats(values)[:, None], factors[j:])
+    return keys
+
+
+def _as_number(level: Any) -> float:
+    if isinstance(level, str) or (isinstance(level, int) and abs(level) > EXACT_INTEGERS):
+        return zlib.crc32(str(level).encode("utf-8", "replace")) + 0.5
+    return float(level)
