@@ -7,10 +7,12 @@ import re
 import unicodedata
 import warnings
 from collections import Counter
+from collections.abc import Callable
 from datetime import UTC, datetime
 from pathlib import Path
 
 ENCODINGS = ["utf_8", "utf_16", "cp1252", "latin_1"]
+MOST_NOTES = 4
 SEPARATORS = ",;\t|"
 MISSING = {"", "na", "n/a", "nan", "null", "#n/a", "?", "-"}
 DAYS = ["%d/%m/%Y", "%m/%d/%Y", "%Y/%m/%d", "%d.%m.%Y", "%d %b %Y", "%d-%b-%Y", "%b %d, %Y"]
@@ -134,6 +136,25 @@ def convert(
     return table
 
 
+def count_notes(rows: list[list[str]]) -> int:
+    """How many rows under the header are not data, as survey tools put questions and codes there.
+
+    A note fits under half of the columns that hold numbers, or a few categories, further down.
+    """
+    tests: list[tuple[int, Callable[[str], object]]] = []
+    for j, cells in enumerate(zip(*rows[MOST_NOTES:], strict=False)):
+        values = {cell for cell in cells if cell.lower() not in MISSING}
+        if values and readings(list(values)):
+            tests.append((j, lambda cell: readings([cell])))
+        elif values and len(values) <= len(cells) / 5:
+            tests.append((j, values.__contains__))
+    for place, cells in enumerate(rows[:MOST_NOTES]):
+        fits = [bool(test(cells[j])) for j, test in tests if cells[j].lower() not in MISSING]
+        if fits.count(False) < max(2, len(fits) / 2 + 0.5):
+            return place
+    return min(len(rows), MOST_NOTES)
+
+
 def read_csv(path: Path, label: str) -> tuple[dict[str, list[Value]], list[Value], list[int]]:
     """The feature columns by name, the labels, and each row's line number."""
     separator, header, rows = find_header(decode(path.read_bytes()), tidy(label))
@@ -149,6 +170,12 @@ def read_csv(path: Path, label: str) -> tuple[dict[str, list[Value]], list[Value
                 f"Line {line} has {len(cells)} cells, and the header {width}. Remove notes from the "
                 f"rows, and quote any cell that holds {separator!r}."
             )
+    if n_notes := count_notes([cells[:width] for _, cells in rows]):
+        skipped = ", ".join(str(line) for line, _ in rows[:n_notes])
+        warnings.warn(
+            f"These lines hold notes and not data, and are skipped: {skipped}.", stacklevel=2
+        )
+        rows = rows[n_notes:]
     # A column with no name is an index that a program added.
     columns = {name: [cells[j] for _, cells in rows] for j, name in enumerate(header) if name}
     lines = [line for line, _ in rows]

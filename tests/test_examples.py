@@ -31,7 +31,8 @@ def run(monkeypatch, capsys, tmp_path):
         monkeypatch.syspath_prepend(ROOT / "examples")
         monkeypatch.setattr(sys, "argv", [script, *map(str, arguments)])
         runpy.run_path(str(ROOT / "examples" / script), run_name="__main__")
-        return capsys.readouterr().out
+        shown, run.errors = capsys.readouterr()
+        return shown
 
     return run
 
@@ -86,6 +87,17 @@ def test_the_quickstart_names_what_is_wrong_with_a_file(run, content, message):
 def test_the_quickstart_keeps_accents_and_symbols(run, encoding):
     content = text().replace("low", "très bas").replace("high", "€5").encode(encoding)
     assert "très bas < mid < €5" in run("grade", "--ranks", "très bas,mid,€5", content=content)
+
+
+def test_the_quickstart_skips_and_names_a_survey_exports_notes(run):
+    notes = [
+        ["How big is it?", "Where is it?", "Your grade"],
+        [f"{{ImportId:Q{i}}}" for i in range(3)],
+    ]
+    expected = run(*ARGUMENTS, content=text().encode())
+    content = text(rows=ROWS[:1] + notes + ROWS[1:]).encode()
+    assert run(*ARGUMENTS, content=content) == expected
+    assert "are skipped: 2, 3." in run.errors
 
 
 def test_the_host_library_example(run):
