@@ -11,9 +11,10 @@ from ._inputs.labels import label_list
 from ._io.onnx_features import read_features
 from ._io.onnx_graph import DOUBLE, INT64, ML, OUTPUTS, STRING, Graph, onnx, tensor
 from ._model.calibration import Link
-from ._model.ensemble import LinearTerms, Trees
+from ._model.ensemble import LinearTerms
 from ._model.explain import explainer
 from ._model.model import Model
+from ._model.trees import Trees
 from ._utils.math import LARGEST_LOGIT, Array
 
 __all__ = ["to_onnx"]

@@ -29,6 +29,7 @@ DRAW_RANGE: float
 
 FITS: int
 INPUT: np.dtype[np.void]
+BYTE_TEST: np.dtype[np.void]
 TEST: np.dtype[np.void]
 
 def has_avx2() -> bool: ...
@@ -203,9 +204,19 @@ class Booster:
         self, n_rounds: int, stopping: EarlyStopping
     ) -> tuple[TreeRecords | LinearRecords, _Array, _Array]: ...
 
+class Forest:
+    def __init__(
+        self,
+        trees: _Arrays,
+        byte_tests: _Array,
+        column_slots: _Array,
+        cuts: _Array,
+        cut_starts: _Array,
+    ) -> None: ...
+
 class Predictor:
     def __init__(
-        self, features: _Array, trees: _Arrays, tables: _Arrays, linear: _Arrays
+        self, features: _Array, forest: Forest, tables: _Arrays, linear: _Arrays
     ) -> None: ...
     def __call__(self, x: _Array, potential: _Array, is_compact: bool) -> None: ...
 

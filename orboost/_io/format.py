@@ -11,10 +11,11 @@ import numpy as np
 from .. import _core
 from .._inputs.labels import declared_classes
 from .._model.calibration import Link
-from .._model.ensemble import Ensemble, LinearTerms, Trees
+from .._model.ensemble import Ensemble, LinearTerms
 from .._model.model import Automatic, Blend, History, Model
 from .._model.ridge_term import RidgeTerm
 from .._model.score_histogram import ScoreHistogram
+from .._model.trees import Trees
 from .._training.specs import LEARNER_CHOICES, LEARNERS, LOSSES
 from .._utils.math import Array
 from .fields import LARGEST, Fields

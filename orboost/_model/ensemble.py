@@ -9,96 +9,25 @@ import numpy as np
 
 from .. import _core
 from .._inputs.features import Features, rows_a_block
-from .._utils.math import Array, on_grid, starts_of
+from .._utils.math import Array, on_grid
 from .._utils.record import record
 from .._utils.threads import resolve_jobs, thread_map
 from .ridge_term import RidgeTerm
+from .trees import Trees, empty_field, fold_stumps, make_forest
 
-_STEPS_A_THREAD = 2**21
-_STEPS_A_CALL = 2**27
+_STEPS_A_THREAD = 2**20
+_STEPS_A_CALL = 2**28
 _SPARSE_ROWS = 2**10
-
-
-def _empty(dtype: Any, *shape: int) -> Any:
-    return field(default_factory=lambda: np.zeros((0, *shape), dtype))
-
-
-@record
-class Trees:
-    """Trees, one after another. A symmetric tree has one split a level; a stump has one level."""
-
-    n_splits: Array = _empty(np.int32)
-    symmetric: Array = _empty(bool)
-    feature: Array = _empty(np.int32)
-    rule: Array = _empty(np.uint8)
-    cut: Array = _empty(np.float64)  # greater values go right
-    children: Array = _empty(np.int16, 2)  # a later split of the same tree, or ~leaf
-    masks: Array = _empty(np.uint8, _core.MASK_BYTES)  # one for each split by category
-    values: Array = _empty(np.float64)
-    weights: Array = _empty(np.float64)
-
-    def __len__(self) -> int:
-        return len(self.n_splits)
-
-    @cached_property
-    def split_starts(self) -> Array:
-        return starts_of(self.n_splits)
-
-    @cached_property
-    def leaf_starts(self) -> Array:
-        depth = np.where(self.symmetric, self.n_splits, 0)
-        return starts_of(np.where(self.symmetric, 1 << depth, self.n_splits + 1))
-
-    @cached_property
-    def mask_starts(self) -> Array:
-        """For each split, how many masks come before it."""
-        return starts_of(self.rule == _core.BY_CATEGORY)
-
-    def _select(self, trees: Any, splits: Any, masks: Any, leaves: Any) -> "Trees":
-        return Trees(
-            self.n_splits[trees], self.symmetric[trees],
-            self.feature[splits], self.rule[splits], self.cut[splits], self.children[splits],
-            self.masks[masks], self.values[leaves], self.weights[leaves],
-        )  # fmt: skip
-
-    def between(self, start: int, stop: int) -> "Trees":
-        ends = np.minimum([start, stop], len(self))
-        splits = self.split_starts[ends]
-        return self._select(
-            *(
-                slice(*pair)
-                for pair in (ends, splits, self.mask_starts[splits], self.leaf_starts[ends])
-            )
-        )
-
-    def where(self, kept: Array) -> "Trees":
-        splits = np.repeat(kept, self.n_splits)
-        leaves = np.repeat(kept, np.diff(self.leaf_starts))
-        return self._select(kept, splits, splits[self.rule == _core.BY_CATEGORY], leaves)
-
-    def for_kernel(self, slots: Array) -> tuple[Array, ...]:
-        """`slots` says where the kernel will find each split's feature."""
-        tests = np.zeros(len(self.feature) + 1, _core.TEST)
-        for name, values in [
-            ("cut", self.cut), ("slot", slots), ("rule", self.rule), ("mask", self.mask_starts[:-1]),
-            ("left", self.children[:, 0]), ("right", self.children[:, 1]),
-        ]:  # fmt: skip
-            tests[name][:-1] = values
-        masks = np.append(
-            self.masks, np.zeros(_core.MASK_BYTES, np.uint8)
-        )  # every test points at one
-        symmetric = self.symmetric.view(np.uint8)
-        return tests, masks, symmetric, self.split_starts, self.leaf_starts, self.values
 
 
 @record
 class LinearTerms:
     """Perceptrons (slope 0) and sigmoids, over one list of standardised inputs."""
 
-    inputs: Array = _empty(_core.INPUT)
-    directions: Array = _empty(np.float64, 1)  # the last column is the bias
-    weights: Array = _empty(np.float64)
-    slopes: Array = _empty(np.float64)
+    inputs: Array = empty_field(_core.INPUT)
+    directions: Array = empty_field(np.float64, 1)  # the last column is the bias
+    weights: Array = empty_field(np.float64)
+    slopes: Array = empty_field(np.float64)
 
     def __len__(self) -> int:
         return len(self.weights)
@@ -156,20 +85,23 @@ class Ensemble:
         trees, inputs, used = self.trees, self.linear.inputs.copy(), self._used
         is_stump = trees.symmetric & (trees.n_splits == 1)
         is_stump[is_stump] = trees.rule[trees.split_starts[:-1][is_stump]] != _core.BY_CATEGORY
+        stumps = trees.where(is_stump)
         others = trees.where(~is_stump) if is_stump.any() else trees
         inputs["feature"] = np.searchsorted(used, inputs["feature"])
         return _core.Predictor(
             used,
-            others.for_kernel(np.searchsorted(used, others.feature)),
-            _fold_stumps(trees.where(is_stump), used),
+            make_forest(others, np.searchsorted(used, others.feature)),
+            fold_stumps(stumps, np.searchsorted(used, stumps.feature)),
             (inputs, self.linear.directions, self.linear.weights, self.linear.slopes),
         )
 
     @cached_property
     def steps(self) -> int:
-        """Roughly the work of predicting one row."""
-        tests = int(np.minimum(self.trees.n_splits, 24).sum())
-        return 32 + tests + self.linear.directions.size + 4 * len(self.ridge.inputs)
+        """Roughly the work of predicting one row, in units of a symmetric tree."""
+        trees, linear = self.trees, self.linear
+        by_tree = np.where(trees.symmetric, 1, 1 + trees.n_splits // 12).sum()
+        by_input = 12 * len(self._used) + 4 * len(self.ridge.inputs)
+        return int(32 + by_tree + by_input + 5 * len(linear) + linear.directions.size // 5)
 
     @cached_property
     def serial_rows(self) -> int:
@@ -206,26 +138,6 @@ class Ensemble:
 
         thread_map(fill, range(start, stop, size), n_threads)
         return result
-
-
-def _fold_stumps(stumps: Trees, used: Array) -> tuple[Array, ...]:
-    """One table a feature: its value when missing, then its value in each gap between cuts."""
-    features = np.unique(stumps.feature)
-    cuts, tables = [np.zeros(0)], [np.zeros(0)]
-    for feature in features:
-        own = stumps.feature == feature
-        left, right = stumps.values.reshape(-1, 2)[own].T
-        distinct, places = np.unique(stumps.cut[own], return_inverse=True)
-        missing = np.where(stumps.rule[own] == _core.MISSING_RIGHT, right, left).sum()
-        rises = np.cumsum(np.bincount(places + 1, right - left))
-        cuts.append(np.append(distinct, [0, 0]))
-        tables.append(np.append(missing, left.sum() + rises))
-    return (
-        np.searchsorted(used, features).astype(np.int64),
-        starts_of([len(table) for table in tables[1:]]),
-        np.concatenate(cuts),
-        np.concatenate(tables),
-    )
 
 
 def join(ensembles: Sequence[Ensemble]) -> Ensemble:

@@ -9,7 +9,8 @@ from .. import _core
 from .._inputs.features import Features
 from .._utils.math import Array, logistic
 from .._utils.threads import resolve_jobs, thread_map
-from .ensemble import Ensemble, LinearTerms, Trees
+from .ensemble import Ensemble, LinearTerms
+from .trees import Trees
 
 _PERCEPTRON_SLOPE = 4.0
 _BLOCK_ROWS = 1024

@@ -13,7 +13,8 @@ import numpy as np
 from .. import _core
 from .._inputs.features import Features
 from .._inputs.table import describe
-from .._model.ensemble import Ensemble, LinearTerms, Trees
+from .._model.ensemble import Ensemble, LinearTerms
+from .._model.trees import Trees
 from .._utils.math import Array, distinct, midpoints, quantile_places, starts_of
 from .._utils.record import record
 from .._utils.threads import thread_map

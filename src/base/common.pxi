@@ -5,7 +5,7 @@
 cimport cython
 from cpython.exc cimport PyErr_CheckSignals
 from libc.math cimport INFINITY, NAN, fabs, sqrt
-from libc.stdint cimport int32_t, int64_t, uint8_t, uint16_t, uint32_t, uint64_t
+from libc.stdint cimport int8_t, int32_t, int64_t, uint8_t, uint16_t, uint32_t, uint64_t
 from libc.string cimport memcpy, memset
 
 from collections import namedtuple
@@ -34,6 +34,7 @@ cdef extern from "base/simd.h" nogil:
     void prefetch(const void* address)
     void add_scaled(double* total, double x, const double* values)
     void add_rounded(int64_t* total, double x, const double* values, double rounder)
+    void find_in_set(const uint8_t* bins, const uint8_t* bits, uint8_t* sides, size_t n)
 
 
 ctypedef fused real:

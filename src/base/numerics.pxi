@@ -88,10 +88,6 @@ cdef inline double log(double x) noexcept nogil:
     return from_fixed(doublings) * LN2 + 2.0 * (s + s * series)
 
 
-cdef inline double tanh(double x) noexcept nogil:
-    return 1.0 - 2.0 / (exp(2.0 * x) + 1.0)
-
-
 cdef inline uint64_t scramble(uint64_t x) noexcept nogil:
     x = (x ^ (x >> 30)) * 0xBF58476D1CE4E5B9ULL
     x = (x ^ (x >> 27)) * 0x94D049BB133111EBULL

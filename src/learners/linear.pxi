@@ -94,21 +94,31 @@ cdef void evaluate_term(
     Py_ssize_t n_inputs, double* h, Py_ssize_t n,
 ) noexcept nogil:
     """h of n rows. The bias follows the direction. A slope of 0 means a perceptron."""
+    cdef const float* block
     cdef Py_ssize_t i, j
-    cdef double v
+    cdef double a, b, c, d
     for i in range(n):
-        h[i] = direction[n_inputs]
-    for j in range(n_inputs):
-        v = direction[j] * (1.0 / INPUT_GRID)
-        if v != 0:
+        h[i] = direction[n_inputs] * INPUT_GRID
+    for j in range(0, n_inputs - 3, 4):  # four inputs share each load and store of h
+        a, b, c, d = direction[j], direction[j + 1], direction[j + 2], direction[j + 3]
+        block = z + j * stride
+        if a != 0 or b != 0 or c != 0 or d != 0:
             for i in range(n):
-                h[i] += v * z[j * stride + i]
+                h[i] += (a * block[i] + b * block[stride + i]) + (
+                    c * block[2 * stride + i] + d * block[3 * stride + i]
+                )
+    for j in range(n_inputs - n_inputs % 4, n_inputs):
+        a = direction[j]
+        for i in range(n):
+            h[i] += a * z[j * stride + i]
     if slope == 0:
         for i in range(n):
             h[i] = 1.0 if h[i] > 0 else -1.0
     else:
         for i in range(n):
-            h[i] = tanh(slope * h[i])
+            h[i] = exp(2.0 * (slope * (h[i] * (1.0 / INPUT_GRID))))
+        for i in range(n):  # tanh, in two short loops, whose steps overlap better than one long one's
+            h[i] = 1.0 - 2.0 / (h[i] + 1.0)
 
 
 cdef inline double unweighted(int64_t value, const double* weight, Py_ssize_t row) noexcept nogil:

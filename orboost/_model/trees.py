@@ -1,0 +1,139 @@
+"""Fitted trees, and their layouts for the core's kernels."""
+
+from dataclasses import field
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from .. import _core
+from .._utils.math import Array, run_starts, starts_of
+from .._utils.record import record
+
+
+def empty_field(dtype: Any, *shape: int) -> Any:
+    return field(default_factory=lambda: np.zeros((0, *shape), dtype))
+
+
+@record
+class Trees:
+    """Trees, one after another. A symmetric tree has one split a level; a stump has one level."""
+
+    n_splits: Array = empty_field(np.int32)
+    symmetric: Array = empty_field(bool)
+    feature: Array = empty_field(np.int32)
+    rule: Array = empty_field(np.uint8)
+    cut: Array = empty_field(np.float64)  # greater values go right
+    children: Array = empty_field(np.int16, 2)  # a later split of the same tree, or ~leaf
+    masks: Array = empty_field(np.uint8, _core.MASK_BYTES)  # one for each split by category
+    values: Array = empty_field(np.float64)
+    weights: Array = empty_field(np.float64)
+
+    def __len__(self) -> int:
+        return len(self.n_splits)
+
+    @cached_property
+    def split_starts(self) -> Array:
+        return starts_of(self.n_splits)
+
+    @cached_property
+    def leaf_starts(self) -> Array:
+        depth = np.where(self.symmetric, self.n_splits, 0)
+        return starts_of(np.where(self.symmetric, 1 << depth, self.n_splits + 1))
+
+    @cached_property
+    def mask_starts(self) -> Array:
+        """For each split, how many masks come before it."""
+        return starts_of(self.rule == _core.BY_CATEGORY)
+
+    def _select(self, trees: Any, splits: Any, masks: Any, leaves: Any) -> "Trees":
+        return Trees(
+            self.n_splits[trees], self.symmetric[trees],
+            self.feature[splits], self.rule[splits], self.cut[splits], self.children[splits],
+            self.masks[masks], self.values[leaves], self.weights[leaves],
+        )  # fmt: skip
+
+    def between(self, start: int, stop: int) -> "Trees":
+        ends = np.minimum([start, stop], len(self))
+        splits = self.split_starts[ends]
+        return self._select(
+            *(
+                slice(*pair)
+                for pair in (ends, splits, self.mask_starts[splits], self.leaf_starts[ends])
+            )
+        )
+
+    def where(self, kept: Array) -> "Trees":
+        splits = np.repeat(kept, self.n_splits)
+        leaves = np.repeat(kept, np.diff(self.leaf_starts))
+        return self._select(kept, splits, splits[self.rule == _core.BY_CATEGORY], leaves)
+
+    def for_kernel(self, slots: Array) -> tuple[Array, ...]:
+        """`slots` says where the kernel will find each split's feature."""
+        tests = np.zeros(len(self.feature) + 1, _core.TEST)
+        for name, values in [
+            ("cut", self.cut), ("slot", slots), ("rule", self.rule), ("mask", self.mask_starts[:-1]),
+            ("left", self.children[:, 0]), ("right", self.children[:, 1]),
+        ]:  # fmt: skip
+            tests[name][:-1] = values
+        masks = np.append(
+            self.masks, np.zeros(_core.MASK_BYTES, np.uint8)
+        )  # every test points at one
+        symmetric = self.symmetric.view(np.uint8)
+        return tests, masks, symmetric, self.split_starts, self.leaf_starts, self.values
+
+
+def make_forest(trees: Trees, slots: Array) -> _core.Forest:
+    """A feature's distinct cuts make a column of bytes, or several if they are more than one holds."""
+    tests = np.zeros(len(slots) + 1, _core.BYTE_TEST)
+    by_cut, by_category = (
+        np.flatnonzero(own)
+        for own in (trees.rule != _core.BY_CATEGORY, trees.rule == _core.BY_CATEGORY)
+    )
+    cuts, cut_slots, places = _distinct_cuts(slots[by_cut], trees.cut[by_cut])
+    firsts = run_starts(cut_slots)
+    turns = (np.arange(len(cuts)) - np.repeat(firsts, np.diff(firsts, append=len(cuts)))) % (
+        _core.MAX_BINS - 1
+    )
+    starts, wraps = np.flatnonzero(turns == 0), trees.rule[by_cut] == _core.MISSING_RIGHT
+    tests["column"][by_cut] = (np.cumsum(turns == 0) - 1)[places]
+    tests["mask"][by_cut], tests["wrap"][by_cut] = -1, wraps
+    tests["first_right"][by_cut] = turns[places] + 2 - wraps  # the first value's bin is 1
+    category_slots, columns = np.unique(slots[by_category], return_inverse=True)
+    tests["column"][by_category] = len(starts) + columns
+    tests["mask"][by_category], tests["first_right"][by_category] = np.arange(len(by_category)), 1
+    return _core.Forest(
+        trees.for_kernel(slots),
+        tests,
+        np.append(cut_slots[starts], category_slots).astype(np.int64),
+        cuts,
+        np.append(starts, len(cuts)),
+    )
+
+
+def _distinct_cuts(slots: Array, cuts: Array) -> tuple[Array, Array, Array]:
+    """Sorted by slot and then by value: the cuts, their slots, and each given one's place."""
+    values, codes = np.unique(cuts, return_inverse=True)
+    size = max(len(values), 1)
+    keys, places = np.unique(slots.astype(np.int64) * size + codes, return_inverse=True)
+    return values[keys % size], keys // size, places
+
+
+def fold_stumps(stumps: Trees, slots: Array) -> tuple[Array, ...]:
+    """One table a feature: its value when missing, then its value in each gap between cuts."""
+    order = np.argsort(slots, kind="stable")
+    starts = run_starts(slots[order])
+    cuts, tables = [np.zeros(0)], [np.zeros(0)]
+    for own in np.split(order, starts)[1:]:
+        left, right = stumps.values.reshape(-1, 2)[own].T
+        distinct, places = np.unique(stumps.cut[own], return_inverse=True)
+        missing = np.where(stumps.rule[own] == _core.MISSING_RIGHT, right, left).sum()
+        rises = np.cumsum(np.bincount(places + 1, right - left))
+        cuts.append(np.append(distinct, [0, 0]))
+        tables.append(np.append(missing, left.sum() + rises))
+    return (
+        slots[order[starts]].astype(np.int64),
+        starts_of([len(table) for table in tables[1:]]),
+        np.concatenate(cuts),
+        np.concatenate(tables),
+    )
