@@ -6,9 +6,10 @@
 # Takes from
 #   base/constants: MAX_DEPTH, MAX_LEAVES, MAX_PATH
 #   base/allreduce: Communicator
-#   inference/predict: Test, passes
+#   inference/forest: Test, passes
 
 cdef enum:
+    N_STATES = 3
     MAX_POINTS = MAX_PATH // 2  # m points integrate a polynomial of degree 2m - 1
 
 
@@ -18,6 +19,20 @@ cdef struct Branch:
     Py_ssize_t left, right
     double weight
     double mean
+
+
+cdef struct Step:
+    # From a node to its child. A row follows a step if it takes it, and followed the earlier one.
+    Py_ssize_t parent, feature
+    Py_ssize_t earlier  # the last step above that tests the same feature, or 0 for the root
+    double fraction     # of the training weight that takes it and the earlier ones
+    Py_ssize_t state    # of the present row: the earlier step is followed, plus this one is
+
+
+STEP = np.dtype([
+    ("parent", np.intp), ("feature", np.intp), ("earlier", np.intp), ("fraction", np.float64),
+    ("state", np.intp),
+], align=True)
 
 
 @cython.final
@@ -30,9 +45,10 @@ cdef class Explainer:
     cdef const double[::1] leaves, weights
     cdef Branch branches[2 * MAX_LEAVES]
     cdef Py_ssize_t n_branches, depth, n_points
-    cdef const double* points
-    cdef const double* point_weights
-    cdef double[::1] follows, fraction  # of each feature, along the present path
+    cdef Step[::1] steps            # into each branch but the root
+    cdef double[::1] tables         # by branch and state: a factor, then a share, at each point
+    cdef double[::1] products       # by branch, at each point
+    cdef Py_ssize_t[::1] last_step  # on the present path that tests each feature, or 0
     cdef double[::1] by_feature
     cdef double[:, ::1] by_leaf
     cdef uint8_t is_known[MAX_LEAVES]
@@ -112,16 +128,21 @@ cdef class Explainer:
     ):
         """quadrature[m - 1] holds the points and the weights of the m-point rule."""
         cdef Py_ssize_t n_features = x.shape[1], tree, row
-        self.follows, self.fraction = np.ones(n_features), np.ones(n_features)
-        self.by_feature, self.by_leaf = np.zeros(n_features), np.empty((MAX_LEAVES, MAX_DEPTH))
+        cdef Py_ssize_t n_branches = 2 * np.diff(self.leaf_starts).max(initial=1)
+        self.steps, self.last_step = np.zeros(n_branches, STEP), np.zeros(n_features, np.intp)
+        self.tables = np.empty(n_branches * N_STATES * 2 * MAX_POINTS)
+        self.products = np.empty(n_branches * MAX_POINTS)
+        self.by_feature, self.by_leaf = np.zeros(n_features), np.empty((n_branches, MAX_DEPTH))
+        self.steps[0].fraction, self.steps[0].state = 1, 2
         with nogil:
             for tree in range(self.symmetric.shape[0]):
                 comm.poll()
                 self.unfold(tree)
-                self.n_points = max((min(self.depth, n_features) + 1) // 2, 1)
-                self.points = &quadrature[self.n_points - 1, 0, 0]
-                self.point_weights = &quadrature[self.n_points - 1, 1, 0]
-                memset(self.is_known, 0, sizeof(self.is_known))
+                self.n_points = 2 * max((min(self.depth, n_features) + 3) // 4, 1)  # in pairs
+                self.tabulate(
+                    0, &quadrature[self.n_points - 1, 0, 0], &quadrature[self.n_points - 1, 1, 0]
+                )
+                memset(self.is_known, 0, (self.n_branches + 1) // 2)
                 for row in range(x.shape[0]):
                     shares[row, n_features] += self.branches[0].mean
                     if self.symmetric[tree]:
@@ -143,50 +164,94 @@ cdef class Explainer:
         for level in range(self.depth):
             shares[tests[level].slot] += self.by_leaf[leaf, level]
 
-    cdef void explain(self, const double* x, double* shares) noexcept nogil:
-        cdef double product[MAX_POINTS]
-        cdef double total[MAX_POINTS]
-        cdef Py_ssize_t k
-        for k in range(self.n_points):
-            product[k] = 1
-        self.visit(0, x, shares, product, total)
-
-    cdef void visit(
-        self, Py_ssize_t number, const double* x, double* shares, const double* product,
-        double* total,
+    cdef void tabulate(
+        self, Py_ssize_t number, const double* points, const double* point_weights
     ) noexcept nogil:
-        """Set `total` to the sum over the leaves below of value * product, at each point."""
+        """All that does not depend on the row, for the steps below a branch."""
         cdef const Branch* branch = &self.branches[number]
-        cdef Py_ssize_t k, side, child
-        for k in range(self.n_points):
-            total[k] = branch.mean * product[k] if branch.test < 0 else 0.0
         if branch.test < 0:
             return
-        cdef const Test* test = &self.tests[branch.test]
-        cdef Py_ssize_t feature = test.slot
-        cdef Py_ssize_t taken = passes(test, &self.masks[0], x[feature])
-        cdef double followed = self.follows[feature], had = self.fraction[feature]
-        cdef double follows, fraction, t
-        cdef double before[MAX_POINTS]
-        cdef double after[MAX_POINTS]
-        cdef double extended[MAX_POINTS]
-        cdef double below[MAX_POINTS]
+        cdef Py_ssize_t feature = self.tests[branch.test].slot, earlier = self.last_step[feature]
+        cdef Py_ssize_t n = self.n_points, side, child, state, k
+        cdef double had = self.steps[earlier].fraction, fraction, followed, follows, before, after
+        cdef double* table
         for side in range(2):
             child = branch.right if side else branch.left
-            follows, fraction = followed * (side == taken), had * self.share(branch, child)
-            if follows == 0 and fraction < 1e-200:
-                continue
-            self.follows[feature], self.fraction[feature] = follows, fraction
-            for k in range(self.n_points):
-                t = self.points[k]
-                before[k] = t * followed + (1 - t) * had
-                after[k] = t * follows + (1 - t) * fraction
-                extended[k] = product[k] * (after[k] / before[k])
-            self.visit(child, x, shares, extended, below)
-            for k in range(self.n_points):
-                # The second term takes back what an earlier test of this feature will count.
-                shares[feature] += self.point_weights[k] * below[k] * (
-                    (follows - fraction) / after[k] - (followed - had) / before[k]
-                )
-                total[k] += below[k]
-        self.follows[feature], self.fraction[feature] = followed, had
+            fraction = had * self.share(branch, child)
+            self.steps[child] = Step(number, feature, earlier, fraction, 0)
+            for state in range(N_STATES):
+                table = &self.tables[(child * N_STATES + state) * 2 * n]
+                followed, follows = state > 0, state > 1
+                if follows == 0 and fraction < 1e-200:
+                    memset(table, 0, 2 * n * sizeof(double))
+                    continue
+                for k in range(n):
+                    before = points[k] * followed + (1 - points[k]) * had
+                    after = points[k] * follows + (1 - points[k]) * fraction
+                    table[k] = after / before
+                    # The second term takes back what the earlier test of this feature will count.
+                    table[n + k] = point_weights[k] * (
+                        (follows - fraction) / after - (followed - had) / before
+                    )
+            self.last_step[feature] = child
+            self.tabulate(child, points, point_weights)
+        self.last_step[feature] = earlier
+
+    cdef void explain(self, const double* x, double* shares) noexcept nogil:
+        # A constant count lets the compiler unroll the loops over the points.
+        if self.n_points == 2:
+            sweep_tree(self, x, shares, 2)
+        elif self.n_points == 4:
+            sweep_tree(self, x, shares, 4)
+        elif self.n_points == 6:
+            sweep_tree(self, x, shares, 6)
+        elif self.n_points == 8:
+            sweep_tree(self, x, shares, 8)
+        else:
+            sweep_tree(self, x, shares, self.n_points)
+
+
+cdef inline void sweep_tree(
+    Explainer tree, const double* x, double* shares, Py_ssize_t n
+) noexcept nogil:
+    """Down, each leaf's product of factors; then up, their sums, of which each step takes a share."""
+    cdef const Branch* branches = tree.branches
+    cdef const double* tables = &tree.tables[0]
+    cdef double* products = &tree.products[0]
+    cdef Step* steps = &tree.steps[0]
+    cdef double own[MAX_POINTS]
+    cdef const Branch* branch
+    cdef const double* table
+    cdef Py_ssize_t number, followed, right, k
+    cdef double share
+    for k in range(n):
+        products[k] = 1
+    for number in range(tree.n_branches):
+        branch = branches + number
+        if branch.test < 0:
+            for k in range(n):
+                products[number * n + k] *= branch.mean
+            continue
+        followed = steps[steps[branch.left].earlier].state >> 1
+        right = passes(&tree.tests[branch.test], &tree.masks[0], x[steps[branch.left].feature])
+        steps[branch.left].state = followed + (followed & (1 - right))
+        steps[branch.right].state = followed + (followed & right)
+        for k in range(n):
+            own[k] = products[number * n + k]
+        table = tables + (branch.left * N_STATES + steps[branch.left].state) * 2 * n
+        for k in range(n):
+            products[branch.left * n + k] = own[k] * table[k]
+        table = tables + (branch.right * N_STATES + steps[branch.right].state) * 2 * n
+        for k in range(n):
+            products[branch.right * n + k] = own[k] * table[k]
+        for k in range(n):
+            products[number * n + k] = 0
+    for number in range(tree.n_branches - 1, 0, -1):
+        table, share = tables + ((number * N_STATES + steps[number].state) * 2 + 1) * n, 0
+        for k in range(n):
+            own[k] = products[number * n + k]
+        for k in range(n):
+            products[steps[number].parent * n + k] += own[k]
+        for k in range(0, n, 2):
+            share += own[k] * table[k] + own[k + 1] * table[k + 1]
+        shares[steps[number].feature] += share

@@ -1,5 +1,11 @@
 # Trees, for prediction. A tile of rows is binned once by the trees' own cuts. Each split is then one
 # pass over a column of bytes, with no branch, which the compiler turns into vector operations.
+#
+# Takes from
+#   base/constants: BYTE_BINS, BY_CATEGORY, MASK_BYTES
+#   base/common: bits_of, find_in_set, in_mask
+#   base/numerics: ROUNDER
+#   learners/binning: SortedCuts
 
 cdef enum:
     TILE = 256     # rows

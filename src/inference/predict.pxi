@@ -2,11 +2,11 @@
 # have been checked by the time they get here.
 #
 # Takes from
-#   base/constants: BYTE_BINS, BY_CATEGORY, MASK_BYTES, MISSING_LEFT, MISSING_RIGHT
-#   base/common: bits_of, in_mask
-#   base/numerics: ROUNDER, on_grid
+#   base/numerics: on_grid
 #   learners/binning: SEARCHES, SortedCuts, load_column
 #   learners/linear: Input, evaluate_term, standardise
+#   inference/forest: FEW_ROWS, Forest, TILE
+
 
 @cython.final
 cdef class Predictor:

@@ -6,7 +6,7 @@
 # Takes from
 #   base/constants: BLOCK, DRAW_RANGE, INPUT_GRID, INPUT_LIMIT, MISSING_INPUT, NUMBER_INPUT
 #   base/common: real
-#   base/numerics: clip, draw_normal, from_fixed, nearest, on_grid, row_draw, tanh, weighted
+#   base/numerics: clip, draw_normal, exp, from_fixed, nearest, on_grid, row_draw, weighted
 #   base/rows: Term
 #   losses/base: Loss, StepSums
 #   learners/binning: load_column

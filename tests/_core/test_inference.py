@@ -43,9 +43,10 @@ def test_a_fold_models_own_potentials_are_those_that_its_terms_predict():
 def test_tiles_of_bytes_agree_with_the_walk_for_large_trees_and_many_categories(model, monkeypatch):
     monkeypatch.setattr("orboost._inputs.learn_schema.FEW_LEVELS", 255)
     X, y, _ = sample(11, 6000, missing=True)
+    y = np.random.default_rng(0).permutation(y) if isinstance(model, ORBoostCV) else y
     X[:, 4] = np.floor(X[:, 3] * 250)
     X[:2, 0] = np.inf, -np.inf
-    model.set_params(n_estimators=6, categorical_features=[4]).fit(X, y)
+    model.set_params(n_estimators=10, categorical_features=[4]).fit(X, y)
     assert np.diff(model._model.ensemble.trees.leaf_starts).max() > 256
     walked = np.concatenate([model.predict_potential(rows) for rows in np.split(X[:600], 60)])
     assert_array_equal(model.predict_potential(X[:600]), walked)
