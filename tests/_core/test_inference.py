@@ -4,9 +4,11 @@ import numpy as np
 import oracles
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
-from problems import sample
+from problems import potentials, sample
 
 from orboost import ORBoost, ORBoostCV
+from orboost._model.ensemble import Ensemble, join
+from orboost._model.trees import Trees
 
 
 def test_prediction_equals_walking_each_term(make):
@@ -35,21 +37,33 @@ def test_a_fold_models_own_potentials_are_those_that_its_terms_predict():
     assert_allclose(model.oof_potential_[2500:], model.predict_potential(X[2500:]), atol=1e-6)
 
 
-@pytest.mark.parametrize(
-    "model",
-    [ORBoost(max_depth=10), ORBoostCV(weak_learners=["deep_tree"], cv=2, min_samples_leaf=0)],
-    ids=["symmetric", "deep"],
-)
-def test_tiles_of_bytes_agree_with_the_walk_for_large_trees_and_many_categories(model, monkeypatch):
-    monkeypatch.setattr("orboost._inputs.learn_schema.FEW_LEVELS", 255)
-    X, y, _ = sample(11, 6000, missing=True)
-    y = np.random.default_rng(0).permutation(y) if isinstance(model, ORBoostCV) else y
-    X[:, 4] = np.floor(X[:, 3] * 250)
-    X[:2, 0] = np.inf, -np.inf
-    model.set_params(n_estimators=10, categorical_features=[4]).fit(X, y)
-    assert np.diff(model._model.ensemble.trees.leaf_starts).max() > 256
-    walked = np.concatenate([model.predict_potential(rows) for rows in np.split(X[:600], 60)])
-    assert_array_equal(model.predict_potential(X[:600]), walked)
+def random_tree(n_splits, symmetric, rng):
+    """Over four numbers and a category. A free tree's leaves are numbered in no order."""
+    children, open_sides = np.zeros((n_splits, 2), np.int16), [(0, 0), (0, 1)]
+    for split in range(1, n_splits):
+        children[open_sides.pop(rng.integers(len(open_sides)))] = split
+        open_sides += [(split, 0), (split, 1)]
+    children[tuple(np.transpose(open_sides))] = ~rng.permutation(n_splits + 1)
+    feature = rng.integers(0, 5, n_splits).astype(np.int32)
+    rule = np.where(feature == 4, 2, rng.integers(0, 2, n_splits)).astype(np.uint8)
+    values = rng.integers(-99, 99, 2**n_splits if symmetric else n_splits + 1) / 64
+    return Trees(
+        np.array([n_splits], np.int32), np.array([symmetric]), feature, rule,
+        rng.random(n_splits).round(2), children, rng.integers(0, 256, ((rule == 2).sum(), 32), np.uint8),
+        values, np.ones(len(values)),
+    )  # fmt: skip
+
+
+@pytest.mark.parametrize("n_rows", [1, 12, 13, 300])
+def test_trees_of_any_size_give_what_walking_them_gives(n_rows):
+    rng = np.random.default_rng(0)
+    shapes = [(n, True) for n in (2, 3, 8, 9, 12)] + [(n, False) for n in (1, 5, 255, 256, 900)]
+    ensemble = join([Ensemble(random_tree(*shape, rng)) for shape in shapes])
+    X = np.column_stack([rng.random((n_rows, 4)).round(2), rng.integers(0, 255, n_rows)])
+    X[rng.random(X.shape) < 0.1] = np.nan
+    trees = list(oracles.nested_trees(ensemble.trees))
+    expected = [sum(oracles.expectation(tree, x, range(5)) for tree in trees) for x in X]
+    assert_array_equal(potentials(ensemble, X), expected)
 
 
 def test_a_feature_may_have_more_cuts_than_a_byte_can_number():
