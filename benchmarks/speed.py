@@ -141,8 +141,8 @@ def encode(X: Any, y: Any) -> None:
     partitions = LocalPartitions(read_partition((X, y, None)))
     prepare(partitions, None, ORBoost()._checked_parameters(), "")
     features = partitions.partition.features
-    for row_range in features.row_ranges():
-        features.block(*row_range)
+    for start in range(0, features.n_rows, features.block_rows):
+        features.block(start, min(start + features.block_rows, features.n_rows))
 
 
 def parts(repeats: int) -> None:

@@ -184,8 +184,6 @@ class EarlyStopping:
         self,
         patience: float = ...,
         patience_share: float = 0,
-        least_gain: float = 0,
-        loss_floor: float = 0,
     ) -> None: ...
     def record(self, losses: _Array, rounds_each: int = 1) -> None: ...
     @property

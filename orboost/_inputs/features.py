@@ -213,11 +213,6 @@ class Features:
         rows, places, values = map(np.concatenate, zip(*pieces, strict=True))
         return rows, places, values
 
-    def row_ranges(self, start: int = 0, stop: int | None = None) -> Iterator[tuple[int, int]]:
-        stop = self.n_rows if stop is None else stop
-        for first in range(start, stop, self.block_rows):
-            yield first, min(first + self.block_rows, stop)
-
 
 def rows_a_block(n_columns: int) -> int:
     return max(_BLOCK_CELLS // max(n_columns, 1), 64)

@@ -17,6 +17,7 @@ from .trees import Trees, empty_field, fold_stumps, make_forest
 
 _STEPS_A_THREAD = 2**20
 _STEPS_A_CALL = 2**28
+_LEAF_GRID = 2.0**24
 _SPARSE_ROWS = 2**10
 
 
@@ -58,8 +59,10 @@ class Ensemble:
         return Ensemble(self.trees.between(start, stop), self.linear.between(start, stop))
 
     def scaled(self, factor: float) -> "Ensemble":
+        """Leaves go on a coarser grid, which is still far finer than their noise, to save bytes."""
+        leaves = np.rint(self.trees.values * factor * _LEAF_GRID) / _LEAF_GRID
         return Ensemble(
-            replace(self.trees, values=on_grid(self.trees.values * factor)),
+            replace(self.trees, values=leaves),
             replace(self.linear, weights=on_grid(self.linear.weights * factor)),
             self.ridge.scaled(factor),
         )
@@ -99,9 +102,9 @@ class Ensemble:
     def steps(self) -> int:
         """Roughly the work of predicting one row, in units of a symmetric tree."""
         trees, linear = self.trees, self.linear
-        by_tree = np.where(trees.symmetric, 1, 1 + trees.n_splits // 12).sum()
-        by_input = 12 * len(self._used) + 4 * len(self.ridge.inputs)
-        return int(32 + by_tree + by_input + 5 * len(linear) + linear.directions.size // 5)
+        by_tree = np.where(trees.symmetric, 1, 1 + trees.n_splits // 18).sum()
+        by_input = 12 * len(self._used) + 2 * len(self.ridge.inputs)
+        return int(32 + by_tree + by_input + 5 * len(linear) + linear.directions.size // 6)
 
     @cached_property
     def serial_rows(self) -> int:

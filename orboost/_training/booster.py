@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from .. import _core
+from .._inputs.features import rows_a_block
 from .._model.ensemble import Ensemble, join
 from .._utils.math import Array, starts_of
 from .._utils.record import record
@@ -109,10 +110,18 @@ def encode_rows(
         encoder.allocate(n + 1), np.ones(n + 1) if weighted else None, np.zeros(n + 1, np.uint32)
     )
     for (partition, start, stop), offset in zip(row_ranges, offsets.tolist(), strict=False):
-        for first, last in partition.features.row_ranges(start, stop):
+        size = (
+            partition.features.block_rows
+            if encoder.features is None
+            else rows_a_block(len(encoder.features))
+        )
+        for first in range(start, stop, size):
             comm.check()
+            last = min(first + size, stop)
             encoder.encode(
-                partition.features.block(first, last), shard.columns, offset + first - start
+                partition.features.block(first, last, encoder.features),
+                shard.columns,
+                offset + first - start,
             )
         rows = slice(offset, offset + stop - start)
         shard.keys[rows] = _core.hash_rows(

@@ -5,6 +5,7 @@ back into an ensemble over the features' own values.
 """
 
 from collections.abc import Iterable, Mapping
+from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
@@ -22,7 +23,8 @@ from .dataset import Dataset
 from .specs import LEARNERS
 
 _ROBUST_LEVELS = 32  # the commonest categories of a column that become robust inputs
-_SQUASH = 1 / 16  # robust inputs approach +-4
+ROBUST_LIMIT = 1e6
+SQUASH = 1 / 16  # robust inputs approach +-4
 
 
 def read_constraints(monotonic_cst: Any, data: Dataset) -> Array:
@@ -61,6 +63,12 @@ class BinEncoder:
     categorical: Array
     varies: Array
     constraint: Array
+    features: Array | None  # the columns that it reads, unless it reads all
+
+    def restricted(self, features: Array) -> "BinEncoder":
+        """The same bins, of which a learner may use only these features'."""
+        assert self.features is not None
+        return replace(self, varies=self.varies & np.isin(self.features, features))
 
     @property
     def n_bins(self) -> Array:
@@ -107,7 +115,9 @@ class BinEncoder:
         trees = Trees(
             terms.n_splits,
             np.full(len(terms.n_splits), terms.symmetric, dtype=bool),
-            splits["feature"].copy(),
+            splits["feature"].copy()
+            if self.features is None
+            else self.features[splits["feature"]].astype(np.int32),
             splits["rule"].astype(np.uint8),
             np.where(by_category, 0.0, self.edges[places]),
             np.column_stack([splits["left"], splits["right"]]).astype(np.int16),
@@ -119,7 +129,12 @@ class BinEncoder:
 
 
 def _learn_bins(
-    sample: Features, weights: Array | None, constraint: Array, max_bins: int | None, n_threads: int
+    sample: Features,
+    weights: Array | None,
+    constraint: Array,
+    max_bins: int | None,
+    n_threads: int,
+    columns: Array | None,
 ) -> BinEncoder:
     categorical = sample.categorical
 
@@ -135,16 +150,17 @@ def _learn_bins(
         typical = 1 + int(np.searchsorted(below, quantile_places(totals, 0.5)))
         return midpoints(values[below], values[below + 1]), typical, varies
 
-    features = range(sample.n_columns)
-    found = thread_map(learn, features, n_threads if sample.n_rows > 20000 else 1)
+    features = np.arange(sample.n_columns) if columns is None else columns
+    found = thread_map(learn, features.tolist(), n_threads if sample.n_rows > 20000 else 1)
     cuts, typical, varies = zip(*found, strict=True)
     return BinEncoder(
         np.concatenate([np.append(own, np.inf) for own in cuts]),
         starts_of([len(own) + 1 for own in cuts]),
         np.array(typical, np.intp),
-        categorical,
+        categorical[features],
         np.array(varies, bool),
-        constraint,
+        constraint[features],
+        columns,
     )
 
 
@@ -168,6 +184,7 @@ class InputEncoder:
 
     inputs: Array
     constraint: Array
+    features: None = None  # it reads every column
 
     @property
     def n_columns(self) -> int:
@@ -239,7 +256,11 @@ def _scaling(values: Array, totals: Array, robust: bool) -> tuple[float, float, 
     center, scale = np.ldexp(moments, exponent).tolist()
     if robust and third > first:
         center, scale = median, min(scale, third - first)
-    return center, max(scale, 1e-300), *((1e6, _SQUASH) if robust else (_core.INPUT_LIMIT, 0.0))
+    return (
+        center,
+        max(scale, 1e-300),
+        *((ROBUST_LIMIT, SQUASH) if robust else (_core.INPUT_LIMIT, 0.0)),
+    )
 
 
 Encoder = BinEncoder | InputEncoder
@@ -253,14 +274,24 @@ def view_of(learner: str, max_bins: int | None, robust: bool = False) -> int | s
 
 
 def learn_encoder(
-    view: int | str, data: Dataset, monotonic_cst: Any, n_threads: int, inputs: Array | None = None
+    view: int | str,
+    data: Dataset,
+    monotonic_cst: Any,
+    n_threads: int,
+    inputs: Array | None = None,
+    columns: Array | None = None,
 ) -> Encoder:
-    """`inputs` are those of linear terms that are already fitted, which new ones must share."""
+    """`inputs` are those of linear terms that are already fitted, which new ones must share.
+
+    Bins are learnt only for `columns`, if those are given.
+    """
     constraint = read_constraints(monotonic_cst, data)
     if view not in ("robust", "standard"):
         max_bins = None if isinstance(view, str) else view
         sample = data.sample(whole=max_bins is None)
-        return _learn_bins(sample.features, sample.weights, constraint, max_bins, n_threads)
+        return _learn_bins(
+            sample.features, sample.weights, constraint, max_bins, n_threads, columns
+        )
     if inputs is None:
         sample = data.sample()
         inputs = learn_inputs(

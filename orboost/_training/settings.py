@@ -116,12 +116,14 @@ _FAMILIES = {
 }
 
 
-def family_settings(parameters: Parameters, data: Dataset) -> dict[str, Settings | None]:
+def family_settings(
+    parameters: Parameters, data: Dataset, is_wide: bool
+) -> dict[str, Settings | None]:
     """For the fold models of ORBoostCV, which stop early. The linear family is not boosted."""
     names = parameters.weak_learners
     if isinstance(names, str):
         names = ["tree", "deep_tree"]
-        if data.train.n_rows * data.schema.n_features <= _MOST_SMOOTH_CELLS:
+        if not is_wide and data.train.n_rows * data.schema.n_features <= _MOST_SMOOTH_CELLS:
             names.append("sigmoid")
         names.append("linear")
     loss = _FOLD_MODEL.loss if parameters.loss == "auto" else parameters.loss

@@ -11,7 +11,7 @@ from .._inputs.weights import effective_size
 from .._model.calibration import Link, fit_corrections, fit_link
 from .._model.proportional_odds import Odds, fit_odds
 from .._model.score_histogram import ScoreHistogram, count_rows
-from .._utils.math import Array, logistic
+from .._utils.math import Array, log, logistic
 from .._utils.record import record
 from .repeats import Repeats
 
@@ -20,7 +20,15 @@ _SCORED_CUTS = 16
 # Checks come every 15% more rounds, and the runs stop after 40% more without a real gain.
 _CHECK_SHARE, _FEWEST_BETWEEN_CHECKS = 0.15, 10
 _PATIENCE_SHARE, _LEAST_PATIENCE = 0.4, 40
-_REAL_GAIN, _SCORE_FLOOR = 1e-4, 1e-3
+# A model twice as slow to run must lower the held-out score by 0.2%, or it is not worth having.
+_PRICE_OF_COST, _SCORE_FLOOR = 0.003, 1e-3
+_FREE_ROUNDS = 50  # are not counted against a run
+_FAR_BEHIND, _HOPED_DOUBLINGS = 1.15, 3
+
+
+def priced(score: float, cost: float) -> float:
+    """What to minimise, given a held-out score and anything in proportion to the time of a prediction."""
+    return float(log(score + _SCORE_FLOOR) + _PRICE_OF_COST * log(cost))
 
 
 @record
@@ -85,6 +93,10 @@ class FoldScorer:
         n_steps = 40 if start is None else 2
         return fit_odds(potentials[:, self.rows], self.ranks, self.weights, start, n_steps)
 
+    def score(self, potential: Array) -> tuple[float, Array]:
+        """The scores of one potential, calibrated afresh."""
+        return self.scores(potential[None], self.calibrate(potential[None]))
+
     def scores(self, potentials: Array, odds: Odds) -> tuple[float, Array]:
         """Over all the folds, and in each."""
         cuts = np.arange(0, self.n_cuts, self.n_cuts // _SCORED_CUTS + 1)[:, None]
@@ -113,22 +125,33 @@ def boost_in_step(
     held_out: HeldOut,
     most_rounds: int,
     patience: int | None = None,
+    rival: float = math.inf,
 ) -> BestRound:
     """One stopping round for all the folds is steadier than one for each.
 
     advance(done, n) boosts each fold for n more rounds, and gives the held-out rows' potentials.
+    With no `patience` given, the runs also stop once they cannot hope to come near a `rival` score.
     """
     scorer, odds, rounds = FoldScorer(held_out), None, 0
-    share = 0 if patience else _PATIENCE_SHARE
-    stopping = _core.EarlyStopping(patience or _LEAST_PATIENCE, share, _REAL_GAIN, _SCORE_FLOOR)
+    stopping = _core.EarlyStopping(patience or _LEAST_PATIENCE, 0 if patience else _PATIENCE_SHARE)
+    scores: dict[int, float] = {}
     while rounds < most_rounds and not stopping.should_stop:
         step = max(math.ceil(_CHECK_SHARE * rounds), _FEWEST_BETWEEN_CHECKS)
         step = min(step, most_rounds - rounds, patience or step)
         potential = advance(rounds, step)
         rounds += step
         odds = scorer.calibrate(potential[None], odds)
-        score, losses = scorer.scores(potential[None], odds)
-        stopping.record(np.array([score]), step)
+        scores[rounds], losses = scorer.scores(potential[None], odds)
+        stopping.record(np.array([priced(scores[rounds], rounds + _FREE_ROUNDS)]), step)
         if stopping.rounds_since_best == 0:
-            best = BestRound(rounds, potential, score, losses)
+            best = BestRound(rounds, potential, scores[rounds], losses)
+        if not patience and rounds >= _LEAST_PATIENCE and _is_far_behind(scores, rounds, rival):
+            break
     return best
+
+
+def _is_far_behind(scores: dict[int, float], rounds: int, rival: float) -> bool:
+    """Even if the gain of the last doubling of the rounds were repeated a few times."""
+    now, halfway = scores[rounds], scores[max(done for done in scores if 2 * done <= rounds)]
+    hoped = now - _HOPED_DOUBLINGS * max(halfway - now, 0)
+    return hoped + _SCORE_FLOOR > _FAR_BEHIND * (rival + _SCORE_FLOOR)

@@ -6,10 +6,12 @@ from ..._model.ensemble import join
 from ..._model.model import Blend, Model
 from ..._utils.math import Array, on_grid
 from ..dataset import Dataset
-from ..validation import FoldScorer, HeldOut
+from ..validation import FoldScorer, HeldOut, priced
 from .family import Family
 
 _EVEN_ROWS = 50  # an even blend counts as this many rows: few rows cannot choose weights well
+_FREE_STEPS = 800  # about the cost of reading a row, beside which a cheaper family hardly counts
+_NEGLIGIBLE_SCORE = 0.02
 _SMALLEST_SHARE = 0.02  # a family with less of the blend is not worth its prediction time
 
 
@@ -25,12 +27,35 @@ def blend_weights(potentials: Array, held_out: HeldOut) -> Array:
     return weights / weights.sum()
 
 
+def _priced_weights(potentials: Array, costs: list[int], held_out: HeldOut) -> Array:
+    """Families leave the blend one at a time, while what is saved is worth more than what is lost."""
+    scorer = FoldScorer(held_out)
+
+    def evaluate(kept: Array) -> tuple[float, Array]:
+        weights = np.zeros(len(potentials))
+        weights[kept] = blend_weights(potentials[kept], held_out)
+        score = scorer.score((weights[:, None] * potentials).sum(axis=0))[0]
+        return priced(score + _NEGLIGIBLE_SCORE, _FREE_STEPS + np.dot(costs, weights > 0)), weights
+
+    best, weights = evaluate(np.arange(len(potentials)))
+    while len(kept := np.flatnonzero(weights)) > 1:
+        trials = [
+            evaluate(kept[kept != family]) for family in kept if costs[family] > _FREE_STEPS / 2
+        ]
+        if not trials or min(value for value, _ in trials) >= best:
+            break
+        best, weights = min(trials, key=lambda trial: trial[0])
+    return weights
+
+
 def blend(
     families: dict[str, Family], held_out: HeldOut, data: Dataset, is_validated: bool
 ) -> tuple[Model, Array]:
     """The model, as yet without thresholds, and the blended potentials of the held-out rows."""
     potentials = np.array([family.potential for family in families.values()])
-    weights = blend_weights(potentials, held_out)
+    weights = _priced_weights(
+        potentials, [own.ensemble.steps for own in families.values()], held_out
+    )
     potential = on_grid((weights[:, None] * potentials).sum(axis=0))
     n_folds = held_out.n_folds
     kept = [(w, family) for w, family in zip(weights, families.values(), strict=True) if w]

@@ -14,7 +14,7 @@ from ..._utils.math import Array
 from ..._utils.record import record
 from ..backend import Fold, LocalBackend
 from ..booster import Plan
-from ..encoders import Encoder
+from ..encoders import BinEncoder, Encoder
 from ..partition import Targets
 from ..settings import Settings
 from ..validation import HeldOut, boost_in_step
@@ -27,7 +27,8 @@ class Family:
     ensemble: Ensemble  # their sum
     potential: Array  # of the held-out rows
     rounds: int
-    losses: Array  # by fold
+    score: float
+    losses: Array  # the score of each fold
     importances: Array  # by column
 
 
@@ -43,6 +44,9 @@ class Validation:
     held_out: HeldOut
     patience: int | None
     seed: int
+    shortlists: list[Array] | None = (
+        None  # of wide data, the columns that each fold's trees may use
+    )
 
     @cached_property
     def common_rows(self) -> list[Array | slice]:
@@ -61,12 +65,18 @@ class Validation:
             np.bincount(ranks[rows], None if weights is None else weights[rows], self.n_ranks)
             for rows in fold
         )
+        if self.shortlists is not None and isinstance(encoder, BinEncoder):
+            encoder = encoder.restricted(self.shortlists[number])
         own = replace(settings, n_rows=len(fold[0]), seed=settings.seed ^ number)
         return Plan(encoder, own, train.astype(np.float64), test.astype(np.float64))
 
 
 def boost_family(
-    validation: Validation, encoder: Encoder, settings: Settings, report: Callable[[int], None]
+    validation: Validation,
+    encoder: Encoder,
+    settings: Settings,
+    rival: float,
+    report: Callable[[int], None],
 ) -> Family:
     backend, folds = validation.backend, validation.folds
     plans = [validation.plan(number, encoder, settings) for number in range(len(folds))]
@@ -89,7 +99,9 @@ def boost_family(
         level = math.fsum(mean for _, mean in found) / len(found)
         return np.concatenate([test + (level - mean) for test, mean in found])
 
-    best = boost_in_step(advance, validation.held_out, settings.n_estimators, validation.patience)
+    best = boost_in_step(
+        advance, validation.held_out, settings.n_estimators, validation.patience, rival
+    )
     ensemble = join([join(own).between(0, best.rounds) for own in pieces])
     shares = importances(ensemble, validation.n_columns, np.tile(rates[: best.rounds], len(runs)))
-    return Family(ensemble, best.potential, best.rounds, best.losses, shares)
+    return Family(ensemble, best.potential, best.rounds, best.score, best.losses, shares)

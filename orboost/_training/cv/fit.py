@@ -1,6 +1,7 @@
 """Fitting ORBoostCV: from the user's arguments to a model and its out-of-fold potentials."""
 
 import functools
+import math
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -25,6 +26,8 @@ from .blend import blend
 from .family import Family, Validation, boost_family
 from .folds import make_folds, read_groups
 from .linear import fit_linear
+from .linear_inputs import choose_inputs
+from .screening import shortlist_size, shortlists
 
 
 def fit_cv(given: Given, groups: Any, parameters: Parameters, owner: str) -> tuple[Model, Array]:
@@ -38,7 +41,7 @@ def fit_cv(given: Given, groups: Any, parameters: Parameters, owner: str) -> tup
     group_codes = read_groups(groups, targets, data.repeats, parameters.cv)
     folds = make_folds(parameters.cv, targets, given[0], given[1], groups, group_codes, seed)
     data = add_effects(data, backend, seed, group_codes)
-    settings = family_settings(parameters, data)
+    settings = family_settings(parameters, data, shortlist_size(data, parameters) is not None)
     is_validated = bool(folds)
     if not is_validated:  # one plain fit, scored on its own rows
         folds = [(np.arange(targets.n_rows), np.arange(targets.n_rows))]
@@ -71,24 +74,30 @@ def _fit_families(
     parameters: Parameters,
     data: Dataset,
 ) -> dict[str, Family]:
+    """The linear family is quick, and goes first, so that the others have a score to compare with."""
     families: dict[str, Family] = {}
-    n_threads = validation.backend.n_threads
+    n_threads, columns = validation.backend.n_threads, None
+    linear_inputs = functools.cache(lambda: choose_inputs(data.sample()))
+    if (size := shortlist_size(data, parameters)) and any(automatic.values()):
+        chosen = shortlists(validation, data, linear_inputs(), size)
+        validation, columns = replace(validation, shortlists=chosen), np.unique(chosen)
 
     @functools.cache
     def encoder_for(view: int | str) -> Encoder:
-        return learn_encoder(view, data, parameters.monotonic_cst, n_threads)
+        return learn_encoder(view, data, parameters.monotonic_cst, n_threads, columns=columns)
 
     def report(name: str, most: int, rounds: int) -> None:
         bar.update((len(families) + rounds / most) / len(automatic), f"{name}, round {rounds}")
 
     with ProgressBar(data.owner, bool(parameters.verbose)) as bar:
+        if "linear" in automatic:
+            constraint = read_constraints(parameters.monotonic_cst, data)
+            families["linear"] = fit_linear(validation, data, linear_inputs(), constraint)
         for place, (name, own) in enumerate(automatic.items()):
-            if own is None:
-                constraint = read_constraints(parameters.monotonic_cst, data)
-                families[name] = fit_linear(validation, data, constraint)
-                continue
-            settings = apply_parameters(own, parameters, data, validation.seed ^ place << 32)
-            encoder = encoder_for(view_of(settings.learner, parameters.max_bins, robust=True))
-            reporter = partial(report, name, settings.n_estimators)
-            families[name] = boost_family(validation, encoder, settings, reporter)
-    return families
+            if own is not None:
+                settings = apply_parameters(own, parameters, data, validation.seed ^ place << 32)
+                encoder = encoder_for(view_of(settings.learner, parameters.max_bins, robust=True))
+                rival = min((family.score for family in families.values()), default=math.inf)
+                reporter = partial(report, name, settings.n_estimators)
+                families[name] = boost_family(validation, encoder, settings, rival, reporter)
+    return {name: families[name] for name in automatic}

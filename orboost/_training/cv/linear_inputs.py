@@ -1,0 +1,152 @@
+"""The standardised inputs of the linear family, and the regressions on them.
+
+A column that is mostly zeros is scaled but not centred, and costs only what its non-zeros cost.
+"""
+
+import math
+from collections.abc import Callable, Sequence
+from functools import cached_property
+from typing import TypeVar
+
+import numpy as np
+
+from ... import _core
+from ..._inputs.features import Features, rows_a_block
+from ..._model.ridge_term import standardise_entries
+from ..._utils.math import Array, starts_of
+from ..._utils.record import record
+from ..booster import RowRange
+from ..dataset import Dataset, Sample
+from ..encoders import ROBUST_LIMIT, SQUASH, learn_inputs
+from ..ridge import CrossRidge, Share
+from .family import Validation
+
+Result = TypeVar("Result")
+
+_SPARSE_SHARE = 0.25  # of the rows; a numeric column with fewer non-zeros is kept sparse
+_CELLS_AT_ONCE = 2**20
+
+
+@record
+class LinearInputs:
+    """Those of the dense columns come first."""
+
+    dense: Array
+    sparse: Array
+
+    @cached_property
+    def all(self) -> Array:
+        return np.concatenate([self.dense, self.sparse])
+
+    def on_folds(
+        self, validation: Validation, data: Dataset, task: Callable[[CrossRidge, slice], Result]
+    ) -> Result:
+        """Run a task on each worker, given the regressions of all the folds and its share of the rows."""
+        n_rows = validation.targets.n_rows
+        trains, tests = (fit_bits(rows, n_rows) for rows in zip(*validation.folds, strict=True))
+
+        def work(comm: _core.Communicator, ranges: Sequence[RowRange]) -> Result:
+            ((partition, start, stop),) = ranges
+            design = _design(partition.features, start, stop, self.dense, self.sparse, comm)
+            own = [np.ascontiguousarray(bits[:, start:stop]) for bits in (trains, tests)]
+            return task(
+                CrossRidge(Share.of(comm, ranges, data.totals), design, *own), slice(start, stop)
+            )
+
+        return validation.backend.on_workers(work, n_rows * (len(self.dense) + 1), len(self.all))
+
+
+def choose_inputs(sample: Sample) -> LinearInputs:
+    features = sample.features
+    sparse, others = _sparse_inputs(features)
+    is_category = features.categorical[others]
+    numeric, size = others[~is_category], _CELLS_AT_ONCE // features.n_rows + 1
+    pieces = [
+        _numeric_inputs(features, numeric[j : j + size]) for j in range(0, len(numeric), size)
+    ]
+    flags = learn_inputs(features, sample.weights, True, others[is_category].tolist())
+    return LinearInputs(np.concatenate([flags, *pieces]), sparse)
+
+
+def _numeric_inputs(features: Features, columns: Array) -> Array:
+    """Centred on the median, and scaled by the standard deviation or the quartiles' gap if that is
+    less. It is the sigmoids' scaling without the weights, for many columns at once."""
+    values = np.array(features.block(0, features.n_rows, columns).T, np.float64, order="C")
+    missing = np.isnan(values).mean(axis=1)
+    values[np.isinf(values)] = np.nan
+    values.sort(axis=1)
+    counts = np.maximum(np.count_nonzero(values == values, axis=1), 1)[:, None]
+    places = (counts * np.array([0, 0.02, 0.25, 0.5, 0.75, 0.98, 1])).astype(np.intp)
+    # Halves, and then a unit near the largest, so that no difference or square overflows.
+    quantiles = 0.5 * np.nan_to_num(np.take_along_axis(values, np.minimum(places, counts - 1), 1))
+    least, low, first, median, third, high, most = quantiles.T[:, :, None]
+    unit = np.maximum(np.where(high > low, high - low, most - least), 1e-300)
+    with np.errstate(over="ignore"):  # a few wild values must not leave the rest without resolution
+        gaps = np.clip((0.5 * values - median) / unit, -100, 100)
+    mean = np.nansum(gaps, axis=1, keepdims=True) / counts
+    spread = (
+        np.sqrt(np.nansum((gaps - mean) ** 2, axis=1, keepdims=True) / counts).clip(1e-9, 1) * unit
+    )
+    inputs = np.zeros((len(columns), 2), _core.INPUT)
+    inputs["feature"], inputs["level"] = columns[:, None], (_core.NUMBER_INPUT, _core.MISSING_INPUT)
+    inputs["limit"], inputs["squash"] = (ROBUST_LIMIT, _core.INPUT_LIMIT), (SQUASH, 0)
+    half_scale = np.where(third > first, np.minimum(spread, third - first), spread)
+    inputs["center"] = np.column_stack([2 * median, missing])
+    inputs["scale"] = np.column_stack(
+        [2 * half_scale.clip(1e-300, 8e307), np.full(len(columns), 0.5)]
+    )
+    return inputs[np.column_stack([most > least, (missing > 0) & (missing < 1)])]
+
+
+def _sparse_inputs(features: Features) -> tuple[Array, Array]:
+    """The inputs of the columns that are mostly zeros, and the numbers of the other columns."""
+    numeric = np.setdiff1d(np.arange(features.schema.n_features), list(features.schema.levels))
+    if not features.is_sparse:  # listing the entries of dense columns would take much room
+        size = _CELLS_AT_ONCE // features.n_rows + 1
+        blocks = (
+            features.block(0, features.n_rows, own)
+            for own in np.split(numeric, range(size, len(numeric), size))
+        )
+        filled = np.concatenate([np.count_nonzero(block, axis=0) for block in blocks])
+        numeric = numeric[filled < _SPARSE_SHARE * features.n_rows]
+    _, places, values = features.entries(0, features.n_rows, numeric)
+    counts = np.bincount(places, minlength=len(numeric))
+    is_sparse = counts < _SPARSE_SHARE * features.n_rows
+    sizes = np.bincount(
+        places, np.nan_to_num(np.abs(values), posinf=0) / counts[places], len(numeric)
+    )
+    kept = is_sparse & (counts > 1) & (sizes > 1e-290)
+    sparse = np.zeros(kept.sum(), _core.INPUT)
+    sparse["feature"], sparse["scale"] = numeric[kept], sizes[kept] / 2  # as a category's flag is
+    sparse["level"], sparse["limit"] = _core.NUMBER_INPUT, _core.INPUT_LIMIT
+    return sparse, np.setdiff1d(np.arange(features.n_columns), numeric[is_sparse])
+
+
+def fit_bits(rows_by_fit: Sequence[Array], n_rows: int) -> Array:
+    """For CrossRidge: a row's bit is set for each fit that lists it."""
+    bits = np.zeros((math.ceil(len(rows_by_fit) / _core.FITS), n_rows), np.uint8)
+    for fit, rows in enumerate(rows_by_fit):
+        bits[fit // _core.FITS, rows] |= 1 << fit % _core.FITS
+    return bits
+
+
+def _design(
+    features: Features, start: int, stop: int, dense: Array, sparse: Array, comm: _core.Communicator
+) -> _core.Design:
+    z, inputs = np.empty((stop - start, len(dense)), np.float32), dense.copy()
+    columns, inputs["feature"] = np.unique(dense["feature"], return_inverse=True)
+    size = rows_a_block(len(dense))
+    for first in range(start, stop, size):
+        comm.check()
+        block = features.block(first, min(first + size, stop), columns)
+        by_input = np.empty((len(dense), len(block)), np.float32)
+        _core.standardise_rows(block, inputs, by_input, 0)
+        z[first - start :][:size] = by_input.T / _core.INPUT_GRID
+    rows, places, values = features.entries(start, stop, sparse["feature"])
+    return _core.Design(
+        z,
+        len(sparse),
+        starts_of(np.bincount(rows, minlength=stop - start)),
+        places.astype(np.int32),
+        standardise_entries(sparse, places, values).astype(np.float32),
+    )
