@@ -78,7 +78,8 @@ def frame():
 
 @pytest.fixture
 def threads_for_small_data(monkeypatch):
-    """Lets small data use threads."""
+    """Lets small data use threads, and more of them than there are cores."""
+    monkeypatch.setattr("orboost._utils.threads.usable_cores", lambda: 64)
     monkeypatch.setattr(backend, "CELLS_A_THREAD", 16)
 
 

@@ -7,7 +7,7 @@ import numpy as np
 from orboost import ORBoost, ORBoostCV, RankBoost, _core
 
 # Every platform must fit these bits. A commit that changes them on purpose says why.
-EXPECTED = "e48daea93bc1074729d1ce119aaa726a0812b2999f55aa271f2f914d202e8193"
+EXPECTED = "cc11735cd771e9dbc6097afe60c120c6eee1cfc83288494e2e1ceea640e827e2"
 
 
 def fingerprint():

@@ -17,16 +17,23 @@ _START_SECONDS = 0.5  # by when a thread that was launched has surely begun
 
 
 def resolve_jobs(n_jobs: int | None) -> int:
+    """Never more than the cores: workers wait for one another by spinning, so more would burn them."""
+    if n_jobs == 1:
+        return 1
+    cores = usable_cores()
     if n_jobs is not None and n_jobs > 0:
-        return int(n_jobs)
+        return min(int(n_jobs), cores)
     if _on_dask_worker():
         return 1
-    affinity = getattr(os, "sched_getaffinity", None)
-    limits = [len(affinity(0)) if affinity else os.cpu_count() or 1, *_cgroup_limits()]
     setting = os.environ.get("OMP_NUM_THREADS", "").split(",")[0].strip()
     if setting.isdecimal() and int(setting) > 0:
-        limits.append(int(setting))
-    return max(1, min(limits) + 1 + int(n_jobs or -1))  # as in joblib, -2 leaves one core free
+        cores = min(cores, int(setting))
+    return max(1, cores + 1 + int(n_jobs or -1))  # as in joblib, -2 leaves one core free
+
+
+def usable_cores() -> int:
+    affinity = getattr(os, "sched_getaffinity", None)
+    return min([len(affinity(0)) if affinity else os.cpu_count() or 1, *_cgroup_limits()])
 
 
 def _on_dask_worker() -> bool:

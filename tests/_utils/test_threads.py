@@ -72,7 +72,7 @@ def test_the_default_respects_the_environment(monkeypatch):
         monkeypatch.setenv("OMP_NUM_THREADS", setting)
         assert _threads.resolve_jobs(None) == _threads.resolve_jobs(-1) == expected
     monkeypatch.setattr(_threads, "_cgroup_limits", lambda: [2])
-    assert [_threads.resolve_jobs(n) for n in (None, 9, -2, -5)] == [2, 9, 1, 1]
+    assert [_threads.resolve_jobs(n) for n in (None, 9, -2, -5)] == [2, 2, 1, 1]
 
 
 @pytest.mark.parametrize(

@@ -82,8 +82,7 @@ def test_a_sparse_matrix_stays_sparse():
     assert peak < 0.3 * X.shape[0] * X.shape[1]
 
 
-def test_sparse_and_dense_rows_give_the_same_bits(monkeypatch):
-    monkeypatch.setattr("orboost._training.backend.CELLS_A_THREAD", 16)
+def test_sparse_and_dense_rows_give_the_same_bits(threads_for_small_data):
     X, y = bag_of_words(600, 200)
     dense = X.toarray().astype(float)
     dense[::50, 3], dense[:, 7], dense[5, 9] = np.nan, np.arange(600) % 7, np.inf

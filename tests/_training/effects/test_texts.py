@@ -160,8 +160,7 @@ def test_effects_come_back_from_a_file(make_each, rated, tmp_path, monkeypatch, 
         assert twin.predict(X[:0]).shape == (0,)
 
 
-def test_threads_and_frame_libraries_give_the_same_bits(make_each, rated, monkeypatch):
-    monkeypatch.setattr("orboost._training.backend.CELLS_A_THREAD", 16)
+def test_threads_and_frame_libraries_give_the_same_bits(make_each, rated, threads_for_small_data):
     X, y, _ = rated
     weights = np.random.default_rng(0).exponential(size=len(y))
     forms = [(X, 1), (X, 3), (pytest.importorskip("polars").from_pandas(X), 2)]
