@@ -80,13 +80,10 @@ class ThresholdedEnsemble(Classifier):
         """The score H(x) of each row, shape (n,)."""
         model = self._fitted or self._model
         ensemble = model.ensemble
-        if type(X) is np.ndarray and model.schema.is_numeric and X.ndim == 2:
-            n_rows, n_columns = X.shape
-            is_small = n_rows <= ensemble.serial_rows and n_columns == len(model.schema.kinds)
-            if is_small and is_kernel_ready(X):
-                potential = np.empty(n_rows)
-                ensemble.fill(X, potential)
-                return potential
+        if (block := model.quick_block(X)) is not None:
+            potential = np.empty(len(block))
+            ensemble.fill(block, potential)
+            return potential
         check("n_jobs", self.n_jobs, *self._rules["n_jobs"])
         return ensemble.potential(self._features(X), self.n_jobs)
 

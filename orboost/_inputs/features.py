@@ -10,7 +10,7 @@ import numpy as np
 from .._utils.math import Array
 from .._utils.warn import warn
 from .columns import NUMBER, Coded, Column, is_number, parses_as_number
-from .schema import FEW_LEVELS, Schema, shortlist
+from .schema import Schema, shortlist
 from .table import Table, describe
 
 _BLOCK_CELLS = 2**20
@@ -109,10 +109,7 @@ class Features:
     def _warn_of_unseen(self, j: int, levels: list[Any], unseen: Array, n_rows: int) -> None:
         """New raters and items are ordinary. But a small set of levels should not be replaced."""
         known = self.schema.levels[j]
-        is_small = (
-            len(known) <= self.schema.n_split.get(j, len(known)) <= FEW_LEVELS
-            or j not in self.schema.n_split
-        )
+        is_small = self.schema.has_few_levels(j)
         is_most = unseen.sum() > n_rows / 2
         if not unseen.any() or not (is_small or (is_most and n_rows >= _MANY_ROWS)):
             return

@@ -34,6 +34,10 @@ class Schema:
         return self.names if self.names and isinstance(self.names[0], str) else None
 
     @cached_property
+    def name_set(self) -> set[Any]:
+        return set(self.names or ())
+
+    @cached_property
     def is_numeric(self) -> bool:
         return all(kind == NUMBER for kind in self.kinds)
 
@@ -53,6 +57,10 @@ class Schema:
     @cached_property
     def _spellings(self) -> dict[int, Spellings]:
         return {}
+
+    def has_few_levels(self, j: int) -> bool:
+        """Whether a column's levels are a closed set, as a scale or a short list is."""
+        return j not in self.n_split or len(self.levels[j]) <= self.n_split[j] <= FEW_LEVELS
 
     def spellings(self, j: int) -> Spellings:
         if j not in self._spellings:

@@ -1,14 +1,18 @@
 """Everything that a fit learns."""
 
 from dataclasses import field, replace
+from typing import Any
 
-from .._inputs.features import Features
+import numpy as np
+
+from .._inputs.features import Features, is_kernel_ready
+from .._inputs.few_rows import read_few_rows
 from .._inputs.schema import Schema
 from .._inputs.table import Table
 from .._utils.math import Array
 from .._utils.record import record
 from .calibration import BEYOND, Link
-from .effects import Effects
+from .effects import Effects, level_columns
 from .ensemble import Ensemble
 from .score_histogram import ScoreHistogram
 from .thresholds import Cost
@@ -59,6 +63,32 @@ class Model:
     history: History | None = None
     blend: Blend | None = None
     effects: Effects = field(default_factory=Effects)
+
+    def quick_block(self, X: Any) -> Array | None:
+        """The columns that the ensemble reads, if X is small and plain enough to skip `features`."""
+        schema = self.schema
+        if type(X) is np.ndarray:
+            fits = schema.is_numeric and X.ndim == 2 and X.shape[1] == len(schema.kinds)
+            return (
+                X if fits and len(X) <= self.ensemble.serial_rows and is_kernel_ready(X) else None
+            )
+        block = None if self.effects.texts else read_few_rows(X, schema)
+        if block is None or not schema.n_split:
+            return block
+        codes = [
+            np.fmin(block[:, own.feature], len(own.effects) - 1).astype(np.intp)
+            for own in self.effects.levels
+        ]
+        derived = level_columns(
+            [
+                (own.effects[at], own.sizes[at])
+                for own, at in zip(self.effects.levels, codes, strict=True)
+            ]
+        )
+        for j, n_split in schema.n_split.items():
+            if n_split < len(schema.levels[j]):
+                block[block[:, j] >= n_split, j] = np.nan
+        return np.column_stack([block, *derived]) if derived else block
 
     def features(self, table: Table, owner: str) -> Features:
         """The columns that the ensemble reads."""

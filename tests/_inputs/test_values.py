@@ -6,6 +6,7 @@ from decimal import Decimal
 import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
+from problems import reviews
 
 from orboost import ORBoost, load
 
@@ -102,3 +103,20 @@ def test_a_text_identifier_does_no_harm_at_any_size(make_each, data, n):
     assert_array_equal(
         model.predict_potential(frame), model.predict_potential(frame.assign(id="new"))
     )
+
+
+def test_the_short_way_for_a_few_rows_gives_the_full_readers_bits(make_each):
+    X, y, _ = reviews(1000)
+    X = X.drop(columns="text").assign(
+        count=np.arange(1000), new=y > 2, kind=np.array([*"abc"])[y % 3]
+    )
+    X.loc[:3, "price"], X.loc[2:5, "user"] = np.nan, None
+    for own in (X, X[["price", "count"]]):
+        model = make_each().fit(own, y)
+        expected = model.predict_potential(own)[:8]
+        for form in (own[:8], pl.from_pandas(own[:8]), own[:8].to_dict("records")):
+            assert model._model.quick_block(form) is not None
+            assert_array_equal(model.predict_potential(form), expected)
+    for odd in ({"price": "dear", "count": 1}, {"price": [1], "count": 1}, {"price": 1}):
+        with pytest.raises(ValueError):
+            model.predict(odd)
