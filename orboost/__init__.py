@@ -7,6 +7,7 @@ import os as _os
 from collections.abc import Iterator as _Iterator
 from importlib import import_module as _import_module
 from types import ModuleType as _ModuleType
+from typing import IO as _IO
 from typing import Any as _Any
 
 from ._estimators.boosting import BoostingRun as _BoostingRun
@@ -195,8 +196,11 @@ class RankBoost(_BoostingRun):
         self._keep_parameters(locals())
 
 
-def load(path: str | _os.PathLike[str]) -> ORBoost | ORBoostCV | RankBoost:
-    """Read a model that `save` wrote. The file is checked in full, and no code in it is run."""
+def load(path: str | _os.PathLike[str] | _IO[_Any]) -> ORBoost | ORBoostCV | RankBoost:
+    """Read a model that `save` wrote, from a path or an open file.
+
+    The file is checked in full, and no code in it is run.
+    """
     from ._estimators.load import from_file
 
     classes: list[type[ORBoost | ORBoostCV | RankBoost]] = [ORBoost, ORBoostCV, RankBoost]

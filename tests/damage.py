@@ -1,13 +1,17 @@
 """Damaged model files, and what must hold of any file that loads. The fuzzer uses `use` too."""
 
 import base64
+import contextlib
 import json
 import random
+import warnings
+import zlib
 
 import numpy as np
 
-from orboost import ORBoost, ORBoostCV, RankBoost
+from orboost import DataWarning, ORBoost, ORBoostCV, RankBoost
 from orboost._estimators.load import from_bytes
+from orboost._io.json import _checksum
 
 ODD_VALUES = [
     None, True, -1, 0, 1, 2, 13, 2**31, 2**70, 1e308, -0.5, "", "tree", "category", [], [[]], [0], {},
@@ -25,9 +29,10 @@ def use(data):
     schema = model._model.schema
     stand_ins = {"time": np.datetime64(0, "s"), "duration": np.timedelta64(1, "s")}
     row = [
-        [*schema.levels[j], None][0] if kind == "category" else stand_ins.get(kind, 0.3)
+        [*schema.levels[j], None][0] if j in schema.levels else stand_ins.get(kind, 0.3)
         for j, kind in enumerate(schema.kinds)
     ]
+    warnings.simplefilter("ignore", DataWarning)
     X = np.array([row, [None] * len(row)], dtype=object)
     assert np.isfinite(model.predict_potential(X)).all()
     assert np.allclose(model.predict_proba(X).sum(axis=1), 1)
@@ -65,12 +70,26 @@ def damage(original, rng):
     elif kind < 6:
         node[key] = rng.choice(ODD_VALUES)
     else:  # one element of an array, which stays well formed
+        if kind < 8 and (packed := [n[k] for n, k in places if k == "$packed"]):
+            own = rng.choice(packed)
+            planes = bytearray(zlib.decompress(base64.b64decode(own[2])))
+            planes[rng.randrange(len(planes))] = rng.randrange(256)
+            own[2] = base64.b64encode(zlib.compress(planes)).decode()
+            return sealed(document)
         array = rng.choice([n[k] for n, k in places if k == "$array" and n[k][2]])
         values = np.frombuffer(base64.b64decode(array[2]), array[0]).copy()
         odd = [0, 1, -1, -2, 3, 12, 255, 4095, 32767, -(2**31)]
         odd += [np.nan, np.inf, 1e29, -1e29, 5e-324] * (values.dtype.kind == "f")
         values[rng.randrange(len(values))] = np.array(rng.choice(odd)).astype(values.dtype)
         array[2] = base64.b64encode(values.tobytes()).decode()
+    return sealed(document)
+
+
+def sealed(document):
+    """With the checksum that a forger would give it."""
+    if "checksum" in document:
+        with contextlib.suppress(ValueError):
+            document["checksum"] = _checksum(json.dumps(document))
     return json.dumps(document).encode()
 
 

@@ -7,6 +7,7 @@ from unittest import mock
 
 import numpy as np
 from least_squares import LeastSquares
+from problems import reviews
 
 from orboost import ORBoost, ORBoostCV, RankBoost
 from orboost._io.upgrade import FORMAT_VERSION
@@ -23,18 +24,24 @@ models = {
     for kind, eval_set in [(ORBoost, None), (RankBoost, (X[:20], y[:20]))]
     for learner in ("tree", "stump", "perceptron", "sigmoid")
 }
-with mock.patch(
-    "orboost._training.cv.blend.blend_weights", lambda p, _: np.full(len(p), 1 / len(p))
-):
+# The last has levels, prose and an order. Both blends keep every family.
+rated, stars, _ = reviews(300, 20, 20)
+rated["dear"] = rated.price > 0
+even = mock.patch(
+    "orboost._training.cv.blend._priced_weights", lambda p, *_: np.full(len(p), 1 / len(p))
+)
+with even:
     models["ORBoostCV"] = ORBoostCV(cv=2, **small).fit(X, y)
+    models["reviews"] = ORBoostCV(cv=2, n_estimators=2, max_depth=3).fit(rated, stars)
 
 folder = Path(__file__).parent / "saved" / f"format-{FORMAT_VERSION}"
 folder.mkdir(parents=True)
-expected = {"rows": [X[:8], numbers[:8].tolist()]}
+expected = {"rows": [X[:8], numbers[:8].tolist(), rated[:8].to_dict("records")]}
 for name, model in models.items():
     model.save(folder / f"{name}.json")
     methods = ("predict", "predict_potential", "predict_proba", "predict_interval")
-    expected[name] = {method: getattr(model, method)(X[:8]).tolist() for method in methods}
+    rows = expected["rows"][2 if name == "reviews" else 0]
+    expected[name] = {method: getattr(model, method)(rows).tolist() for method in methods}
 models["Reduction"] = ReductionClassifier(LeastSquares()).fit(numbers, ranks)
 expected["Reduction"] = {"predict": models["Reduction"].predict(numbers[:8]).tolist()}
 for name, model in models.items():

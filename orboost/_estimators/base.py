@@ -5,11 +5,11 @@ Fitting, saving and explaining import their code at first use, which keeps `impo
 
 import numbers
 import os
-from typing import Any, ClassVar
+from typing import IO, Any, ClassVar
 
 import numpy as np
 
-from .._inputs.features import Features, is_kernel_ready
+from .._inputs.features import Features
 from .._inputs.labels import read_labels
 from .._inputs.schema import Schema
 from .._inputs.table import read_table
@@ -130,8 +130,11 @@ class ThresholdedEnsemble(Classifier):
     def _summary(self) -> dict[str, Any]:
         return super()._summary() | {"features": self.n_features_in_, "terms": self.n_estimators_}
 
-    def save(self, path: str | os.PathLike[str]) -> None:
-        """Write the model file, which `orboost.load` reads. An earlier file is replaced atomically."""
+    def save(self, path: str | os.PathLike[str] | IO[Any]) -> None:
+        """Write the model file, which `orboost.load` reads, to a path or an open file.
+
+        An earlier file at the path is replaced atomically.
+        """
         from .._io.file import write_file
 
         self._checked_parameters()  # or the file would not load

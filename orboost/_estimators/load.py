@@ -4,19 +4,20 @@ import os
 from collections.abc import Sequence
 from typing import TypeVar
 
-from .._io.file import parse_file, read_file, verify_file
+from .._io.file import Place, parse_file, read_file, verify_file
 from .._io.format import read_model
 from .base import ThresholdedEnsemble
 
 Estimator = TypeVar("Estimator", bound=ThresholdedEnsemble)
 
 
-def from_file(path: str | os.PathLike[str], classes: Sequence[type[Estimator]]) -> Estimator:
+def from_file(path: Place, classes: Sequence[type[Estimator]]) -> Estimator:
     """An instance of whichever of `classes` the file names."""
     try:
         return from_bytes(read_file(path), classes)
     except ValueError as error:
-        raise ValueError(f"{os.fspath(path)!r} is not a usable orboost model: {error}.") from None
+        name = repr(os.fspath(path)) if isinstance(path, str | os.PathLike) else "The file"
+        raise ValueError(f"{name} is not a usable orboost model: {error}.") from None
 
 
 def from_bytes(data: bytes, classes: Sequence[type[Estimator]]) -> Estimator:

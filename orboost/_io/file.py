@@ -1,11 +1,12 @@
 """The model file on disk: its header, its size limit and its atomic replacement."""
 
 import contextlib
+import io
 import os
 import stat
 import sys
 import time
-from typing import Any
+from typing import IO, Any, TypeAlias
 
 from .._model.model import Model
 from .._version import __version__
@@ -14,13 +15,14 @@ from .format import write_model
 from .json import check_sum, dumps, loads
 from .upgrade import FORMAT_VERSION, upgrade
 
+Place: TypeAlias = str | os.PathLike[str] | IO[Any]  # a path, or an open file
+
 MAX_BYTES = 2**30
+_TOO_LARGE = f"it is larger than the limit of {MAX_BYTES:,} bytes"
 _RETRY_SECONDS = (0.01, 0.03, 0.1, 0.3, 0.6)
 
 
-def write_file(
-    path: str | os.PathLike[str], estimator: str, parameters: dict[str, Any], model: Model
-) -> None:
+def write_file(path: Place, estimator: str, parameters: dict[str, Any], model: Model) -> None:
     """`estimator` is the name of the class that will load it."""
     header = {
         "format": "orboost",
@@ -33,7 +35,12 @@ def write_file(
         raise ValueError(
             f"The model needs {len(data):,} bytes, and a file's limit is {MAX_BYTES:,}."
         )
-    _write_atomically(os.path.realpath(os.fsdecode(path)), data)
+    if isinstance(path, str | bytes | os.PathLike):
+        _write_atomically(os.path.realpath(os.fsdecode(path)), data)
+    elif hasattr(path, "write"):
+        path.write(data.decode() if isinstance(path, io.TextIOBase) else data)
+    else:
+        raise TypeError(f"path must be a path or an open file, not {path!r}.")
 
 
 def _write_atomically(path: str, data: bytes) -> None:
@@ -74,14 +81,20 @@ def _replace(source: str, target: str) -> None:
     os.replace(source, target)
 
 
-def read_file(path: str | os.PathLike[str]) -> bytes:
-    with open(os.fspath(path), "rb") as file:
-        size = os.fstat(file.fileno()).st_size
-        if size <= MAX_BYTES:
-            data = file.read(size or MAX_BYTES + 1)  # a pipe has no size
-    if size > MAX_BYTES or len(data) > MAX_BYTES:
-        raise ValueError(f"it is larger than the limit of {MAX_BYTES:,} bytes")
-    return data
+def read_file(path: Place) -> bytes:
+    if isinstance(path, str | bytes | os.PathLike):
+        with open(path, "rb") as file:
+            if os.fstat(file.fileno()).st_size > MAX_BYTES:
+                raise ValueError(_TOO_LARGE)
+            return read_file(file)
+    if not hasattr(path, "read"):
+        raise TypeError(f"path must be a path or an open file, not {path!r}.")
+    data = bytearray()
+    while piece := path.read(2**20):
+        data += piece.encode() if isinstance(piece, str) else piece
+        if len(data) > MAX_BYTES:
+            raise ValueError(_TOO_LARGE)
+    return bytes(data)
 
 
 def parse_file(data: bytes) -> Fields:

@@ -12,9 +12,12 @@ from typing import Any
 import numpy as np
 
 from .._inputs.columns import EXACT_INTEGERS, enum_value, library_of, object_array, plain
+from .packing import pack, unpack
 
 MAX_NESTING = 32
 MAX_VALUES = 2**24
+MAX_PACKED_VALUES = 2**27  # in all, since a few bytes can stand for very many
+_FEWEST_PACKED_BYTES = 256
 _MAX_TEXT_BYTES = 2**28
 _DTYPES = {
     np.dtype(code).newbyteorder("<").str
@@ -65,14 +68,31 @@ def _encode_array(array: np.ndarray[Any, Any]) -> Any:
     dtype = array.dtype.newbyteorder("<")
     if dtype.str not in _DTYPES:
         raise TypeError(f"A model file cannot hold values of type {array.dtype}.")
+    is_packed = array.dtype.kind in "biuf" and array.nbytes >= _FEWEST_PACKED_BYTES
+    if is_packed and (packed := pack(array)):
+        rule = packed[0] if isinstance(packed[0], int) else _encode_array(packed[0])
+        return {
+            "$packed": [dtype.str, list(array.shape), base64.b64encode(packed[1]).decode(), rule]
+        }
     data = base64.b64encode(array.astype(dtype, copy=False).tobytes()).decode()
     return {"$array": [dtype.str, list(array.shape), data]}
 
 
-def _decode_array(items: list[Any]) -> Any:
-    dtype, shape, data = items
+def _check_layout(dtype: Any, shape: Any) -> None:
     if dtype not in _DTYPES or not all(type(size) is int and size >= 0 for size in shape):
         raise ValueError("an array has an unknown type or a bad shape")
+
+
+def _decode_packed(items: list[Any]) -> Any:
+    dtype, shape, data, rule = items
+    _check_layout(dtype, shape)
+    own = np.dtype(dtype).newbyteorder("=")
+    return unpack(rule, base64.b64decode(data, validate=True), math.prod(shape), own).reshape(shape)
+
+
+def _decode_array(items: list[Any]) -> Any:
+    dtype, shape, data = items
+    _check_layout(dtype, shape)
     array = np.frombuffer(
         base64.b64decode(data, validate=True), np.uint8 if dtype == "|b1" else dtype
     )
@@ -97,6 +117,7 @@ def _decode_interval(items: list[Any]) -> Any:
 
 _DECODERS: dict[str, tuple[type, Callable[[Any], Any]]] = {
     "$array": (list, _decode_array),
+    "$packed": (list, _decode_packed),
     "$texts": (list, _decode_texts),
     "$objects": (list, object_array),
     "$dict": (list, dict),
@@ -145,7 +166,7 @@ def _check_shape(data: bytes) -> None:
 
 def _checksum(text: str) -> str:
     """Of the values and not their spelling, so that a file survives any JSON library's rewriting."""
-    values = json.loads(text, parse_int=float)
+    values = json.loads(text, parse_int=float, object_hook=_counting(dict))
     values.pop("checksum", None)
     canonical = json.dumps(values, sort_keys=True)
     return f"{zlib.crc32(canonical.encode()):08x}"
@@ -165,9 +186,25 @@ def check_sum(data: bytes, expected: str) -> None:
         raise ValueError("its checksum is wrong, so it has been damaged or edited")
 
 
+def _counting(decode: Callable[[dict[str, Any]], Any]) -> Callable[[dict[str, Any]], Any]:
+    """A hook for the parser that refuses packed arrays past the limit, before they are unpacked."""
+    total = 0
+
+    def hook(values_by_key: dict[str, Any]) -> Any:
+        nonlocal total
+        match values_by_key.get("$packed"):
+            case [_, list(shape), *_] if all(type(size) is int for size in shape):
+                total += abs(math.prod(shape))
+        if total > MAX_PACKED_VALUES:
+            raise ValueError(f"its arrays hold more than {MAX_PACKED_VALUES:,} values")
+        return decode(values_by_key)
+
+    return hook
+
+
 def loads(data: bytes) -> Any:
     _check_shape(data)
     try:
-        return json.loads(data.decode("utf-8-sig"), object_hook=_decode_object)
+        return json.loads(data.decode("utf-8-sig"), object_hook=_counting(_decode_object))
     except (json.JSONDecodeError, UnicodeDecodeError) as error:
         raise ValueError(f"it is not JSON, or is cut short ({error})") from None

@@ -1,5 +1,6 @@
 import datetime
 import enum
+import io
 import json
 import os
 import pickle
@@ -16,6 +17,7 @@ from orboost import ORBoost, ORBoostCV, load
 from orboost._estimators.load import from_bytes
 from orboost._io import file as _model_file
 from orboost._io import json as _json
+from orboost.datasets import make_ordinal
 
 SAVED = Path(__file__).parents[1] / "saved"
 
@@ -85,15 +87,15 @@ def test_a_loaded_model_can_be_continued_and_given_another_cost(data, tmp_path):
 def test_models_of_every_released_format_still_open(path):
     model = load(path) if path.suffix == ".json" else pickle.loads(path.read_bytes())
     recorded = json.loads(path.with_name("expected.txt").read_text())
+    rows = recorded["rows"][{"Reduction": 1, "reviews": 2}.get(path.stem, 0)]
     for method, expected in recorded[path.stem].items():
-        assert (
-            getattr(model, method)(recorded["rows"][path.stem == "Reduction"]).tolist() == expected
-        )
+        assert getattr(model, method)(rows).tolist() == expected
 
 
-def test_ten_thousand_damaged_files_give_an_error_or_a_usable_model():
-    outcomes = [use(data) for data in damaged_files(SAVED / "format-1", 10_000)]
-    assert 500 < sum(outcomes) < 9000
+@pytest.mark.parametrize("version", [1, 2])
+def test_ten_thousand_damaged_files_give_an_error_or_a_usable_model(version):
+    outcomes = [use(data) for data in damaged_files(SAVED / f"format-{version}", 5000)]
+    assert 250 < sum(outcomes) < 4500
 
 
 def edited(model, folder, edit):
@@ -123,7 +125,7 @@ def edited(model, folder, edit):
 )
 def test_damage_is_named(edit, message, data, tmp_path, monkeypatch):
     monkeypatch.setattr(
-        "orboost._training.cv.blend.blend_weights", lambda p, _: np.full(len(p), 1 / len(p))
+        "orboost._training.cv.blend._priced_weights", lambda p, *_: np.full(len(p), 1 / len(p))
     )
     with pytest.raises(ValueError, match=message):
         load(edited(ORBoostCV(n_estimators=2).fit(*data), tmp_path, edit))
@@ -253,3 +255,41 @@ def test_saving_waits_briefly_for_a_reader_to_close_the_file(data, tmp_path, mon
     monkeypatch.setattr(os, "replace", as_on_windows)
     ORBoost(n_estimators=1).fit(*data).save(tmp_path / "m")
     assert load(tmp_path / "m").n_estimators_ == 1
+
+
+@pytest.mark.parametrize("kind", [io.BytesIO, io.StringIO])
+def test_a_model_goes_through_an_open_file(kind, data):
+    model, file = ORBoost(n_estimators=5).fit(*data), kind()
+    model.save(file)
+    assert_array_equal(
+        load(kind(file.getvalue())).predict_proba(data[0]), model.predict_proba(data[0])
+    )
+    with pytest.raises(ValueError, match="The file is not a usable"):
+        load(kind(file.getvalue()[:-9]))
+
+
+def test_a_blends_leaf_takes_a_few_bytes():
+    model, file = ORBoostCV(weak_learners=["tree"]).fit(*make_ordinal(2000)), io.BytesIO()
+    model.save(file)
+    assert len(file.getvalue()) < 7 * len(model._model.ensemble.trees.values)
+
+
+@pytest.mark.parametrize("dtype", ["?", "u1", "i2", ">i4", "i8", "u8", "f2", "f4", "f8"])
+def test_packed_arrays_come_back_exactly(dtype):
+    rng = np.random.default_rng(0)
+    anything = np.frombuffer(rng.bytes(4800), dtype if dtype != "?" else "u1").astype(dtype)
+    small = rng.integers(0, 100, (300, 2)).astype(dtype)
+    arrays = [anything, rng.choice(anything[:20], 500), small, np.zeros(400, dtype)]
+    if "f" in dtype:
+        arrays += [
+            (small - 50) * own
+            for own in (2.0**-9, np.finfo(dtype).smallest_subnormal, np.finfo(dtype).max / 64)
+        ]
+    for array in arrays:
+        assert_array_equal(_json.loads(_json.dumps({"a": array}))["a"], array)
+
+
+def test_a_few_bytes_cannot_claim_more_than_the_limit():
+    text = _json.dumps({"a": np.zeros(400)}).replace(b"[400]", b"[400000000]")
+    with pytest.raises(ValueError, match="more than 134,217,728 values"):
+        _json.loads(text)
