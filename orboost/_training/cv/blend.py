@@ -11,7 +11,6 @@ from .family import Family
 
 _EVEN_ROWS = 50  # an even blend counts as this many rows: few rows cannot choose weights well
 _FREE_STEPS = 800  # about the cost of reading a row, beside which a cheaper family hardly counts
-_NEGLIGIBLE_SCORE = 0.02
 _SMALLEST_SHARE = 0.02  # a family with less of the blend is not worth its prediction time
 
 
@@ -35,7 +34,7 @@ def _priced_weights(potentials: Array, costs: list[int], held_out: HeldOut) -> A
         weights = np.zeros(len(potentials))
         weights[kept] = blend_weights(potentials[kept], held_out)
         score = scorer.score((weights[:, None] * potentials).sum(axis=0))[0]
-        return priced(score + _NEGLIGIBLE_SCORE, _FREE_STEPS + np.dot(costs, weights > 0)), weights
+        return priced(score, _FREE_STEPS + np.dot(costs, weights > 0)), weights
 
     best, weights = evaluate(np.arange(len(potentials)))
     while len(kept := np.flatnonzero(weights)) > 1:
