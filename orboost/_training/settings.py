@@ -10,6 +10,7 @@ from .dataset import Dataset
 from .parameters import Parameters
 from .specs import LEARNERS
 
+_PACKED_ROWS = 2**17, 2**24  # src/learners/packed.pxi explains the range
 _MOST_SMOOTH_CELLS = 2**26  # beyond this, the dense inputs of all the folds take gigabytes
 
 
@@ -49,6 +50,7 @@ class Settings:
             max_depth=self.max_depth,
             max_cuts=self.max_cuts,
             seed=self.seed,
+            packs_pairs=_PACKED_ROWS[0] < self.n_rows <= _PACKED_ROWS[1],
         )
 
     def after(self, rounds: int) -> "Settings":

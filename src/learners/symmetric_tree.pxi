@@ -3,7 +3,7 @@
 # Takes from
 #   base/constants: BLOCK, MAX_DEPTH, MISSING_BIN
 #   base/common: GRADIENT_PAIR, GradientPair, add_pair, list_wanted, minus
-#   base/numerics: draw_below
+#   base/numerics: draw_below, exponent_of
 #   base/rows: Term
 #   losses/base: Loss
 #   learners/columns: BinnedColumns
@@ -11,6 +11,7 @@
 #   learners/split: Node, Split, descend, side_of
 #   learners/histogram: HistogramLearner, SAMPLED_ROW, SampledRow, Scan, fill_pairs, has_missing,
 #     improve
+#   learners/packed: PACKED_BITS, PACKED_ROW, PackedRow, fill_packed, pack_pair, unpack_pairs
 
 cdef enum:
     CHUNK = 65536   # rows sampled at a time
@@ -54,6 +55,10 @@ cdef class SymmetricTreeLearner(HistogramLearner):
     cdef uint16_t[::1] node_in_slot
     cdef int64_t[::1] offsets  # of each lighter node's histograms among the new ones, else -1
     cdef SampledRow[::1] sampled
+    cdef bint is_packed
+    cdef int pack_shift  # this round's
+    cdef int64_t[::1] packed_pairs, packed_histograms
+    cdef PackedRow[::1] packed_rows
     cdef double[::1] gains
     cdef GradientPair[::1] totals  # in heap order: node j of level d is at 2**d + j
     cdef Node[::1] nodes
@@ -77,7 +82,13 @@ cdef class SymmetricTreeLearner(HistogramLearner):
         self.node_in_slot = np.zeros(1 << self.max_depth, np.uint16)
         self.offsets = np.zeros(1 << self.max_depth, np.int64)
         self.gains = np.zeros(self.n_active + 1)
-        self.sampled = np.zeros(min(CHUNK, self.rows.n_train) + 1, SAMPLED_ROW)
+        self.is_packed = config.packs_pairs
+        if self.is_packed:
+            self.packed_rows = np.zeros(min(CHUNK, self.rows.n_train) + 1, PACKED_ROW)
+            self.packed_pairs = np.zeros(self.rows.n_train + 1, np.int64)
+            self.packed_histograms = np.zeros((room >> (self.max_depth > 1)) + 2, np.int64)
+        else:
+            self.sampled = np.zeros(min(CHUNK, self.rows.n_train) + 1, SAMPLED_ROW)
         self.totals = np.zeros(2 << self.max_depth, GRADIENT_PAIR)
         self.nodes = np.zeros(2 << self.max_depth, NODE)
 
@@ -92,6 +103,8 @@ cdef class SymmetricTreeLearner(HistogramLearner):
     cdef int grow(self, Term* term) except -1 nogil:
         cdef Py_ssize_t depth = 0
         self.lay_out_columns()
+        if self.is_packed:
+            self.pack_pairs()
         memset(&self.leaf[0], 0, self.rows.n * sizeof(uint16_t))
         self.node_in_slot[0] = self.offsets[0] = 0
         while depth < self.max_depth and self.n_active > 0:
@@ -106,6 +119,23 @@ cdef class SymmetricTreeLearner(HistogramLearner):
         self.sum_leaf_weights(1 << depth)
         self.set_leaves(depth)
         return self.finish(self.levels, depth, term)
+
+    cdef int pack_pairs(self) except -1 nogil:
+        cdef const int64_t* neg_gradient = &self.rows.neg_gradient[0]
+        cdef const int64_t* hessian = &self.rows.hessian[0]
+        cdef int64_t* packed = &self.packed_pairs[0]
+        cdef int64_t* totals = &self.packed_histograms[0]
+        cdef int64_t total = 0
+        cdef Py_ssize_t n = self.rows.n_train, i
+        for i in range(n):
+            total += max(neg_gradient[i], -neg_gradient[i])
+        totals[0], totals[1] = total, self.rows.total.hessian
+        self.comm.allreduce_sum(totals, 2)
+        cdef int shift = max(exponent_of(max(totals[0], totals[1]) + 1.0) + 1 - PACKED_BITS, 0)
+        for i in range(n):
+            packed[i] = pack_pair(neg_gradient[i], hessian[i], shift)
+        self.pack_shift = shift
+        return 0
 
     cdef void lay_out_columns(self) noexcept nogil:
         cdef Py_ssize_t j, feature, n_cuts
@@ -137,12 +167,16 @@ cdef class SymmetricTreeLearner(HistogramLearner):
         cdef GradientPair* histograms = &self.histograms[0]
         cdef GradientPair* filled = histograms + inherited
         cdef GradientPair total = GradientPair(0, 0)
-        memset(filled, 0, size * sizeof(GradientPair))
+        cdef void* sums = <void*>&self.packed_histograms[0] if self.is_packed else <void*>filled
+        cdef Py_ssize_t n_sums = size if self.is_packed else 2 * size
+        memset(sums, 0, n_sums * sizeof(int64_t))
         while first < self.rows.n_train:
             self.fill_columns(filled, self.sample_rows(depth, first))
             first += CHUNK
             self.comm.poll()
-        self.comm.allreduce_sum(filled, 2 * size)
+        self.comm.allreduce_sum(sums, n_sums)
+        if self.is_packed:
+            unpack_pairs(&self.packed_histograms[0], size, self.pack_shift, filled)
         for i in range(inherited):
             histograms[i] = minus(histograms[i], filled[i])
         if depth == 0:
@@ -154,13 +188,15 @@ cdef class SymmetricTreeLearner(HistogramLearner):
 
     cdef Py_ssize_t sample_rows(self, Py_ssize_t depth, Py_ssize_t start) noexcept nogil:
         """One chunk's rows in the bag and in a lighter node. A branch here would be a guess."""
-        cdef Py_ssize_t stop = min(start + CHUNK, self.rows.n_train), first, n, i, row
+        cdef Py_ssize_t stop = min(start + CHUNK, self.rows.n_train), first, n, i, row, count = 0
         cdef const int64_t* offsets = &self.offsets[0]
         cdef const int64_t* neg_gradient = &self.rows.neg_gradient[0]
         cdef const int64_t* hessian = &self.rows.hessian[0]
         cdef const uint16_t* leaf = &self.leaf[0]
         cdef const uint8_t* in_bag = &self.rows.in_bag[0]
-        cdef SampledRow* sampled = &self.sampled[0]
+        cdef const int64_t* pairs = &self.packed_pairs[0] if self.is_packed else NULL
+        cdef PackedRow* packed = &self.packed_rows[0] if self.is_packed else NULL
+        cdef SampledRow* sampled = NULL if self.is_packed else &self.sampled[0]
         cdef uint8_t wanted[4 * BLOCK + 8]
         cdef uint16_t places[4 * BLOCK + 8]
         cdef uint32_t lighter = 0
@@ -175,24 +211,37 @@ cdef class SymmetricTreeLearner(HistogramLearner):
                 for i in range(n):
                     wanted[i] = (offsets[leaf[first + i]] >= 0) & in_bag[first + i]
             n = list_wanted(wanted, n, places)
+            count += n
+            if self.is_packed:
+                for i in range(n):
+                    row = first + places[i]
+                    packed[i] = PackedRow(pairs[row], row, offsets[leaf[row]])
+                packed += n
+                continue
             for i in range(n):
                 row = first + places[i]
                 sampled[i].sums.neg_gradient = neg_gradient[row]
                 sampled[i].sums.hessian = hessian[row]
                 sampled[i].row, sampled[i].offset = row, offsets[leaf[row]]
             sampled += n
-        return sampled - &self.sampled[0]
+        return count
 
     cdef void fill_columns(self, GradientPair* filled, Py_ssize_t n_sampled) noexcept nogil:
         cdef const uint8_t* columns[4]
         cdef GradientPair* histograms[4]
+        cdef int64_t* packed[4]
         cdef Py_ssize_t j, k, n
         for j in range(0, self.n_active, 4):
             n = min(4, self.n_active - j)
             for k in range(n):
                 columns[k] = self.columns[j + k].bins
                 histograms[k] = filled + self.columns[j + k].start
-            fill_pairs(columns, histograms, n, &self.sampled[0], n_sampled)
+            if not self.is_packed:
+                fill_pairs(columns, histograms, n, &self.sampled[0], n_sampled)
+                continue
+            for k in range(n):
+                packed[k] = &self.packed_histograms[self.columns[j + k].start]
+            fill_packed(columns, packed, n, &self.packed_rows[0], n_sampled)
 
     cdef Py_ssize_t choose_column(self, Py_ssize_t depth, Split* split) except -2 nogil:
         """The one with the best split, or -1. The first wins a tie, whichever thread scans it."""
