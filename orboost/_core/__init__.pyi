@@ -28,6 +28,7 @@ INPUT_LIMIT: float
 DRAW_RANGE: float
 
 FITS: int
+DEEP_TREE_SHARED_ROWS: int
 INPUT: np.dtype[np.void]
 BYTE_TEST: np.dtype[np.void]
 TEST: np.dtype[np.void]
@@ -102,6 +103,7 @@ class Config:
         max_depth: int,
         max_cuts: int,
         seed: int,
+        packs_pairs: bool,
     ) -> None: ...
 
 class Columns: ...

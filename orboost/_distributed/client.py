@@ -71,6 +71,9 @@ class DaskBackend:
     ) -> list[Result]:
         return [function(item) for item in items]
 
+    def check_room(self, n_columns: int, bytes_a_cell: int) -> None:
+        """Dask itself watches its workers' memory."""
+
     def _compute(self, collections: tuple[Any, ...], place: str) -> list[Source]:
         warn_of_separate_shuffles(collections)
         lists = [[] if item is None else delayed_partitions(item) for item in collections]

@@ -188,6 +188,21 @@ class Features:
     def is_stored_sparse(self, columns: Array) -> Array:
         return self._is_in_matrix(columns) & self.is_sparse
 
+    def count_nonzeros(self) -> Array:
+        """In each column. A missing value counts."""
+        columns = np.arange(self.n_columns)
+        is_stored, counts = self.is_stored_sparse(columns), np.zeros(self.n_columns, np.intp)
+        if is_stored.any():
+            counts += np.bincount(
+                columns[is_stored][self.entries(0, self.n_rows, columns[is_stored])[1]],
+                minlength=len(counts),
+            )
+        others, size = columns[~is_stored], _BLOCK_CELLS // max(self.n_rows, 1) + 1
+        for start in range(0, len(others), size):
+            own = others[start : start + size]
+            counts[own] = np.count_nonzero(self.block(0, self.n_rows, own), axis=0)
+        return counts
+
     def entries(self, start: int, stop: int, columns: Array) -> tuple[Array, Array, Array]:
         """The row, counted from start, the place in `columns` and the value of all but the zeros.
 

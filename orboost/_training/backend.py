@@ -16,6 +16,7 @@ from .encoders import Encoder
 from .partition import Given, LocalPartitions, Partition, Partitions, RawPartition, read_partition
 from .settings import Settings
 from .specs import LEARNERS
+from .width import check_room
 
 CELLS_A_THREAD = 2**17  # a smaller share costs more in waiting than it saves
 
@@ -51,6 +52,9 @@ class Backend(Protocol):
         self, function: Callable[[Item], Result], items: Sequence[Item]
     ) -> list[Result]:
         """Apply a function that advances runs to each item, at once where that is possible."""
+
+    def check_room(self, n_columns: int, bytes_a_cell: int) -> None:
+        """Raise MemoryError if it is known that so many columns of the training rows cannot fit."""
 
     def on_workers(self, task: Task[Result], n_entries: int, n_coefficients: int) -> Result:
         """Run a task on every worker at once, each on its training rows, and return one's result.
@@ -104,9 +108,12 @@ class LocalBackend:
     ) -> list[Result]:
         return thread_map(function, items, self.n_threads, self.cancellation)
 
+    def check_room(self, n_columns: int, bytes_a_cell: int) -> None:
+        check_room(self.train.partition.n_rows, n_columns, bytes_a_cell)
+
     def start(self, plan: Plan, past: Rounds | None, n_runs: int = 1) -> Run:
         partitions: list[Partition] = [own.partition for own in (self.train, self.held_out) if own]
-        size = _count_workers(plan, self.n_threads // n_runs)
+        size = _count_workers(plan, self.n_threads // n_runs, partitions[0].largest_weight() or 1)
         shares = [[_share(own, i, size) for own in partitions] for i in range(size)]
         run = ThreadedRun(
             lambda i, comm: make_worker(plan, comm, shares[i]), size, self.cancellation
@@ -137,7 +144,9 @@ class LocalBackend:
 
         def start(number: int) -> ThreadedRun:
             plan = plans[number]
-            size = _count_workers(plan, self.n_threads // len(folds))
+            size = _count_workers(
+                plan, self.n_threads // len(folds), partition.largest_weight() or 1
+            )
             trains, tests = (np.array_split(rows, size) for rows in folds[number])
 
             def make(i: int, comm: _core.Communicator) -> BoosterWorker:
@@ -157,9 +166,10 @@ def _share(partition: Partition, i: int, n_shares: int) -> RowRange:
     return partition, partition.n_rows * i // n_shares, partition.n_rows * (i + 1) // n_shares
 
 
-def _count_workers(plan: Plan, n_threads: int) -> int:
+def _count_workers(plan: Plan, n_threads: int, largest_weight: float) -> int:
     """Stumps over very many bins would have more to exchange than to share."""
-    if not LEARNERS[plan.settings.learner].can_share_rows or plan.encoder.is_wide:
+    fewest_in_bag = plan.settings.subsample * plan.train_totals.sum() / largest_weight
+    if fewest_in_bag < LEARNERS[plan.settings.learner].shared_rows or plan.encoder.is_wide:
         return 1
     n_cells = plan.settings.n_rows * min(plan.encoder.n_columns + 4, 32)
     return max(1, min(n_threads, n_cells // CELLS_A_THREAD))

@@ -35,6 +35,7 @@ from .warm_start import (
     past_rounds,
     warn_of_broken_constraints,
 )
+from .width import columns_to_bin
 
 Callback = Callable[[int, dict[str, Array]], Any]
 
@@ -65,7 +66,7 @@ def fit_run(
             automatic = earlier.history.automatic
         else:
             automatic = automatic_settings(parameters.weak_learner, data)
-        plan = _plan(parameters, data, automatic, seed, earlier)
+        plan = _plan(backend, parameters, data, automatic, seed, earlier)
         trial = run_trial(backend, data, plan, parameters.n_jobs) if has_trial else None
         if trial is not None:
             automatic = replace(automatic, n_estimators=trial.best.rounds)
@@ -121,17 +122,27 @@ def _check_fit_arguments(parameters: Parameters, eval_set: Any, callback: Any) -
 
 
 def _plan(
-    parameters: Parameters, data: Dataset, automatic: Automatic, seed: int, earlier: Model | None
+    backend: Backend,
+    parameters: Parameters,
+    data: Dataset,
+    automatic: Automatic,
+    seed: int,
+    earlier: Model | None,
 ) -> Plan:
     learner = parameters.weak_learner
     settings = Settings(parameters.loss, learner, **vars(automatic))
     settings = apply_parameters(settings, parameters, data, seed)
+    spec = LEARNERS[learner]
+    skips_rare = not spec.is_published and parameters.max_features == "auto"
+    columns = columns_to_bin(data, skips_rare) if spec.reads_bins else None
+    backend.check_room(data.n_columns if columns is None else len(columns), spec.bytes_a_cell)
     encoder = learn_encoder(
         view_of(learner, parameters.max_bins),
         data,
         parameters.monotonic_cst,
         resolve_jobs(parameters.n_jobs),
         None if earlier is None else earlier.ensemble.linear.inputs,
+        columns,
     )
     held_out = data.held_out.totals if data.held_out else np.zeros(len(data.classes))
     return Plan(encoder, settings, data.train.totals, held_out)

@@ -27,7 +27,12 @@ class LearnerSpec:
     is_choice: bool = True  # the `weak_learner` parameter can name it
     is_published: bool = False  # "auto" means the paper's settings: no shrinkage and no sampling
     can_be_exact: bool = False  # max_bins=None gives each distinct value a bin
-    can_share_rows: bool = True  # several workers can grow one term, each on its own rows
+    shared_rows: int = 0  # in the bag, from which several workers can grow one term together
+
+    @property
+    def bytes_a_cell(self) -> int:
+        """At the least: the encoded rows, and their copy sorted by rank."""
+        return 2 if self.reads_bins else 8
 
 
 LOSSES = {
@@ -44,7 +49,10 @@ LEARNERS = {
     "sigmoid": LearnerSpec(_core.SigmoidLearner, reads_bins=False, is_published=True),
     "smooth": LearnerSpec(_core.SmoothLearner, reads_bins=False, is_choice=False),
     "deep_tree": LearnerSpec(
-        _core.DeepTreeLearner, reads_bins=True, is_choice=False, can_share_rows=False
+        _core.DeepTreeLearner,
+        reads_bins=True,
+        is_choice=False,
+        shared_rows=_core.DEEP_TREE_SHARED_ROWS,
     ),
 }
 

@@ -1,12 +1,13 @@
 # Deep, randomised trees: each node splits on the best of a few features drawn at random. Large
 # nodes search every cut of each; small ones try one random cut of each, which is both cheaper and
-# smoother. Nodes are grown one at a time, so this learner works alone.
+# smoother. Several workers can share a search but not a random cut, so they share a tree only if
+# the rows are so many that every node to be split is large.
 #
 # Takes from
 #   base/constants: BYTE_BINS, BY_CATEGORY, MASK_BYTES, MAX_LEAVES, MISSING_BIN, MISSING_LEFT,
 #     MISSING_RIGHT
 #   base/common: GradientPair, in_mask, minus
-#   base/numerics: draw, draw_below
+#   base/numerics: draw, draw_below, to_fixed, weighted
 #   base/rows: Term
 #   losses/base: Loss
 #   learners/columns: BinnedColumns
@@ -21,6 +22,8 @@ cdef enum:
     SEARCH_ROWS = 100  # a node with fewer tries random cuts
     POLLED_ROWS = 10000  # a node with more looks for Ctrl-C
     FINEST_SPLIT = 128  # a node with under 1 / this of the weight is a leaf
+
+DEEP_TREE_SHARED_ROWS = SEARCH_ROWS * FINEST_SPLIT
 
 
 cdef inline void find_sides(
@@ -66,6 +69,13 @@ cdef struct NodeRows:
     Py_ssize_t n
 
 
+cdef struct NodeTotals:
+    # Of a node's rows in the bag, over all the workers.
+    GradientPair sums
+    int64_t n
+    int64_t weight  # in fixed point
+
+
 @cython.final
 cdef class DeepTreeLearner(HistogramLearner):
     """Grows depth first, keeping the rows of each node together."""
@@ -75,6 +85,7 @@ cdef class DeepTreeLearner(HistogramLearner):
     cdef Split[::1] tree
     cdef Py_ssize_t n_splits, n_leaves, n_candidates
     cdef double min_split_weight
+    cdef NodeTotals message  # not a local: other threads may write to it after a cancelled call
     cdef GradientPair histograms[4][BYTE_BINS + 4]  # padded, to spread over the cache's sets
 
     def __init__(self, Loss loss, BinnedColumns columns, Config config):
@@ -103,53 +114,64 @@ cdef class DeepTreeLearner(HistogramLearner):
             spare[i].row = i
         cdef NodeRows bag = NodeRows(sampled, spare, partition(spare, n, &self.sides[0], sampled))
         cdef NodeRows rest = NodeRows(sampled + bag.n, spare + bag.n, n - bag.n)
-        cdef GradientPair total = self.rows.total
-        self.set_scales(total.hessian)
+        cdef NodeTotals root
+        self.total_up(self.rows.total, bag, &root)
+        self.set_scales(root.sums.hessian)
         self.n_splits = self.n_leaves = 0
-        self.grow_node(bag, rest, total, Node(0.0, self.weigh(bag), -INFINITY, INFINITY), 0)
+        cdef double weight = root.weight / self.rows.weight_sum_scale
+        self.grow_node(bag, rest, root, Node(0.0, weight, -INFINITY, INFINITY), 0)
         return self.finish(&self.tree[0], self.n_splits, term)
 
-    cdef double weigh(self, NodeRows rows) noexcept nogil:
-        cdef double total = 0
+    cdef int total_up(self, GradientPair sums, NodeRows rows, NodeTotals* totals) except -1 nogil:
+        cdef double scale = self.rows.weight_sum_scale
+        cdef int64_t weight = 0
         cdef Py_ssize_t i
         if self.rows.weight == NULL:
-            return rows.n
-        for i in range(rows.n):
-            total += self.rows.weight[rows.sampled[i].row]
-        return total
+            weight = rows.n * to_fixed(scale)
+        else:
+            for i in range(rows.n):
+                weight += weighted(scale, self.rows.weight, rows.sampled[i].row)
+        self.message = NodeTotals(sums, rows.n, weight)
+        self.comm.allreduce_sum(&self.message, 4)
+        totals[0] = self.message
+        return 0
 
     cdef int32_t grow_node(
-        self, NodeRows bag, NodeRows rest, GradientPair total, Node node, Py_ssize_t depth
+        self, NodeRows bag, NodeRows rest, NodeTotals totals, Node node, Py_ssize_t depth
     ) except 1000000 nogil:
         """Returns the number of the node's split, or ~leaf."""
         cdef Split split = no_split()
         if bag.n > POLLED_ROWS:
             self.comm.poll()
         if (
-            depth < self.max_depth and bag.n > 1 and node.weight >= self.min_split_weight
+            depth < self.max_depth and totals.n > 1 and node.weight >= self.min_split_weight
             and self.n_splits < MAX_LEAVES - 1
         ):
-            if bag.n >= SEARCH_ROWS:
-                self.search_cuts(bag, total, &split)
+            if totals.n >= SEARCH_ROWS or not self.comm.alone:
+                self.search_cuts(bag, totals.sums, &split)
             else:
-                self.try_random_cuts(bag, total, &split)
+                self.try_random_cuts(bag, totals.sums, &split)
         if split.feature < 0:
             return self.make_leaf(bag, rest, node)
         cdef NodeRows bags[2]
         cdef NodeRows rests[2]
         cdef GradientPair sums[2]
+        cdef NodeTotals left, right
         cdef Node children[2]
         cdef Py_ssize_t number = self.n_splits
         self.divide(&split, rest, rests)
         self.divide(&split, bag, bags)
-        sums[0] = sum_left(bag.sampled, bag.n, &self.sides[0])
-        sums[1] = minus(total, sums[0])
-        children[0].weight = self.weigh(bags[0])
-        children[1].weight = node.weight - children[0].weight
+        self.total_up(sum_left(bag.sampled, bag.n, &self.sides[0]), bags[0], &left)
+        right = NodeTotals(
+            minus(totals.sums, left.sums), totals.n - left.n, totals.weight - left.weight
+        )
+        sums[0], sums[1] = left.sums, right.sums
+        children[0].weight = left.weight / self.rows.weight_sum_scale
+        children[1].weight = right.weight / self.rows.weight_sum_scale
         self.set_children(node, self.constraint[split.feature], sums, children)
         self.n_splits += 1
-        split.left = self.grow_node(bags[0], rests[0], sums[0], children[0], depth + 1)
-        split.right = self.grow_node(bags[1], rests[1], sums[1], children[1], depth + 1)
+        split.left = self.grow_node(bags[0], rests[0], left, children[0], depth + 1)
+        split.right = self.grow_node(bags[1], rests[1], right, children[1], depth + 1)
         self.tree[number] = split
         return number
 
@@ -175,7 +197,7 @@ cdef class DeepTreeLearner(HistogramLearner):
         self.active[drawn], self.active[j] = self.active[j], self.active[drawn]
         return self.active[drawn]
 
-    cdef void search_cuts(self, NodeRows bag, GradientPair total, Split* best) noexcept nogil:
+    cdef int search_cuts(self, NodeRows bag, GradientPair total, Split* best) except -1 nogil:
         cdef const uint8_t* columns[4]
         cdef GradientPair* histograms[4]
         cdef Py_ssize_t j, k, n, feature
@@ -190,9 +212,11 @@ cdef class DeepTreeLearner(HistogramLearner):
             fill_pairs(columns, histograms, n, bag.sampled, bag.n)
             for k in range(n):
                 feature = self.active[j + k]
+                self.comm.allreduce_sum(histograms[k], 2 * self.n_bins[feature])
                 scan = Scan(histograms[k], 0, self.n_bins[feature], &total, 1, 0.0, 0)
                 if self.try_feature(feature, scan, best, &gain) and not has_missing(&scan):
                     self.place_unseen_missing(best)
+        return 0
 
     cdef void try_random_cuts(self, NodeRows bag, GradientPair total, Split* best) noexcept nogil:
         cdef Py_ssize_t tried = 0, j, feature

@@ -6,7 +6,8 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from problems import UNSAMPLED, boost, model_for, potentials, sample
 
-from orboost import ORBoost, _core
+from orboost import ORBoost, ORBoostCV, _core
+from orboost._training import backend
 
 
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
@@ -185,3 +186,33 @@ def test_merged_bins_offer_every_stride_th_cut_from_a_random_start(max_cuts, str
         assert errors.min() < 1e-9
         starts.add(errors.argmin())
     assert len(starts) == stride
+
+
+@pytest.mark.parametrize("loss", ["all", "logit"])
+def test_packed_histograms_grow_the_same_trees_to_within_their_rounding(
+    loss, monkeypatch, threads_for_small_data
+):
+    X, y, s = sample(12, 3000, missing=True)
+    X[:, 4] = np.floor(X[:, 3] * 6)
+    model = ORBoost(loss=loss, n_estimators=5, max_depth=4, categorical_features=[4], n_jobs=1)
+    exact = model.fit(X, y, s).predict_potential(X)
+    monkeypatch.setattr("orboost._training.settings._PACKED_ROWS", (0, 2**24))
+    packed = model.fit(X, y, s).predict_potential(X)
+    assert 0 < np.abs(packed - exact).max() < 1e-5
+    assert_array_equal(model.set_params(n_jobs=3).fit(X, y, s).predict_potential(X), packed)
+
+
+@pytest.mark.parametrize("weighted", [False, True])
+def test_threads_share_a_deep_tree_to_the_same_bits(weighted, threads_for_small_data, monkeypatch):
+    X, y, _ = sample(13, 30_000, missing=True)
+    sizes, run = [], backend.ThreadedRun
+    monkeypatch.setattr(backend, "ThreadedRun", lambda *args: sizes.append(args[1]) or run(*args))
+    model = ORBoostCV(
+        weak_learners=["deep_tree"], n_estimators=3, cv=[(range(29_000), range(29_000, 30_000))]
+    )
+    first, second = (
+        model.set_params(n_jobs=n).fit(X, y, 1 + weighted * (y % 2) / 3).predict_potential(X)
+        for n in (1, 3)
+    )
+    assert sizes == [1, 3]
+    assert_array_equal(first, second)

@@ -21,6 +21,7 @@ from ..parameters import Parameters, resolve_seed
 from ..partition import Given, RankedPartition
 from ..prepare import prepare, without_dominant_rows
 from ..settings import Settings, apply_parameters, family_settings
+from ..specs import LEARNERS
 from ..validation import HeldOut
 from .blend import blend
 from .family import Family, Validation, boost_family
@@ -96,6 +97,9 @@ def _fit_families(
         for place, (name, own) in enumerate(automatic.items()):
             if own is not None:
                 settings = apply_parameters(own, parameters, data, validation.seed ^ place << 32)
+                spec = LEARNERS[settings.learner]
+                width = len(columns) if columns is not None and spec.reads_bins else data.n_columns
+                validation.backend.check_room(width, spec.bytes_a_cell * len(validation.folds) // 2)
                 encoder = encoder_for(view_of(settings.learner, parameters.max_bins, robust=True))
                 rival = min((family.score for family in families.values()), default=math.inf)
                 reporter = partial(report, name, settings.n_estimators)

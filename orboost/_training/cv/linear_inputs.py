@@ -101,25 +101,17 @@ def _numeric_inputs(features: Features, columns: Array) -> Array:
 def _sparse_inputs(features: Features) -> tuple[Array, Array]:
     """The inputs of the columns that are mostly zeros, and the numbers of the other columns."""
     numeric = np.setdiff1d(np.arange(features.schema.n_features), list(features.schema.levels))
-    if not features.is_sparse:  # listing the entries of dense columns would take much room
-        size = _CELLS_AT_ONCE // features.n_rows + 1
-        blocks = (
-            features.block(0, features.n_rows, own)
-            for own in np.split(numeric, range(size, len(numeric), size))
-        )
-        filled = np.concatenate([np.count_nonzero(block, axis=0) for block in blocks])
-        numeric = numeric[filled < _SPARSE_SHARE * features.n_rows]
+    numeric = numeric[features.count_nonzeros()[numeric] < _SPARSE_SHARE * features.n_rows]
     _, places, values = features.entries(0, features.n_rows, numeric)
     counts = np.bincount(places, minlength=len(numeric))
-    is_sparse = counts < _SPARSE_SHARE * features.n_rows
     sizes = np.bincount(
         places, np.nan_to_num(np.abs(values), posinf=0) / counts[places], len(numeric)
     )
-    kept = is_sparse & (counts > 1) & (sizes > 1e-290)
+    kept = (counts > 1) & (sizes > 1e-290)
     sparse = np.zeros(kept.sum(), _core.INPUT)
     sparse["feature"], sparse["scale"] = numeric[kept], sizes[kept] / 2  # as a category's flag is
     sparse["level"], sparse["limit"] = _core.NUMBER_INPUT, _core.INPUT_LIMIT
-    return sparse, np.setdiff1d(np.arange(features.n_columns), numeric[is_sparse])
+    return sparse, np.setdiff1d(np.arange(features.n_columns), numeric)
 
 
 def fit_bits(rows_by_fit: Sequence[Array], n_rows: int) -> Array:
