@@ -61,7 +61,7 @@ _PARAMETERS = {
         If true, `fit` adds rounds to the fitted model, up to `n_estimators` in all.""",
     "n_jobs": """int or None
         The number of threads. None or -1 takes as many as this process may use, and -2 one
-        fewer. The model does not depend on it.""",
+        fewer. Never more than the cores are used. The model does not depend on it.""",
     "random_state": """int, NumPy generator or None
         Seeds every random draw. None takes a fresh seed at each fit.""",
     "verbose": """bool
