@@ -68,6 +68,11 @@ def _cgroup_limits(root: str = "/sys/fs/cgroup", own: str = "/proc/self/cgroup")
     return limits
 
 
+# Freeing a Thread runs a callback, inside which Python drops a Ctrl-C. So those that have ended
+# wait here for the next helper to free them, off the main thread.
+_ended: list[threading.Thread] = []
+
+
 class _Helper:
     """A thread that can be waited for, wherever an interrupt cut its start short."""
 
@@ -79,6 +84,7 @@ class _Helper:
 
     def _run(self) -> None:
         self.has_begun = True
+        _ended.clear()
         if self.permit.acquire(blocking=False):
             self.work()
         self.is_done = True
@@ -134,7 +140,7 @@ def thread_map(
     def finish() -> None:
         while helpers:
             helpers[-1].finish()
-            helpers.pop()
+            _ended.append(vars(helpers.pop()).pop("thread"))
 
     try:
         for index in range(1, n_threads):
@@ -155,7 +161,8 @@ def thread_map(
         except BaseException as error:
             fail(error)
     if errors:
-        raise min(errors, key=_distance_from_cause)
+        errors[:] = [min(errors, key=_distance_from_cause)]  # the others' frames hold threads
+        raise errors[0]
     return results
 
 

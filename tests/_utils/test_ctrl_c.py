@@ -4,6 +4,7 @@ import os
 import random
 import signal
 import threading
+import weakref
 
 import pytest
 
@@ -107,3 +108,18 @@ def test_the_cause_is_raised_though_a_cancelled_thread_reports_first():
 
     with pytest.raises(KeyboardInterrupt):
         thread_map(work, ["cause", "other"], 2, cancellation)
+
+
+def test_no_thread_is_freed_where_a_ctrl_c_would_be_dropped():
+    freed_by = []
+
+    def work(_):
+        if threading.current_thread() is not threading.main_thread():
+            weakref.finalize(
+                threading.current_thread(), lambda: freed_by.append(threading.get_ident())
+            )
+
+    for _ in range(3):
+        thread_map(work, "ab", 2)
+    assert len(freed_by) == 2
+    assert threading.get_ident() not in freed_by
