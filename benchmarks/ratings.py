@@ -47,7 +47,11 @@ def main() -> None:
         "`ORBoostCV()`, users and items": (ORBoostCV(n_jobs=1), (n, 0), (10 * n, 0)),
         "Their effects alone": (one_round, (n, 0), (10 * n, 0)),
         "The effects, with reviews of 10 words": (one_round, (n, 10), (10 * n, 10)),
-        "The same, with ten times the words and not the rows": (one_round, (n, 10), (n, 100)),
+        "A tenth of the rows, with 10 words and then 100": (
+            one_round,
+            (n // 10, 10),
+            (n // 10, 100),
+        ),
     }
     table = {}
     for name, (model, *sizes) in cases.items():
