@@ -138,8 +138,11 @@ class ORBoost(_BoostingRun):
         self._keep_parameters(locals())
 
     def staged_predict(self, X: _Any) -> _Iterator[_Array]:
-        """The labels after each round, cut by that round's own thresholds."""
-        stages = zip(self._history.thresholds, self.staged_predict_potential(X), strict=True)
+        """The labels after each round, by its own thresholds. With no cost, the last are predict's."""
+        by_round = list(self._history.thresholds)
+        if self.cost is None:
+            by_round[-1] = self.thresholds_
+        stages = zip(by_round, self.staged_predict_potential(X), strict=True)
         classes = self.classes_
         return (classes[cuts.searchsorted(potential, "right")] for cuts, potential in stages)
 

@@ -69,15 +69,18 @@ def training_bound(model: Any, margin: float) -> Array:
     if (
         history is None
         or not LOSSES[history.loss].bounds_margins
-        or not np.array_equal(history.thresholds[-1], fitted.thresholds)
+        or not (model.cost is None or np.array_equal(history.thresholds[-1], fitted.thresholds))
     ):
         raise ValueError(
             'The training bound holds only for ORBoost with loss="all" or "lr", '
             "and with its own thresholds (cost=None)."
         )
-    norms = np.cumsum(fitted.ensemble.magnitudes) + np.abs(history.thresholds).sum(axis=1)
+    thresholds = np.vstack([history.thresholds[:-1], fitted.thresholds])
+    norms = np.cumsum(fitted.ensemble.magnitudes) + np.abs(thresholds).sum(axis=1)
+    # Trial runs move the last thresholds. A move of d multiplies the loss by at most exp(d).
+    moved = np.abs(thresholds - history.thresholds).max(axis=1)
     with np.errstate(over="ignore"):  # a loss too small to hold is under 2**-1000
-        return np.exp(margin * norms + np.log(np.maximum(history.train_loss, 2.0**-1000)))
+        return np.exp(margin * norms + moved + np.log(np.maximum(history.train_loss, 2.0**-1000)))
 
 
 def extend_examples(

@@ -40,7 +40,7 @@ _PARAMETERS = {
     "cost": """{"mae", "mse", "error_rate", "amae", "qwk"}, array of shape (K, K) or None
         What the thresholds minimise; a matrix is ``cost[true, predicted]``. It changes neither the
         potential nor the probabilities. None keeps the thresholds of the loss or, where the loss
-        has none, means "mae".""",
+        has none or trial runs chose the rounds, means "mae".""",
     "ranks": """list or None
         The labels, lowest first. None takes the order from numbers or from an ordered category.""",
     "class_weight": """dict, "balanced" or None

@@ -75,6 +75,10 @@ def fit_run(
         rounds = _boost(backend.start(plan, past), plan.settings, past, parameters, callback, data)
         history = make_history(rounds, plan.settings, automatic, data, earlier)
         calibration = _known_calibration(rounds.ensemble, data, trial, earlier, parameters.n_jobs)
+        had_eval_set = earlier and earlier.history and earlier.history.eval_loss is not None
+        if cost is None and calibration is not None and not had_eval_set:
+            # A trial may stop long before the loss's own thresholds have left the rare ranks' side.
+            cost = "mae"
         model = conclude(data, rounds.ensemble, history, cost, calibration, parameters.n_jobs)
         if earlier is not None and lacks_ranks(earlier, data.train.totals):
             thresholds, link = carried_over(earlier, model.ensemble, data)

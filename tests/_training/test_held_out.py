@@ -6,6 +6,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 from orboost import ORBoost, ORBoostCV, RankBoost, metrics
 from orboost.datasets import make_ordinal
+from orboost.theory import training_bound
 
 X, Y = make_ordinal(600, noise=3)
 NEW_X, NEW_Y = make_ordinal(4000, noise=3, random_state=1)
@@ -156,3 +157,13 @@ def test_without_sampling_neither_the_rows_order_nor_counts_for_copies_change_th
         ORBoost(subsample=1).fit(X[copies], Y[copies]),
     )
     assert_allclose(weighted.predict_proba(NEW_X), copied.predict_proba(NEW_X), atol=1e-6)
+
+
+def test_a_run_that_stops_early_does_not_favour_the_rare_ranks():
+    X = np.random.default_rng(0).random((6000, 4))
+    y = 2 - (X[:, 0] > 0.93) - (X[:, 0] > 0.975)
+    model = ORBoost().fit(X[:3000], y[:3000])
+    assert np.mean(model.predict(X[3000:]) != y[3000:]) < 0.01
+    assert np.array_equal(list(model.staged_predict(X))[-1], model.predict(X))
+    at_most_zero = (model.margins(X[:3000], y[:3000]) <= 0).sum(axis=1).mean()
+    assert at_most_zero <= training_bound(model, 0)[-1]
