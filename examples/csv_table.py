@@ -15,6 +15,7 @@ ENCODINGS = ["utf_8", "utf_16", "cp1252", "latin_1"]
 MOST_NOTES = 4
 SEPARATORS = ",;\t|"
 MISSING = {"", "na", "n/a", "nan", "null", "#n/a", "?", "-"}
+TOTAL = re.compile(r"(grand )?totals?:?|sum:?", re.IGNORECASE)
 DAYS = ["%d/%m/%Y", "%m/%d/%Y", "%Y/%m/%d", "%d.%m.%Y", "%d %b %Y", "%d-%b-%Y", "%b %d, %Y"]
 DAYS += ["%d %B %Y", "%B %d, %Y"]
 DATE_FORMS = ["ISO"] + [day + time for day in DAYS for time in ("", " %H:%M", " %H:%M:%S")]
@@ -176,6 +177,10 @@ def read_csv(path: Path, label: str) -> tuple[dict[str, list[Value]], list[Value
             f"These lines hold notes and not data, and are skipped: {skipped}.", stacklevel=2
         )
         rows = rows[n_notes:]
+    totals = [line for line, cells in rows if TOTAL.fullmatch(cells[0])]
+    if rows and totals == [rows[-1][0]]:
+        warnings.warn(f"Line {totals[0]} holds totals and not data, and is skipped.", stacklevel=2)
+        rows = rows[:-1]
     # A column with no name is an index that a program added.
     columns = {name: [cells[j] for _, cells in rows] for j, name in enumerate(header) if name}
     lines = [line for line, _ in rows]

@@ -100,6 +100,13 @@ def test_the_quickstart_skips_and_names_a_survey_exports_notes(run):
     assert "are skipped: 2, 3." in run.errors
 
 
+def test_the_quickstart_skips_and_names_a_last_row_of_totals(run):
+    expected = run(*ARGUMENTS, content=text().encode())
+    content = text(rows=[*ROWS, ["Total", *ROWS[-1][1:]]]).encode()
+    assert run(*ARGUMENTS, content=content) == expected
+    assert f"Line {len(ROWS) + 1} holds totals" in run.errors
+
+
 def test_the_host_library_example(run):
     own, boosted = (float(line.split()[-1]) for line in run(script="host_library.py").splitlines())
     assert 0.6 < own < boosted
