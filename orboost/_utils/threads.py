@@ -161,8 +161,9 @@ def thread_map(
         except BaseException as error:
             fail(error)
     if errors:
-        errors[:] = [min(errors, key=_distance_from_cause)]  # the others' frames hold threads
-        raise errors[0]
+        # Their frames hold threads, which a cycle through this list would free in a later fit.
+        errors[:] = [min(errors, key=_distance_from_cause)]
+        raise errors.pop()
     return results
 
 
