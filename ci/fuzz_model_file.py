@@ -6,6 +6,7 @@ Keep any failure that it finds as a case in tests/_io/test_model_file.py.
 import random
 import sys
 import tempfile
+import zlib
 from pathlib import Path
 
 import atheris
@@ -23,7 +24,7 @@ def mutate(data: bytes, max_size: int, seed: int) -> bytes:
     if seed % 4:
         try:
             return damage(data, random.Random(seed))[:max_size]
-        except (ValueError, TypeError, LookupError):
+        except (ValueError, TypeError, LookupError, zlib.error):
             pass
     return atheris.Mutate(data, max_size)
 
