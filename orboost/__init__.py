@@ -140,7 +140,7 @@ class ORBoost(_BoostingRun):
     def staged_predict(self, X: _Any) -> _Iterator[_Array]:
         """The labels after each round, by its own thresholds. With no cost, the last are predict's."""
         by_round = list(self._history.thresholds)
-        if self.cost is None:
+        if self.get_params()["cost"] is None:
             by_round[-1] = self.thresholds_
         stages = zip(by_round, self.staged_predict_potential(X), strict=True)
         classes = self.classes_
