@@ -1,4 +1,4 @@
-# The whole core is one translation term, so that kernels inline across files and one source
+# The whole core is one translation unit, so that kernels inline across files and one source
 # serves every instruction set. Each file uses only those above it, and names them at its top.
 include "base/constants.pxi"
 include "base/common.pxi"
@@ -16,6 +16,7 @@ include "learners/base.pxi"
 include "learners/split.pxi"
 include "learners/histogram.pxi"
 include "learners/packed.pxi"
+include "learners/edge_bounds.pxi"
 include "learners/stump.pxi"
 include "learners/symmetric_tree.pxi"
 include "learners/deep_tree.pxi"

@@ -9,6 +9,7 @@
 #   learners/columns: BinnedColumns
 #   learners/base: Config
 #   learners/split: Split, SplitLearner, descend, no_split, put_in_mask
+#   learners/edge_bounds: BOUNDED_FEATURES, BOUNDED_ROWS, EdgeBounds, UNBOUNDED
 
 cdef enum:
     GROUP_BINS = 8192  # a worker that works alone fills this many, and scans them while they are hot
@@ -18,7 +19,7 @@ cdef enum:
 cdef void fill_four(
     const bin_code** columns, int64_t** histograms, const int64_t* neg_gradient, Py_ssize_t n
 ) noexcept nogil:
-    """Four columns share each load of a gradient."""
+    """Four columns share each load of a gradient. Each needs a spare bin after its n."""
     cdef const bin_code* a = columns[0]
     cdef const bin_code* b = columns[1]
     cdef const bin_code* c = columns[2]
@@ -27,21 +28,16 @@ cdef void fill_four(
     cdef int64_t* by_b = histograms[1]
     cdef int64_t* by_c = histograms[2]
     cdef int64_t* by_d = histograms[3]
-    cdef int64_t value, next_value
+    cdef size_t at_a = a[0], at_b = b[0], at_c = c[0], at_d = d[0]
+    cdef int64_t value
     cdef Py_ssize_t i
-    for i from 0 <= i < n - 1 by 2:  # two rows a turn halve the loop's own cost
-        value, next_value = neg_gradient[i], neg_gradient[i + 1]
-        by_a[a[i]] += value
-        by_b[b[i]] += value
-        by_c[c[i]] += value
-        by_d[d[i]] += value
-        by_a[a[i + 1]] += next_value
-        by_b[b[i + 1]] += next_value
-        by_c[c[i + 1]] += next_value
-        by_d[d[i + 1]] += next_value
-    if n % 2:
-        for i in range(4):
-            histograms[i][columns[i][n - 1]] += neg_gradient[n - 1]
+    for i in range(n):  # bins are read a row ahead, so that no store waits for its address
+        value = neg_gradient[i]
+        by_a[at_a] += value
+        by_b[at_b] += value
+        by_c[at_c] += value
+        by_d[at_d] += value
+        at_a, at_b, at_c, at_d = a[i + 1], b[i + 1], c[i + 1], d[i + 1]
 
 
 cdef void fill_two_values(
@@ -62,12 +58,12 @@ cdef void fill_two_values(
 cdef void fill_histograms(
     const bin_code* bins, Py_ssize_t stride, const int32_t* features, Py_ssize_t n_features,
     const Py_ssize_t* n_bins, const int64_t* neg_gradient, Py_ssize_t n, int64_t* histogram,
-    int64_t* spare,
 ) noexcept nogil:
     """Add n rows to the features' histograms, which follow one another."""
     cdef const bin_code* columns[4]
     cdef int64_t* histograms[4]
-    cdef Py_ssize_t waiting = 0, j
+    cdef const bin_code* column
+    cdef Py_ssize_t waiting = 0, i, j
     for j in range(n_features):
         columns[waiting], histograms[waiting] = bins + features[j] * stride, histogram
         if n_bins[features[j]] == 3:
@@ -75,12 +71,13 @@ cdef void fill_histograms(
         else:
             waiting += 1
         histogram += n_bins[features[j]]
-        if waiting == 4 or (waiting > 0 and j == n_features - 1):
-            while waiting < 4:
-                columns[waiting], histograms[waiting] = columns[0], spare
-                waiting += 1
+        if waiting == 4:
             fill_four(columns, histograms, neg_gradient, n)
             waiting = 0
+    for j in range(waiting):
+        column, histogram = columns[j], histograms[j]
+        for i in range(n):
+            histogram[column[i]] += neg_gradient[i]
 
 
 @cython.final
@@ -89,10 +86,11 @@ cdef class StumpLearner(SplitLearner):
 
     cdef BinnedColumns columns
     cdef int64_t[::1] histograms
-    cdef int64_t[::1] spare  # takes the sums of the columns that pad a group to four
     cdef GradientPair total
     cdef Split best
     cdef int64_t best_edge, best_abs_edge
+    cdef EdgeBounds bounds  # None for small data, or if rows or features are sampled
+    cdef int32_t[::1] chosen
 
     def __init__(self, Loss loss, BinnedColumns columns, Config config):
         SplitLearner.__init__(self, loss, columns, config)
@@ -101,8 +99,13 @@ cdef class StumpLearner(SplitLearner):
         room = np.sum(self.n_bins)
         if self.comm.alone:
             room = min(room, GROUP_BINS + 4 * np.max(self.n_bins))
-        self.spare = np.zeros(np.max(self.n_bins), np.int64)
         self.histograms = np.zeros(room + 2, np.int64)
+        self.chosen = np.zeros(self.n_active + 1, np.int32)
+        if (
+            config.subsample >= 1 and self.n_active == len(self.usable) >= BOUNDED_FEATURES
+            and self.rows.subset_weight[0] >= BOUNDED_ROWS
+        ):
+            self.bounds = EdgeBounds(self.rows, self.comm, len(self.n_bins))
 
     cdef int grow(self, Term* term) except -1 nogil:
         self.search()
@@ -123,52 +126,82 @@ cdef class StumpLearner(SplitLearner):
         return self.finish(&self.best, 1, term)
 
     cdef int search(self) except -1 nogil:
-        cdef Py_ssize_t start = 0, stop, size, j
+        """First the features that could come near the last round's edge, then any that could win."""
+        cdef int64_t likely = self.best_abs_edge - self.best_abs_edge // 8
+        cdef Py_ssize_t n
+        self.best, self.best_edge, self.best_abs_edge = no_split(), 0, 0
+        if self.bounds is None:
+            return self.search_among(&self.active[0], self.n_active, False)
+        self.bounds.measure_drift()
+        n = self.choose(likely, 2 * UNBOUNDED)
+        if n == 0 or 2 * n > self.n_active:
+            self.bounds.begin_reference()
+            return self.search_among(&self.active[0], self.n_active, True)
+        self.search_among(&self.chosen[0], n, False)
+        return self.search_among(&self.chosen[0], self.choose(self.best_abs_edge, likely), False)
+
+    cdef Py_ssize_t choose(self, int64_t low, int64_t high) noexcept nogil:
+        """List the features whose bound is from `low` up to, but not at, `high`."""
+        cdef Py_ssize_t n = 0, j
+        for j in range(self.n_active):
+            self.chosen[n] = self.active[j]
+            n += low <= self.bounds.of(self.active[j]) < high
+        return n
+
+    cdef int search_among(
+        self, const int32_t* features, Py_ssize_t n, bint is_reference
+    ) except -1 nogil:
+        cdef Py_ssize_t start = 0, stop, size, j, feature
         cdef GradientPair own = self.rows.total
         cdef int64_t* histogram
-        self.best, self.best_edge, self.best_abs_edge = no_split(), 0, 0
-        while start < self.n_active:
+        while start < n:
             stop, size = start, 2
-            while stop < self.n_active and (
-                size < GROUP_BINS or (stop - start) % 4 or not self.comm.alone
-            ):
-                size += self.n_bins[self.active[stop]]
+            while stop < n and (size < GROUP_BINS or (stop - start) % 4 or not self.comm.alone):
+                size += self.n_bins[features[stop]]
                 stop += 1
             histogram = &self.histograms[0]
             memset(histogram, 0, size * sizeof(int64_t))
-            memset(&self.spare[0], 0, self.spare.shape[0] * sizeof(int64_t))
             # The totals travel with the bins.
             histogram[0], histogram[1] = own.neg_gradient, own.hessian
-            self.fill(start, stop, histogram + 2)
+            self.fill(features + start, stop - start, histogram + 2)
             self.comm.allreduce_sum(histogram, size)
             self.total = GradientPair(histogram[0], histogram[1])
             histogram += 2
             for j in range(start, stop):
-                if self.categorical[self.active[j]]:
-                    self.scan_categories(self.active[j], histogram)
-                else:
-                    self.scan_cuts(self.active[j], histogram)
-                histogram += self.n_bins[self.active[j]]
+                feature = features[j]
+                self.scan(feature, histogram)
+                if is_reference:
+                    self.bounds.note(
+                        feature, histogram, self.n_bins[feature], self.categorical[feature]
+                    )
+                histogram += self.n_bins[feature]
             start = stop
         return 0
 
-    cdef int fill(self, Py_ssize_t start, Py_ssize_t stop, int64_t* histogram) except -1 nogil:
+    cdef void scan(self, Py_ssize_t feature, const int64_t* histogram) noexcept nogil:
+        self.best_abs_edge -= feature < self.best.feature  # it wins a tie, though it comes late
+        if self.categorical[feature]:
+            self.scan_categories(feature, histogram)
+        else:
+            self.scan_cuts(feature, histogram)
+        self.best_abs_edge = max(self.best_edge, -self.best_edge)
+
+    cdef int fill(
+        self, const int32_t* features, Py_ssize_t n_features, int64_t* histogram
+    ) except -1 nogil:
         cdef const int64_t* neg_gradient = &self.rows.neg_gradient[0]
-        cdef int64_t* spare = &self.spare[0]
         cdef Py_ssize_t first, n
         for first from 0 <= first < self.rows.n_train by ROW_CHUNK:
             n = min(ROW_CHUNK, self.rows.n_train - first)
             if self.columns.is_wide:
                 fill_histograms(
                     &self.columns.wide_bins[0, first], self.columns.wide_bins.shape[1],
-                    &self.active[start], stop - start, &self.n_bins[0], neg_gradient + first, n,
-                    histogram, spare,
+                    features, n_features, &self.n_bins[0], neg_gradient + first, n, histogram,
                 )
             else:
                 fill_histograms(
                     &self.columns.narrow_bins[0, first], self.columns.narrow_bins.shape[1],
-                    &self.active[start], stop - start, &self.n_bins[0], neg_gradient + first, n,
-                    histogram, spare,
+                    features, n_features, &self.n_bins[0], neg_gradient + first, n, histogram,
                 )
             if first > 0:
                 self.comm.poll()

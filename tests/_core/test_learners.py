@@ -216,3 +216,24 @@ def test_threads_share_a_deep_tree_to_the_same_bits(weighted, threads_for_small_
     )
     assert sizes == [1, 3]
     assert_array_equal(first, second)
+
+
+@pytest.mark.parametrize("loss", ["all", "logit"])
+@pytest.mark.parametrize("n_jobs", [1, 3])
+def test_skipping_features_by_their_bounds_finds_the_same_stumps(
+    loss, n_jobs, threads_for_small_data
+):
+    """Bounds are used from a weight of 30,000 up, which the two fits straddle."""
+    rng = np.random.default_rng(0)
+    X = rng.integers(0, 20, (8000, 24)).astype(float)
+    X[:, 1], X[::7, 2] = X[:, 9], np.nan  # a tie, which the lower feature wins
+    score = X[:, 9] + 8 * np.isin(X[:, 3], [1, 5, 6]) + np.nan_to_num(X[:, 2], nan=30) / 2 - X[:, 20]
+    y = np.digitize(score + rng.normal(size=8000), [0, 6, 12])
+    model = ORBoost(
+        weak_learner="stump", loss=loss, n_estimators=150, n_jobs=n_jobs,
+        categorical_features=[3], monotonic_cst={20: -1, 5: 1},
+    )  # fmt: skip
+    plain, bounded = (model.fit(X, y, np.full(8000, w))._model.ensemble.trees for w in (2, 4))
+    assert_array_equal(bounded.feature, plain.feature)
+    assert_array_equal(bounded.cut, plain.cut)
+    assert 9 not in bounded.feature
