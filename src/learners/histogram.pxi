@@ -34,7 +34,7 @@ cdef void fill_pairs(
     cdef GradientPair* by_c
     cdef GradientPair* by_d
     cdef GradientPair sums
-    cdef size_t row, offset
+    cdef size_t row, offset, at_a, at_b, at_c, at_d
     cdef Py_ssize_t i, j
     if n_columns < 4:
         for j in range(n_columns):
@@ -46,10 +46,11 @@ cdef void fill_pairs(
     by_a, by_b, by_c, by_d = histograms[0], histograms[1], histograms[2], histograms[3]
     for i in range(n):
         sums, row, offset = sampled[i].sums, sampled[i].row, sampled[i].offset
-        add_pair(by_a + (offset + a[row]), sums)
-        add_pair(by_b + (offset + b[row]), sums)
-        add_pair(by_c + (offset + c[row]), sums)
-        add_pair(by_d + (offset + d[row]), sums)
+        at_a, at_b, at_c, at_d = offset + a[row], offset + b[row], offset + c[row], offset + d[row]
+        add_pair(by_a + at_a, sums)
+        add_pair(by_b + at_b, sums)
+        add_pair(by_c + at_c, sums)
+        add_pair(by_d + at_d, sums)
 
 
 cdef struct Scan:
