@@ -150,7 +150,7 @@ cdef class Forest:
     cdef void bin_tile(
         self, const double* tile, Py_ssize_t stride, uint8_t* bins, Py_ssize_t n
     ) noexcept nogil:
-        cdef Py_ssize_t found[TILE]
+        cdef int32_t found[TILE]
         cdef const double* values
         cdef Py_ssize_t j, i
         for j in range(self.column_slots.shape[0]):

@@ -3,7 +3,7 @@
 #
 # Takes from
 #   base/numerics: on_grid
-#   learners/binning: SEARCHES, SortedCuts, load_column
+#   learners/binning: SortedCuts, load_column
 #   learners/linear: Input, evaluate_term, standardise
 #   inference/forest: FEW_ROWS, Forest, TILE
 
@@ -35,7 +35,7 @@ cdef class Predictor:
         cdef const double[:, :] full
         cdef bint is_single = x.itemsize == 4
         cdef Py_ssize_t n_rows = potential.shape[0], first, n, slot, column, i
-        cdef Py_ssize_t stride = (min(n_rows, TILE) // SEARCHES + 1) * SEARCHES
+        cdef Py_ssize_t stride = (min(n_rows, TILE) // 4 + 1) * 4  # keeps the columns aligned
         if is_single:
             single = x
         else:
@@ -65,7 +65,7 @@ cdef class Predictor:
     cdef void add_tables(
         self, const double* tile, Py_ssize_t stride, double* potential, Py_ssize_t n
     ) noexcept nogil:
-        cdef Py_ssize_t bins[TILE]
+        cdef int32_t bins[TILE]
         cdef Py_ssize_t table, i
         for table in range(self.table_slots.shape[0]):
             self.table_cuts.find_bins(table, tile + self.table_slots[table] * stride, n, bins)

@@ -1,76 +1,98 @@
-# From values to bins, by binary search among sorted cuts.
+# From values to bins, by searching among sorted cuts.
 #
 # Takes from
 #   base/constants: BLOCK, MISSING_BIN
-#   base/common: bin_code, bits_of, real
-
-cdef enum:
-    SEARCHES = 4  # binary searches that run side by side, to hide the wait for each load
+#   base/common: bin_code, real
+#   base/numerics: clip, exponent_of
 
 
-cdef inline uint64_t order_key(double value) noexcept nogil:
-    """An integer that sorts as the value does, because integers compare faster."""
-    cdef uint64_t bits = bits_of(value + 0.0)  # the sum turns -0 into 0
-    return bits ^ (-(bits >> 63) | (1ULL << 63))
+cdef struct CutList:
+    # Equal cells divide the range of the finite cuts, and each knows how many cuts lie before it.
+    Py_ssize_t start, n_cells
+    Py_ssize_t first_step  # of a binary search through the most cuts that one cell holds
+    double lowest, cells_a_unit
+
+
+CUT_LIST = np.dtype(
+    [(name, np.intp) for name in ("start", "n_cells", "first_step")]
+    + [("lowest", np.float64), ("cells_a_unit", np.float64)]
+)
+
+
+cdef inline int32_t cell_of(CutList cuts, double value) noexcept nogil:
+    """It never falls as the value rises, which is all that the search relies on."""
+    return <int32_t>clip((value - cuts.lowest) * cuts.cells_a_unit, 0, cuts.n_cells - 1)
 
 
 @cython.final
 cdef class SortedCuts:
-    """Several sorted lists, each laid out as a complete binary tree for searching."""
+    """Several sorted lists. A table says where to start in each, so most searches take a step or two."""
 
-    cdef uint64_t[::1] keys
-    cdef Py_ssize_t[::1] starts
+    cdef CutList[::1] lists
+    cdef double[::1] cuts  # each list is followed by as many infinities, for a search to run into
+    cdef int32_t[::1] cuts_before
 
     def __init__(self, const double[::1] cuts, const Py_ssize_t[::1] starts, Py_ssize_t padding):
         # List j is cuts[starts[j]:starts[j + 1] - padding].
-        cdef Py_ssize_t j, size, width, node, place
-        sizes = 1 << np.frexp(np.diff(starts) - padding)[1].astype(np.intp)
-        self.starts = np.append(0, np.cumsum(sizes)).astype(np.intp)
-        self.keys = np.full(sizes.sum(), 2 ** 64 - 1, np.uint64)
+        cdef Py_ssize_t j, room = 0
+        self.lists = np.zeros(starts.shape[0], CUT_LIST)
+        self.cuts = np.full(2 * cuts.shape[0] + starts.shape[0], np.inf)
+        self.cuts_before = np.zeros(self.cuts.shape[0], np.int32)
         for j in range(starts.shape[0] - 1):
-            size, width = self.starts[j + 1] - self.starts[j], 1
-            while width < size:
-                for node in range(width):
-                    place = starts[j] + (2 * node + 1) * (size // (2 * width)) - 1
-                    if place < starts[j + 1] - padding:
-                        self.keys[self.starts[j] + width + node] = order_key(cuts[place])
-                width *= 2
+            self.lay_out(j, cuts[starts[j]:starts[j + 1] - padding], room)
+            room += self.lists[j].n_cells
+
+    cdef void lay_out(self, Py_ssize_t j, const double[::1] cuts, Py_ssize_t start) noexcept:
+        cdef double lowest = INFINITY, highest = -INFINITY
+        cdef Py_ssize_t n = cuts.shape[0], i, before = 0, most = 0
+        cdef CutList own = CutList(start, 2 * n + 1, 0, 0.0, 0.0)
+        for i in range(n):
+            self.cuts[start + i] = cuts[i]
+            if fabs(cuts[i]) < INFINITY:
+                lowest, highest = min(lowest, cuts[i]), max(highest, cuts[i])
+        if lowest < highest:
+            own.lowest, own.cells_a_unit = lowest, min(2 * n / (highest - lowest), 1e300)
+        for i in range(n):
+            self.cuts_before[start + cell_of(own, cuts[i])] += 1
+        for i in range(start, start + own.n_cells):
+            most = max(most, self.cuts_before[i])
+            before, self.cuts_before[i] = before + self.cuts_before[i], before
+        own.first_step = 1LL << exponent_of(most) if most else 0
+        self.lists[j] = own
 
     cdef void find_bins(
-        self, Py_ssize_t j, const double* values, Py_ssize_t n, Py_ssize_t* bins
+        self, Py_ssize_t j, const double* values, Py_ssize_t n, int32_t* bins
     ) noexcept nogil:
-        """One more than the number of cuts below each value. Reads n rounded up to SEARCHES."""
-        cdef const uint64_t* tree = &self.keys[self.starts[j]]
-        cdef size_t size = self.starts[j + 1] - self.starts[j], a, b, c, d
-        cdef uint64_t key_a, key_b, key_c, key_d
+        """One more than the number of cuts below each value. No step waits for the one before."""
+        cdef CutList own = self.lists[j]
+        cdef const double* cuts = &self.cuts[own.start]
+        cdef const int32_t* cuts_before = &self.cuts_before[own.start]
+        cdef int32_t step = own.first_step
         cdef Py_ssize_t i
-        for i from 0 <= i < n by SEARCHES:
-            key_a, key_b = order_key(values[i]), order_key(values[i + 1])
-            key_c, key_d = order_key(values[i + 2]), order_key(values[i + 3])
-            a = b = c = d = 1
-            while a < size:
-                a, b = a + a + (tree[a] < key_a), b + b + (tree[b] < key_b)
-                c, d = c + c + (tree[c] < key_c), d + d + (tree[d] < key_d)
-            bins[i], bins[i + 1], bins[i + 2], bins[i + 3] = a, b, c, d
         for i in range(n):
-            bins[i] = bins[i] - size + 1 if values[i] == values[i] else MISSING_BIN
+            bins[i] = cell_of(own, values[i])
+        for i in range(n):
+            bins[i] = cuts_before[bins[i]]
+        while step:
+            for i in range(n):
+                bins[i] += step & -<int32_t>(cuts[<Py_ssize_t>bins[i] + step - 1] < values[i])
+            step >>= 1
+        for i in range(n):
+            bins[i] = bins[i] + 1 if values[i] == values[i] else MISSING_BIN
 
 
 cdef inline void load_column(
     const real[:, :] x, Py_ssize_t first, Py_ssize_t n, Py_ssize_t feature, double* values
 ) noexcept nogil:
-    """n values as doubles, and zeros up to the next multiple of SEARCHES."""
     cdef Py_ssize_t i
     for i in range(n):
         values[i] = x[first + i, feature]
-    for i in range(n, (n + SEARCHES - 1) // SEARCHES * SEARCHES):
-        values[i] = 0
 
 
 def bin_rows(const real[:, :] x, SortedCuts cuts not None, bin_code[:, ::1] bins, Py_ssize_t offset):
     """Write the bins of row i to bins[:, offset + i]. A value on a cut is in the lower bin."""
     cdef double values[BLOCK]
-    cdef Py_ssize_t found[BLOCK]
+    cdef int32_t found[BLOCK]
     cdef Py_ssize_t first, n, feature, i
     cdef bin_code* column
     with nogil:

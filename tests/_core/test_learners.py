@@ -21,6 +21,21 @@ def test_binning_is_a_sorted_search(dtype, n_cuts):
     assert_array_equal(bins[0], np.where(np.isnan(x), 0, np.searchsorted(cuts, x) + 1))
 
 
+@pytest.mark.parametrize("seed", range(20))
+def test_binning_bears_cuts_of_any_size_and_spacing(seed):
+    rng, most = np.random.default_rng(seed), np.finfo(float).max
+    pool = [-np.inf, -most, -1, -5e-324, 0, 5e-324, 1e-323, 1, 1 + 2e-16, most, np.inf]
+    pool = np.append(pool, rng.normal(size=30) * 10.0 ** rng.integers(-seed, seed + 1, 30))
+    cuts = np.unique(rng.choice(pool[: rng.choice([11, 41])], rng.integers(1, 3 + 2 * seed)))
+    with np.errstate(over="ignore"):
+        x = np.concatenate([pool, np.nextafter(pool, np.inf), np.nextafter(pool, -np.inf)])
+    bins = np.zeros((1, len(x)), np.uint8)
+    _core.bin_rows(
+        x[:, None], _core.SortedCuts(cuts, np.array([0, len(cuts)], np.intp), 0), bins, 0
+    )
+    assert_array_equal(bins[0], np.searchsorted(cuts, x) + 1)
+
+
 @pytest.mark.parametrize("loss", ["all", "lr", "pairs"])
 @pytest.mark.parametrize(("n", "max_bins", "missing"), [(90, 255, True), (300, None, False)])
 def test_stumps_follow_the_published_steps(loss, n, max_bins, missing):
@@ -227,7 +242,9 @@ def test_skipping_features_by_their_bounds_finds_the_same_stumps(
     rng = np.random.default_rng(0)
     X = rng.integers(0, 20, (8000, 24)).astype(float)
     X[:, 1], X[::7, 2] = X[:, 9], np.nan  # a tie, which the lower feature wins
-    score = X[:, 9] + 8 * np.isin(X[:, 3], [1, 5, 6]) + np.nan_to_num(X[:, 2], nan=30) / 2 - X[:, 20]
+    score = (
+        X[:, 9] + 8 * np.isin(X[:, 3], [1, 5, 6]) + np.nan_to_num(X[:, 2], nan=30) / 2 - X[:, 20]
+    )
     y = np.digitize(score + rng.normal(size=8000), [0, 6, 12])
     model = ORBoost(
         weak_learner="stump", loss=loss, n_estimators=150, n_jobs=n_jobs,
