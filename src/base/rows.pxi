@@ -25,6 +25,7 @@ cdef class Rows:
     cdef int64_t[::1] neg_gradient, hessian
     cdef uint8_t[::1] in_bag
     cdef GradientPair total  # of this worker's bag
+    cdef int64_t drift       # the summed absolute change in neg_gradient, if the loss measures it
     cdef bint keeps_hessians  # if not, a loss need only put the hessians into the total
     cdef uint32_t round_key
     cdef double weight_sum_scale  # the fixed-point scale for sums of training weights

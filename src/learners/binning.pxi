@@ -26,7 +26,7 @@ cdef inline int32_t cell_of(CutList cuts, double value) noexcept nogil:
 
 @cython.final
 cdef class SortedCuts:
-    """Several sorted lists. A table says where to start in each, so most searches take a step or two."""
+    """Several sorted lists. A table says where to start in each, which shortens the search."""
 
     cdef CutList[::1] lists
     cdef double[::1] cuts  # each list is followed by as many infinities, for a search to run into

@@ -1,83 +1,41 @@
 # The published stump: +-1 on either side of the cut with the largest edge. The exact search is the
 # binned one with a bin for each distinct value: columns are sorted once, and ties are never cut.
 #
+# Since a stump's output is +-1, its edge changes in a round by at most the drift: the summed absolute
+# change in the rows' negative gradients. So a feature need not be read while its last known edge,
+# plus the drift since, is under one that this round has found.
+#
 # Takes from
 #   base/constants: BY_CATEGORY, MISSING_BIN, MISSING_LEFT, MISSING_RIGHT
-#   base/common: GradientPair, bin_code
+#   base/common: GradientPair
 #   base/rows: Term
 #   losses/base: Loss, StepSums
 #   learners/columns: BinnedColumns
 #   learners/base: Config
 #   learners/split: Split, SplitLearner, descend, no_split, put_in_mask
-#   learners/edge_bounds: BOUNDED_FEATURES, BOUNDED_ROWS, EdgeBounds, UNBOUNDED
+#   learners/stump_histogram: fill_histograms
 
 cdef enum:
     GROUP_BINS = 8192  # a worker that works alone fills this many, and scans them while they are hot
+    BOUNDED_ROWS = 30000  # with fewer, a feature of noise is seldom far enough behind to skip
     ROW_CHUNK = 16384  # rows whose gradients fit the second-level cache
 
+cdef int64_t UNKNOWN_EDGE = 1LL << 60
 
-cdef void fill_four(
-    const bin_code** columns, int64_t** histograms, const int64_t* neg_gradient, Py_ssize_t n
+
+cdef int64_t largest_edge(
+    const int64_t* histogram, Py_ssize_t n_bins, bint categorical
 ) noexcept nogil:
-    """Four columns share each load of a gradient. Each needs a spare bin after its n."""
-    cdef const bin_code* a = columns[0]
-    cdef const bin_code* b = columns[1]
-    cdef const bin_code* c = columns[2]
-    cdef const bin_code* d = columns[3]
-    cdef int64_t* by_a = histograms[0]
-    cdef int64_t* by_b = histograms[1]
-    cdef int64_t* by_c = histograms[2]
-    cdef int64_t* by_d = histograms[3]
-    cdef size_t at_a = a[0], at_b = b[0], at_c = c[0], at_d = d[0]
-    cdef int64_t value
-    cdef Py_ssize_t i
-    for i in range(n):  # bins are read a row ahead, so that no store waits for its address
-        value = neg_gradient[i]
-        by_a[at_a] += value
-        by_b[at_b] += value
-        by_c[at_c] += value
-        by_d[at_d] += value
-        at_a, at_b, at_c, at_d = a[i + 1], b[i + 1], c[i + 1], d[i + 1]
-
-
-cdef void fill_two_values(
-    const bin_code* bins, int64_t* histogram, const int64_t* neg_gradient, Py_ssize_t n
-) noexcept nogil:
-    """In registers: in memory, nearly every addition would wait for the one before."""
-    cdef int64_t total = 0, low = 0, high = 0
-    cdef Py_ssize_t i
-    for i in range(n):
-        total += neg_gradient[i]
-        low += neg_gradient[i] & -(<int64_t>bins[i] & 1)
-        high += neg_gradient[i] & -<int64_t>(<uint64_t>bins[i] >> 1)
-    histogram[MISSING_BIN] += total - low - high
-    histogram[1] += low
-    histogram[2] += high
-
-
-cdef void fill_histograms(
-    const bin_code* bins, Py_ssize_t stride, const int32_t* features, Py_ssize_t n_features,
-    const Py_ssize_t* n_bins, const int64_t* neg_gradient, Py_ssize_t n, int64_t* histogram,
-) noexcept nogil:
-    """Add n rows to the features' histograms, which follow one another."""
-    cdef const bin_code* columns[4]
-    cdef int64_t* histograms[4]
-    cdef const bin_code* column
-    cdef Py_ssize_t waiting = 0, i, j
-    for j in range(n_features):
-        columns[waiting], histograms[waiting] = bins + features[j] * stride, histogram
-        if n_bins[features[j]] == 3:
-            fill_two_values(columns[waiting], histogram, neg_gradient, n)
+    """Of any stump on one feature, also those that a constraint rules out."""
+    cdef int64_t total = 0, lowest = 0, highest = 0, missing = histogram[MISSING_BIN]
+    cdef Py_ssize_t bin
+    for bin in range(1, n_bins):
+        total += histogram[bin]
+        if categorical:
+            lowest, highest = lowest + min(histogram[bin], 0), highest + max(histogram[bin], 0)
         else:
-            waiting += 1
-        histogram += n_bins[features[j]]
-        if waiting == 4:
-            fill_four(columns, histograms, neg_gradient, n)
-            waiting = 0
-    for j in range(waiting):
-        column, histogram = columns[j], histograms[j]
-        for i in range(n):
-            histogram[column[i]] += neg_gradient[i]
+            lowest, highest = min(lowest, total), max(highest, total)
+    return max(total - 2 * lowest, 2 * highest - total) + max(missing, -missing)
 
 
 @cython.final
@@ -89,7 +47,9 @@ cdef class StumpLearner(SplitLearner):
     cdef GradientPair total
     cdef Split best
     cdef int64_t best_edge, best_abs_edge
-    cdef EdgeBounds bounds  # None for small data, or if rows or features are sampled
+    cdef bint has_bounds
+    cdef int64_t[::1] bounds  # on the absolute edge of each feature; ~bound if read in this round
+    cdef int64_t drift        # not a local: other threads may write to it after a cancelled call
     cdef int32_t[::1] chosen
 
     def __init__(self, Loss loss, BinnedColumns columns, Config config):
@@ -101,11 +61,11 @@ cdef class StumpLearner(SplitLearner):
             room = min(room, GROUP_BINS + 4 * np.max(self.n_bins))
         self.histograms = np.zeros(room + 2, np.int64)
         self.chosen = np.zeros(self.n_active + 1, np.int32)
-        if (
-            config.subsample >= 1 and self.n_active == len(self.usable) >= BOUNDED_FEATURES
+        self.bounds = np.full(len(self.n_bins), UNKNOWN_EDGE, np.int64)
+        self.has_bounds = (
+            loss.measures_drift and config.subsample >= 1 and self.n_active == len(self.usable)
             and self.rows.subset_weight[0] >= BOUNDED_ROWS
-        ):
-            self.bounds = EdgeBounds(self.rows, self.comm, len(self.n_bins))
+        )
 
     cdef int grow(self, Term* term) except -1 nogil:
         self.search()
@@ -127,30 +87,26 @@ cdef class StumpLearner(SplitLearner):
 
     cdef int search(self) except -1 nogil:
         """First the features that could come near the last round's edge, then any that could win."""
-        cdef int64_t likely = self.best_abs_edge - self.best_abs_edge // 8
-        cdef Py_ssize_t n
+        cdef int64_t likely = self.best_abs_edge - self.best_abs_edge // 16
+        cdef Py_ssize_t j
         self.best, self.best_edge, self.best_abs_edge = no_split(), 0, 0
-        if self.bounds is None:
-            return self.search_among(&self.active[0], self.n_active, False)
-        self.bounds.measure_drift()
-        n = self.choose(likely, 2 * UNBOUNDED)
-        if n == 0 or 2 * n > self.n_active:
-            self.bounds.begin_reference()
-            return self.search_among(&self.active[0], self.n_active, True)
-        self.search_among(&self.chosen[0], n, False)
-        return self.search_among(&self.chosen[0], self.choose(self.best_abs_edge, likely), False)
+        if not self.has_bounds:
+            return self.search_among(&self.active[0], self.n_active)
+        self.drift = self.rows.drift
+        self.comm.allreduce_sum(&self.drift, 1)
+        for j in range(self.bounds.shape[0]):
+            self.bounds[j] = min(max(self.bounds[j], ~self.bounds[j]) + self.drift, UNKNOWN_EDGE)
+        self.search_from(likely)
+        return self.search_from(self.best_abs_edge)
 
-    cdef Py_ssize_t choose(self, int64_t low, int64_t high) noexcept nogil:
-        """List the features whose bound is from `low` up to, but not at, `high`."""
+    cdef int search_from(self, int64_t least_bound) except -1 nogil:
         cdef Py_ssize_t n = 0, j
         for j in range(self.n_active):
             self.chosen[n] = self.active[j]
-            n += low <= self.bounds.of(self.active[j]) < high
-        return n
+            n += self.bounds[self.active[j]] >= least_bound
+        return self.search_among(&self.chosen[0], n)
 
-    cdef int search_among(
-        self, const int32_t* features, Py_ssize_t n, bint is_reference
-    ) except -1 nogil:
+    cdef int search_among(self, const int32_t* features, Py_ssize_t n) except -1 nogil:
         cdef Py_ssize_t start = 0, stop, size, j, feature
         cdef GradientPair own = self.rows.total
         cdef int64_t* histogram
@@ -170,10 +126,6 @@ cdef class StumpLearner(SplitLearner):
             for j in range(start, stop):
                 feature = features[j]
                 self.scan(feature, histogram)
-                if is_reference:
-                    self.bounds.note(
-                        feature, histogram, self.n_bins[feature], self.categorical[feature]
-                    )
                 histogram += self.n_bins[feature]
             start = stop
         return 0
@@ -185,6 +137,10 @@ cdef class StumpLearner(SplitLearner):
         else:
             self.scan_cuts(feature, histogram)
         self.best_abs_edge = max(self.best_edge, -self.best_edge)
+        if self.has_bounds:
+            self.bounds[feature] = ~largest_edge(
+                histogram, self.n_bins[feature], self.categorical[feature]
+            )
 
     cdef int fill(
         self, const int32_t* features, Py_ssize_t n_features, int64_t* histogram

@@ -50,6 +50,7 @@ cdef class ExponentialLoss(Loss):
 
     def __init__(self, Rows rows, Communicator comm, bint reports_value):
         Loss.__init__(self, rows, comm, reports_value)
+        self.measures_drift = True
         shape = (2 * rows.n_ranks, 2)
         self.rising = np.zeros(rows.n + 1)
         self.falling = np.zeros(rows.n + 1)
@@ -195,7 +196,7 @@ cdef class ExponentialLoss(Loss):
         cdef int64_t* neg_gradient = &self.rows.neg_gradient[0]
         cdef int64_t* hessian = &self.rows.hessian[0]
         cdef double below, above
-        cdef int64_t up, down, total_up = 0, total_down = 0
+        cdef int64_t up, down, change, total_up = 0, total_down = 0, drift = 0
         cdef bint keeps_hessians = self.rows.keeps_hessians
         cdef Py_ssize_t rank, i
         for rank in range(self.rows.n_ranks):
@@ -204,12 +205,15 @@ cdef class ExponentialLoss(Loss):
             for i in range(self.rows.starts[rank], self.rows.starts[rank + 1]):
                 up = weighted(falling[i] * below, weight, i)
                 down = weighted(rising[i] * above, weight, i)
+                change = up - down - neg_gradient[i]
+                drift += max(change, -change)
                 neg_gradient[i] = up - down
                 if keeps_hessians:
                     hessian[i] = up + down
                 total_up += up
                 total_down += down
         self.rows.total = GradientPair(total_up - total_down, total_up + total_down)
+        self.rows.drift = drift
 
 
 cdef inline double half_log_odds(int64_t total, int64_t edge) noexcept nogil:

@@ -233,7 +233,7 @@ def test_threads_share_a_deep_tree_to_the_same_bits(weighted, threads_for_small_
     assert_array_equal(first, second)
 
 
-@pytest.mark.parametrize("loss", ["all", "logit"])
+@pytest.mark.parametrize("loss", ["all", "lr"])
 @pytest.mark.parametrize("n_jobs", [1, 3])
 def test_skipping_features_by_their_bounds_finds_the_same_stumps(
     loss, n_jobs, threads_for_small_data
