@@ -6,6 +6,7 @@ import pytest
 from orboost import ORBoost, RankBoost, _core
 from orboost._training.backend import LocalBackend
 from orboost._training.booster import Plan
+from orboost._training.constraints import read_constraints
 from orboost._training.encoders import learn_encoder, view_of
 from orboost._training.parameters import Parameters
 from orboost._training.prepare import prepare
@@ -32,7 +33,9 @@ def boost(X, y, weights, n_rounds, **settings):
     """The ensemble of a run with settings that no public parameter gives."""
     backend, own = LocalBackend((X, y, weights), None, 1), Settings(n_rows=len(y), **settings)
     data = prepare(backend.train, None, Parameters(), "test")
-    encoder = learn_encoder(view_of(own.learner, 255), data, None, 1)
+    encoder = learn_encoder(
+        view_of(own.learner, 255), data, read_constraints(Parameters(), data), 1
+    )
     run = backend.start(Plan(encoder, own, data.train.totals, 0 * data.train.totals), None)
     return run.advance(n_rounds, _core.EarlyStopping()).ensemble
 

@@ -106,7 +106,10 @@ class Config:
         packs_pairs: bool,
     ) -> None: ...
 
-class Columns: ...
+class Columns:
+    def limit_interactions(
+        self, feature_of: _Array, groups: _Array, most_features: int
+    ) -> None: ...
 
 class BinnedColumns(Columns):
     def __init__(

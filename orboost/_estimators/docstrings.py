@@ -54,6 +54,10 @@ _PARAMETERS = {
     "monotonic_cst": """list, dict or None
         For each feature, or by name or number: 1 if the potential must never fall as it rises,
         -1 if it must never rise, and 0 if it is free.""",
+    "interaction_cst": """{"no_interactions", "pairwise"}, list of sets of columns, or None
+        Which features may appear together in one term: none, any two, or those of one set. The
+        features in no set make one more. "no_interactions" gives an additive model, which
+        `orboost.inspection.scorecard` can show as tables.""",
     "early_stopping_rounds": """int or None
         Stop after this many rounds in which the loss on `eval_set` has not fallen, and keep the
         best round.""",
@@ -93,7 +97,7 @@ CV_HELP = {
     "weak_learners": """list of str, or "auto"
         The families to blend, from "tree", "deep_tree", "stump", "perceptron", "sigmoid" and
         "linear". The last is a ridge regression, which ignores the parameters of boosting. "auto"
-        is all but stumps and perceptrons.""",
+        is all but stumps and perceptrons; under "no_interactions" it is "tree" alone.""",
     "loss": """{"auto", "all", "lr", "logit"}
         What boosting minimises, as in `ORBoost`. "auto" is "logit", which bears wrong labels best.""",
     "n_estimators": """int or "auto"

@@ -44,6 +44,8 @@ def encode(value: Any) -> Any:
         return [encode(item) for item in value]
     if isinstance(value, tuple):
         return {"$tuple": [encode(item) for item in value]}
+    if isinstance(value, set | frozenset):
+        return {"$set": sorted(map(encode, value), key=repr)}
     if isinstance(value, bytes):
         return {"$bytes": value.decode("latin-1")}
     if type(value) in (decimal.Decimal, datetime.date, datetime.datetime):
@@ -122,6 +124,7 @@ _DECODERS: dict[str, tuple[type, Callable[[Any], Any]]] = {
     "$objects": (list, object_array),
     "$dict": (list, dict),
     "$tuple": (list, tuple),
+    "$set": (list, set),
     "$interval": (list, _decode_interval),
     "$float": (str, float),
     "$int": (str, int),

@@ -4,7 +4,7 @@ An encoder is learnt from a bounded sample. It encodes rows for the core, and tu
 back into an ensemble over the features' own values.
 """
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from dataclasses import replace
 from functools import cached_property
 from typing import Any
@@ -13,44 +13,19 @@ import numpy as np
 
 from .. import _core
 from .._inputs.features import Features
-from .._inputs.table import describe
 from .._model.ensemble import Ensemble, LinearTerms
 from .._model.trees import Trees
 from .._utils.math import Array, distinct, midpoints, quantile_places, starts_of
 from .._utils.record import record
 from .._utils.threads import thread_map
+from .constraints import Constraints
+from .cuts import cut_places, round_cuts, without_light_bins
 from .dataset import Dataset
 from .specs import LEARNERS
 
 _ROBUST_LEVELS = 32  # the commonest categories of a column that become robust inputs
 ROBUST_LIMIT = 1e6
 SQUASH = 1 / 16  # robust inputs approach +-4
-
-
-def read_constraints(monotonic_cst: Any, data: Dataset) -> Array:
-    """-1, 0 or 1 for each column. The derived ones are free."""
-    schema, constraints = data.schema, np.zeros(data.n_columns, np.int32)
-    if monotonic_cst is None:
-        return constraints
-    if not isinstance(monotonic_cst, Mapping):
-        if len(monotonic_cst) != schema.n_features:
-            raise ValueError(
-                f"monotonic_cst has {len(monotonic_cst)} values, "
-                f"but X has {schema.n_features} features."
-            )
-        monotonic_cst = dict(enumerate(monotonic_cst))
-    for column, constraint in monotonic_cst.items():
-        j = schema.locate(column, "monotonic_cst")
-        what = describe(schema.names, j).replace("Column", "column", 1)
-        if np.ndim(constraint) or constraint not in (-1, 0, 1):
-            raise ValueError(f"monotonic_cst must be -1, 0 or 1, but for {what} is {constraint!r}.")
-        if constraint and schema.categorical[j]:
-            raise ValueError(
-                f"monotonic_cst constrains {what}, which is categorical and has no order. "
-                "Make it an ordered category or numbers, or drop the constraint."
-            )
-        constraints[j] = constraint
-    return constraints
 
 
 @record
@@ -62,8 +37,9 @@ class BinEncoder:
     typical_bin: Array
     categorical: Array
     varies: Array
-    constraint: Array
+    constraints: Constraints
     features: Array | None  # the columns that it reads, unless it reads all
+    pooled_from: dict[int, int]  # by column: the first bin of the categories that count as missing
 
     def restricted(self, features: Array) -> "BinEncoder":
         """The same bins, of which a learner may use only these features'."""
@@ -95,17 +71,21 @@ class BinEncoder:
 
     def encode(self, block: Array, columns: Array, offset: int) -> None:
         _core.bin_rows(block, self._cuts, columns, offset)
+        for j, first in self.pooled_from.items():
+            bins = columns[j, offset : offset + len(block)]
+            bins[bins >= first] = 0
 
     def for_core(self, columns: Array) -> _core.Columns:
         usable, categorical = np.flatnonzero(self.varies), self.categorical.view(np.uint8)
-        return _core.BinnedColumns(
+        found = _core.BinnedColumns(
             columns,
-            self.constraint,
+            self.constraints.monotonic,
             usable.astype(np.int32),
             self.n_bins,
             self.typical_bin,
             categorical,
         )
+        return _with_interactions(found, self.constraints)
 
     def decode(self, terms: _core.TreeRecords | _core.LinearRecords) -> Ensemble:
         assert isinstance(terms, _core.TreeRecords)
@@ -121,34 +101,55 @@ class BinEncoder:
             splits["rule"].astype(np.uint8),
             np.where(by_category, 0.0, self.edges[places]),
             np.column_stack([splits["left"], splits["right"]]).astype(np.int16),
-            splits["mask"][by_category],
+            self._masks(splits[by_category]),
             terms.values,
             terms.weights,
         )
         return Ensemble(trees=trees)
 
+    def _masks(self, splits: Array) -> Array:
+        """Categories that were pooled with the missing values go where those go."""
+        if not self.pooled_from:
+            return splits["mask"].copy()
+        sides = np.unpackbits(splits["mask"], axis=1, bitorder="little")
+        for j, first in self.pooled_from.items():
+            own = splits["feature"] == j
+            sides[own, first:] = sides[own, :1]
+        return np.packbits(sides, axis=1, bitorder="little")
+
+
+def _with_interactions(columns: _core.Columns, constraints: Constraints) -> _core.Columns:
+    if (own := constraints.interactions) is not None:
+        columns.limit_interactions(own.feature_of, own.groups, own.most_features)
+    return columns
+
 
 def _learn_bins(
     sample: Features,
     weights: Array | None,
-    constraint: Array,
+    constraints: Constraints,
     max_bins: int | None,
     n_threads: int,
     columns: Array | None,
 ) -> BinEncoder:
-    categorical = sample.categorical
+    categorical, pooled_from = sample.categorical, {}
+    least = constraints.least_bin_share * (sample.n_rows if weights is None else weights.sum())
 
     def learn(j: int) -> tuple[Array, int, bool]:
         column = np.ascontiguousarray(sample.column(j))
         values, totals = distinct(column, weights)
         varies = len(values) + int(np.isnan(column).any()) > 1
         if categorical[j]:
+            if (is_rare := totals < least).any():  # the commonest come first
+                pooled_from[j] = int(values[is_rare.argmax()]) + 1
             return np.arange(1, sample.schema.n_split[j]) - 0.5, 1, varies
         if len(values) < 2:
             return np.zeros(0), 1, varies
         below = cut_places(totals, max_bins or len(values))
+        below = without_light_bins(below, totals, least) if least else below
         typical = 1 + int(np.searchsorted(below, quantile_places(totals, 0.5)))
-        return midpoints(values[below], values[below + 1]), typical, varies
+        cuts = (round_cuts if least else midpoints)(values[below], values[below + 1])
+        return cuts, typical, varies
 
     features = np.arange(sample.n_columns) if columns is None else columns
     found = thread_map(learn, features.tolist(), n_threads if sample.n_rows > 20000 else 1)
@@ -158,24 +159,11 @@ def _learn_bins(
         starts_of([len(own) + 1 for own in cuts]),
         np.array(typical, np.intp),
         categorical[features],
-        np.array(varies, bool),
-        constraint[features],
+        np.array(varies, bool) & constraints.usable[features],
+        constraints.of_columns(features),
         columns,
+        {place: pooled_from[j] for place, j in enumerate(features.tolist()) if j in pooled_from},
     )
-
-
-def cut_places(totals: Array, max_bins: int) -> Array:
-    """After which distinct values to cut, for bins of about equal weight."""
-    if len(totals) <= max_bins:
-        return np.arange(len(totals) - 1)
-    # A very common value needs only one bin: count it as one bin's weight, and share out the rest.
-    for _ in range(8):
-        share = totals.sum() / max_bins
-        if totals.max() <= 1.1 * share:
-            break
-        totals = np.minimum(totals, share)
-    places = quantile_places(totals, np.arange(1, max_bins) / max_bins)
-    return np.unique(np.minimum(places, len(totals) - 2))
 
 
 @record
@@ -183,7 +171,7 @@ class InputEncoder:
     """Standardised inputs, for perceptrons and sigmoids."""
 
     inputs: Array
-    constraint: Array
+    constraints: Constraints  # by input
     features: None = None  # it reads every column
 
     @property
@@ -201,9 +189,9 @@ class InputEncoder:
         _core.standardise_rows(block, self.inputs, columns, offset)
 
     def for_core(self, columns: Array) -> _core.Columns:
-        return _core.ScaledColumns(
-            columns, self.constraint, np.arange(self.n_columns, dtype=np.int32)
-        )
+        usable = np.flatnonzero(self.constraints.usable).astype(np.int32)
+        found = _core.ScaledColumns(columns, self.constraints.monotonic, usable)
+        return _with_interactions(found, self.constraints)
 
     def decode(self, terms: _core.TreeRecords | _core.LinearRecords) -> Ensemble:
         assert isinstance(terms, _core.LinearRecords)
@@ -276,7 +264,7 @@ def view_of(learner: str, max_bins: int | None, robust: bool = False) -> int | s
 def learn_encoder(
     view: int | str,
     data: Dataset,
-    monotonic_cst: Any,
+    constraints: Constraints,
     n_threads: int,
     inputs: Array | None = None,
     columns: Array | None = None,
@@ -285,17 +273,17 @@ def learn_encoder(
 
     Bins are learnt only for `columns`, if those are given.
     """
-    constraint = read_constraints(monotonic_cst, data)
     if view not in ("robust", "standard"):
         max_bins = None if isinstance(view, str) else view
         sample = data.sample(whole=max_bins is None)
         return _learn_bins(
-            sample.features, sample.weights, constraint, max_bins, n_threads, columns
+            sample.features, sample.weights, constraints, max_bins, n_threads, columns
         )
     if inputs is None:
         sample = data.sample()
         inputs = learn_inputs(
             sample.features, sample.weights, view == "robust", range(data.n_columns)
         )
-    own = np.where(inputs["level"] == _core.NUMBER_INPUT, constraint[inputs["feature"]], 0)
-    return InputEncoder(inputs, own.astype(np.int32))
+    own = constraints.of_columns(inputs["feature"])
+    monotonic = own.monotonic * (inputs["level"] == _core.NUMBER_INPUT)
+    return InputEncoder(inputs, replace(own, monotonic=monotonic))

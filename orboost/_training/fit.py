@@ -19,9 +19,10 @@ from .._utils.threads import resolve_jobs
 from .backend import Backend, Run
 from .booster import Plan, Rounds, join_rounds
 from .conclude import conclude, make_history
+from .constraints import Constraints, read_constraints
 from .dataset import Dataset
 from .effects.fit import add_effects
-from .encoders import learn_encoder, read_constraints, view_of
+from .encoders import learn_encoder, view_of
 from .parameters import Parameters, resolve_seed
 from .partition import Given
 from .prepare import prepare
@@ -58,15 +59,16 @@ def fit_run(
     with make_backend(train, held_out) as backend:
         data = prepare(backend.train, backend.held_out, parameters, owner, earlier, has_trial)
         cost = read_optional_cost(parameters.cost, len(data.classes))
-        constraint = read_constraints(parameters.monotonic_cst, data)  # before any work is done
+        read_constraints(parameters, data)  # a mistake is refused before any work
         seed = resolve_seed(parameters.random_state)
         data = add_effects(data, backend, seed, earlier=earlier.effects if earlier else None)
+        constraints = read_constraints(parameters, data)
         if earlier is not None and earlier.history is not None:
-            warn_of_broken_constraints(earlier, data, constraint)
+            warn_of_broken_constraints(earlier, data, constraints)
             automatic = earlier.history.automatic
         else:
             automatic = automatic_settings(parameters.weak_learner, data)
-        plan = _plan(backend, parameters, data, automatic, seed, earlier)
+        plan = _plan(backend, parameters, data, constraints, automatic, seed, earlier)
         trial = run_trial(backend, data, plan, parameters.n_jobs) if has_trial else None
         if trial is not None:
             automatic = replace(automatic, n_estimators=trial.best.rounds)
@@ -129,6 +131,7 @@ def _plan(
     backend: Backend,
     parameters: Parameters,
     data: Dataset,
+    constraints: Constraints,
     automatic: Automatic,
     seed: int,
     earlier: Model | None,
@@ -143,7 +146,7 @@ def _plan(
     encoder = learn_encoder(
         view_of(learner, parameters.max_bins),
         data,
-        parameters.monotonic_cst,
+        constraints,
         resolve_jobs(parameters.n_jobs),
         None if earlier is None else earlier.ensemble.linear.inputs,
         columns,

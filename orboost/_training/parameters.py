@@ -33,6 +33,13 @@ _LEARNERS = Allowed(
         and 0 < len(value) == len(set(value))
     ),
 )
+_GROUPS = Allowed(
+    "a list of sets of columns",
+    lambda value: (
+        is_sequence(value)
+        and all(is_sequence(own) or isinstance(own, set | frozenset) for own in value)
+    ),
+)
 _SPLITTER = Allowed(
     "a splitter or a list of (train, test) indices",
     lambda value: (
@@ -64,6 +71,7 @@ RULES: dict[str, tuple[Allowed, ...]] = {
     "categorical_features": (one_of(None, "from_dtype"), _LIST),
     "text_features": (NONE, AUTO, _LIST),
     "monotonic_cst": (NONE, _LIST, _DICT),
+    "interaction_cst": (one_of(None, "no_interactions", "pairwise"), _GROUPS),
     "early_stopping_rounds": (NONE, integer(1)),
     "warm_start": (BOOLEAN,),
     "n_jobs": (
@@ -105,6 +113,7 @@ class Parameters:
     categorical_features: Any = None
     text_features: Any = None
     monotonic_cst: Any = None
+    interaction_cst: Any = None
     early_stopping_rounds: int | None = None
     warm_start: bool = False
     n_jobs: int | None = None

@@ -6,6 +6,7 @@ from dataclasses import field, fields, replace
 from .. import _core
 from .._model.model import Automatic
 from .._utils.record import record
+from .constraints import is_additive
 from .dataset import Dataset
 from .parameters import Parameters
 from .specs import LEARNERS
@@ -128,6 +129,8 @@ def family_settings(
         if not is_wide and data.train.n_rows * data.schema.n_features <= _MOST_SMOOTH_CELLS:
             names.append("sigmoid")
         names.append("linear")
+        if is_additive(parameters):  # a step function of each feature, which a scorecard can show
+            names = ["tree"]
     loss = _FOLD_MODEL.loss if parameters.loss == "auto" else parameters.loss
     families = _FAMILIES | {"tree": replace(_FAMILIES["tree"], max_features=_feature_share(data))}
     return {

@@ -10,6 +10,7 @@ from .._model.model import Model
 from .._utils.math import Array, distinct
 from .._utils.warn import warn
 from .booster import Rounds
+from .constraints import Constraints
 from .dataset import Dataset
 from .parameters import Parameters
 from .settings import Settings
@@ -46,8 +47,21 @@ def past_rounds(earlier: Model, data: Dataset, settings: Settings) -> Rounds:
     return Rounds(earlier.ensemble, np.column_stack(losses), thresholds)
 
 
-def warn_of_broken_constraints(earlier: Model, data: Dataset, constraint: Array) -> None:
+def warn_of_broken_constraints(earlier: Model, data: Dataset, constraints: Constraints) -> None:
     """The earlier terms stay as they are, so a new constraint binds only the later ones."""
+    _warn_of_broken_monotony(earlier, data, constraints.monotonic)
+    trees, linear = earlier.ensemble.trees, earlier.ensemble.linear
+    if constraints.interactions is not None:
+        by_term = np.split(trees.feature, trees.split_starts[1:-1])
+        by_term += [linear.inputs["feature"][own[:-1] != 0] for own in linear.directions]
+        if not all(map(constraints.interactions.allow, by_term)):
+            warn(
+                "The rounds that are already fitted break interaction_cst. "
+                "Set warm_start=False to begin again."
+            )
+
+
+def _warn_of_broken_monotony(earlier: Model, data: Dataset, constraint: Array) -> None:
     if not constraint.any():
         return
     sample = data.sample().features

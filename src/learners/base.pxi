@@ -6,6 +6,7 @@
 #   base/rows: Rows, Term
 #   losses/base: Loss
 #   learners/columns: Columns
+#   learners/interactions: Interactions
 
 
 @cython.final
@@ -67,6 +68,7 @@ cdef class Learner:
     cdef Loss loss
     cdef double learning_rate
     cdef const int32_t[::1] constraint, usable
+    cdef Interactions interactions  # None if all columns may interact
     cdef int32_t[::1] active  # the columns drawn for this round
     cdef Py_ssize_t n_active
     cdef uint64_t stream      # the state of this round's random draws
@@ -75,6 +77,8 @@ cdef class Learner:
         cdef Py_ssize_t n_usable = columns.usable.shape[0]
         self.loss, self.rows, self.comm = loss, loss.rows, loss.comm
         self.constraint, self.usable = columns.constraint, columns.usable
+        if columns.interaction_rules is not None:
+            self.interactions = Interactions(*columns.interaction_rules)
         self.active = np.zeros(n_usable + 1, np.int32)
         self.n_active = min(n_usable, max(1, int(config.max_features * n_usable + 0.5)))
 

@@ -84,6 +84,7 @@ cdef class DeepTreeLearner(HistogramLearner):
     cdef uint8_t[::1] sides
     cdef Split[::1] tree
     cdef Py_ssize_t n_splits, n_leaves, n_candidates
+    cdef Py_ssize_t n_allowed  # the active features that the present node may use, which come first
     cdef double min_split_weight
     cdef NodeTotals message  # not a local: other threads may write to it after a cancelled call
     cdef GradientPair histograms[4][BYTE_BINS + 4]  # padded, to spread over the cache's sets
@@ -147,6 +148,7 @@ cdef class DeepTreeLearner(HistogramLearner):
             depth < self.max_depth and totals.n > 1 and node.weight >= self.min_split_weight
             and self.n_splits < MAX_LEAVES - 1
         ):
+            self.find_allowed(depth)
             if totals.n >= SEARCH_ROWS or not self.comm.alone:
                 self.search_cuts(bag, totals.sums, &split)
             else:
@@ -170,6 +172,8 @@ cdef class DeepTreeLearner(HistogramLearner):
         children[1].weight = right.weight / self.rows.weight_sum_scale
         self.set_children(node, self.constraint[split.feature], sums, children)
         self.n_splits += 1
+        if self.interactions is not None:
+            self.interactions.take(depth, split.feature, depth + 1)
         split.left = self.grow_node(bags[0], rests[0], left, children[0], depth + 1)
         split.right = self.grow_node(bags[1], rests[1], right, children[1], depth + 1)
         self.tree[number] = split
@@ -191,20 +195,31 @@ cdef class DeepTreeLearner(HistogramLearner):
             self.leaf[rest.sampled[i].row] = leaf
         return ~leaf
 
+    cdef void find_allowed(self, Py_ssize_t depth) noexcept nogil:
+        cdef Py_ssize_t n = 0, j
+        self.n_allowed = self.n_active
+        if self.interactions is None:
+            return
+        for j in range(self.n_active):
+            if self.interactions.allows(depth, self.active[j]):
+                self.active[n], self.active[j] = self.active[j], self.active[n]
+                n += 1
+        self.n_allowed = n
+
     cdef Py_ssize_t draw_feature(self, Py_ssize_t drawn) noexcept nogil:
         """One step of a shuffle of the features."""
-        cdef Py_ssize_t j = drawn + draw_below(&self.stream, self.n_active - drawn)
+        cdef Py_ssize_t j = drawn + draw_below(&self.stream, self.n_allowed - drawn)
         self.active[drawn], self.active[j] = self.active[j], self.active[drawn]
         return self.active[drawn]
 
     cdef int search_cuts(self, NodeRows bag, GradientPair total, Split* best) except -1 nogil:
         cdef const uint8_t* columns[4]
         cdef GradientPair* histograms[4]
-        cdef Py_ssize_t j, k, n, feature
+        cdef Py_ssize_t n_candidates = min(self.n_candidates, self.n_allowed), j, k, n, feature
         cdef double gain = 0
         cdef Scan scan
-        for j in range(0, self.n_candidates, 4):
-            n = min(4, self.n_candidates - j)
+        for j in range(0, n_candidates, 4):
+            n = min(4, n_candidates - j)
             for k in range(n):
                 feature = self.draw_feature(j + k)
                 columns[k], histograms[k] = &self.bins[feature, 0], self.histograms[k]
@@ -223,7 +238,7 @@ cdef class DeepTreeLearner(HistogramLearner):
         cdef double gain, best_gain = -INFINITY
         cdef Split split = no_split()
         cdef GradientPair left
-        for j in range(min(self.n_active, 4 * self.n_candidates)):
+        for j in range(min(self.n_allowed, 4 * self.n_candidates)):
             feature = self.draw_feature(j)
             if not self.draw_split(feature, bag, &split):
                 continue

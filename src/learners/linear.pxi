@@ -168,6 +168,7 @@ cdef class LinearLearner(Learner):
     cdef bint packed_for_good
     cdef int64_t[::1] sums  # the gradient over the active inputs and the bias, then the edge
     cdef double[::1] v, best, direction_found, h
+    cdef uint8_t[::1] is_barred  # by active input: it may not interact with this round's others
     cdef StepSums step_sums  # not a local: other threads may write to it after a cancelled call
     cdef RecordBuffer directions, weights
 
@@ -185,6 +186,7 @@ cdef class LinearLearner(Learner):
         self.searched = np.zeros(room, np.uint32)
         self.sums = np.zeros(self.n_active + 2, np.int64)
         self.v, self.best = np.zeros(self.n_active + 1), np.zeros(self.n_active + 1)
+        self.is_barred = np.zeros(self.n_active + 1, np.uint8)
         self.direction_found = np.zeros(self.z.shape[0] + 1)
         self.h = np.zeros(self.rows.n + 1)
         self.directions, self.weights = RecordBuffer(np.float64), RecordBuffer(np.float64)
@@ -257,6 +259,8 @@ cdef class LinearLearner(Learner):
             self.v[j] = (
                 self.sums[j] / length + self.start_noise * draw_normal(&self.stream) / sqrt(n)
             )
+        if self.interactions is not None:
+            self.bar_inputs()
         for step in range(self.n_steps + 1):
             self.project()
             self.measure(step < self.n_steps)
@@ -265,12 +269,32 @@ cdef class LinearLearner(Learner):
                 memcpy(&self.best[0], &self.v[0], n * sizeof(double))
             along = 0
             for j in range(n):
+                self.sums[j] *= 1 - self.is_barred[j]
                 along += self.sums[j] * self.v[j]
             length = self.gradient_length(along)
             for j in range(n):
                 self.v[j] += stride * (self.sums[j] - along * self.v[j]) / length
             stride *= self.stride_decay
         return 0
+
+    cdef void bar_inputs(self) noexcept nogil:
+        """The two largest of v that may interact settle the group. Others then join in turn."""
+        cdef Py_ssize_t step, largest, j
+        memset(&self.is_barred[0], 1, self.n_active)
+        for step in range(2):
+            largest = -1
+            for j in range(self.n_active):
+                if self.is_barred[j] and self.interactions.allows(step, self.active[j]):
+                    if largest < 0 or fabs(self.v[j]) > fabs(self.v[largest]):
+                        largest = j
+            if largest < 0:
+                return
+            self.is_barred[largest] = False
+            self.interactions.take(step, self.active[largest], step + 1)
+        for j in range(self.n_active):
+            if self.interactions.allows(2, self.active[j]):
+                self.is_barred[j] = False
+                self.interactions.take(2, self.active[j], 2)
 
     cdef double gradient_length(self, double along) noexcept nogil:
         """After taking away its component along v."""
@@ -282,11 +306,13 @@ cdef class LinearLearner(Learner):
         return sqrt(total)
 
     cdef void project(self) noexcept nogil:
-        """Onto the term sphere, within the monotonic constraints."""
+        """Onto the unit sphere, within the constraints."""
         cdef double total = 0
         cdef Py_ssize_t j
         for j in range(self.n_active + 1):
-            if j < self.n_active and self.v[j] * self.constraint[self.active[j]] < 0:
+            if self.is_barred[j] or (
+                j < self.n_active and self.v[j] * self.constraint[self.active[j]] < 0
+            ):
                 self.v[j] = 0
             total += self.v[j] * self.v[j]
         for j in range(self.n_active + 1):

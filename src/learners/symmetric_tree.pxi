@@ -49,6 +49,7 @@ cdef class SymmetricTreeLearner(HistogramLearner):
     cdef uint8_t[:, ::1] merged
     cdef uint8_t[::1] feature_storage
     cdef ActiveFeature* columns
+    cdef Py_ssize_t n_columns  # the active features that may still join this round's tree
     cdef Py_ssize_t width  # bins in one node's histograms
     # A node's heavier child takes over its slot s, and the lighter one takes slot s + 2**level.
     cdef GradientPair[::1] histograms, slot_totals
@@ -115,10 +116,21 @@ cdef class SymmetricTreeLearner(HistogramLearner):
                 &self.levels[depth], &self.bins[self.levels[depth].feature, 0],
                 &self.leaf[0], self.rows.n,
             )
+            if self.interactions is not None:
+                self.drop_columns(depth)
             depth += 1
         self.sum_leaf_weights(1 << depth)
         self.set_leaves(depth)
         return self.finish(self.levels, depth, term)
+
+    cdef void drop_columns(self, Py_ssize_t depth) noexcept nogil:
+        """Those that may not interact with the levels so far."""
+        cdef Py_ssize_t n = 0, j
+        self.interactions.take(depth, self.levels[depth].feature, depth + 1)
+        for j in range(self.n_columns):
+            self.columns[n] = self.columns[j]
+            n += self.interactions.allows(depth + 1, self.columns[j].feature)
+        self.n_columns = n
 
     cdef int pack_pairs(self) except -1 nogil:
         cdef const int64_t* neg_gradient = &self.rows.neg_gradient[0]
@@ -140,7 +152,7 @@ cdef class SymmetricTreeLearner(HistogramLearner):
     cdef void lay_out_columns(self) noexcept nogil:
         cdef Py_ssize_t j, feature, n_cuts
         cdef ActiveFeature* column
-        self.width = 0
+        self.width, self.n_columns = 0, self.n_active
         for j in range(self.n_active):
             feature, column = self.active[j], &self.columns[j]
             column[0] = ActiveFeature(
@@ -231,8 +243,8 @@ cdef class SymmetricTreeLearner(HistogramLearner):
         cdef GradientPair* histograms[4]
         cdef int64_t* packed[4]
         cdef Py_ssize_t j, k, n
-        for j in range(0, self.n_active, 4):
-            n = min(4, self.n_active - j)
+        for j in range(0, self.n_columns, 4):
+            n = min(4, self.n_columns - j)
             for k in range(n):
                 columns[k] = self.columns[j + k].bins
                 histograms[k] = filled + self.columns[j + k].start
@@ -248,19 +260,24 @@ cdef class SymmetricTreeLearner(HistogramLearner):
         cdef double gain = 0
         cdef double* gains = &self.gains[0]
         cdef Py_ssize_t j, winner = -1
-        memset(gains, 0, self.n_active * sizeof(double))
-        for j from self.comm.worker <= j < self.n_active by self.comm.n_sharing:
-            if self.try_feature(self.active[j], self.scan_of(j, depth), split, &gain):
+        memset(gains, 0, self.n_columns * sizeof(double))
+        for j from self.comm.worker <= j < self.n_columns by self.comm.n_sharing:
+            if self.try_column(j, depth, split, &gain):
                 winner, gains[j] = j, gain
         if self.comm.n_sharing == 1:
             return winner
-        self.comm.allreduce_sum(gains, self.n_active)  # each is added only to zero bits
+        self.comm.allreduce_sum(gains, self.n_columns)  # each is added only to zero bits
         gain = 0
-        winner = improve(gains, 0, self.n_active, &gain)
+        winner = improve(gains, 0, self.n_columns, &gain)
         if winner >= 0:
             gain = 0
-            self.try_feature(self.active[winner], self.scan_of(winner, depth), split, &gain)
+            self.try_column(winner, depth, split, &gain)
         return winner
+
+    cdef bint try_column(
+        self, Py_ssize_t j, Py_ssize_t depth, Split* best, double* best_gain
+    ) noexcept nogil:
+        return self.try_feature(self.columns[j].feature, self.scan_of(j, depth), best, best_gain)
 
     cdef bint split_level(self, Py_ssize_t depth) except -1 nogil:
         cdef Split* split = &self.levels[depth]

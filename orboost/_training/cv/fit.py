@@ -14,9 +14,10 @@ from ..._model.thresholds import read_optional_cost
 from ..._utils.math import Array
 from ..._utils.progress import ProgressBar
 from ..backend import LocalBackend
+from ..constraints import read_constraints
 from ..dataset import Dataset
 from ..effects.fit import add_effects
-from ..encoders import Encoder, learn_encoder, read_constraints, view_of
+from ..encoders import Encoder, learn_encoder, view_of
 from ..parameters import Parameters, resolve_seed
 from ..partition import Given, RankedPartition
 from ..prepare import prepare, without_dominant_rows
@@ -37,7 +38,7 @@ def fit_cv(given: Given, groups: Any, parameters: Parameters, owner: str) -> tup
     data = without_dominant_rows(prepare(backend.train, None, parameters, owner, holds_out=True))
     (targets,) = data.train.partitions.map(RankedPartition.targets)
     cost = read_optional_cost(parameters.cost, len(data.classes))
-    read_constraints(parameters.monotonic_cst, data)  # a mistake is refused before any work
+    read_constraints(parameters, data)  # a mistake is refused before any work
     seed = resolve_seed(parameters.random_state)
     group_codes = read_groups(groups, targets, data.repeats, parameters.cv)
     folds = make_folds(parameters.cv, targets, given[0], given[1], groups, group_codes, seed)
@@ -78,22 +79,24 @@ def _fit_families(
     """The linear family is quick, and goes first, so that the others have a score to compare with."""
     families: dict[str, Family] = {}
     n_threads, columns = validation.backend.n_threads, None
-    linear_inputs = functools.cache(lambda: choose_inputs(data.sample()))
+    constraints = read_constraints(parameters, data)
+    linear_inputs = functools.cache(lambda: choose_inputs(data.sample(), constraints.usable))
     if (size := shortlist_size(data, parameters)) and any(automatic.values()):
         chosen = shortlists(validation, data, linear_inputs(), size)
         validation, columns = replace(validation, shortlists=chosen), np.unique(chosen)
 
     @functools.cache
     def encoder_for(view: int | str) -> Encoder:
-        return learn_encoder(view, data, parameters.monotonic_cst, n_threads, columns=columns)
+        return learn_encoder(view, data, constraints, n_threads, columns=columns)
 
     def report(name: str, most: int, rounds: int) -> None:
         bar.update((len(families) + rounds / most) / len(automatic), f"{name}, round {rounds}")
 
     with ProgressBar(data.owner, bool(parameters.verbose)) as bar:
         if "linear" in automatic:
-            constraint = read_constraints(parameters.monotonic_cst, data)
-            families["linear"] = fit_linear(validation, data, linear_inputs(), constraint)
+            families["linear"] = fit_linear(
+                validation, data, linear_inputs(), constraints.monotonic
+            )
         for place, (name, own) in enumerate(automatic.items()):
             if own is not None:
                 settings = apply_parameters(own, parameters, data, validation.seed ^ place << 32)

@@ -56,9 +56,10 @@ class LinearInputs:
         return validation.backend.on_workers(work, n_rows * (len(self.dense) + 1), len(self.all))
 
 
-def choose_inputs(sample: Sample) -> LinearInputs:
+def choose_inputs(sample: Sample, usable: Array) -> LinearInputs:
     features = sample.features
     sparse, others = _sparse_inputs(features)
+    sparse, others = sparse[usable[sparse["feature"]]], others[usable[others]]
     is_category = features.categorical[others]
     numeric, size = others[~is_category], _CELLS_AT_ONCE // features.n_rows + 1
     pieces = [

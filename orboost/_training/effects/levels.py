@@ -18,8 +18,8 @@ from ..._utils.math import Array, distinct, log, starts_of
 from ..._utils.record import record
 from ..backend import Backend
 from ..booster import RowRange
+from ..cuts import cut_places
 from ..dataset import Dataset, Sample, Totals
-from ..encoders import cut_places
 from ..partition import Partition
 from ..ridge import Share, gather
 from .folds import ALL_ROWS, CrossFolds, for_new_rows

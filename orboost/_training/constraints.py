@@ -1,0 +1,117 @@
+"""`monotonic_cst` and `interaction_cst`, as rules for the columns that the weak learners read."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from .._inputs.schema import Schema
+from .._inputs.table import describe
+from .._utils.math import Array
+from .._utils.record import record
+from .dataset import Dataset
+from .parameters import Parameters
+
+_MOST_FEATURES = {"no_interactions": 1, "pairwise": 2}
+# In an additive model a bin holds this share of the weight, or this many rows if that is less.
+_LEAST_BIN_SHARE, _LEAST_BIN_ROWS = 0.01, 50
+
+
+@record
+class Interactions:
+    """The columns of one term, or of one path in a tree, all lie in one group."""
+
+    feature_of: Array  # each column: the user's feature that it is, or is derived from
+    groups: Array  # (columns, groups), of bytes. A column that is in none is not used
+    most_features: int  # that one term may combine; 0 is any number
+
+    def allow(self, columns: Array) -> bool:
+        n_features = len(set(self.feature_of[columns].tolist()))
+        in_one_group = self.groups[columns].all(axis=0).any()
+        return bool(in_one_group and n_features <= (self.most_features or n_features))
+
+
+@record
+class Constraints:
+    """Each array has an entry for each column."""
+
+    monotonic: Array  # -1, 0 or 1
+    interactions: Interactions | None = None
+    least_bin_share: float = 0.0  # of the weight; above 0 only in an additive model
+
+    @property
+    def usable(self) -> Array:
+        own = self.interactions
+        return np.ones(len(self.monotonic), bool) if own is None else own.groups.sum(axis=1) > 0
+
+    def of_columns(self, columns: Array) -> "Constraints":
+        own = self.interactions
+        own = own and Interactions(own.feature_of[columns], own.groups[columns], own.most_features)
+        return Constraints(self.monotonic[columns], own, self.least_bin_share)
+
+
+def is_additive(parameters: Parameters) -> bool:
+    return isinstance(own := parameters.interaction_cst, str) and own == "no_interactions"
+
+
+def read_constraints(parameters: Parameters, data: Dataset) -> Constraints:
+    size = float(data.train.totals.sum()) / data.train.weight_scale
+    least = max(parameters.min_samples_leaf / size, min(_LEAST_BIN_SHARE, _LEAST_BIN_ROWS / size))
+    return Constraints(
+        _read_monotonic(parameters.monotonic_cst, data),
+        _read_interactions(parameters, data),
+        least if is_additive(parameters) else 0.0,
+    )
+
+
+def _read_monotonic(monotonic_cst: Any, data: Dataset) -> Array:
+    """-1, 0 or 1 for each column. The derived ones are free."""
+    schema, constraints = data.schema, np.zeros(data.n_columns, np.int32)
+    if monotonic_cst is None:
+        return constraints
+    if not isinstance(monotonic_cst, Mapping):
+        if len(monotonic_cst) != schema.n_features:
+            raise ValueError(
+                f"monotonic_cst has {len(monotonic_cst)} values, "
+                f"but X has {schema.n_features} features."
+            )
+        monotonic_cst = dict(enumerate(monotonic_cst))
+    for column, constraint in monotonic_cst.items():
+        j = schema.locate(column, "monotonic_cst")
+        what = describe(schema.names, j).replace("Column", "column", 1)
+        if np.ndim(constraint) or constraint not in (-1, 0, 1):
+            raise ValueError(f"monotonic_cst must be -1, 0 or 1, but for {what} is {constraint!r}.")
+        if constraint and schema.categorical[j]:
+            raise ValueError(
+                f"monotonic_cst constrains {what}, which is categorical and has no order. "
+                "Make it an ordered category or numbers, or drop the constraint."
+            )
+        constraints[j] = constraint
+    return constraints
+
+
+def _read_interactions(parameters: Parameters, data: Dataset) -> Interactions | None:
+    given, schema, effects = parameters.interaction_cst, data.schema, data.effects
+    if given is None:
+        return None
+    is_named = isinstance(given, str)
+    by_feature = np.ones((schema.n_features, 1), bool) if is_named else _read_groups(given, schema)
+    feature_of = np.array([*range(schema.n_features), *effects.owners], np.int32)
+    groups, with_levels = by_feature[feature_of], [own.feature for own in effects.levels]
+    if is_additive(parameters):  # a level's effect alone, so that its table has a row for each bin
+        groups[with_levels] = groups[len(groups) - 2 * len(with_levels) + 1 :: 2] = False
+    if len(with_levels) > 1:  # the sum of their effects is an interaction of them all
+        groups = np.vstack([groups, by_feature[with_levels].all(axis=0) & (not is_named)])
+        feature_of = np.append(feature_of, np.int32(schema.n_features))
+    return Interactions(
+        feature_of, groups.astype(np.uint8), _MOST_FEATURES[given] if is_named else 0
+    )
+
+
+def _read_groups(given: Any, schema: Schema) -> Array:
+    """As in scikit-learn, the features that no group names make one more group."""
+    groups = np.zeros((schema.n_features, len(given) + 1), bool)
+    for place, group in enumerate(given):
+        groups[[schema.locate(column, "interaction_cst") for column in group], place] = True
+    groups[:, -1] = ~groups.any(axis=1)
+    return groups
