@@ -5,7 +5,7 @@ labels is that of their places in `ranks` or in an ordered category. Without eit
 at face value, and other labels are an error.
 """
 
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -13,8 +13,10 @@ from ._inputs.columns import Coded, is_number, parses_as_number, unwrap
 from ._inputs.labels import Labels, declared_classes, label_list, one_column, read_labels
 from ._inputs.schema import shortlist
 from ._inputs.weights import read_numbers, relative_weights
+from ._model.measures import HIGHER_IS_BETTER, OF_PROBABILITIES, Pairs, row_losses
 from ._utils.checks import check, one_of
 from ._utils.math import Array
+from ._utils.pipelines import last_step
 
 __all__ = [
     "amae", "concordance", "error_rate", "log_loss", "mae", "mmae", "mse", "qwk", "rps", "scorer",
@@ -50,78 +52,50 @@ def _weights(n_true: int, n_predicted: int, sample_weight: Any) -> Array:
     return relative_weights(sample_weight, n_true)
 
 
-class _Pairs(NamedTuple):
-    """Each row's true and predicted position on the scale, and its weight."""
-
-    true: Array
-    predicted: Array
-    weights: Array
-
-    @classmethod
-    def of(cls, y_true: Any, prediction: Any, ranks: Any, sample_weight: Any) -> "_Pairs":
-        true, predicted = read_labels(y_true, "y_true"), read_labels(prediction, "prediction")
-        weights = _weights(len(true), len(predicted), sample_weight)
-        scale = _scale(ranks, true, predicted)
-        return cls(_positions(true, scale), _positions(predicted, scale), weights)
-
-    @property
-    def distances(self) -> Array:
-        return np.abs(self.true - self.predicted)
-
-    def mean(self, values: Array) -> float:
-        return float(np.average(values, weights=self.weights))
-
-    def errors_by_rank(self) -> Array:
-        groups = np.unique(self.true, return_inverse=True)[1]
-        totals = np.bincount(groups, self.weights)
-        return np.bincount(groups, self.weights * self.distances)[totals > 0] / totals[totals > 0]
+def _pairs(y_true: Any, prediction: Any, ranks: Any, sample_weight: Any) -> Pairs:
+    true, predicted = read_labels(y_true, "y_true"), read_labels(prediction, "prediction")
+    weights = _weights(len(true), len(predicted), sample_weight)
+    scale = _scale(ranks, true, predicted)
+    return Pairs(_positions(true, scale), _positions(predicted, scale), weights)
 
 
 def mae(y_true: Any, prediction: Any, *, ranks: Any = None, sample_weight: Any = None) -> float:
     """The mean distance between the true and the predicted rank."""
-    pairs = _Pairs.of(y_true, prediction, ranks, sample_weight)
-    return pairs.mean(pairs.distances)
+    return _pairs(y_true, prediction, ranks, sample_weight).mae()
 
 
 def mse(y_true: Any, prediction: Any, *, ranks: Any = None, sample_weight: Any = None) -> float:
     """The mean squared distance."""
-    pairs = _Pairs.of(y_true, prediction, ranks, sample_weight)
-    return pairs.mean(pairs.distances**2)
+    return _pairs(y_true, prediction, ranks, sample_weight).mse()
 
 
 def error_rate(
     y_true: Any, prediction: Any, *, ranks: Any = None, sample_weight: Any = None
 ) -> float:
     """The share of rows with the wrong rank."""
-    pairs = _Pairs.of(y_true, prediction, ranks, sample_weight)
-    return pairs.mean(pairs.distances > 0)
+    return _pairs(y_true, prediction, ranks, sample_weight).error_rate()
 
 
 def within_one(
     y_true: Any, prediction: Any, *, ranks: Any = None, sample_weight: Any = None
 ) -> float:
     """The share of rows that are at most one rank off."""
-    pairs = _Pairs.of(y_true, prediction, ranks, sample_weight)
-    return pairs.mean(pairs.distances <= 1)
+    return _pairs(y_true, prediction, ranks, sample_weight).within_one()
 
 
 def amae(y_true: Any, prediction: Any, *, ranks: Any = None, sample_weight: Any = None) -> float:
     """The mean distance within each true rank that occurs, averaged over those ranks."""
-    return float(_Pairs.of(y_true, prediction, ranks, sample_weight).errors_by_rank().mean())
+    return _pairs(y_true, prediction, ranks, sample_weight).amae()
 
 
 def mmae(y_true: Any, prediction: Any, *, ranks: Any = None, sample_weight: Any = None) -> float:
     """The mean distance within the true rank where it is largest."""
-    return float(_Pairs.of(y_true, prediction, ranks, sample_weight).errors_by_rank().max())
+    return _pairs(y_true, prediction, ranks, sample_weight).mmae()
 
 
 def qwk(y_true: Any, prediction: Any, *, ranks: Any = None, sample_weight: Any = None) -> float:
     """Quadratic weighted kappa: 1 is perfect, 0 is chance. NaN if all labels are one and the same."""
-    pairs = _Pairs.of(y_true, prediction, ranks, sample_weight)
-    true, predicted = pairs.true - pairs.true[0], pairs.predicted - pairs.true[0]
-    center = pairs.mean(true)
-    by_chance = pairs.mean((true - center) ** 2) + pairs.mean((predicted - center) ** 2)
-    return 1 - pairs.mean(pairs.distances**2) / by_chance if by_chance else float("nan")
+    return _pairs(y_true, prediction, ranks, sample_weight).qwk()
 
 
 def concordance(
@@ -139,19 +113,11 @@ def concordance(
     else:
         are_labels = scale is not None and set(np.unique(values).tolist()) <= set(scale.tolist())
     if are_labels:
-        positions, scores, weights = _Pairs.of(y_true, prediction, ranks, sample_weight)
-    else:
-        positions, scores = _positions(true, scale), read_numbers(prediction, "prediction")
-        weights = _weights(len(positions), len(scores), sample_weight)
-    places = np.unique(scores, return_inverse=True)[1]
-    lower, agreeing, total = np.zeros(places.max() + 1), 0.0, 0.0
-    for position in np.unique(positions):
-        rows = positions == position
-        own = np.bincount(places[rows], weights[rows], len(lower))
-        agreeing += (own * (np.cumsum(lower) - lower / 2)).sum()
-        total += own.sum() * lower.sum()
-        lower += own
-    return float(agreeing / total) if total else float("nan")
+        return _pairs(y_true, prediction, ranks, sample_weight).concordance()
+    positions, scores = _positions(true, scale), read_numbers(prediction, "prediction")
+    return Pairs(
+        positions, scores, _weights(len(positions), len(scores), sample_weight)
+    ).concordance()
 
 
 def _probabilities(
@@ -186,10 +152,7 @@ def _probabilities(
 def rps(y_true: Any, prediction: Any, *, ranks: Any = None, sample_weight: Any = None) -> float:
     """The ranked probability score: the squared error of P(y <= k), summed over the ranks."""
     columns, chances, weights = _probabilities(y_true, prediction, ranks, sample_weight)
-    errors = np.cumsum(chances, axis=1)[:, :-1] - (
-        columns[:, None] <= np.arange(chances.shape[1] - 1)
-    )
-    return float(np.average((errors**2).sum(axis=1), weights=weights))
+    return float(np.average(row_losses("rps", columns, chances), weights=weights))
 
 
 def log_loss(
@@ -197,8 +160,7 @@ def log_loss(
 ) -> float:
     """The mean of minus the log of the true rank's probability, taken as at least 2**-52."""
     columns, chances, weights = _probabilities(y_true, prediction, ranks, sample_weight)
-    own = np.maximum(chances[np.arange(len(columns)), columns], 2.0**-52)
-    return float(np.average(-np.log(own), weights=weights))
+    return float(np.average(row_losses("log_loss", columns, chances), weights=weights))
 
 
 class _Scorer:
@@ -209,15 +171,15 @@ class _Scorer:
         self._weight_request: bool | str | None = None
 
     def __call__(self, estimator: Any, X: Any, y: Any, sample_weight: Any = None) -> float:
-        method = "predict_proba" if self._name in ("rps", "log_loss") else "predict"
+        method = "predict_proba" if self._name in OF_PROBABILITIES else "predict"
         if self._name == "concordance":
-            estimator, X = _last_step(estimator, X)
+            estimator, X = last_step(estimator, X)
             method = "predict_potential" if hasattr(estimator, "predict_potential") else method
         prediction, ranks = getattr(estimator, method)(X), getattr(estimator, "classes_", None)
         if ranks is not None:
             prediction, ranks = _with_new_labels(y, prediction, ranks)
         value = globals()[self._name](y, prediction, ranks=ranks, sample_weight=sample_weight)
-        return value if self._name in ("qwk", "within_one", "concordance") else -value
+        return value if self._name in HIGHER_IS_BETTER else -value
 
     def __repr__(self) -> str:
         return f"scorer({self._name!r})"
@@ -255,14 +217,6 @@ def _with_new_labels(y: Any, prediction: Any, classes: Array) -> tuple[Any, Any]
         chances[:, [ranks.index(label) for label in known]] = prediction
         return chances, ranks
     return prediction, ranks
-
-
-def _last_step(estimator: Any, X: Any) -> tuple[Any, Any]:
-    """Searches and pipelines do not pass predict_potential on, so reach inside them."""
-    estimator = getattr(estimator, "best_estimator_", estimator)
-    if not hasattr(estimator, "steps"):
-        return estimator, X
-    return _last_step(estimator[-1], estimator[:-1].transform(X) if len(estimator) > 1 else X)
 
 
 def scorer(name: str) -> _Scorer:

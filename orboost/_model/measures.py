@@ -1,0 +1,76 @@
+"""The formulas behind `orboost.metrics`, on ranks that are already numbers."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from .._utils.math import Array, log
+
+OF_RANKS = ("mae", "mse", "error_rate", "within_one", "amae", "mmae", "qwk")
+OF_PROBABILITIES = ("rps", "log_loss")
+METRICS = (*OF_RANKS, "concordance", *OF_PROBABILITIES)
+HIGHER_IS_BETTER = ("within_one", "qwk", "concordance")
+
+
+class Pairs(NamedTuple):
+    """Each row's true and predicted position on the scale, and its weight."""
+
+    true: Array
+    predicted: Array
+    weights: Array
+
+    @property
+    def distances(self) -> Array:
+        return np.abs(self.true - self.predicted)
+
+    def mean(self, values: Array) -> float:
+        return float(np.average(values, weights=self.weights))
+
+    def errors_by_rank(self) -> Array:
+        groups = np.unique(self.true, return_inverse=True)[1]
+        totals = np.bincount(groups, self.weights)
+        return np.bincount(groups, self.weights * self.distances)[totals > 0] / totals[totals > 0]
+
+    def mae(self) -> float:
+        return self.mean(self.distances)
+
+    def mse(self) -> float:
+        return self.mean(self.distances**2)
+
+    def error_rate(self) -> float:
+        return self.mean(self.distances > 0)
+
+    def within_one(self) -> float:
+        return self.mean(self.distances <= 1)
+
+    def amae(self) -> float:
+        return float(self.errors_by_rank().mean())
+
+    def mmae(self) -> float:
+        return float(self.errors_by_rank().max())
+
+    def qwk(self) -> float:
+        true, predicted = self.true - self.true[0], self.predicted - self.true[0]
+        center = self.mean(true)
+        by_chance = self.mean((true - center) ** 2) + self.mean((predicted - center) ** 2)
+        return 1 - self.mse() / by_chance if by_chance else float("nan")
+
+    def concordance(self) -> float:
+        """The predictions may be any scores."""
+        places = np.unique(self.predicted, return_inverse=True)[1]
+        lower, agreeing, total = np.zeros(places.max() + 1), 0.0, 0.0
+        for position in np.unique(self.true):
+            rows = self.true == position
+            own = np.bincount(places[rows], self.weights[rows], len(lower))
+            agreeing += (own * (np.cumsum(lower) - lower / 2)).sum()
+            total += own.sum() * lower.sum()
+            lower += own
+        return float(agreeing / total) if total else float("nan")
+
+
+def row_losses(name: str, ranks: Array, probabilities: Array) -> Array:
+    """Each row's "rps" or "log_loss"."""
+    if name == "log_loss":
+        return -log(np.maximum(probabilities[np.arange(len(ranks)), ranks], 2.0**-52))
+    at_most = np.cumsum(probabilities, axis=1)[:, :-1]
+    return ((at_most - (ranks[:, None] <= np.arange(at_most.shape[1]))) ** 2).sum(axis=1)
