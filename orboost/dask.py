@@ -2,7 +2,7 @@
 
 import copy
 import operator
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
@@ -16,7 +16,7 @@ from ._distributed.partitions import (
     with_whole_rows,
 )
 from ._estimators.docstrings import documented
-from ._inputs.labels import read_labels
+from ._model.prediction import Prediction
 from ._training.specs import LEARNERS
 from ._utils.optional import require
 
@@ -84,10 +84,10 @@ class DaskORBoost(ORBoost):
         local._fitted = self._model
         return local
 
-    def _by_partition(self, method: str, X: Any, *args: Any) -> Any:
+    def _by_partition(self, method: str, X: Any, *args: Any, **kwargs: Any) -> Any:
         local = self.to_local()
         if not is_collection(X):
-            return getattr(local, method)(X, *args)
+            return getattr(local, method)(X, *args, **kwargs)
         dask, array = require("dask", "dask"), require("dask.array", "dask")
         if hasattr(X, "chunks"):
             X = with_whole_rows(X)
@@ -97,11 +97,15 @@ class DaskORBoost(ORBoost):
             sizes = [np.nan] * len(pieces)
             # Unknown categories have a placeholder, and an empty column says nothing of its values.
             empty = empty.astype(dict.fromkeys(empty.select_dtypes("category"), object))
-        example = getattr(local, method)(empty, *args)  # wrong columns fail now, not later
+        example = getattr(local, method)(
+            empty, *args, **kwargs
+        )  # wrong columns fail now, not later
         predict = getattr(dask.delayed(local, traverse=False), method)
         return array.concatenate(
             [
-                array.from_delayed(predict(piece, *args), (size, *example.shape[1:]), meta=example)
+                array.from_delayed(
+                    predict(piece, *args, **kwargs), (size, *example.shape[1:]), meta=example
+                )
                 for piece, size in zip(pieces, sizes, strict=True)
             ]
         )
@@ -114,6 +118,10 @@ class DaskORBoost(ORBoost):
         """The score H(x) of each row."""
         return self._by_partition("predict_potential", X)
 
+    def predict_thresholds(self, X: Any) -> Any:
+        """`thresholds_`, for each row."""
+        return self._by_partition("predict_thresholds", X)
+
     def predict_proba(self, X: Any) -> Any:
         """The probability of each rank."""
         return self._by_partition("predict_proba", X)
@@ -122,9 +130,9 @@ class DaskORBoost(ORBoost):
         """P(y <= k) for each rank but the highest."""
         return self._by_partition("predict_cumulative_proba", X)
 
-    def predict_interval(self, X: Any, coverage: float = 0.9) -> Any:
+    def predict_interval(self, X: Any, coverage: float = 0.9, *, by_rank: bool = False) -> Any:
         """The lowest and the highest plausible label of each row."""
-        return self._by_partition("predict_interval", X, coverage)
+        return self._by_partition("predict_interval", X, coverage, by_rank=by_rank)
 
     def predict_contributions(self, X: Any) -> Any:
         """Each feature's share of each row's potential, then a base value."""
@@ -134,12 +142,15 @@ class DaskORBoost(ORBoost):
         """As for `ORBoost`, on rows in memory."""
         return self.to_local().margins(X, y)
 
-    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
-        """Accuracy. The predictions and labels are gathered on the client."""
-        local, dask = self.to_local(), require("dask", "dask")
+    def _prediction(self, X: Any) -> Prediction:
+        return self.to_local()._prediction(X)
+
+    def _gathered(self, X: Any, y: Any, sample_weight: Any) -> tuple[Prediction, Any, Any]:
+        """The potentials, labels and weights, on the client and in one order."""
+        dask = require("dask", "dask")
         warn_of_separate_shuffles((X, y, sample_weight))
-        predict = dask.delayed(local, traverse=False).predict
-        predicted, *lists = dask.compute(
+        predict = dask.delayed(self.to_local(), traverse=False).predict_potential
+        potentials, *lists = dask.compute(
             [predict(piece) for piece in delayed_partitions(X)],
             *(
                 delayed_partitions(own) if is_collection(own) else None
@@ -150,6 +161,13 @@ class DaskORBoost(ORBoost):
             own if pieces is None else concatenate_rows(pieces)
             for own, pieces in zip((y, sample_weight), lists, strict=True)
         )
-        return self._accuracy(
-            read_labels(np.concatenate(predicted)).ranks(self.classes_), y, weights
-        )
+        return Prediction(self._model, np.concatenate(potentials)), y, weights
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """Accuracy. The potentials and labels are gathered on the client."""
+        prediction, y, weights = self._gathered(X, y, sample_weight)
+        return self._accuracy(prediction.ranks(), y, weights)
+
+    def recalibrate(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """As for `ORBoost`. The potentials and labels are gathered on the client."""
+        return self._recalibrated(*self._gathered(X, y, sample_weight))

@@ -15,6 +15,7 @@ from ._model.ensemble import LinearTerms
 from ._model.explain import explainer
 from ._model.model import Model
 from ._model.trees import Trees
+from ._model.varying import Shifts
 from ._utils.math import LARGEST_LOGIT, Array
 
 __all__ = ["to_onnx"]
@@ -38,7 +39,8 @@ def to_onnx(model: Any) -> Any:
     graph = Graph([*OUTPUTS, *(fitted.schema.text_names or [])])
     x = read_features(graph, fitted.schema, fitted.effects)
     terms = [graph("Cast", graph("And", graph("IsNaN", graph.columns(x, [0])), False), to=DOUBLE)]
-    terms += [_add_trees(graph, x, trees, fitted) for trees in _groups(fitted.ensemble.trees)]
+    width = fitted.schema.n_features + fitted.effects.n_columns
+    terms += [_add_trees(graph, x, width, own, fitted) for own in _groups(fitted.ensemble.trees)]
     if fitted.ensemble.linear.directions[:, :-1].size or fitted.ensemble.linear.weights.any():
         terms.append(_add_linear_terms(graph, x, fitted.ensemble.linear))
     if len(ridge := fitted.ensemble.ridge):
@@ -46,12 +48,17 @@ def to_onnx(model: Any) -> Any:
             graph("MatMul", _standardise(graph, x, ridge.inputs), ridge.coefficients[:, None])
         )
     potential = graph("Sum", *terms)
-    passed = graph("Cast", graph("GreaterOrEqual", potential, fitted.thresholds), to=DOUBLE)
-    ranks = graph("Cast", graph.row_sums(passed, keepdims=0), to=INT64)
+    logits = _logits(graph, potential, fitted.link)
+    if fitted.varying is None:
+        chances = _probabilities(graph, logits)
+        passed = graph("Cast", graph("GreaterOrEqual", potential, fitted.thresholds), to=DOUBLE)
+        ranks = graph("Cast", graph.row_sums(passed, keepdims=0), to=INT64)
+    else:
+        x = graph("Concat", x, potential, axis=1)
+        chances = _probabilities(graph, _shifted(graph, x, logits, fitted.varying.shifts, fitted))
+        ranks = graph("ArgMin", graph("MatMul", chances, fitted.varying.cost), axis=1, keepdims=0)
     graph.output("label", graph("Gather", labels, ranks), label_kind)
-    graph.output(
-        "probabilities", _probabilities(graph, potential, fitted.link), DOUBLE, len(labels)
-    )
+    graph.output("probabilities", chances, DOUBLE, len(labels))
     graph.output("potential", graph.row_sums(potential, keepdims=0), DOUBLE)
     return graph.model()
 
@@ -76,16 +83,18 @@ def _groups(trees: Trees) -> list[Trees]:
     return [trees.where(group_of == group) for group in np.unique(group_of)]
 
 
-def _test_columns(graph: Graph, x: str, trees: Trees, model: Model) -> tuple[str, Array]:
+def _test_columns(
+    graph: Graph, x: str, width: int, trees: Trees, model: Model
+) -> tuple[str, Array]:
     """x beside a 0/1 column for each set of categories, and the column that each split reads.
 
-    onnxruntime copies a subtree for each worker of a set, so its own set test would not scale.
+    onnxruntime copies a subtree for each member of a set, so its own set test would not scale.
     """
     by_category, columns = (
         np.flatnonzero(trees.rule == _core.BY_CATEGORY),
         trees.feature.astype(np.int64),
     )
-    pieces, width = [x], model.schema.n_features + model.effects.n_columns
+    pieces = [x]
     for j in np.unique(trees.feature[by_category]).tolist():
         own = trees.feature[by_category] == j
         n_bins = model.schema.n_split.get(j, _core.MAX_BINS) + 1
@@ -101,8 +110,8 @@ def _test_columns(graph: Graph, x: str, trees: Trees, model: Model) -> tuple[str
     return graph("Concat", *pieces, axis=1), columns
 
 
-def _add_trees(graph: Graph, x: str, trees: Trees, model: Model) -> str:
-    x, columns = _test_columns(graph, x, trees, model)
+def _add_trees(graph: Graph, x: str, width: int, trees: Trees, model: Model) -> str:
+    x, columns = _test_columns(graph, x, width, trees, model)
     unfolded, roots, pieces, n_nodes = explainer(trees), [], [], 0
     for tree in range(len(trees)):
         nodes = np.array(unfolded.nodes(tree))
@@ -186,12 +195,26 @@ def _add_linear_terms(graph: Graph, x: str, linear: LinearTerms) -> str:
     return graph.row_sums(_rounded(graph, graph("Mul", h, linear.weights), _core.POTENTIAL_GRID))
 
 
-def _probabilities(graph: Graph, potential: str, link: Link) -> str:
+def _logits(graph: Graph, potential: str, link: Link) -> str:
     logits = graph("Sub", link.cuts, graph("Mul", potential, link.slope))
     if len(link.knots):
         along = graph("Div", graph("Sub", potential, link.knots[:-1]), np.diff(link.knots))
         rises = graph("MatMul", graph.clip(along, 0.0, 1.0), np.diff(link.corrections, axis=0))
         logits = graph("Add", logits, graph("Add", rises, link.corrections[0]))
+    return logits
+
+
+def _shifted(graph: Graph, x: str, logits: str, shifts: Shifts, model: Model) -> str:
+    """x ends with the potential."""
+    width, terms = model.schema.n_features + model.effects.n_columns + 1, []
+    for ensemble, shares in zip(shifts.ensembles, shifts.shares, strict=True):
+        for trees in _groups(ensemble.trees):
+            terms.append(graph("Mul", _add_trees(graph, x, width, trees, model), shares))
+    logits, n = graph("Sum", shifts.intercepts, *terms, logits), len(shifts.intercepts)
+    return graph("TopK", logits, np.array([n], np.int64), largest=0, n_outputs=2)
+
+
+def _probabilities(graph: Graph, logits: str) -> str:
     at_most = _logistic(graph, logits)
     upper = graph("Pad", at_most, np.array([0, 0, 0, 1], np.int64), 1.0)
     lower = graph("Pad", at_most, np.array([0, 1, 0, 0], np.int64), 0.0)

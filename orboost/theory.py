@@ -40,6 +40,8 @@ def margin_bound(
     term holds only up to a constant that is not published, so the sum is not a certified number.
     """
     _check_model(model)
+    if model._model.varying is not None:
+        raise ValueError("The margin bound does not cover thresholds that vary.")
     check("margin", margin, real("above 0", lambda v: 0 < v < math.inf))
     check("error", error, one_of("absolute", "classification"))
     check("delta", delta, PROBABILITY)

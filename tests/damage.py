@@ -39,7 +39,9 @@ def use(data):
     assert model.predict_contributions(X).shape == (2, len(row) + 1)
     assert len(model.predict(X)) == len(model.predict_interval(X)) == 2
     assert len(model.feature_importances_) == len(row)
-    if hasattr(model, "with_cost"):
+    assert model.predict_thresholds(X).shape == (2, len(model.thresholds_))
+    if model._model.held_out is not None:
+        assert len(model.predict_interval(X, by_rank=True)) == 2
         assert np.isfinite(model.with_cost("mse").thresholds_).all()
     return True
 

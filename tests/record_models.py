@@ -1,4 +1,4 @@
-"""Record a saved and a pickled model of each kind. Run it once, when a format version is new."""
+"""Record a saved and a pickled model of each kind. Those already recorded are left as they are."""
 
 import json
 import pickle
@@ -33,17 +33,29 @@ even = mock.patch(
 with even:
     models["ORBoostCV"] = ORBoostCV(cv=2, **small).fit(X, y)
     models["reviews"] = ORBoostCV(cv=2, n_estimators=2, max_depth=3).fit(rated, stars)
+wide = np.arange(400) % 2  # one group is spread over the ranks, and the other is not
+spread = [[*row[:2], "ab"[i], row[3]] for row, i in zip(X * 7, wide, strict=False)]
+grades = np.array(words)[np.where(wide, np.arange(400) % 4 - 1, 1)]
+models["varying"] = ORBoostCV(cv=2, varying_thresholds=True, cost="qwk", **small).fit(
+    spread, grades
+)
+models["additive"] = ORBoost(interaction_cst=[{0}, {1}, {2}], eval_metric="qwk", **small)
+models["additive"].fit(X, y, eval_set=(X, y))
 
 folder = Path(__file__).parent / "saved" / f"format-{FORMAT_VERSION}"
-folder.mkdir(parents=True)
+folder.mkdir(parents=True, exist_ok=True)
 expected = {"rows": [X[:8], numbers[:8].tolist(), rated[:8].to_dict("records")]}
+if (folder / "expected.txt").exists():
+    expected = json.loads((folder / "expected.txt").read_text())
+models = {name: model for name, model in models.items() if name not in expected}
 for name, model in models.items():
     model.save(folder / f"{name}.json")
     methods = ("predict", "predict_potential", "predict_proba", "predict_interval")
     rows = expected["rows"][2 if name == "reviews" else 0]
     expected[name] = {method: getattr(model, method)(rows).tolist() for method in methods}
-models["Reduction"] = ReductionClassifier(LeastSquares()).fit(numbers, ranks)
-expected["Reduction"] = {"predict": models["Reduction"].predict(numbers[:8]).tolist()}
+if "Reduction" not in expected:
+    models["Reduction"] = ReductionClassifier(LeastSquares()).fit(numbers, ranks)
+    expected["Reduction"] = {"predict": models["Reduction"].predict(numbers[:8]).tolist()}
 for name, model in models.items():
     (folder / f"{name}.pickle").write_bytes(pickle.dumps(model, protocol=4))
 (folder / "expected.txt").write_text(json.dumps(expected))

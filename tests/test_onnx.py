@@ -98,3 +98,14 @@ def test_no_split_has_children_of_equal_numbers_which_old_runtimes_misread():
     assert (lists["nodes_trueleafs"] != lists["nodes_falseleafs"]).any()
     assert (lists["nodes_truenodeids"] != lists["nodes_falsenodeids"]).all()
     check(model, X, {"X": X})
+
+
+@pytest.mark.parametrize("cost", [None, "qwk"])
+def test_thresholds_that_vary_are_exported(cost):
+    X, _, parts = reviews(1500)
+    X["kind"] = np.where(np.arange(1500) % 2, "wide", "narrow")
+    noise = np.random.default_rng(0).normal(size=1500) * np.where(X.kind == "wide", 5, 0.3)
+    X, y = X.drop(columns="text"), np.digitize(parts[:, [0, 3]].sum(axis=1) + noise, [-1, 0, 1])
+    model = ORBoostCV(varying_thresholds=True, n_estimators=40, cv=2, cost=cost).fit(X, y)
+    assert model._model.varying is not None
+    check(model, X, {name: X[[name]].to_numpy(float if name == "price" else object) for name in X})

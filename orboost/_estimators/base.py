@@ -3,9 +3,10 @@
 Fitting, saving and explaining import their code at first use, which keeps `import orboost` quick.
 """
 
+import copy
 import numbers
 import os
-from typing import IO, Any, ClassVar
+from typing import IO, Any, ClassVar, Self
 
 import numpy as np
 
@@ -13,10 +14,11 @@ from .._inputs.features import Features
 from .._inputs.labels import read_labels
 from .._inputs.schema import Schema
 from .._inputs.table import read_table
-from .._model.calibration import intervals
-from .._model.model import Model
+from .._model.model import Model, with_cost
+from .._model.prediction import Prediction
+from .._model.thresholds import Cost, read_optional_cost
 from .._training.parameters import RULES, Parameters
-from .._utils.checks import PROBABILITY, Allowed, check
+from .._utils.checks import BOOLEAN, PROBABILITY, Allowed, check
 from .._utils.math import Array
 from .sklearn_compat import Classifier, default_parameters
 
@@ -29,6 +31,7 @@ class ThresholdedEnsemble(Classifier):
     _is_blend: ClassVar[bool] = False
     _fitted: Model | None = None
     n_jobs: int | None
+    cost: Any
 
     def _checked_parameters(self) -> Parameters:
         parameters = {name: getattr(self, name) for name in self._rules if hasattr(self, name)}
@@ -87,27 +90,80 @@ class ThresholdedEnsemble(Classifier):
         check("n_jobs", self.n_jobs, *self._rules["n_jobs"])
         return ensemble.potential(self._features(X), self.n_jobs)
 
+    def _prediction(self, X: Any) -> Prediction:
+        model = self._model
+        if model.varying is None:
+            return Prediction(model, self.predict_potential(X))
+        check("n_jobs", self.n_jobs, *self._rules["n_jobs"])
+        return Prediction.of(model, self._features(X), self.n_jobs)
+
     def _ranks_of(self, X: Any) -> Array:
-        return self._model.thresholds.searchsorted(self.predict_potential(X), "right")
+        return self._prediction(X).ranks()
+
+    def predict_thresholds(self, X: Any) -> Array:
+        """Each row's ordered thresholds, shape (n, K - 1). Its rank is how many its potential reaches.
+
+        Each row is `thresholds_`, unless the model has thresholds that vary.
+        """
+        return self._prediction(X).thresholds()
 
     def predict_cumulative_proba(self, X: Any) -> Array:
         """P(y <= k) for each rank but the highest, shape (n, K - 1)."""
-        return self._model.link.cumulative(self.predict_potential(X))
+        return self._prediction(X).cumulative()
 
     def predict_proba(self, X: Any) -> Array:
         """The probability of each rank, shape (n, K), in the order of `classes_`."""
-        return self._model.link.probabilities(self.predict_potential(X))
+        return self._prediction(X).probabilities()
 
-    def predict_interval(self, X: Any, coverage: float = 0.9) -> Array:
+    def predict_interval(self, X: Any, coverage: float = 0.9, *, by_rank: bool = False) -> Array:
         """The lowest and the highest plausible label of each row, shape (n, 2).
 
-        If the fit had held-out rows, the intervals are calibrated on them conformally. Otherwise
-        they are read from the probabilities, and are only as good as those.
+        If the model has held-out rows, the intervals are calibrated on them conformally. Otherwise
+        they are read from the probabilities, and are only as good as those. `by_rank` needs
+        held-out rows, and makes the coverage hold for each true rank and not only on average.
         """
         check("coverage", coverage, PROBABILITY)
-        model = self._model
-        potential = self.predict_potential(X)
-        return model.classes[intervals(model.link, model.held_out, potential, float(coverage))]
+        check("by_rank", by_rank, BOOLEAN)
+        if by_rank:
+            self._need_held_out_rows("by_rank=True")
+        return self.classes_[self._prediction(X).intervals(float(coverage), bool(by_rank))]
+
+    def _need_held_out_rows(self, purpose: str) -> None:
+        if self._model.held_out is None:
+            raise ValueError(
+                f"{purpose} needs held-out rows, and this model has none. Call recalibrate(X, y) "
+                "on rows that it has not seen, or fit with an eval_set, or use ORBoostCV."
+            )
+
+    def _with_model(self, model: Model) -> Self:
+        twin = type(self).__new__(type(self))
+        vars(twin).update(vars(self), _fitted=model)
+        return twin
+
+    def _model_for(self, cost: Cost | None) -> Model:
+        return with_cost(self._model, cost)
+
+    def with_cost(self, cost: Any) -> Self:
+        """A copy whose thresholds minimise another cost on the held-out rows. Nothing is trained."""
+        self._need_held_out_rows("with_cost")
+        twin = self._with_model(self._model_for(read_optional_cost(cost, len(self.classes_))))
+        twin.cost = copy.deepcopy(cost)
+        return twin
+
+    def recalibrate(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """A copy whose probabilities, intervals and thresholds are set on these rows.
+
+        The potential stays. Give it rows that the model has not seen, such as those of a new period
+        or place. The thresholds minimise `cost`, or the absolute error, and `class_weight` is not
+        applied.
+        """
+        return self._recalibrated(self._prediction(X), y, sample_weight)
+
+    def _recalibrated(self, prediction: Prediction, y: Any, sample_weight: Any) -> Self:
+        from .._training.recalibrate import recalibrated
+
+        cost = read_optional_cost(self.cost, len(self.classes_))
+        return self._with_model(with_cost(recalibrated(prediction, y, sample_weight), cost))
 
     def predict_contributions(self, X: Any) -> Array:
         """Each feature's share of each row's potential, then a base value: (n, features + 1)."""
@@ -119,13 +175,14 @@ class ThresholdedEnsemble(Classifier):
 
     def margins(self, X: Any, y: Any) -> Array:
         """How far each row lies on the right side of each threshold, normalised: (n, K - 1)."""
-        model = self._model
-        potential, ranks = self.predict_potential(X), read_labels(y).ranks(model.classes)
+        model, prediction = self._model, self._prediction(X)
+        potential, ranks = prediction.potential, read_labels(y).ranks(model.classes)
         if len(ranks) != len(potential):
             raise ValueError(f"X has {len(potential)} rows, but y has {len(ranks)} labels.")
         sides = np.where(ranks[:, None] > np.arange(len(model.thresholds)), 1.0, -1.0)
-        norm = model.ensemble.max_abs_potential + np.abs(model.thresholds).sum()
-        return sides * (potential[:, None] - model.thresholds) / (norm or 1.0)
+        thresholds = prediction.thresholds()
+        norms = model.ensemble.max_abs_potential + np.abs(thresholds).sum(axis=1, keepdims=True)
+        return sides * (potential[:, None] - thresholds) / np.where(norms, norms, 1.0)
 
     def _summary(self) -> dict[str, Any]:
         return super()._summary() | {"features": self.n_features_in_, "terms": self.n_estimators_}

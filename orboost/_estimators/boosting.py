@@ -2,12 +2,15 @@
 
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, nullcontext
+from dataclasses import replace
 from typing import Any, ClassVar, Self
 
 import numpy as np
 
 from .._model.ensemble import Ensemble
-from .._model.model import History
+from .._model.model import History, Model
+from .._model.thresholds import Cost
+from .._training.specs import LOSSES
 from .._utils.math import Array
 from .base import ThresholdedEnsemble
 
@@ -15,7 +18,9 @@ from .base import ThresholdedEnsemble
 class BoostingRun(ThresholdedEnsemble):
     """The methods that `ORBoost` and `RankBoost` share."""
 
-    _fit_metadata: ClassVar[tuple[str, ...]] = ("sample_weight", "eval_set", "callback")
+    _fit_metadata: ClassVar[tuple[str, ...]] = (
+        "sample_weight", "eval_set", "X_val", "y_val", "sample_weight_val", "callback",
+    )  # fmt: skip
 
     def _backend(self, train: Any, held_out: Any) -> AbstractContextManager[Any]:
         from .._training.backend import LocalBackend
@@ -29,6 +34,9 @@ class BoostingRun(ThresholdedEnsemble):
         sample_weight: Any = None,
         *,
         eval_set: Any = None,
+        X_val: Any = None,
+        y_val: Any = None,
+        sample_weight_val: Any = None,
         callback: Callable[[int, dict[str, Array]], Any] | None = None,
     ) -> Self:
         """Boost on the rows of X and their labels y. A failed fit leaves the estimator as it was.
@@ -43,17 +51,17 @@ class BoostingRun(ThresholdedEnsemble):
             Counts: a weight of 2 is a repeated row.
         eval_set : (X, y) or (X, y, weight), optional
             Held-out rows, for early stopping and for calibrating probabilities, intervals and costs.
+        X_val, y_val, sample_weight_val : optional
+            The same in scikit-learn's spelling, which a `Pipeline` can transform.
         callback : callable, optional
             Called as ``callback(round, history)`` after each round, counted from 1. A true result
             stops the fit.
         """
-        from .._training.fit import (
-            fit_run,
-        )
+        from .._training.fit import fit_run
 
         parameters, owner = self._checked_parameters(), type(self).__name__
         earlier = self._fitted if parameters.warm_start else None
-        train = X, y, sample_weight
+        train, eval_set = (X, y, sample_weight), _either(eval_set, X_val, y_val, sample_weight_val)
         self._fitted = fit_run(self._backend, train, eval_set, callback, parameters, owner, earlier)
         return self
 
@@ -64,13 +72,33 @@ class BoostingRun(ThresholdedEnsemble):
 
     @property
     def history_(self) -> dict[str, Array]:
-        """The mean loss after each round: "train_loss", and with an eval_set "eval_loss"."""
-        losses = {"train_loss": self._history.train_loss, "eval_loss": self._history.eval_loss}
-        return {name: values.copy() for name, values in losses.items() if values is not None}
+        """After each round: "train_loss", and with an eval_set "eval_loss" and any "eval_metric"."""
+        found = {n: getattr(self._history, n) for n in ("train_loss", "eval_loss", "eval_metric")}
+        return {name: values.copy() for name, values in found.items() if values is not None}
+
+    def _model_for(self, cost: Cost | None) -> Model:
+        """With an eval_set and no cost, a fit keeps the loss's own thresholds."""
+        if cost is None and self._model.by_eval_set and not LOSSES[self._history.loss].default_cost:
+            return replace(self._model, thresholds=self._history.thresholds[-1].copy())
+        return super()._model_for(cost)
 
     def staged_predict_potential(self, X: Any) -> Iterator[Array]:
         """The potentials after each round."""
         return _stages(self._model.ensemble, self._features(X), self.n_jobs)
+
+
+def _either(eval_set: Any, X: Any, y: Any, weights: Any) -> Any:
+    if X is None and y is None and weights is None:
+        return eval_set
+    if eval_set is not None:
+        raise ValueError(
+            "eval_set and X_val are two spellings of one thing. Pass only one of them."
+        )
+    if X is None or y is None:
+        raise ValueError(
+            f"{'X_val' if X is None else 'y_val'} is missing: X_val and y_val go together."
+        )
+    return X, y, weights
 
 
 def _stages(ensemble: Ensemble, features: Any, n_jobs: int | None) -> Iterator[Array]:

@@ -1,11 +1,11 @@
 """ORBoostCV: several families of weak learner, cross-validated and blended into one ensemble."""
 
-import copy
 import numbers
 from typing import Any, ClassVar, Self
 
-from .._model.model import Blend, with_cost
-from .._model.thresholds import read_optional_cost
+import numpy as np
+
+from .._model.model import Blend, Model
 from .._training.parameters import RULES
 from .._training.specs import LOSS_CHOICES
 from .._utils.checks import Allowed, one_of
@@ -21,8 +21,8 @@ class BlendedRuns(ThresholdedEnsemble):
         "loss": (one_of("auto", *LOSS_CHOICES),)
     }
     _is_blend: ClassVar[bool] = True
-    cost: Any
     oof_potential_: Array
+    _oof_proba: Array | None = None  # held only if the link and the potentials do not give it
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None, *, groups: Any = None) -> Self:
         """Fit to the rows of X and their labels y. A failed fit leaves the estimator as it was.
@@ -38,12 +38,11 @@ class BlendedRuns(ThresholdedEnsemble):
         groups : array of shape (n,), optional
             Rows of one group stay in one fold.
         """
-        from .._training.cv.fit import (
-            fit_cv,
-        )
+        from .._training.cv.fit import fit_cv
 
         parameters, owner = self._checked_parameters(), type(self).__name__
-        self._fitted, self.oof_potential_ = fit_cv((X, y, sample_weight), groups, parameters, owner)
+        self._fitted, out_of_fold = fit_cv((X, y, sample_weight), groups, parameters, owner)
+        self.oof_potential_, self._oof_proba = out_of_fold.potential, out_of_fold.probabilities
         return self
 
     @property
@@ -61,11 +60,19 @@ class BlendedRuns(ThresholdedEnsemble):
         """Each fold model's "family", "fold", "rounds" and "held_out_loss" (ranked probability score)."""
         return {name: values.copy() for name, values in self._blend.results.items()}
 
-    def with_cost(self, cost: Any) -> Self:
-        """A copy whose thresholds minimise another cost. Nothing is trained again."""
-        model, twin = self._model, type(self).__new__(type(self))
-        checked = read_optional_cost(cost, len(model.classes))
-        vars(twin).update(vars(self), cost=copy.deepcopy(cost), _fitted=with_cost(model, checked))
+    @property
+    def oof_proba_(self) -> Array:
+        """Each training row's probabilities from the fold models that did not see it, or NaN."""
+        if self._oof_proba is not None:
+            return self._oof_proba
+        is_known = ~np.isnan(self.oof_potential_)
+        chances = self._model.link.probabilities(np.where(is_known, self.oof_potential_, 0))
+        return np.where(is_known[:, None], chances, np.nan)
+
+    def _with_model(self, model: Model) -> Self:
+        twin = super()._with_model(model)
+        if model.link is not self._model.link and hasattr(self, "oof_potential_"):
+            twin._oof_proba = self.oof_proba_
         return twin
 
     def _saved_parameters(self) -> dict[str, Any]:

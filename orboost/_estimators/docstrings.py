@@ -59,8 +59,10 @@ _PARAMETERS = {
         features in no set make one more. "no_interactions" gives an additive model, which
         `orboost.inspection.scorecard` can show as tables.""",
     "early_stopping_rounds": """int or None
-        Stop after this many rounds in which the loss on `eval_set` has not fallen, and keep the
-        best round.""",
+        Stop after this many rounds in which `eval_metric`, or else the loss, has not improved on
+        `eval_set`, and keep the best round.""",
+    "eval_metric": """str or None
+        A name from `orboost.metrics`, such as "qwk", to measure on `eval_set` after each round.""",
     "warm_start": """bool
         If true, `fit` adds rounds to the fitted model, up to `n_estimators` in all.""",
     "n_jobs": """int or None
@@ -86,7 +88,8 @@ _ATTRIBUTES = {
     "feature_importances_": """ndarray of shape (n_features_in_,)
         Each feature's share of the variance of the terms. They sum to 1, unless all are 0.""",
     "history_": """dict of ndarray
-        The mean loss after each round: "train_loss", and with an `eval_set` "eval_loss".""",
+        The mean loss after each round: "train_loss", and with an `eval_set` "eval_loss". Also
+        "eval_metric", if one is named.""",
 }
 
 # Where ORBoostCV differs from a single run.
@@ -113,6 +116,9 @@ CV_HELP = {
     "early_stopping_rounds": """int or None
         How many rounds a family goes on without a gain on the held-out rows. None is 40, or 40%
         of its rounds up to the last gain if that is more.""",
+    "varying_thresholds": """bool
+        If true, each row has its own thresholds (non-proportional odds), which further trees learn.
+        They are kept only if the held-out rows gain by them. See `predict_thresholds`.""",
     "blend_": """dict
         Each family's weight in the ensemble. The weights sum to 1.""",
     "cv_results_": """dict of ndarray
@@ -121,6 +127,8 @@ CV_HELP = {
     "oof_potential_": """ndarray of shape (n,)
         Each training row's potential from the fold models that did not see it, or NaN if no fold
         held it out. It is pickled, but is not in the model file.""",
+    "oof_proba_": """ndarray of shape (n, K)
+        The probabilities that go with `oof_potential_`, and are kept as it is.""",
 }
 
 

@@ -33,6 +33,10 @@ class Fields:
         self.require(name in self._values, name, "is missing")
         return self._values[name] is None
 
+    def has(self, name: str) -> bool:
+        """For a field that may be left out."""
+        return self._values.get(name) is not None
+
     def section(self, name: str) -> "Fields":
         return Fields(self.get(name, dict), f"{self._path}{name}.")
 

@@ -12,10 +12,12 @@ from .. import _core
 from .._inputs.labels import declared_classes
 from .._model.calibration import Link
 from .._model.ensemble import Ensemble, LinearTerms
+from .._model.measures import METRICS
 from .._model.model import Automatic, Blend, History, Model
 from .._model.ridge_term import RidgeTerm
 from .._model.score_histogram import ScoreHistogram
 from .._model.trees import Trees
+from .._model.varying import Shifts, Varying
 from .._training.specs import LEARNER_CHOICES, LEARNERS, LOSSES
 from .._utils.math import Array
 from .fields import LARGEST, Fields
@@ -44,15 +46,31 @@ def write_model(model: Model) -> dict[str, Any]:
         "effects": write_effects(model.effects),
         "classes": model.classes,
         "thresholds": model.thresholds,
-        "trees": _write(
-            ensemble.trees, "n_splits symmetric feature rule cut children masks values weights"
-        ),
+        "trees": _write_trees(ensemble.trees),
         "units": _write_linear_terms(ensemble.linear),
         "ridge": _write_ridge(ensemble.ridge) if len(ensemble.ridge) else None,
         "link": _write(model.link, "slope cuts knots corrections"),
         "held_out": _write(model.held_out, "centers counts"),
         "history": model.history and _write_history(model.history),
         "blend": _write(model.blend, "weights results importances"),
+        "by_eval_set": model.by_eval_set,
+        "varying": model.varying and _write_varying(model.varying),
+    }
+
+
+def _write_trees(trees: Trees) -> dict[str, Any] | None:
+    return _write(trees, "n_splits symmetric feature rule cut children masks values weights")
+
+
+def _write_varying(varying: Varying) -> dict[str, Any]:
+    return {
+        "trees": [_write_trees(own.trees) for own in varying.shifts.ensembles],
+        "shares": varying.shifts.shares,
+        "intercepts": varying.shifts.intercepts,
+        "is_monotonic": varying.shifts.is_monotonic,
+        "depths": _write(varying.depths, "centers counts"),
+        "kappa": varying.kappa,
+        "cost": varying.cost,
     }
 
 
@@ -81,6 +99,8 @@ def _write_history(history: History) -> dict[str, Any]:
         "train_loss": history.train_loss,
         "eval_loss": history.eval_loss,
         "thresholds": history.thresholds,
+        "metric": history.metric,
+        "eval_metric": history.eval_metric,
     }
 
 
@@ -110,8 +130,34 @@ def read_model(document: Fields, is_blend: bool) -> Model:
         history = _read_history(document.section("history"), ensemble, n_cuts)
     thresholds = document.rising("thresholds", (n_cuts,))
     link = _read_link(document.section("link"), n_cuts)
+    varying, by_eval_set = None, bool(held_out and history and history.eval_loss is not None)
+    if document.has("by_eval_set"):
+        by_eval_set = document.get("by_eval_set", bool)
+    if document.has("varying"):
+        document.require(is_blend, "varying", "must be null")
+        varying = _read_varying(document.section("varying"), n_columns, len(classes))
     return Model(
-        schema, classes.copy(), ensemble, thresholds, link, held_out, history, blend, effects
+        schema, classes.copy(), ensemble, thresholds, link, held_out, history, blend, effects,
+        varying, by_eval_set,
+    )  # fmt: skip
+
+
+def _read_varying(section: Fields, n_columns: int, n_ranks: int) -> Varying:
+    ensembles = tuple(
+        Ensemble(_read_trees(own, n_columns + 1)) for own in section.sections("trees")
+    )
+    section.require(ensembles, "trees", "must not be empty")
+    shifts = Shifts(
+        ensembles,
+        section.array("shares", np.float64, (len(ensembles), n_ranks - 1), (0, 1)),
+        section.array("intercepts", np.float64, (n_ranks - 1,)),
+        section.get("is_monotonic", bool),
+    )
+    return Varying(
+        shifts,
+        _read_histogram(section.section("depths"), n_ranks),
+        section.number("kappa", float, 0, 1),
+        section.array("cost", np.float64, (n_ranks, n_ranks)),
     )
 
 
@@ -227,6 +273,8 @@ def _read_history(section: Fields, ensemble: Ensemble, n_cuts: int) -> History:
         if section.is_null("eval_loss")
         else section.array("eval_loss", np.float64, (n,), None),
         section.rising("thresholds", (n, n_cuts)),
+        section.choice("metric", METRICS) if section.has("metric") else None,
+        section.array("eval_metric", np.float64, (n,), None) if section.has("metric") else None,
     )
 
 

@@ -107,30 +107,3 @@ def fit_corrections(link: Link, histogram: ScoreHistogram) -> Link:
     straight = link.cuts - link.slope * knots[:, None]
     logits = np.sort(-np.sort(-(straight + link.corrections), axis=0), axis=1)
     return replace(link, corrections=logits - straight)
-
-
-def intervals(
-    link: Link, held_out: ScoreHistogram | None, potentials: Array, coverage: float
-) -> Array:
-    """The lowest and highest rank of each row, as the ranks that lie deep enough in its distribution.
-
-    A rank's depth is min(P(y <= k), P(y >= k)), so the ranks kept are a run around the median.
-    """
-    if held_out is None:
-        return _deep_ranks(_depths(link, potentials), (1 - coverage) / 2)
-    depths = _depths(link, held_out.centers)
-    order = np.argsort(-depths, axis=None, kind="stable")
-    covered = np.cumsum(held_out.counts.ravel()[order])
-    enough = int(np.searchsorted(covered, coverage * (covered[-1] + 1)))
-    least = depths.ravel()[order[enough]] if enough < len(order) else 0.0
-    return _deep_ranks(depths, least)[nearest(held_out.centers, potentials)]
-
-
-def _depths(link: Link, potentials: Array) -> Array:
-    at_most = np.pad(link.cumulative(potentials), ((0, 0), (1, 1)), constant_values=(0, 1))
-    return np.minimum(at_most[:, 1:], 1 - at_most[:, :-1])
-
-
-def _deep_ranks(depths: Array, least: float) -> Array:
-    kept = depths >= min(least, 0.5)
-    return np.column_stack([kept.argmax(axis=1), kept.shape[1] - 1 - kept[:, ::-1].argmax(axis=1)])

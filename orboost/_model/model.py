@@ -16,6 +16,7 @@ from .effects import Effects, level_columns
 from .ensemble import Ensemble
 from .score_histogram import ScoreHistogram
 from .thresholds import Cost
+from .varying import Varying
 
 
 @record
@@ -39,6 +40,8 @@ class History:
     train_loss: Array
     eval_loss: Array | None
     thresholds: Array  # (rounds, K - 1)
+    metric: str | None = None
+    eval_metric: Array | None = None
 
 
 @record
@@ -63,6 +66,8 @@ class Model:
     history: History | None = None
     blend: Blend | None = None
     effects: Effects = field(default_factory=Effects)
+    varying: Varying | None = None
+    by_eval_set: bool = False  # the held-out rows are an eval_set's
 
     def quick_block(self, X: Any) -> Array | None:
         """The columns that the ensemble reads, if X is small and plain enough to skip `features`."""
@@ -96,8 +101,14 @@ class Model:
 
 
 def with_cost(model: Model, cost: Cost | None) -> Model:
-    """Thresholds from the calibrated probabilities: the held-out rows' own would follow noise."""
+    """A cost is minimised on an eval_set's own labels, as in its fit. Other held-out rows go by their
+    calibrated probabilities, which are less noisy."""
     assert model.held_out is not None
-    expected = model.link.expected(model.held_out)
-    far = model.ensemble.max_abs_potential + BEYOND
-    return replace(model, thresholds=expected.thresholds("mae" if cost is None else cost, far))
+    cost, link, centers = "mae" if cost is None else cost, model.link, model.held_out.centers
+    rows = model.held_out if model.by_eval_set else link.expected(model.held_out)
+    thresholds = rows.thresholds(cost, model.ensemble.max_abs_potential + BEYOND)
+    if model.varying is None:
+        return replace(model, thresholds=thresholds)
+    always, never = thresholds <= centers[0], thresholds > centers[-1]
+    chances = np.select([always, never], [1.001, -0.001], link.cumulative(thresholds).diagonal())
+    return replace(model, thresholds=thresholds, varying=model.varying.with_cost(cost, chances))

@@ -131,9 +131,17 @@ class LocalBackend:
         )[0]
 
     def start_folds(
-        self, plans: Sequence[Plan], folds: Sequence[Fold], seed: int
+        self,
+        plans: Sequence[Plan],
+        folds: Sequence[Fold],
+        seed: int,
+        ranks: Array,
+        offsets: Array | None = None,
     ) -> list[ThreadedRun]:
-        """A run for each fold of the training rows. They share one encoder, and the threads."""
+        """A run for each fold of the training rows. They share one encoder, and the threads.
+
+        `ranks` and `offsets` have an entry for each row: what to learn, and where to start from.
+        """
         partition: Partition = self.train.partition
         if self._encoded is None or self._encoded[0] is not plans[0].encoder:
             encoder, alone = plans[0].encoder, _core.Communicator(self.cancellation)
@@ -152,11 +160,15 @@ class LocalBackend:
             def make(i: int, comm: _core.Communicator) -> BoosterWorker:
                 rows = np.concatenate([trains[i], tests[i]])
                 is_held_out = np.arange(len(rows)) >= len(trains[i])
-                segments = plan.segments(partition.ranks[rows], is_held_out)
+                segments = plan.segments(ranks[rows], is_held_out)
                 return BoosterWorker(plan, comm, shard, segments, rows)
 
+            def begin(i: int) -> None:
+                own = None if offsets is None else offsets[np.concatenate([trains[i], tests[i]])]
+                run.workers[i].start(offsets=own)
+
             run = ThreadedRun(make, size, self.cancellation)
-            run.on_each(lambda i: run.workers[i].start())
+            run.on_each(begin)
             return run
 
         return self.side_by_side(start, range(len(folds)))

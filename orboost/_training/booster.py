@@ -155,8 +155,14 @@ class BoosterWorker:
         weights = None if shard.weights is None else shard.weights[taken]
         self.shard = Shard(columns, weights, shard.keys[taken])
 
-    def start(self, row_ranges: Sequence[RowRange] = (), past: Rounds | None = None) -> None:
-        """Reach the state that growing the past rounds left, to the bit.
+    def start(
+        self,
+        row_ranges: Sequence[RowRange] = (),
+        past: Rounds | None = None,
+        offsets: Array | None = None,
+    ) -> None:
+        """Reach the state that growing the past rounds left, to the bit. Or begin with each row's
+        potential at its offset, and with the thresholds at zero.
 
         The core's arrays are made only now, when the unsorted rows have been freed.
         """
@@ -170,6 +176,10 @@ class BoosterWorker:
         self.booster = _core.Booster(
             LEARNERS[settings.learner].kernel(loss, columns, config), config
         )
+        if offsets is not None:
+            self.potential[:-1] = offsets[self.order]
+            self.booster.start(0, np.zeros(len(totals) // 2 - 1))
+            return
         if past is None or not len(past):
             self.booster.start(0, None)
             return

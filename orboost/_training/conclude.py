@@ -1,5 +1,7 @@
 """The end of a single run: its history, its probabilities and its thresholds."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from .._model.calibration import BEYOND, Link, fit_link, widen
@@ -7,6 +9,7 @@ from .._model.ensemble import Ensemble
 from .._model.model import Automatic, History, Model
 from .._model.score_histogram import ScoreHistogram
 from .._model.thresholds import Cost
+from .._utils.math import Array
 from .booster import Rounds
 from .dataset import Dataset
 from .scoring import score_subset
@@ -28,6 +31,15 @@ def make_history(
         settings.loss, settings.learner, automatic,
         train_loss, eval_loss if data.held_out else None, thresholds,
     )  # fmt: skip
+
+
+def with_measures(history: History, metric: str, new: Array, earlier: Model | None) -> History:
+    """Rounds before a warm start keep their values if the metric is the same, and else get NaN."""
+    before = earlier.history if earlier else None
+    past = np.full(len(history.train_loss) - len(new), np.nan)
+    if before and before.metric == metric and before.eval_metric is not None:
+        past = before.eval_metric
+    return replace(history, metric=metric, eval_metric=np.append(past, new))
 
 
 def conclude(
@@ -56,8 +68,9 @@ def conclude(
     counted = (totals == 0) | (totals >= _SLIVER * data.train.weight_scale)
     thresholds = widen(thresholds[np.flatnonzero(counted)[:-1]], counted, far)
     return Model(
-        data.schema, data.classes, ensemble, thresholds, link, held_out, history, None, data.effects
-    )
+        data.schema, data.classes, ensemble, thresholds, link, held_out, history,
+        effects=data.effects, by_eval_set=data.held_out is not None,
+    )  # fmt: skip
 
 
 def _calibrate(

@@ -49,6 +49,16 @@ class Constraints:
         own = own and Interactions(own.feature_of[columns], own.groups[columns], own.most_features)
         return Constraints(self.monotonic[columns], own, self.least_bin_share)
 
+    def with_potential(self) -> "Constraints":
+        """For the potential as one more column. It moves with every constrained feature, so it is
+        constrained too; and it mixes all the features, so it is in no group."""
+        own = self.interactions
+        own = own and Interactions(
+            np.pad(own.feature_of, (0, 1)), np.pad(own.groups, ((0, 1), (0, 0))), own.most_features
+        )
+        monotonic = np.append(self.monotonic, np.int32(self.monotonic.any()))
+        return Constraints(monotonic, own, self.least_bin_share)
+
 
 def is_additive(parameters: Parameters) -> bool:
     return isinstance(own := parameters.interaction_cst, str) and own == "no_interactions"

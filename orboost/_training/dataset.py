@@ -41,7 +41,7 @@ class Totals:
 
 @record
 class Sample:
-    """A bounded sample of the training rows, which does not depend on how they are divided."""
+    """A bounded sample of some rows, which does not depend on how they are divided."""
 
     features: Features
     ranks: Array
@@ -79,8 +79,16 @@ class Dataset:
         return RowFolds(seed, self.repeats in (Repeats.NONE, Repeats.COPIES), groups)
 
     def sample(self, whole: bool = False) -> Sample:
-        share = 1.0 if whole else self.sample_share
-        pieces = self.train.partitions.map(Partition.sample, share)
+        return self._sample(self.train, 1.0 if whole else self.sample_share)
+
+    def held_out_sample(self) -> Sample:
+        assert self.held_out is not None
+        return self._sample(
+            self.held_out, sample_share(self.held_out.n_rows, self.schema.n_features)
+        )
+
+    def _sample(self, rows: Subset[Partition], share: float) -> Sample:
+        pieces = rows.partitions.map(Partition.sample, share)
         tables, ranks, weights, derived = zip(*pieces, strict=True)
         columns = [np.concatenate(own) for own in zip(*derived, strict=True)]
         return Sample(

@@ -7,27 +7,26 @@ from typing import Any
 
 import numpy as np
 
-from .. import _core
 from .._model.calibration import Link
 from .._model.ensemble import Ensemble
 from .._model.model import Automatic, Model
 from .._model.score_histogram import ScoreHistogram
 from .._model.thresholds import read_optional_cost
-from .._utils.math import Array
-from .._utils.progress import ProgressBar
 from .._utils.threads import resolve_jobs
-from .backend import Backend, Run
-from .booster import Plan, Rounds, join_rounds
-from .conclude import conclude, make_history
+from .backend import Backend
+from .booster import Plan
+from .conclude import conclude, make_history, with_measures
 from .constraints import Constraints, read_constraints
 from .dataset import Dataset
 from .effects.fit import add_effects
 from .encoders import learn_encoder, view_of
+from .eval_metric import MetricWatcher
 from .parameters import Parameters, resolve_seed
 from .partition import Given
 from .prepare import prepare
+from .rounds import Callback, boost
 from .settings import Settings, apply_parameters, automatic_settings
-from .specs import LEARNERS
+from .specs import LEARNERS, LOSSES
 from .trial import Trial, run_trial
 from .warm_start import (
     carried_over,
@@ -37,8 +36,6 @@ from .warm_start import (
     warn_of_broken_constraints,
 )
 from .width import columns_to_bin
-
-Callback = Callable[[int, dict[str, Array]], Any]
 
 
 def fit_run(
@@ -74,18 +71,24 @@ def fit_run(
             automatic = replace(automatic, n_estimators=trial.best.rounds)
             plan = replace(plan, settings=replace(plan.settings, n_estimators=trial.best.rounds))
         past = past_rounds(earlier, data, plan.settings) if earlier else None
-        rounds = _boost(backend.start(plan, past), plan.settings, past, parameters, callback, data)
+        metric, loss = parameters.eval_metric, LOSSES[parameters.loss]
+        watcher = MetricWatcher(metric, data, loss, cost) if metric else None
+        run, total = backend.start(plan, past), plan.settings.n_estimators
+        rounds, measures = boost(run, total, past, parameters, callback, watcher, data)
         history = make_history(rounds, plan.settings, automatic, data, earlier)
+        history = with_measures(history, metric, measures, earlier) if metric else history
         calibration = _known_calibration(rounds.ensemble, data, trial, earlier, parameters.n_jobs)
-        had_eval_set = earlier and earlier.history and earlier.history.eval_loss is not None
+        had_eval_set = earlier is not None and earlier.by_eval_set
         if cost is None and calibration is not None and not had_eval_set:
             # A trial may stop long before the loss's own thresholds have left the rare ranks' side.
             cost = "mae"
         model = conclude(data, rounds.ensemble, history, cost, calibration, parameters.n_jobs)
         if earlier is not None and lacks_ranks(earlier, data.train.totals):
             thresholds, link = carried_over(earlier, model.ensemble, data)
-            return replace(model, thresholds=thresholds, link=link, held_out=None)
-        return model
+            return replace(
+                model, thresholds=thresholds, link=link, held_out=None, by_eval_set=False
+            )
+        return replace(model, by_eval_set=True) if calibration and had_eval_set else model
 
 
 def _known_calibration(
@@ -113,11 +116,12 @@ def _check_fit_arguments(parameters: Parameters, eval_set: Any, callback: Any) -
     if callback is not None and not callable(callback):
         raise TypeError(f"callback must be a function of (round, history), not {callback!r}.")
     if eval_set is None:
-        if parameters.early_stopping_rounds is not None:
-            raise ValueError(
-                "early_stopping_rounds needs held-out rows. Pass eval_set=(X, y) to fit, "
-                "or use ORBoostCV."
-            )
+        for name in ("early_stopping_rounds", "eval_metric"):
+            if getattr(parameters, name) is not None:
+                raise ValueError(
+                    f"{name} needs held-out rows. Pass eval_set=(X, y), or X_val and y_val, to "
+                    "fit; or use ORBoostCV."
+                )
         return None
     if isinstance(eval_set, list) and len(eval_set) == 1:  # as LightGBM takes it
         eval_set = eval_set[0]
@@ -153,39 +157,3 @@ def _plan(
     )
     held_out = data.held_out.totals if data.held_out else np.zeros(len(data.classes))
     return Plan(encoder, settings, data.train.totals, held_out)
-
-
-def _boost(
-    run: Run,
-    settings: Settings,
-    past: Rounds | None,
-    parameters: Parameters,
-    callback: Callback | None,
-    data: Dataset,
-) -> Rounds:
-    """Return to Python only as often as a callback or a progress bar needs."""
-    total, pieces = settings.n_estimators, [past] if past else []
-    done = first = len(past) if past else 0
-    stopping = _core.EarlyStopping(parameters.early_stopping_rounds or np.inf)
-    if past and parameters.early_stopping_rounds:  # the new rounds must beat the model as it is
-        stopping.record(np.array([run.advance(0, stopping).loss_before]))
-    names = ["train_loss", "eval_loss"] if data.held_out else ["train_loss"]
-    losses = past.losses.T.copy() if past else np.zeros((2, 0))  # with room to spare
-    with ProgressBar(data.owner, bool(parameters.verbose)) as bar:
-        while done < total and not stopping.should_stop:
-            n_rounds = bar.rounds_a_redraw(done - first) if bar.shown else total
-            pieces.append(run.advance(1 if callback else min(n_rounds, total - done), stopping))
-            new = pieces[-1].losses
-            stopping.record(new[:, 1])
-            if done + len(new) > losses.shape[1]:
-                losses = np.pad(losses, ((0, 0), (0, done + len(new))))
-            losses[:, done : done + len(new)], done = new.T, done + len(new)
-            note = f"{done}/{total} rounds, {names[-1]} {new[-1, len(names) - 1]:.4g}"
-            bar.update((done - first) / (total - first), note)
-            # The callback gets views. The model's own history is in the pieces, out of its reach.
-            if callback and callback(done, dict(zip(names, losses[:, :done], strict=False))):
-                break
-    rounds = join_rounds(pieces)
-    if parameters.early_stopping_rounds is None:
-        return rounds
-    return rounds.head(len(rounds) - stopping.rounds_since_best)

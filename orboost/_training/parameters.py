@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from .. import _core
+from .._model.measures import METRICS
 from .._model.thresholds import COST_NAMES
 from .._utils.checks import (
     AUTO,
@@ -73,7 +74,9 @@ RULES: dict[str, tuple[Allowed, ...]] = {
     "monotonic_cst": (NONE, _LIST, _DICT),
     "interaction_cst": (one_of(None, "no_interactions", "pairwise"), _GROUPS),
     "early_stopping_rounds": (NONE, integer(1)),
+    "eval_metric": (one_of(None, *METRICS),),
     "warm_start": (BOOLEAN,),
+    "varying_thresholds": (BOOLEAN,),
     "n_jobs": (
         NONE,
         Allowed("a negative integer", lambda v: is_a(v, numbers.Integral) and v < 0),
@@ -115,7 +118,9 @@ class Parameters:
     monotonic_cst: Any = None
     interaction_cst: Any = None
     early_stopping_rounds: int | None = None
+    eval_metric: str | None = None
     warm_start: bool = False
+    varying_thresholds: bool = False
     n_jobs: int | None = None
     random_state: Any = 0
     verbose: bool | int = False

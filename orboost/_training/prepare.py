@@ -54,7 +54,8 @@ def prepare(
     may_have_effects = CATEGORY in kinds or is_sequence(parameters.categorical_features)
     rows, repeats = _settle_repeats(rows, len(surveys[0].kinds), holds_out, may_have_effects)
     if others is not None:
-        _warn_of_thin_eval_set(others, rows, classes)
+        size = max(others.n_rows, float(others.totals.sum()) / others.weight_scale)
+        warn_of_thin_rows("eval_set", others.totals, size, rows.totals, classes)
     if parameters.class_weight is not None:
         factors = class_factors(parameters.class_weight, classes, rows.totals)
         rows, others = _weigh_ranks(rows, factors), others and _weigh_ranks(others, factors)
@@ -140,16 +141,14 @@ def _settle_repeats(
     ), repeats
 
 
-def _warn_of_thin_eval_set(
-    held_out: Subset[RankedPartition], train: Subset[RankedPartition], classes: Array
-) -> None:
-    is_common = train.totals > 0.02 * train.totals.sum()
-    absent = label_list(classes[is_common & (held_out.totals == 0)])
-    size = max(held_out.n_rows, float(held_out.totals.sum()) / held_out.weight_scale)
+def warn_of_thin_rows(name: str, totals: Array, size: float, usual: Array, classes: Array) -> None:
+    """Of held-out rows. `totals` and `usual` are the ranks' weights in them and in training."""
+    is_common = usual > 0.02 * usual.sum()
+    absent = label_list(classes[is_common & (totals == 0)])
     if absent or size < 5 * is_common.sum():
         fault = f"lacks the ranks {shortlist(absent)}" if absent else f"has only {size:.0f} rows"
         warn(
-            f"eval_set {fault}. It sets the probabilities, the intervals and any cost's thresholds, "
+            f"{name} {fault}. It sets the probabilities, the intervals and any cost's thresholds, "
             "so some ranks may never be predicted. Hold out a larger, stratified share of the rows."
         )
 

@@ -132,11 +132,16 @@ def family_settings(
         if is_additive(parameters):  # a step function of each feature, which a scorecard can show
             names = ["tree"]
     loss = _FOLD_MODEL.loss if parameters.loss == "auto" else parameters.loss
-    families = _FAMILIES | {"tree": replace(_FAMILIES["tree"], max_features=_feature_share(data))}
+    families = _FAMILIES | {"tree": fold_tree_settings(data)}
     return {
         str(name): replace(families[name], loss=loss) if name in families else None
         for name in names
     }
+
+
+def fold_tree_settings(data: Dataset) -> Settings:
+    """For the family of that name, and for the trees that move a threshold from row to row."""
+    return replace(_FAMILIES["tree"], max_features=_feature_share(data))
 
 
 def apply_parameters(

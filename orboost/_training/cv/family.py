@@ -80,7 +80,7 @@ def boost_family(
 ) -> Family:
     backend, folds = validation.backend, validation.folds
     plans = [validation.plan(number, encoder, settings) for number in range(len(folds))]
-    runs = backend.start_folds(plans, folds, validation.seed)
+    runs = backend.start_folds(plans, folds, validation.seed, validation.targets.ranks)
     pieces: list[list[Ensemble]] = [[] for _ in folds]
     rates: list[float] = []
 

@@ -2,6 +2,7 @@
 
 import functools
 import math
+from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -10,16 +11,18 @@ import numpy as np
 
 from ..._inputs.table import read_table
 from ..._model.model import Model, with_cost
+from ..._model.prediction import Prediction
 from ..._model.thresholds import read_optional_cost
 from ..._utils.math import Array
 from ..._utils.progress import ProgressBar
+from ..._utils.record import record
 from ..backend import LocalBackend
 from ..constraints import read_constraints
 from ..dataset import Dataset
 from ..effects.fit import add_effects
 from ..encoders import Encoder, learn_encoder, view_of
 from ..parameters import Parameters, resolve_seed
-from ..partition import Given, RankedPartition
+from ..partition import Given, RankedPartition, Targets
 from ..prepare import prepare, without_dominant_rows
 from ..settings import Settings, apply_parameters, family_settings
 from ..specs import LEARNERS
@@ -28,12 +31,22 @@ from .blend import blend
 from .family import Family, Validation, boost_family
 from .folds import make_folds, read_groups
 from .linear import fit_linear
-from .linear_inputs import choose_inputs
+from .linear_inputs import LinearInputs, choose_inputs
 from .screening import shortlist_size, shortlists
+from .varying import fit_varying
 
 
-def fit_cv(given: Given, groups: Any, parameters: Parameters, owner: str) -> tuple[Model, Array]:
-    """The model, and each given row's out-of-fold potential."""
+@record
+class OutOfFold:
+    """What the fold models that did not see it say of each given row. NaN if no fold held it out."""
+
+    potential: Array
+    probabilities: Array | None  # if they do not follow from the potential
+
+
+def fit_cv(
+    given: Given, groups: Any, parameters: Parameters, owner: str
+) -> tuple[Model, OutOfFold]:
     backend = LocalBackend(given, None, parameters.n_jobs)
     data = without_dominant_rows(prepare(backend.train, None, parameters, owner, holds_out=True))
     (targets,) = data.train.partitions.map(RankedPartition.targets)
@@ -57,33 +70,62 @@ def fit_cv(given: Given, groups: Any, parameters: Parameters, owner: str) -> tup
         backend, targets, len(data.classes), data.n_columns, folds, held_out,
         parameters.early_stopping_rounds, seed,
     )  # fmt: skip
-    families = _fit_families(validation, settings, parameters, data)
+    usable = read_constraints(parameters, data).usable
+    linear_inputs = functools.cache(lambda: choose_inputs(data.sample(), usable))
+    has_trees = any(settings.values()) or parameters.varying_thresholds
+    if (size := shortlist_size(data, parameters)) and has_trees:
+        validation = replace(
+            validation, shortlists=shortlists(validation, data, linear_inputs(), size)
+        )
+    families = _fit_families(validation, settings, linear_inputs, parameters, data)
     model, potential = blend(families, held_out, data, is_validated)
-    # A row's is the mean over the folds that held it out, and NaN if none did.
-    rows = held_out.rows if targets.kept is None else targets.kept[held_out.rows]
-    times = np.bincount(rows, minlength=targets.n_given) * is_validated
-    by_row = np.bincount(rows, potential, targets.n_given) / np.where(times, times, np.nan)
-    if targets.kept is not None:  # no fold model saw the rows of weight zero
+    shifts = None
+    if parameters.varying_thresholds and is_validated:
+        varying, shifts = fit_varying(validation, data, parameters, model.link, potential) or (
+            None,
+            None,
+        )
+        model = replace(model, varying=varying)
+    model = with_cost(model, cost)
+    rows = held_out.rows if is_validated else held_out.rows[:0]
+    scored = Prediction(model, potential[: len(rows)], None if shifts is None else shifts[rows])
+    return model, _by_given_row(scored, rows, targets, given[0], owner, parameters.n_jobs)
+
+
+def _by_given_row(
+    scored: Prediction, rows: Array, targets: Targets, X: Any, owner: str, n_jobs: int | None
+) -> OutOfFold:
+    """A row's values are its means over the folds that held it out. None saw a row of weight zero."""
+    model, parts = scored.model, [scored]
+    if targets.kept is not None:
         dropped = np.delete(np.arange(targets.n_given), targets.kept)
-        features = model.features(read_table(given[0]).take(dropped), owner)
-        by_row[dropped] = model.ensemble.potential(features, parameters.n_jobs)
-    return with_cost(model, cost), by_row
+        parts.append(
+            Prediction.of(model, model.features(read_table(X).take(dropped), owner), n_jobs)
+        )
+        rows = np.append(targets.kept[rows], dropped)
+    times = np.bincount(rows, minlength=targets.n_given)
+
+    def means(values: Array) -> Array:
+        return np.bincount(rows, values, targets.n_given) / np.where(times, times, np.nan)
+
+    potential = means(np.concatenate([own.potential for own in parts]))
+    if model.varying is None:
+        return OutOfFold(potential, None)
+    chances = np.concatenate([own.probabilities() for own in parts])
+    return OutOfFold(potential, np.column_stack(list(map(means, chances.T))))
 
 
 def _fit_families(
     validation: Validation,
     automatic: dict[str, Settings | None],
+    linear_inputs: Callable[[], LinearInputs],
     parameters: Parameters,
     data: Dataset,
 ) -> dict[str, Family]:
     """The linear family is quick, and goes first, so that the others have a score to compare with."""
     families: dict[str, Family] = {}
-    n_threads, columns = validation.backend.n_threads, None
-    constraints = read_constraints(parameters, data)
-    linear_inputs = functools.cache(lambda: choose_inputs(data.sample(), constraints.usable))
-    if (size := shortlist_size(data, parameters)) and any(automatic.values()):
-        chosen = shortlists(validation, data, linear_inputs(), size)
-        validation, columns = replace(validation, shortlists=chosen), np.unique(chosen)
+    n_threads, constraints = validation.backend.n_threads, read_constraints(parameters, data)
+    columns = None if validation.shortlists is None else np.unique(validation.shortlists)
 
     @functools.cache
     def encoder_for(view: int | str) -> Encoder:

@@ -1,0 +1,46 @@
+"""Ranges of plausible ranks: those that lie deep enough in a row's distribution.
+
+A rank's depth is min(P(y <= k), P(y >= k)), so the ranks that are kept form a run around the median.
+Held-out rows say how deep is enough, as in split conformal prediction.
+"""
+
+import numpy as np
+
+from .._utils.math import Array
+
+_IMPOSSIBLE = 1e-12  # a probability
+
+
+def depths_of(cumulative: Array) -> Array:
+    at_most = np.pad(cumulative, ((0, 0), (1, 1)), constant_values=(0, 1))
+    return np.minimum(at_most[:, 1:], 1 - at_most[:, :-1])
+
+
+def conformal_depth(depths: Array, weights: Array, coverage: float) -> float:
+    """The depth that `coverage` of the true ranks reach, allowing for one more row."""
+    order = np.argsort(-depths, axis=None, kind="stable")
+    covered = np.cumsum(weights.ravel()[order])
+    enough = int(np.searchsorted(covered, coverage * (covered[-1] + 1)))
+    return float(depths.ravel()[order[enough]]) if enough < len(order) else 0.0
+
+
+def depths_by_rank(depths: Array, weights: Array, cumulative: Array, coverage: float) -> Array:
+    """The same for each rank on its own. One that no row has had is kept wherever it is possible."""
+    least = [conformal_depth(*own, coverage) for own in zip(depths.T, weights.T, strict=True)]
+    is_possible = np.diff(cumulative, prepend=0.0, append=1.0) > _IMPOSSIBLE
+    return np.where(is_possible | weights.any(axis=0), least, 0.5)
+
+
+def own_depth(cumulative: Array, coverage: float) -> Array:
+    """For each row, the depth that `coverage` of its own probability reaches."""
+    depths = depths_of(cumulative)
+    order = np.argsort(-depths, axis=1, kind="stable")
+    chances = np.take_along_axis(np.diff(cumulative, prepend=0.0, append=1.0), order, 1)
+    enough = (np.cumsum(chances[:, :-1], axis=1) < coverage).sum(axis=1, keepdims=True)
+    return np.take_along_axis(depths, np.take_along_axis(order, enough, 1), 1)
+
+
+def deep_ranks(depths: Array, least: Array | float) -> Array:
+    """The lowest and the highest rank that is deep enough. The median always is."""
+    kept = depths >= np.minimum(least, 0.5)
+    return np.column_stack([kept.argmax(axis=1), kept.shape[1] - 1 - kept[:, ::-1].argmax(axis=1)])
