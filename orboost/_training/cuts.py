@@ -2,7 +2,11 @@
 
 import numpy as np
 
+from .. import _core
 from .._utils.math import Array, midpoints, quantile_places
+
+_NOISE = 10.0  # a chi-square that the best cut of a column of noise seldom passes
+_EVEN_SHARE = 0.01  # as if every cut parted mean ranks by the root of this, in standard deviations
 
 
 def cut_places(totals: Array, max_bins: int) -> Array:
@@ -19,14 +23,30 @@ def cut_places(totals: Array, max_bins: int) -> Array:
     return np.unique(np.minimum(places, len(totals) - 2))
 
 
-def without_light_bins(places: Array, totals: Array, least: float) -> Array:
-    """Those of the cuts that leave every bin a weight of at least `least`."""
-    below, kept, last = np.cumsum(totals), [], 0.0
-    for place in places.tolist():
-        if min(below[place] - last, below[-1] - below[place]) >= least * (1 - 1e-12):
-            kept.append(place)
-            last = below[place]
-    return np.array(kept, np.intp)
+def telling_places(totals: Array, sums: Array, max_bins: int, least: float) -> Array:
+    """For a model with few bins: cut, one at a time, where the mean rank differs most.
+
+    `sums` are those of the standardised ranks, and weights are in rows. Where no difference stands
+    out from noise, the heaviest bin is halved. No bin is left with less weight than `least`.
+    """
+    places = cut_places(totals, _core.MAX_BINS)
+    weights, sums = (
+        np.cumsum(np.append(0, own))[np.r_[0, places + 1, -1]] for own in (totals, sums)
+    )
+    ends, inner = np.array([0, len(places) + 1]), np.arange(1, len(places) + 1)
+    while len(ends) <= max_bins and len(inner):
+        after = ends.searchsorted(inner)
+        low, high = ends[after - 1], ends[after]
+        left, right = weights[inner] - weights[low], weights[high] - weights[inner]
+        balance = left * right / (left + right)
+        gaps = (sums[inner] - sums[low]) / left - (sums[high] - sums[inner]) / right
+        worth = np.maximum(balance * gaps**2 - _NOISE, 0) + _EVEN_SHARE * balance
+        is_open = np.minimum(left, right) >= least * (1 - 1e-12)
+        if not is_open.any():
+            break
+        best = inner[is_open][worth[is_open].argmax()]
+        ends, inner = np.sort(np.append(ends, best)), inner[is_open & (inner != best)]
+    return places[ends[1:-1] - 1]
 
 
 def round_cuts(low: Array, high: Array) -> Array:

@@ -19,8 +19,8 @@ from .._utils.math import Array, distinct, midpoints, quantile_places, starts_of
 from .._utils.record import record
 from .._utils.threads import thread_map
 from .constraints import Constraints
-from .cuts import cut_places, round_cuts, without_light_bins
-from .dataset import Dataset
+from .cuts import cut_places, round_cuts, telling_places
+from .dataset import Dataset, Sample
 from .specs import LEARNERS
 
 _ROBUST_LEVELS = 32  # the commonest categories of a column that become robust inputs
@@ -125,15 +125,27 @@ def _with_interactions(columns: _core.Columns, constraints: Constraints) -> _cor
 
 
 def _learn_bins(
-    sample: Features,
-    weights: Array | None,
+    rows: Sample,
+    weight_scale: float,
     constraints: Constraints,
     max_bins: int | None,
     n_threads: int,
     columns: Array | None,
 ) -> BinEncoder:
-    categorical, pooled_from = sample.categorical, {}
-    least = constraints.least_bin_share * (sample.n_rows if weights is None else weights.sum())
+    sample, weights, pooled_from = rows.features, rows.weights, {}
+    categorical, counts = sample.categorical, np.ones(sample.n_rows) if weights is None else weights
+    least = constraints.least_bin_share * counts.sum()
+
+    def additive_cuts(column: Array, totals: Array) -> Array:
+        centred = rows.ranks - np.average(rows.ranks, weights=counts)
+        spread = np.sqrt(np.average(centred**2, weights=counts)) + 1e-9
+        is_known = ~np.isnan(column)
+        codes = np.unique(column[is_known], return_inverse=True)[1]
+        sums = np.bincount(codes, (counts * centred / spread)[is_known])
+        most = max_bins or _core.MAX_BINS
+        return telling_places(
+            totals / weight_scale, sums / weight_scale, most, least / weight_scale
+        )
 
     def learn(j: int) -> tuple[Array, int, bool]:
         column = np.ascontiguousarray(sample.column(j))
@@ -145,8 +157,9 @@ def _learn_bins(
             return np.arange(1, sample.schema.n_split[j]) - 0.5, 1, varies
         if len(values) < 2:
             return np.zeros(0), 1, varies
-        below = cut_places(totals, max_bins or len(values))
-        below = without_light_bins(below, totals, least) if least else below
+        below = (
+            additive_cuts(column, totals) if least else cut_places(totals, max_bins or len(values))
+        )
         typical = 1 + int(np.searchsorted(below, quantile_places(totals, 0.5)))
         cuts = (round_cuts if least else midpoints)(values[below], values[below + 1])
         return cuts, typical, varies
@@ -277,7 +290,7 @@ def learn_encoder(
         max_bins = None if isinstance(view, str) else view
         sample = data.sample(whole=max_bins is None)
         return _learn_bins(
-            sample.features, sample.weights, constraints, max_bins, n_threads, columns
+            sample, data.train.weight_scale, constraints, max_bins, n_threads, columns
         )
     if inputs is None:
         sample = data.sample()

@@ -132,16 +132,18 @@ def family_settings(
         if is_additive(parameters):  # a step function of each feature, which a scorecard can show
             names = ["tree"]
     loss = _FOLD_MODEL.loss if parameters.loss == "auto" else parameters.loss
-    families = _FAMILIES | {"tree": fold_tree_settings(data)}
+    families = _FAMILIES | {"tree": fold_tree_settings(parameters, data)}
     return {
         str(name): replace(families[name], loss=loss) if name in families else None
         for name in names
     }
 
 
-def fold_tree_settings(data: Dataset) -> Settings:
+def fold_tree_settings(parameters: Parameters, data: Dataset) -> Settings:
     """For the family of that name, and for the trees that move a threshold from row to row."""
-    return replace(_FAMILIES["tree"], max_features=_feature_share(data))
+    settings = replace(_FAMILIES["tree"], max_features=_feature_share(data))
+    # More levels on a single feature would mostly follow its noise.
+    return replace(settings, max_depth=2) if is_additive(parameters) else settings
 
 
 def apply_parameters(

@@ -51,7 +51,9 @@ def fit_varying(
     if not boundaries:
         return None
     validation, encoder, constraints = _encode(validation, data, parameters, by_row)
-    settings = apply_parameters(fold_tree_settings(data), parameters, data, validation.seed)
+    settings = apply_parameters(
+        fold_tree_settings(parameters, data), parameters, data, validation.seed
+    )
     logits, kept = link.logits(by_row), {}
     for k in boundaries:
         own = replace(settings, seed=settings.seed ^ (k + 8) << 32)
