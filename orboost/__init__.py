@@ -217,7 +217,7 @@ def load(path: str | _os.PathLike[str] | _IO[_Any]) -> ORBoost | ORBoostCV | Ran
 
 
 def __getattr__(name: str) -> _ModuleType:
-    if name in ("dask", "datasets", "metrics", "onnx", "plot", "reduction", "theory"):
+    if name in ("dask", "datasets", "inspection", "metrics", "onnx", "plot", "reduction", "theory"):
         return _import_module(f".{name}", __name__)
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
 

@@ -1,15 +1,19 @@
-"""Pictures of a fitted model. Each function draws on `ax`, or on a new figure, and returns the axes."""
+"""Pictures of a fitted model. Each function draws on `ax`, or on a new figure, and returns the axes.
+
+The model may be the last step of a pipeline.
+"""
 
 from typing import Any
 
 import numpy as np
 
 from ._inputs.columns import ORDERED, TIME
-from ._inputs.features import Features
-from ._inputs.labels import read_labels
-from ._inputs.table import read_table
+from ._inputs.weights import read_weights, relative_weights
+from ._utils.checks import check, one_of
 from ._utils.math import Array
 from ._utils.optional import require
+from .inspection._effects import Dial, find_dial, sweep
+from .inspection._models import estimator_in, true_ranks
 
 __all__ = [
     "calibration", "confusion_matrix", "feature_effect", "learning_curve", "margins", "potentials",
@@ -17,7 +21,12 @@ __all__ = [
 
 _matplotlib = require("matplotlib", "plot")
 _MOST_TICKS = 20
-_EFFECT_ROWS = 500
+_SCALES = {
+    "potential": "mean potential",
+    "log_odds": "log-odds of a higher rank",
+    "proba": "probability",
+    "mean_rank": "mean rank, counted from 0",
+}
 
 
 def _axes(ax: Any, xlabel: str, ylabel: str) -> Any:
@@ -43,17 +52,11 @@ def _colours(n: int) -> Array:
     return _matplotlib.colormaps["viridis"](np.linspace(0, 0.9, n))
 
 
-def _true_ranks(model: Any, y: Any, n_rows: int) -> Array:
-    ranks = read_labels(y).ranks(model.classes_)
-    if len(ranks) != n_rows or not n_rows:
-        raise ValueError(f"X has {n_rows} rows, and y has {len(ranks)} labels.")
-    return ranks
-
-
 def potentials(model: Any, X: Any, y: Any, *, ax: Any = None) -> Any:
     """Each row's potential by its true rank, with the thresholds."""
-    potential = model.predict_potential(X)
-    ranks = _true_ranks(model, y, len(potential))
+    model, X = estimator_in(model, X)
+    potential = model._prediction(X).potential
+    ranks = true_ranks(model, y, len(potential))
     ax = _axes(ax, "potential (dashed: thresholds)", "true rank")
     heights = ranks + np.random.default_rng(0).uniform(-0.3, 0.3, len(ranks))
     ax.scatter(potential, heights, c=_colours(len(model.classes_))[ranks], s=8, alpha=0.5, lw=0)
@@ -66,19 +69,28 @@ def potentials(model: Any, X: Any, y: Any, *, ax: Any = None) -> Any:
 
 
 def learning_curve(model: Any, *, ax: Any = None) -> Any:
-    """The training loss, and the held-out loss if there is one, after each round."""
+    """The training loss, and any held-out loss and eval_metric, after each round."""
+    model = getattr(model, "best_estimator_", model)
+    if hasattr(model, "steps"):
+        return learning_curve(model[-1], ax=ax)
     if not hasattr(model, "staged_predict_potential"):
         raise TypeError(f"{type(model).__name__} has no rounds to plot. Use ORBoost or RankBoost.")
     history, ax = model.history_, _axes(ax, "round", "loss")
-    for name, losses in history.items():
-        label = "training" if name == "train_loss" else "held out"
-        ax.plot(np.arange(1, len(losses) + 1), losses, label=label)
-    ax.legend()
+    rounds = np.arange(1, len(history["train_loss"]) + 1)
+    lines: list[Any] = []
+    for name, label in [("train_loss", "training"), ("eval_loss", "held out")]:
+        lines += ax.plot(rounds, history[name], label=label) if name in history else []
+    if metric := model._history.metric:
+        right = ax.twinx()
+        right.set_ylabel(metric)
+        lines += right.plot(rounds, history["eval_metric"], color="C2", label=f"held-out {metric}")
+    ax.legend(handles=lines)
     return ax
 
 
 def margins(model: Any, X: Any, y: Any, *, ax: Any = None) -> Any:
     """The cumulative distribution of the normalised margins. Those up to zero are errors."""
+    model, X = estimator_in(model, X)
     values = np.sort(model.margins(X, y), axis=None)
     ax = _axes(ax, "normalised margin", "share of margins up to this")
     ax.step(values, np.arange(1, len(values) + 1) / len(values), where="post")
@@ -86,71 +98,98 @@ def margins(model: Any, X: Any, y: Any, *, ax: Any = None) -> Any:
     return ax
 
 
-def feature_effect(model: Any, X: Any, feature: int | str, *, ax: Any = None) -> Any:
-    """The mean potential of X's rows as one feature, given by name or number, is varied."""
-    fitted, table = model._model, read_table(X)
-    schema, owner = fitted.schema, type(model).__name__
-    j = schema.locate(feature, "feature")
-    features = Features(table, schema, owner)
-    if j in schema.levels:
-        column = features.level_codes(j)
-        column = column[column < len(schema.levels[j])]
+def feature_effect(
+    model: Any, X: Any, feature: int | str, *, scale: str = "potential", ax: Any = None
+) -> Any:
+    """The mean prediction for X's rows as one feature, given by name or number, is varied.
+
+    `scale` is "potential", or one of `inspection.effects`' "log_odds", "proba" and "mean_rank". Grey
+    bars show where the rows lie.
+    """
+    check("scale", scale, one_of(*_SCALES))
+    dial = find_dial(model, X, feature)
+    found, ax = sweep(dial, _MOST_TICKS), _axes(ax, _text(dial.name), _SCALES[scale])
+    values, curves = found["value"], found[scale].reshape(len(found["rows"]), -1)
+    if dial.levels is not None:
+        places, style = np.arange(len(values)), "o-" if dial.kind == ORDERED else "o"
+        _tick(ax.xaxis, ["(missing)" if value is None else value for value in values])
     else:
-        column = features.column(j)
-        column = column[np.isfinite(column)]
-    if not len(column) or any(text.feature == j for text in fitted.effects.texts):
-        raise ValueError(f"X has no value of the feature {feature!r} that can be varied.")
-    if j in schema.levels:
-        grid = np.arange(
-            len(schema.levels[j])
-            if schema.kinds[j] == ORDERED
-            else min(len(schema.levels[j]), _MOST_TICKS)
+        places, style = values[~np.isnan(values)], "o-" if len(values) <= _MOST_TICKS else "-"
+    if dial.levels is None and dial.kind != TIME:
+        ax.locator_params("x", nbins=5)
+    colours = _colours(curves.shape[1]) if scale == "proba" else ["C0"]
+    lines = [ax.plot(places, own, style, markersize=4, color=colour)[0]
+             for own, colour in zip(curves[: len(places)].T, colours, strict=True)]  # fmt: skip
+    if scale == "proba":
+        step, labels = -(-len(lines) // 10), estimator_in(model, X)[0].classes_
+        ax.legend(
+            lines[::step],
+            map(_text, labels[::step]),
+            loc="upper left",
+            bbox_to_anchor=(1, 1),
+            fontsize="small",
         )
-    else:
-        grid = np.unique(np.quantile(column, np.linspace(0.01, 0.99, 60), method="nearest"))
-    rows = np.sort(np.random.default_rng(0).permutation(table.n_rows)[:_EFFECT_ROWS])
-    some = Features(table.take(rows), schema, owner)
-    effect = [
-        fitted.ensemble.potential(fitted.effects.extend(some.with_value(j, value))).mean()
-        for value in grid.astype(np.float64)
-    ]
-    ax = _axes(ax, _text(schema.names[j]) if schema.names else f"feature {j}", "mean potential")
-    if j in schema.levels:
-        ax.plot(grid, effect, "o")
-        _tick(ax.xaxis, schema.levels[j][: len(grid)])
-    else:
-        ax.plot((grid * 1e6).astype("M8[us]") if schema.kinds[j] == TIME else grid, effect)
+    elif len(places) < len(values):
+        ax.legend([ax.axhline(curves[-1, 0], color="C0", linestyle=":")], ["missing"])
+    _show_rows(ax, dial, places, found["rows"][: len(places)])
     return ax
 
 
-def calibration(model: Any, X: Any, y: Any, *, ax: Any = None) -> Any:
+def _show_rows(ax: Any, dial: Dial, places: Array, counts: Array) -> None:
+    """Bars along the foot of the axes, which leave its limits alone."""
+    places, widths = np.asarray(ax.convert_xunits(places), np.float64), 0.6
+    if dial.levels is None and len(places) > 1:
+        widths = (places[-1] - places[0]) / 30
+        if len(places) > _MOST_TICKS:
+            column = dial.column[np.isfinite(dial.column)]
+            low, high = np.quantile(column, [0.01, 0.99])
+            counts = np.histogram(column, 30, (low, high))[0]
+            places = places[0] + widths * (np.arange(30) + 0.5)
+    low, high = ax.get_ylim()
+    heights = 0.14 * counts / max(counts.max(), 1)
+    ax.bar(places, heights, widths, color="0.82", transform=ax.get_xaxis_transform(), zorder=0)
+    ax.set_ylim(low - 0.17 * (high - low), high)
+    ax.set_yticks([tick for tick in ax.get_yticks() if low <= tick <= high])
+
+
+def calibration(model: Any, X: Any, y: Any, *, sample_weight: Any = None, ax: Any = None) -> Any:
     """Predicted against observed P(y <= k), for each k, in ten groups of rows."""
-    chances = model.predict_cumulative_proba(X)
-    ranks = _true_ranks(model, y, len(chances))
+    model, X = estimator_in(model, X)
+    chances = model._prediction(X).cumulative()
+    ranks = true_ranks(model, y, len(chances))
+    weights = relative_weights(sample_weight, len(ranks))
     ax = _axes(ax, "predicted probability", "observed share")
     ax.plot([0, 1], [0, 1], color="0.3", linestyle="--", linewidth=1)
     n_cuts = chances.shape[1]
     for k in range(0, n_cuts, -(-n_cuts // 10)):
-        groups = np.array_split(np.argsort(chances[:, k]), min(10, len(ranks)))
-        points = np.array([(chances[rows, k].mean(), (ranks[rows] <= k).mean()) for rows in groups])
+        order = np.argsort(chances[:, k])
+        order = order[weights[order] > 0]
+        points = [
+            np.average([chances[rows, k], ranks[rows] <= k], axis=1, weights=weights[rows])
+            for rows in np.array_split(order, min(10, len(order)))
+        ]
         label = f"at most {_text(model.classes_[k])}"
-        ax.plot(*points.T, "o-", markersize=4, color=_colours(n_cuts)[k], label=label)
-    ax.legend()
+        ax.plot(*np.transpose(points), "o-", markersize=4, color=_colours(n_cuts)[k], label=label)
+    ax.legend(fontsize="small")
     return ax
 
 
-def confusion_matrix(model: Any, X: Any, y: Any, *, ax: Any = None) -> Any:
+def confusion_matrix(
+    model: Any, X: Any, y: Any, *, sample_weight: Any = None, ax: Any = None
+) -> Any:
     """How many rows of each true rank were given each rank."""
+    model, X = estimator_in(model, X)
     predicted, n = model._ranks_of(X), len(model.classes_)
-    cells = _true_ranks(model, y, len(predicted)).astype(np.intp) * n + predicted
-    counts = np.bincount(cells, minlength=n * n).reshape(n, n)
+    cells = true_ranks(model, y, len(predicted)) * n + predicted
+    counts = np.bincount(cells, read_weights(sample_weight, len(cells)), n * n).reshape(n, n)
     ax = _axes(ax, "predicted rank", "true rank")
     ax.imshow(counts, cmap="Blues", vmin=0)
     if n <= _MOST_TICKS:
         for (true, given), count in np.ndenumerate(counts):
             colour = "white" if count > counts.max() / 2 else "black"
+            text = f"{count:.0f}" if count >= 10 else f"{count:.2g}"
             ax.text(
-                given, true, count, ha="center", va="center", color=colour, size=min(10, 110 / n)
+                given, true, text, ha="center", va="center", color=colour, size=min(10, 110 / n)
             )
     _tick(ax.xaxis, model.classes_)
     _tick(ax.yaxis, model.classes_)

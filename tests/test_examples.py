@@ -112,6 +112,7 @@ def test_the_host_library_example(run):
     assert 0.6 < own < boosted
 
 
+OPTIONAL = {"pandas", "sklearn", "matplotlib", "onnxruntime", "distributed", "shap"}
 PAGES = [p for p in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))] if p.exists()]
 
 
@@ -120,9 +121,7 @@ PAGES = [p for p in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))] if p.e
 )
 def test_the_manuals_code_runs(page, tmp_path, monkeypatch):
     code = "\n".join(re.findall(r"```python\n(.*?)```", page.read_text("utf-8"), re.DOTALL))
-    for package in {"pandas", "sklearn", "matplotlib", "onnxruntime", "distributed"} & set(
-        re.findall(r"\w+", code)
-    ):
+    for package in OPTIONAL & set(re.findall(r"\w+", code)):
         pytest.importorskip(package)
     monkeypatch.chdir(tmp_path)
     names = {"__name__": "__main__"}

@@ -6,6 +6,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from problems import reviews
 
 from orboost import ORBoost
+from orboost.inspection import effects
 
 pyplot = pytest.importorskip("matplotlib.pyplot")
 
@@ -81,3 +82,45 @@ def test_feature_effect_varies_a_level_through_its_effect(ax):
     )
     with pytest.raises(ValueError, match="can be varied"):
         plot.feature_effect(model, X, "text")
+
+
+@pytest.mark.parametrize("scale", ["log_odds", "proba", "mean_rank"])
+def test_feature_effect_draws_each_scale_and_where_the_rows_lie(fitted, ax, scale):
+    model, X, _ = fitted
+    found = effects(model, X, "town")
+    plot.feature_effect(model, X, "town", scale=scale, ax=ax)
+    assert_allclose(np.squeeze([line.get_ydata() for line in ax.lines]).T, found[scale])
+    heights = np.array([bar.get_height() for bar in ax.patches])
+    assert_allclose(heights / heights[0], found["rows"] / found["rows"][0])
+
+
+def test_feature_effect_of_a_time_with_missing_values(frame, ax):
+    pd, (X, y) = pytest.importorskip("pandas"), frame
+    X["day"] = pd.Timestamp("2024-01-01") + pd.to_timedelta(100 * X.pop("age"), "D")
+    model = ORBoost(n_estimators=20).fit(X, y)
+    curve, missing = plot.feature_effect(model, X, "day", ax=ax).lines
+    assert missing.get_ydata()[0] > curve.get_ydata()[0]
+    assert ax.patches[0].get_x() == pytest.approx(curve.get_xydata()[0, 0])
+
+
+def test_every_plot_takes_a_pipeline(data, ax):
+    pytest.importorskip("sklearn")
+    from sklearn.pipeline import make_pipeline
+    from sklearn.preprocessing import FunctionTransformer
+
+    (X, y), model = data, ORBoost(n_estimators=5, eval_metric="qwk")
+    pipeline = make_pipeline(FunctionTransformer(np.negative), model)
+    pipeline.fit(X, y, orboost__eval_set=(-X, y))
+    for draw in (plot.margins, plot.calibration):
+        assert_array_equal(
+            *(draw(*own, y).lines[-2].get_xydata() for own in [(pipeline, X), (model, -X)])
+        )
+    assert_array_equal(
+        plot.potentials(pipeline, X, y).collections[0].get_offsets()[:, 0],
+        model.predict_potential(-X),
+    )
+    counts = plot.confusion_matrix(pipeline, X, y, sample_weight=y).images[0].get_array()
+    assert np.trace(counts) == y[pipeline.predict(X) == y].sum()
+    assert plot.feature_effect(pipeline, X, 3).lines[0].get_xdata().min() >= 0
+    right = plot.learning_curve(pipeline).figure.axes[1]
+    assert_array_equal(right.lines[0].get_ydata(), model.history_["eval_metric"])

@@ -1,0 +1,24 @@
+"""Reading a fitted model: the effect of a feature, a scorecard, and a report for a reviewer."""
+
+from typing import Any as _Any
+
+from ._effects import effects
+from ._page import Report
+from ._scorecard import Scorecard, scorecard
+
+__all__ = ["Report", "Scorecard", "effects", "report", "scorecard"]
+
+
+def report(model: _Any, X: _Any, y: _Any, *, sample_weight: _Any = None) -> Report:
+    """A validation report: one self-contained HTML page. It needs the "plot" extra.
+
+    Give it rows that the model has not seen. It shows itself in a notebook, and `save(path)` writes
+    it. The model may be the last step of a pipeline.
+    """
+    from ._report import write_report
+
+    return write_report(model, X, y, sample_weight)
+
+
+# Pickles name these by their module.
+Report.__module__ = Scorecard.__module__ = effects.__module__ = scorecard.__module__ = __name__

@@ -1,0 +1,57 @@
+"""Measures of a model and of a constant baseline, with bootstrap intervals."""
+
+import math
+
+import numpy as np
+
+from .._model.measures import OF_PROBABILITIES, Pairs, row_losses
+from .._model.prediction import Prediction
+from .._utils.math import Array, quantile_places
+
+MEASURES = {
+    "mae": "Mean absolute error (MAE)",
+    "amae": "MAE, averaged over ranks",
+    "error_rate": "Error rate",
+    "within_one": "Within one rank",
+    "qwk": "Quadratic weighted kappa",
+    "rps": "Ranked probability score (RPS)",
+    "log_loss": "Log loss",
+}
+N_RESAMPLES, _RESAMPLED_ROWS = 400, 10_000
+
+
+def measures_with_intervals(prediction: Prediction, ranks: Array, weights: Array) -> Array:
+    """By measure: the model's value, the ends of its 95% interval, and the baseline's value.
+
+    The baseline gives every row these rows' median rank, and their shares of the ranks.
+    """
+    totals = np.bincount(ranks, weights, len(prediction.model.classes))
+    shares = np.broadcast_to(totals / totals.sum(), (len(ranks), len(totals)))
+    ours = _by_row(prediction.ranks(), prediction.probabilities(), ranks)
+    constant = _by_row(np.full(len(ranks), quantile_places(totals, 0.5)), shares, ranks)
+    values, rng = _measure(ours, weights), np.random.default_rng(0)
+    # Of many rows only some are resampled, and the spread is scaled down to suit them all.
+    rows = rng.permutation(len(ranks))[:_RESAMPLED_ROWS]
+    some, own = ours[:, rows], weights[rows]
+    are_counts = not (own % 1).any()
+    draws = (
+        rng.poisson(own) if are_counts else own * rng.poisson(1, len(own))
+        for _ in range(N_RESAMPLES)
+    )
+    found = np.array([_measure(some, draw) for draw in draws if draw.any()]) - _measure(some, own)
+    is_defined = ~np.isnan(found).all(axis=0)
+    ends = np.nanquantile(np.where(is_defined, found, 0), [0.025, 0.975], axis=0)
+    return np.column_stack(
+        [values, *(values + ends * math.sqrt(len(rows) / len(ranks))), _measure(constant, weights)]
+    )
+
+
+def _by_row(predicted: Array, probabilities: Array, ranks: Array) -> Array:
+    losses = (row_losses(name, ranks, probabilities) for name in OF_PROBABILITIES)
+    return np.array([ranks, predicted, *losses])
+
+
+def _measure(by_row: Array, weights: Array) -> Array:
+    pairs = Pairs(by_row[0], by_row[1], weights)
+    means = dict(zip(OF_PROBABILITIES, map(pairs.mean, by_row[2:]), strict=True))
+    return np.array([means[name] if name in means else getattr(pairs, name)() for name in MEASURES])

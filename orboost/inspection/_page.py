@@ -1,0 +1,75 @@
+"""A report's HTML. Whatever passes through here as text is escaped, and the page has no script."""
+
+import html
+import os
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+from typing import Any
+
+_STYLE = """
+.orboost { font: 16px/1.5 system-ui, sans-serif; color: #1c2430; background: #fff; max-width: 60rem;
+  margin: auto; padding: 1rem; overflow-wrap: break-word }
+.orboost h1 { font-size: 1.6rem; margin: 0 }
+.orboost h2 { font-size: 1.2rem; margin: 2rem 0 .5rem; border-bottom: 1px solid #d5dae1 }
+.orboost h3 { font-size: 1rem; margin: 1rem 0 0 }
+.orboost .notice { background: #fff6dd; border-left: 4px solid #d9a400; padding: .6rem .9rem }
+.orboost .scroll { overflow-x: auto }
+.orboost table { border-collapse: collapse; font-variant-numeric: tabular-nums; font-size: .95em }
+.orboost th, .orboost td { padding: .3rem .9rem; text-align: right; border-bottom: 1px solid #e6e9ee }
+.orboost th { vertical-align: bottom }
+.orboost td + td { white-space: nowrap }
+.orboost tr > :first-child { text-align: left; padding-left: 0 }
+.orboost .figures { display: grid; gap: 1rem; grid-template-columns: repeat(auto-fill, minmax(min(22rem, 100%), 1fr)) }
+.orboost img { width: 100%; height: auto }
+@media (max-width: 30rem) {
+  .orboost { font-size: 15px; padding: .75rem }
+  .orboost table { font-size: .85em }
+  .orboost th, .orboost td { padding: .3rem }
+}
+"""
+
+
+class Report:
+    """A page that shows itself in a notebook, and that `save` writes."""
+
+    def __init__(self, title: str, parts: Iterable[str]) -> None:
+        self._title = title
+        self._body = "\n".join(['<div class="orboost">', element("h1", title), *parts, "</div>"])
+
+    def __repr__(self) -> str:
+        return f"<{self._title}. Call save(path) to write it as HTML.>"
+
+    def _repr_html_(self) -> str:
+        return f"<style>{_STYLE}</style>\n{self._body}"
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write one HTML file, which needs nothing beside it and no network."""
+        Path(path).write_text(
+            '<!DOCTYPE html>\n<html lang="en">\n<head>\n<meta charset="utf-8">\n'
+            '<meta name="viewport" content="width=device-width, initial-scale=1">\n'
+            f"{element('title', self._title)}\n<style>body {{ margin: 0 }}{_STYLE}</style>\n</head>\n"
+            f"<body>\n{self._body}\n</body>\n</html>\n",
+            encoding="utf-8",
+            errors="replace",
+        )
+
+
+def element(tag: str, text: Any, kind: str = "") -> str:
+    attribute = f' class="{kind}"' * bool(kind)
+    return f"<{tag}{attribute}>{html.escape(str(text))}</{tag}>"
+
+
+def table(header: Sequence[str], rows: Iterable[Sequence[Any]]) -> str:
+    lines = [[element("th", cell) for cell in header]]
+    lines += [[element("td", cell) for cell in row] for row in rows]
+    body = "\n".join(f"<tr>{''.join(cells)}</tr>" for cells in lines)
+    return f'<div class="scroll"><table>\n{body}\n</table></div>'
+
+
+def figures(images: Iterable[tuple[str, str]]) -> str:
+    """Each is a description, and an SVG in base64."""
+    tags = (
+        f'<img alt="{html.escape(description)}" src="data:image/svg+xml;base64,{data}">'
+        for description, data in images
+    )
+    return f'<div class="figures">{"".join(tags)}</div>'

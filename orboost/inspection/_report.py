@@ -1,0 +1,230 @@
+"""What a report says, section by section."""
+
+import base64
+import io
+import textwrap
+import warnings
+from collections.abc import Callable, Iterator
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from .. import plot
+from .._estimators.base import ThresholdedEnsemble
+from .._inputs.labels import label_list
+from .._inputs.weights import as_counts, read_weights
+from .._model.measures import Pairs
+from .._model.prediction import Prediction
+from .._utils.math import Array
+from .._utils.optional import require
+from .._utils.record import record
+from .._version import __version__
+from ._bootstrap import MEASURES, N_RESAMPLES, measures_with_intervals
+from ._effects import NothingToVary
+from ._models import estimator_in, feature_names, true_ranks
+from ._one_score import LEAST_GAP, LEVEL, departures
+from ._page import Report, element, figures, table
+
+_LISTED, _DRAWN, _TESTED, _NAMED = 15, 4, 100, 5  # features
+_COVERAGE = 0.9
+_SUSPECT_RATIO, _SUSPECT_ROWS = 0.7, 100  # of the error on so many rows, to that on held-out ones
+
+
+@record
+class _Rows:
+    """The rows of the report, with what the model says of them."""
+
+    model: Any  # as it was given, perhaps a pipeline
+    X: Any
+    estimator: ThresholdedEnsemble
+    seen: Any  # X, as the estimator sees it
+    prediction: Prediction
+    ranks: Array
+    weights: Array
+    names: list[str]
+    labels: list[Any]
+
+
+def write_report(model: Any, X: Any, y: Any, sample_weight: Any) -> Report:
+    estimator, seen = estimator_in(model, X)
+    prediction, fitted = estimator._prediction(seen), estimator._model
+    ranks = true_ranks(estimator, y, len(prediction.potential))
+    rows = _Rows(
+        model, X, estimator, seen, prediction, ranks, as_counts(sample_weight, len(ranks)),
+        feature_names(model, fitted.schema), label_list(fitted.classes),
+    )  # fmt: skip
+    weights = read_weights(sample_weight, len(ranks))
+    sections = [
+        _opening(rows, weights),
+        _measures(rows),
+        _pictures(rows, y, weights),
+        _by_rank(rows),
+    ]
+    sections += [_one_score(rows), _features(rows)]
+    title = f"Validation report: {type(estimator).__name__}"
+    return Report(title, (part for section in sections for part in section))
+
+
+def _opening(rows: _Rows, weights: Array | None) -> Iterator[str]:
+    weighted = "" if weights is None else f", weighted, and worth {rows.weights.sum():,.0f}"
+    yield element(
+        "p",
+        f"{len(rows.ranks):,} rows{weighted}; {len(rows.names):,} features; {len(rows.labels)} ranks. "
+        f"The model is {textwrap.shorten(repr(rows.estimator), 400)}, in orboost {__version__}.",
+    )
+    notice = (
+        "This report needs held-out rows, which the model has not seen: not in training, early "
+        "stopping or recalibration. On its training rows, every figure here is too good."
+    )
+    fitted = rows.prediction.model
+    if fitted.held_out is not None and len(rows.ranks) >= _SUSPECT_ROWS:
+        then, now = (
+            Pairs(ranks, fitted.thresholds.searchsorted(potentials, "right"), own).mae()
+            for potentials, ranks, own in [
+                fitted.held_out.cells(),
+                (rows.prediction.potential, rows.ranks, rows.weights),
+            ]
+        )
+        if now + 0.02 < _SUSPECT_RATIO * then:
+            notice += " These may be such rows: the model does far better on them than on its own held-out ones."
+    yield element("p", notice, "notice")
+
+
+def _number(value: float, style: str = ".3f") -> str:
+    return "–" if np.isnan(value) else format(round(value, 9) + 0.0, style)
+
+
+def _measures(rows: _Rows) -> Iterator[str]:
+    found = measures_with_intervals(rows.prediction, rows.ranks, rows.weights)
+    lines = [
+        (name, _number(value), f"{_number(low)} to {_number(high)}", _number(baseline))
+        for name, (value, low, high, baseline) in zip(MEASURES.values(), found, strict=True)
+    ]
+    yield element("h2", "Metrics")
+    yield table(["Measure", "Model", "95% interval", "Baseline"], lines)
+    yield element(
+        "p",
+        "Distances are in ranks. Lower is better, but for kappa and the share within one rank. The "
+        "constant baseline gives every row the median rank and the ranks' shares in these rows. The "
+        f"intervals are from {N_RESAMPLES} bootstrap resamples, which take the rows as independent.",
+    )
+
+
+def _image(description: str, draw: Callable[..., Any], height: float) -> tuple[str, str]:
+    """Its text is left for the browser to draw, which has fonts for every script."""
+    figure = require("matplotlib.figure", "plot").Figure((4.8, height), layout="constrained")
+    file, style = io.BytesIO(), {"svg.fonttype": "none", "svg.hashsalt": "orboost"}
+    with require("matplotlib", "plot").rc_context(style), warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph .* missing|.* does not support")
+        draw(ax=figure.subplots())
+        figure.savefig(file, format="svg", metadata={"Date": None})
+    return description, base64.b64encode(file.getvalue()).decode()
+
+
+def _pictures(rows: _Rows, y: Any, weights: Array | None) -> Iterator[str]:
+    yield element("h2", "Confusion matrix and calibration")
+    yield figures(
+        _image(name, partial(draw, rows.estimator, rows.seen, y, sample_weight=weights), 4.2)
+        for name, draw in [
+            ("Confusion matrix", plot.confusion_matrix),
+            ("Calibration", plot.calibration),
+        ]
+    )
+    yield element("p", "If the probabilities are calibrated, each curve follows the dashed line.")
+
+
+def _by_rank(rows: _Rows) -> Iterator[str]:
+    prediction, ranks, n_ranks = rows.prediction, rows.ranks, len(rows.labels)
+    columns = {"MAE": np.abs(prediction.ranks() - ranks)}
+    for name, by_rank in [("Coverage", False), ("With by_rank", True)]:
+        if not by_rank or prediction.model.held_out is not None:
+            low, high = prediction.intervals(_COVERAGE, by_rank).T
+            columns[name] = (low <= ranks) & (ranks <= high)
+    totals = np.bincount(ranks, rows.weights, n_ranks)
+    counts, cells = np.bincount(ranks, minlength=n_ranks), []
+    for name, values in columns.items():
+        sums = np.bincount(ranks, rows.weights * values, n_ranks)
+        means = np.append(sums / np.where(totals, totals, np.nan), sums.sum() / totals.sum())
+        cells.append([_number(mean, ".3f" if name == "MAE" else ".0%") for mean in means])
+    sizes = [f"{n:,}" for n in (*counts, len(ranks))]
+    yield element("h2", "Error and coverage by rank")
+    yield table(
+        ["True rank", "Rows", *columns],
+        zip([*rows.labels, "All ranks"], sizes, *cells, strict=True),
+    )
+    yield element(
+        "p",
+        f"Coverage is the share of rows whose {_COVERAGE:.0%} interval holds their true rank. It is "
+        "promised over all the rows, and a rare rank may get much less. "
+        "predict_interval(X, by_rank=True) promises it for each rank, with wider intervals.",
+    )
+
+
+def _one_score(rows: _Rows) -> Iterator[str]:
+    yield element("h2", "Is one score enough?")
+    if len(rows.labels) == 2:
+        yield element("p", "Yes: with two ranks, one score always is.")
+        return
+    tested = np.argsort(-rows.estimator.feature_importances_, kind="stable")[:_TESTED].tolist()
+    features, cumulative = rows.estimator._features(rows.seen), rows.prediction.cumulative()
+    found, varies = (
+        departures(features, tested, cumulative, rows.ranks, rows.weights),
+        rows.prediction.shifts is not None,
+    )
+    if found is None:
+        yield element("p", "These rows are too few, or too surely predicted, to tell.")
+    elif not found and varies:
+        yield element(
+            "p", "This model has varying_thresholds, and these rows show nothing that it misses."
+        )
+    elif not found:
+        yield element(
+            "p",
+            "These rows show no sign against it, so varying_thresholds=True should change little.",
+        )
+    else:
+        advice = "This model has varying_thresholds, but they do not capture it all."
+        advice = advice if varies else "Try ORBoostCV(varying_thresholds=True)."
+        yield element(
+            "p", f"No: these features move some boundaries more than others. {advice}", "notice"
+        )
+        lines = [
+            (rows.names[own.feature], f"{rows.labels[own.boundary]} | {rows.labels[own.boundary + 1]}",
+             f"{own.gap:.0%}", f"{own.p_value:.1g}" if own.p_value >= 1e-6 else "< 1e-06")
+            for own in found[:_NAMED]
+        ]  # fmt: skip
+        yield table(["Feature", "Boundary", "Gap", "p-value"], lines)
+    yield element(
+        "p",
+        "One score moves the odds of passing every boundary alike (proportional odds). Each feature is "
+        "cut into parts, and the gap is how far one part's share of rows below a boundary strays from "
+        f"what such a move allows. A feature is named if that is {LEAST_GAP:.0%} or more, with p under "
+        f"{LEVEL} after allowing for all the tests.",
+    )
+
+
+def _features(rows: _Rows) -> Iterator[str]:
+    shares = rows.estimator.feature_importances_
+    main = [j for j in np.argsort(-shares, kind="stable")[:_LISTED].tolist() if shares[j] >= 0.0005]
+    yield element("h2", "Main features and their effects")
+    yield table(["Feature", "Importance"], [(rows.names[j], f"{shares[j]:.1%}") for j in main])
+    yield element(
+        "p",
+        "Importance is a feature's share of the variance of the score's terms. An effect is the mean "
+        "prediction when every row is given one value, without weights. Grey bars show where the rows lie.",
+    )
+    for j in main[:_DRAWN]:
+        name, feature = rows.names[j], j if rows.seen is rows.X else rows.names[j]
+        yield element("h3", name)
+        try:
+            draw = partial(plot.feature_effect, rows.model, rows.X, feature)
+            yield figures(
+                _image(f"The effect of {name} on {what}", partial(draw, scale=scale), 3.2)
+                for scale, what in [
+                    ("log_odds", "the log-odds"),
+                    ("proba", "each rank's probability"),
+                ]
+            )
+        except NothingToVary as error:
+            yield element("p", error)

@@ -1,0 +1,122 @@
+"""An additive model as a table of points."""
+
+import html
+import itertools
+from typing import Any
+
+import numpy as np
+
+from .._estimators.base import ThresholdedEnsemble
+from .._inputs.columns import DURATION, TIME, object_array
+from .._inputs.labels import label_list
+from .._model.model import Model
+from .._utils.math import Array
+from ._models import feature_names
+from ._sql import select, time_text
+from ._steps import Steps, as_steps
+
+
+class Scorecard:
+    """A row's potential is `base` plus the points of its bin of each feature.
+
+    Attributes
+    ----------
+    table : dict of arrays
+        "feature", "bin" and "points", which a data frame's constructor takes as it is.
+    base : float
+    thresholds : ndarray of shape (K - 1,)
+        A row's rank is the number of them that its potential has reached.
+    """
+
+    table: dict[str, Array]
+    base: float
+    thresholds: Array
+
+    def __init__(self, estimator: ThresholdedEnsemble) -> None:
+        model: Model = estimator._model
+        self._estimator = estimator._with_model(model)  # a later fit does not reach this copy
+        self.base, by_feature = as_steps(model)
+        self.thresholds = model.thresholds.copy()
+        names, kinds = feature_names(None, model.schema), model.schema.kinds
+        self._features = list(zip(by_feature, names, kinds, strict=True))
+        rows = [(name, *row) for steps, name, kind in self._features for row in _rows(steps, kind)]
+        features, bins, points = zip(*rows, strict=True)
+        self.table = {
+            "feature": object_array(features),
+            "bin": object_array(bins),
+            "points": np.array(points),
+        }
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return scorecard, (self._estimator,)
+
+    def to_sql(self, table: str | tuple[str, ...]) -> str:
+        """A SELECT of each row's label, then its potential, then the table's own columns.
+
+        `table` is a name, or a tuple such as ``("schema", "name")``. Its columns have the features'
+        names, or x0, x1, ... if those had none.
+        """
+        used = [own for own in self._features if _matters(own[0])]
+        return select(table, self.base, used, self.thresholds, label_list(self._estimator.classes_))
+
+    def _lines(self) -> list[tuple[str, str, str]]:
+        labels = label_list(self._estimator.classes_)
+        lines = [("base", "", f"{self.base:+.3f}")]
+        lines += [(f, b, f"{p:+.3f}") for f, b, p in zip(*self.table.values(), strict=True)]
+        starts = zip(labels[1:], self.thresholds, strict=True)
+        return lines + [("threshold", f"{label} from", f"{cut:+.3f}") for label, cut in starts]
+
+    def __repr__(self) -> str:
+        lines = self._lines()
+        first, second = (min(max(len(line[i]) for line in lines), 40) for i in (0, 1))
+        return "\n".join(f"{a:<{first}}  {b:<{second}}  {c:>8}" for a, b, c in lines)
+
+    def _repr_html_(self) -> str:
+        rows = ("".join(f"<td>{html.escape(cell)}</td>" for cell in line) for line in self._lines())
+        head = "<th>feature</th><th>bin</th><th>points</th>"
+        return "<table>" + "".join(f"<tr>{row}</tr>" for row in (head, *rows)) + "</table>"
+
+
+def scorecard(model: Any) -> Scorecard:
+    """One short table of points for each feature of an additive model, and the same as SQL.
+
+    Fit it with ``interaction_cst="no_interactions"``. `max_bins` bounds a numeric feature's rows, and
+    `min_samples_leaf` raises the least weight of a bin. Neighbours with equal points are merged.
+    """
+    model = getattr(model, "best_estimator_", model)
+    if not isinstance(model, ThresholdedEnsemble):
+        raise TypeError(
+            f"scorecard takes an ORBoost, RankBoost or ORBoostCV, not {type(model).__name__}. For a "
+            "pipeline, pass its last step; the tables are then of the columns that this step sees."
+        )
+    return Scorecard(model)
+
+
+def _matters(steps: Steps) -> bool:
+    return bool(steps.missing or steps.points.any())
+
+
+def _rows(steps: Steps, kind: str | None) -> list[tuple[str, float]]:
+    if not _matters(steps):
+        return [("any value, or missing", 0.0)]
+    if steps.levels is not None:
+        bins = [
+            ", ".join(f'"{v}"' if isinstance(v, str) else str(v) for v in own)
+            for own in steps.levels
+        ]
+        return [
+            *zip(bins, steps.points.tolist(), strict=True),
+            ("missing or unseen", steps.missing),
+        ]
+    cuts = [
+        time_text(cut) if kind == TIME else repr(cut).removesuffix(".0") + " s" * (kind == DURATION)
+        for cut in steps.cuts.tolist()
+    ]
+    bins = ["any value"]
+    if cuts:
+        bins = [
+            f"<= {cuts[0]}",
+            *(f"({a}, {b}]" for a, b in itertools.pairwise(cuts)),
+            f"> {cuts[-1]}",
+        ]
+    return [*zip(bins, steps.points.tolist(), strict=True), ("missing", steps.missing)]

@@ -1,0 +1,104 @@
+"""An additive model as a step function of each feature. Every sum here is exact."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from .._inputs.columns import ORDERED
+from .._inputs.table import describe
+from .._model.ensemble import Ensemble
+from .._model.model import Model
+from .._model.trees import Trees
+from .._utils.math import Array, on_grid
+from .._utils.record import record
+
+_WAY_OUT = 'Fit trees with interaction_cst="no_interactions", and max_bins=10 for short tables.'
+
+
+@record
+class Steps:
+    """One feature's points: in the ranges between `cuts`, or else for each list of levels."""
+
+    feature: int
+    points: Array
+    missing: float  # the points of a missing value, and of a level that is in no list
+    cuts: Array  # rising; a value on a cut is in the range below it
+    levels: list[list[Any]] | None = None
+
+
+def as_steps(model: Model) -> tuple[float, list[Steps]]:
+    """The base, and each feature's steps, which average about 0 over the training rows."""
+    trees, n_features = model.ensemble.trees, model.schema.n_features
+    owners = _owners(model)
+    firsts = trees.leaf_starts[:-1]
+    means = np.add.reduceat(trees.values * trees.weights, firsts)
+    means = on_grid(means / np.maximum(np.add.reduceat(trees.weights, firsts), 1e-300))
+    means[owners < 0] = trees.values[firsts[owners < 0]]
+    centred = replace(trees, values=trees.values - np.repeat(means, np.diff(trees.leaf_starts)))
+    return float(means.sum()), [
+        _steps(model, centred.where(owners == j), j) for j in range(n_features)
+    ]
+
+
+def _owners(model: Model) -> Array:
+    """The one feature that each tree reads, or -1 if it reads none."""
+    trees, schema = model.ensemble.trees, model.schema
+    if model.varying is not None:
+        raise ValueError(
+            f"A scorecard has one set of thresholds, and this model's vary. {_WAY_OUT} "
+            "Leave varying_thresholds off."
+        )
+    if len(trees) < len(model.ensemble) or not len(trees):
+        raise ValueError(
+            f"A scorecard needs steps, and this model has linear or smooth terms. {_WAY_OUT}"
+        )
+    by_split = np.array([*range(schema.n_features), *model.effects.owners, -2])[trees.feature]
+    owners = np.full(len(trees), -1)
+    owners[np.repeat(np.arange(len(trees)), trees.n_splits)] = by_split
+    if (np.repeat(owners, trees.n_splits) != by_split).any() or (owners == -2).any():
+        raise ValueError(
+            f"A scorecard needs an additive model, and this one's features interact. {_WAY_OUT}"
+        )
+    for text in model.effects.texts:
+        if text.feature in owners:
+            raise ValueError(
+                f"{describe(schema.names, text.feature)} is prose, which no table can list. "
+                "Fit without it."
+            )
+    return owners
+
+
+def _evaluate(trees: Trees, columns: dict[int, Array]) -> Array:
+    numbers = sorted(columns)
+    block = np.column_stack([columns[j] for j in numbers]).astype(np.float64)
+    found = np.empty(len(block))
+    own = replace(trees, feature=np.searchsorted(numbers, trees.feature).astype(np.int32))
+    Ensemble(own).fill(block, found)
+    return found
+
+
+def _steps(model: Model, trees: Trees, j: int) -> Steps:
+    schema = model.schema
+    if j not in schema.levels:
+        cuts = np.unique(trees.cut[trees.cut < np.inf])
+        points = _evaluate(trees, {j: np.append(cuts, [np.inf, np.nan])})
+        changes = np.flatnonzero(np.diff(points[:-1]))
+        return Steps(j, points[np.append(changes, len(cuts))], float(points[-1]), cuts[changes])
+    levels, codes = schema.levels[j], np.arange(len(schema.levels[j]) + 1)
+    columns = {j: np.where(codes < schema.n_split.get(j, len(levels)), codes, np.nan)}
+    for place, own in enumerate(model.effects.levels, len(model.effects.texts)):
+        if own.feature == j:
+            first = schema.n_features + 2 * place
+            columns |= {first: own.effects, first + 1: own.sizes}
+    *by_level, missing = _evaluate(trees, columns).tolist()
+    if schema.kinds[j] == ORDERED:  # only neighbours merge
+        groups = np.split(codes[:-1], np.flatnonzero(np.diff(by_level)) + 1)
+    else:
+        order = np.argsort(by_level, kind="stable")
+        groups = np.split(order, np.flatnonzero(np.diff(np.take(by_level, order))) + 1)
+    groups = [own for own in groups if len(own) and len(trees)]
+    points = np.array([by_level[own[0]] for own in groups])
+    return Steps(
+        j, points, missing, np.zeros(0), [[levels[c] for c in own.tolist()] for own in groups]
+    )

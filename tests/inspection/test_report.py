@@ -1,0 +1,159 @@
+"""The report, read back with an HTML parser."""
+
+import base64
+import re
+from html.parser import HTMLParser
+from xml.etree import ElementTree
+
+import numpy as np
+import pytest
+from problems import reviews
+
+from orboost import ORBoost, ORBoostCV, metrics
+from orboost.inspection import report
+from orboost.inspection._bootstrap import measures_with_intervals
+from orboost.inspection._one_score import departures
+
+pytest.importorskip("matplotlib")
+
+
+class Page(HTMLParser):
+    def __init__(self, text):
+        super().__init__()
+        self.tags, self.images, self.rows, self.text = set(), [], [], ""
+        self.feed(text)
+
+    def handle_starttag(self, tag, attributes):
+        self.tags.add(tag)
+        self.rows += [[]] if tag == "tr" else []
+        if source := dict(attributes).get("src"):
+            self.images.append(base64.b64decode(source.removeprefix("data:image/svg+xml;base64,")))
+
+    def handle_data(self, data):
+        self.text += data
+        if self.lasttag == "td" and data.strip():
+            self.rows[-1].append(data)
+
+    def row(self, name):
+        return next(row[1:] for row in self.rows if row[:1] == [name])
+
+
+def page(*arguments, **options):
+    return Page(report(*arguments, **options)._repr_html_())
+
+
+def rows(n, seed, spread=1.0):
+    rng = np.random.default_rng(seed)
+    X = np.column_stack([rng.normal(size=n), rng.integers(0, 2, n)])
+    return X, np.digitize(X[:, 0] + spread ** X[:, 1] * rng.logistic(size=n), [-1.5, 0, 1.5])
+
+
+@pytest.fixture(scope="module")
+def model():
+    return ORBoostCV(weak_learners=["linear"]).fit(*rows(3000, 0))
+
+
+@pytest.mark.parametrize("weights", [None, np.arange(1000) % 3, np.linspace(0.1, 2, 1000)])
+def test_the_figures_are_those_of_the_public_metrics(model, weights):
+    X, y = rows(1000, 1)
+    found, predicted = page(model, X, y, sample_weight=weights), model.predict(X)
+    value, interval, baseline = found.row("Mean absolute error (MAE)")
+    assert value == f"{metrics.mae(y, predicted, sample_weight=weights):.3f}"
+    assert (
+        baseline == f"{min(metrics.mae(y, 0 * y + k, sample_weight=weights) for k in range(4)):.3f}"
+    )
+    assert interval.split(" to ")[0] < value < interval.split(" to ")[1]
+    assert (
+        found.row("Log loss")[0]
+        == f"{metrics.log_loss(y, model.predict_proba(X), sample_weight=weights):.3f}"
+    )
+    own = None if weights is None else weights[y == 3]
+    covered = np.average(model.predict_interval(X)[y == 3, 1] == 3, weights=own)
+    error = np.average(3 - predicted[y == 3], weights=own)
+    assert found.row("3")[:3] == [str((y == 3).sum()), f"{error:.3f}", f"{covered:.0%}"]
+    assert "has not seen" in found.text
+    assert "no sign against it" in found.text
+    assert "may be such rows" not in found.text
+
+
+@pytest.mark.parametrize(("n", "count"), [(1000, 1), (1000, 4), (30000, 1)])
+def test_an_interval_is_as_wide_as_the_standard_error_says(model, n, count):
+    X, y = rows(n, 2)
+    _, low, high, _ = measures_with_intervals(model._prediction(X), y, np.full(n, count * 1.0))[0]
+    error = np.abs(model.predict(X) - y).std() / np.sqrt(n * count)
+    assert high - low == pytest.approx(2 * 1.96 * error, rel=0.15)
+
+
+def test_the_check_of_one_score_points_to_varying_thresholds():
+    train, test = rows(3000, 0, spread=3), rows(2000, 1, spread=3)
+    found = page(ORBoostCV(weak_learners=["linear"]).fit(*train), *test)
+    assert "Try ORBoostCV(varying_thresholds=True)" in found.text
+    assert found.row("x1")[-1] == "< 1e-06"
+    varying = ORBoostCV(weak_learners=["linear"], varying_thresholds=True).fit(*train)
+    fixed, flexible = (
+        departures(
+            own._features(test[0]),
+            [1],
+            own.predict_cumulative_proba(test[0]),
+            test[1],
+            np.ones(2000),
+        )
+        for own in (ORBoostCV(weak_learners=["linear"]).fit(*train), varying)
+    )
+    assert fixed[0].gap > 2 * max([0.0, *(own.gap for own in flexible)])
+
+
+def test_the_check_seldom_cries_wolf_even_when_the_score_has_drifted(model):
+    alarms = 0
+    for seed in range(40):
+        X, _ = rows(2000, seed + 10)
+        noise = np.random.default_rng(seed).logistic(size=2000)
+        y = np.digitize(X[:, 0] + 0.3 * X[:, 1] + noise, [-1.5, 0, 1.5])
+        chances = model.predict_cumulative_proba(X)
+        alarms += bool(departures(model._features(X), [0, 1], chances, y, np.ones(2000)))
+    assert alarms <= 2
+
+
+def test_training_rows_are_called_out():
+    X, y = rows(300, 0)
+    overfitted = ORBoost(n_estimators=300, learning_rate=0.5).fit(X, y, eval_set=rows(300, 1))
+    assert "may be such rows" in page(overfitted, X, y).text
+
+
+def test_the_page_stands_alone_and_users_text_stays_text(frame, tmp_path, recwarn):
+    X, y = frame
+    bad = '<script>alert("$x^")</script>'
+    X, y = (
+        X.rename(columns={"size": bad}),
+        y.cat.rename_categories(["</td><a href=x>", "_é東", "&amp;"]),
+    )
+    X["town"] = X.town.replace("Oslo", "]]><iframe>")
+    model = ORBoost(n_estimators=10, monotonic_cst={bad: 1}).fit(X, y)
+    report(model, X, y).save(tmp_path / "report.html")
+    text = (tmp_path / "report.html").read_text("utf-8")
+    found = Page(text)
+    assert not found.tags & {"script", "a", "iframe", "link"}
+    assert not re.search(r"https?:|url\(|@import", text)
+    assert found.row(bad)[-1].endswith("%")
+    assert found.row("&amp;")[0] == str((y == "&amp;").sum())
+    pictures = ["".join(ElementTree.fromstring(own).itertext()) for own in found.images]
+    assert len(pictures) == 10
+    assert any(bad in own for own in pictures)
+    assert "_é東" in pictures[-1]
+    assert not recwarn
+
+
+def test_a_pipeline_prose_two_ranks_and_a_single_row():
+    pytest.importorskip("sklearn")
+    from sklearn.pipeline import make_pipeline
+    from sklearn.preprocessing import StandardScaler
+
+    X, y, _ = reviews(400)
+    model = ORBoost(n_estimators=10, text_features=["text"]).fit(X, y > 2)
+    found = page(model, X[:1], y[:1] > 2)
+    assert "is prose" in found.text
+    assert "with two ranks" in found.text
+    pipeline = make_pipeline(StandardScaler(), ORBoost(n_estimators=10)).fit(X[["price"]], y)
+    assert page(pipeline, X[["price"]], y).row("price")[-1] == "100.0%"
+    with pytest.raises(ValueError, match="400 rows, and y has 3"):
+        report(model, X, y[:3] > 2)

@@ -1,0 +1,191 @@
+"""Scorecards: the table, read as a person would read it, and the SQL, in real databases."""
+
+import pickle
+import re
+import sqlite3
+from contextlib import closing
+
+import numpy as np
+import pytest
+from numpy.testing import assert_array_equal
+from problems import reviews
+
+from orboost import ORBoost, ORBoostCV, RankBoost, metrics
+from orboost.datasets import make_ordinal
+from orboost.inspection import scorecard
+
+pd = pytest.importorskip("pandas")
+pytestmark = pytest.mark.filterwarnings("ignore:.*that fit did not see")
+ADDITIVE = {"interaction_cst": "no_interactions", "max_bins": 10}
+TABLE = 'my "table"; --'
+
+
+def in_sqlite(query, X):
+    with closing(sqlite3.connect(":memory:")) as database:
+        X.to_sql(TABLE, database, index=False)
+        return database.execute(query).fetchall()
+
+
+def in_duckdb(query, X):
+    """Through Arrow, which keeps NaN apart from NULL."""
+    arrow = pytest.importorskip("pyarrow")
+    columns = {n: arrow.array(own, from_pandas=own.dtype.kind != "f") for n, own in X.items()}
+    with pytest.importorskip("duckdb").connect() as database:
+        return database.register(TABLE, arrow.table(columns)).execute(query).fetchall()
+
+
+def assert_sql_agrees(model, X):
+    for run in (in_sqlite, in_duckdb):
+        labels, potentials, *_ = zip(*run(scorecard(model).to_sql(TABLE), X), strict=True)
+        assert list(labels) == model.predict(X).tolist()
+        np.testing.assert_allclose(potentials, model.predict_potential(X), rtol=0, atol=1e-14)
+
+
+def holds(bin_, value):
+    if pd.isna(value) or "missing" in bin_:
+        return bin_.startswith("any value,") or (pd.isna(value) and "missing" in bin_)
+    if isinstance(value, str | bool):
+        return f'"{value}"' in bin_ or str(value) in bin_.split(", ")
+    ends = [float(own) for own in re.findall(r"-?[\d.]+(?:e[-+]\d+)?", bin_)]
+    low, high = {"<": [-np.inf, *ends], ">": [*ends, np.inf], "(": ends}[bin_[0]]
+    return low < value <= high
+
+
+@pytest.mark.parametrize(
+    "model",
+    [ORBoostCV(**ADDITIVE), RankBoost(**ADDITIVE), ORBoost(weak_learner="stump", n_estimators=30)],
+    ids=repr,
+)
+def test_adding_up_a_rows_bins_gives_its_potential(model, frame):
+    X, y = frame
+    card = scorecard(model.fit(X, y))
+    table = pd.DataFrame(card.table)
+    assert list(table) == ["feature", "bin", "points"]
+    for row, potential in zip(
+        X[:40].to_dict("records"), model.predict_potential(X[:40]), strict=True
+    ):
+        own = table[[holds(b, row[f]) for f, b in zip(table.feature, table.bin, strict=True)]]
+        assert own.feature.tolist() == list(X)
+        assert card.base + own.points.sum() == potential
+    assert_array_equal(card.thresholds, model.thresholds_)
+    assert table[table.feature == "town"].bin.iloc[-1] == "missing or unseen"
+    assert np.diff(table[table.feature == "size"].points[:-1]).all()  # equal neighbours are merged
+    assert_sql_agrees(model, X)
+
+
+def test_every_bin_has_the_least_weight_and_rare_levels_count_as_unseen():
+    rng = np.random.default_rng(0)
+    X = pd.DataFrame(
+        {
+            "x": rng.exponential(size=2000),
+            "kind": rng.choice(list("abc"), 2000, p=[0.6, 0.37, 0.03]),
+        }
+    )
+    y = np.digitize(
+        X.x**2 + 5 * (X.kind == "c") + (X.kind == "b") + rng.normal(size=2000), [0, 2, 5, 20]
+    )
+    for least, bins in [(100, ['"a"', '"b"']), (1, ['"a"', '"b"', '"c"'])]:
+        model = ORBoost(interaction_cst="no_interactions", min_samples_leaf=least, n_estimators=200)
+        table = pd.DataFrame(scorecard(model.fit(X, y)).table)
+        sizes = [
+            sum(holds(own, value) for value in X.x) for own in table[table.feature == "x"].bin[:-1]
+        ]
+        assert max(least, 20) <= min(sizes) < 2 * max(least, 20)
+        assert {
+            level for own in table[table.feature == "kind"].bin[:-1] for level in own.split(", ")
+        } >= set(bins)
+        rare, unseen = (model.predict_potential(X[:1].assign(kind=own)) for own in "cz")
+        assert (rare == unseen) == (least == 100)
+
+
+def test_names_levels_and_labels_stay_text_in_sql():
+    rng = np.random.default_rng(0)
+    levels = ["O'Brien", "x'); DROP TABLE t; --", 'a "b"', "%s ? :1 \\", "東京\n", "NULL", ""]
+    codes, number = rng.integers(0, 7, 700), rng.normal(size=700)
+    X = pd.DataFrame(
+        {
+            'a"; DELETE --': np.array(levels, object)[codes],
+            "select": number,
+            "orboost_potential": codes % 2,
+        }
+    )
+    labels = ["it's low", "mid'); --", "<b>high</b>"]
+    y = np.array(labels)[np.digitize(codes / 2 + number, [1, 2.5])]
+    model = ORBoost(**ADDITIVE, ranks=labels, n_estimators=40).fit(X, y)
+    X.iloc[:2, 0] = ["unseen", None]
+    assert_sql_agrees(model, X)
+    assert "<b>high" not in scorecard(model)._repr_html_()
+    with pytest.raises(sqlite3.OperationalError, match="no such column"):  # and not a string
+        in_sqlite(scorecard(model).to_sql(TABLE), X.drop(columns="select"))
+
+
+def test_sql_agrees_on_cuts_infinities_times_and_many_levels():
+    X, y, _ = reviews(3000, 60, 40)
+    X = X.assign(item=X.item.str[1:].astype(int), single=X.price.astype("f4") + y / 3).drop(
+        columns="text"
+    )
+    X["day"] = pd.Timestamp("2024-01-01") + pd.to_timedelta((y + np.arange(3000) % 5) * 1.7, "h")
+    X["band"] = pd.cut(X.price + y % 2, 3, labels=["c", "a", "b"])
+    X["only"] = np.where((y > 2) & (np.arange(3000) % 2 == 0), np.nan, 1.0)
+    X.loc[(y == 0) & (np.arange(3000) % 2 == 0), "price"] = -np.inf
+    model = ORBoostCV(**ADDITIVE, categorical_features=["item"], cv=2).fit(X, y / 2)
+    table, trees = pd.DataFrame(scorecard(model).table), model._model.ensemble.trees
+    assert 3 < (table.feature == "user").sum() <= 11
+    cuts = np.unique(trees.cut[trees.feature == 2])
+    odd = [*cuts, *np.nextafter(cuts, np.inf), np.inf, -np.inf, np.nan, 1e300]
+    X.loc[: len(odd) - 1, "price"] = odd
+    X.loc[:3, "user"], X.loc[2:5, "item"], X.loc[4:7, "day"] = "new", 99, pd.NaT
+    assert_sql_agrees(model, X)
+
+
+def test_sql_for_a_thousand_unnamed_features_and_for_none():
+    X, y = make_ordinal(300, 5, 3)
+    model = ORBoost(weak_learner="stump", n_estimators=2000, max_features=0.001)
+    wide = np.tile(X, 360)
+    assert len(set(model.fit(wide, y)._model.ensemble.trees.feature)) > 1000
+    found = in_sqlite(scorecard(model).to_sql(TABLE), pd.DataFrame(wide[:20]).add_prefix("x"))
+    assert [row[0] for row in found] == model.predict(wide[:20]).tolist()
+    constant = pd.DataFrame({"a": np.ones(300)})
+    assert_sql_agrees(ORBoost(**ADDITIVE).fit(constant, y), constant)
+
+
+@pytest.mark.parametrize(
+    ("model", "fault"),
+    [
+        (ORBoost(n_estimators=5), "features interact"),
+        (ORBoostCV(weak_learners=["linear"], **ADDITIVE), "linear or smooth"),
+    ],
+)
+def test_other_models_are_told_how_to_be_additive(model, fault, data):
+    with pytest.raises(ValueError, match=f'{fault}.*interaction_cst="no_interactions"'):
+        scorecard(model.fit(*data))
+
+
+def test_prose_and_durations_are_named():
+    X, y, _ = reviews(400)
+    with pytest.raises(ValueError, match="'text' is prose"):
+        scorecard(ORBoostCV(**ADDITIVE, cv=2).fit(X, y))
+    card = scorecard(ORBoost(**ADDITIVE).fit(pd.DataFrame({"wait": pd.to_timedelta(y, "m")}), y))
+    assert card.table["bin"][0] == "<= 30 s"
+    with pytest.raises(ValueError, match="'wait' holds durations"):
+        card.to_sql("t")
+
+
+def test_a_scorecard_outlives_a_refit_and_pickles(data):
+    model = ORBoost(**ADDITIVE, n_estimators=9).fit(*data)
+    card, query = scorecard(model), scorecard(model).to_sql(("main", "t"))
+    model.fit(data[0], -data[1])
+    assert 'FROM "main"."t"' in query
+    assert pickle.loads(pickle.dumps(card)).to_sql(("main", "t")) == query
+
+
+def test_a_short_scorecard_of_loans_is_nearly_as_good_as_the_default(suite):
+    split = suite.split("loan_grade", 0)
+    model = ORBoostCV(**ADDITIVE).fit(split.X, split.y)
+    ours, default = (
+        metrics.mae(split.test_y, own.predict(split.test_X))
+        for own in (model, ORBoostCV().fit(split.X, split.y))
+    )
+    assert ours < 1.07 * default
+    assert len(scorecard(model).table["bin"]) <= 12 * split.X.shape[1]
+    assert_sql_agrees(model, split.test_X)
