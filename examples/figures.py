@@ -1,11 +1,13 @@
-"""Draw the manual's pictures: the paper's opening figure, and the gallery of plots."""
+"""Draw the manual's pictures: the paper's opening figure, the gallery of plots, and a report."""
 
+import subprocess
+import tempfile
 from pathlib import Path
 
 import matplotlib.pyplot as plt
 import numpy as np
 
-from orboost import ORBoost, plot
+from orboost import ORBoost, ORBoostCV, inspection, plot
 from orboost.datasets import make_ordinal
 
 DOCS = Path(__file__).parents[1] / "docs"
@@ -63,6 +65,39 @@ def gallery() -> None:
     figure.savefig(DOCS / "plots.png", dpi=80)
 
 
+def report() -> None:
+    """Needs Chromium. It shows the page at a desktop's width and at a phone's."""
+    rng, n = np.random.default_rng(0), 6000
+    X = {
+        "debt": rng.random(n),
+        "age": rng.integers(20, 70, n),
+        "home": rng.choice(["own", "rent"], n),
+    }
+    risk = (
+        5 * X["debt"]
+        - X["age"] / 25
+        + np.where(X["home"] == "rent", 1.6, 0.7) * rng.logistic(size=n)
+    )
+    y = np.array(list("ABCD"))[np.digitize(risk, [-0.5, 1.2, 4])]
+    train, test = (
+        {name: own[rows] for name, own in X.items()} for rows in np.split(np.arange(n), 2)
+    )
+    model = ORBoostCV(ranks=list("ABCD")).fit(train, y[: n // 2])
+    with tempfile.TemporaryDirectory() as folder:
+        inspection.report(model, test, y[n // 2 :]).save(Path(folder, "report.html"))
+        frames = "".join(
+            f'<iframe src="report.html" width={width} height=1580 scrolling=no></iframe> '
+            for width in (820, 375)
+        )
+        Path(folder, "both.html").write_text(frames)
+        options = ["--headless", "--no-sandbox", "--hide-scrollbars", "--window-size=1240,1690"]
+        picture = f"--screenshot={DOCS / 'report.png'}"
+        subprocess.run(
+            ["chromium", *options, picture, Path(folder, "both.html").as_uri()], check=True
+        )
+
+
 if __name__ == "__main__":
     opening()
     gallery()
+    report()
