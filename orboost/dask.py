@@ -29,6 +29,9 @@ __all__ = ["DaskORBoost"]
     max_bins="""int or None
         The most bins, up to 255, into which a numeric feature is cut. None means 255 for trees,
         and is an error for stumps.""",
+    n_jobs="""int or None
+        The most threads on each worker. None or -1 takes all that Dask gave it, and -2 one fewer.
+        The model does not depend on it.""",
 )
 class DaskORBoost(ORBoost):
     """`ORBoost` for Dask arrays and data frames, on the current ``distributed.Client``.
@@ -76,7 +79,7 @@ class DaskORBoost(ORBoost):
                 )
             if rows[1] is None:
                 raise ValueError(f"{name} has no labels: y is None.")
-        return DaskBackend(train, held_out)
+        return DaskBackend(train, held_out, self.n_jobs)
 
     def to_local(self) -> ORBoost:
         """A plain `ORBoost` with the same parameters and the same fitted model."""

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from orboost import ORBoost, ORBoostCV, RankBoost
-from orboost._training import backend
+from orboost._training import process
 from orboost.datasets import make_ordinal
 
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"
@@ -80,7 +80,7 @@ def frame():
 def threads_for_small_data(monkeypatch):
     """Lets small data use threads, and more of them than there are cores."""
     monkeypatch.setattr("orboost._utils.threads.usable_cores", lambda: 64)
-    monkeypatch.setattr(backend, "CELLS_A_THREAD", 16)
+    monkeypatch.setattr(process, "CELLS_A_THREAD", 16)
 
 
 @pytest.fixture(scope="session")

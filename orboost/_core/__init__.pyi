@@ -1,5 +1,4 @@
-from collections.abc import Callable
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple, Protocol, TypeAlias
 
 import numpy as np
 
@@ -26,6 +25,9 @@ POTENTIAL_GRID: float
 INPUT_GRID: float
 INPUT_LIMIT: float
 DRAW_RANGE: float
+SUM: int
+MAXIMUM: int
+BEST: int
 
 FITS: int
 DEEP_TREE_SHARED_ROWS: int
@@ -72,12 +74,15 @@ class Communicator:
     def total(self, values: _Array) -> _Array: ...
     def largest(self, value: float) -> float: ...
 
-class ThreadCommunicator(Communicator):
-    def __init__(self, cancellation: Cancellation, barrier: Barrier, worker: int) -> None: ...
+class _Peers(Protocol):
+    place: int
+    size: int
+    def allreduce(self, values: _Array, how: int) -> None: ...
+    def reduce_scatter(self, values: _Array, bounds: list[int]) -> None: ...
 
-class RemoteCommunicator(Communicator):
+class ThreadCommunicator(Communicator):
     def __init__(
-        self, cancellation: Cancellation, exchange: Callable[[_Array, bool], _Array]
+        self, cancellation: Cancellation, barrier: Barrier, thread: int, peers: _Peers | None = None
     ) -> None: ...
 
 class Rows:

@@ -1,6 +1,6 @@
 """Dask collections as lists of row partitions, with y and the weights cut where X is."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -48,23 +48,30 @@ def warn_of_separate_shuffles(collections: Sequence[Any]) -> None:
 
 @record
 class Source:
-    """Where to find the rows of one partition of X: X itself, then runs of y and of the weights."""
+    """The keys of one partition of X, and of the runs of y and of the weights that go with it."""
 
     n_rows: int
     X: Any
     y: list[tuple[Any, int, int]]
     weights: list[tuple[Any, int, int]] | None
 
+    def rows(self, fetch: Callable[[Any], Any]) -> tuple[Any, Any, Any]:
+        def joined(runs: list[tuple[Any, int, int]]) -> Any:
+            pieces = [(fetch(key), slice(start, stop)) for key, start, stop in runs]
+            return concatenate_rows([getattr(own, "iloc", own)[rows] for own, rows in pieces])
 
-def align(futures: list[list[Any] | None], sizes: list[list[int]], place: str) -> list[Source]:
-    """The futures and the sizes of the partitions of X, y and the weights."""
+        return fetch(self.X), joined(self.y), self.weights and joined(self.weights)
+
+
+def align(keys: list[list[Any] | None], sizes: list[list[int]], place: str) -> list[Source]:
+    """The keys and the sizes of the partitions of X, y and the weights."""
     bounds = [starts_of(own).tolist() for own in sizes]
-    for name, own, pieces in zip(("y", "sample_weight"), bounds[1:], futures[1:], strict=True):
+    for name, own, pieces in zip(("y", "sample_weight"), bounds[1:], keys[1:], strict=True):
         if pieces is not None and own[-1] != bounds[0][-1]:
             raise ValueError(f"{place}X has {bounds[0][-1]} rows, but {place}{name} has {own[-1]}.")
 
     def runs(which: int, start: int, stop: int) -> Any:
-        pieces, own = futures[which], bounds[which]
+        pieces, own = keys[which], bounds[which]
         if pieces is None:
             return None
         first = min(int(np.searchsorted(own, start, "right")), len(pieces)) - 1
@@ -73,16 +80,8 @@ def align(futures: list[list[Any] | None], sizes: list[list[int]], place: str) -
 
     return [
         Source(stop - start, X, runs(1, start, stop), runs(2, start, stop))
-        for X, start, stop in zip(futures[0] or [], bounds[0], bounds[0][1:], strict=False)
+        for X, start, stop in zip(keys[0] or [], bounds[0], bounds[0][1:], strict=False)
     ]
-
-
-def bundle(X: Any, y: list[Any], weights: list[Any] | None) -> tuple[Any, Any, Any]:
-    return X, _join(y), weights and _join(weights)
-
-
-def _join(runs: list[Any]) -> Any:
-    return concatenate_rows([getattr(own, "iloc", own)[start:stop] for own, start, stop in runs])
 
 
 def concatenate_rows(pieces: Sequence[Any]) -> Any:

@@ -1,8 +1,9 @@
-"""A Dask worker's side of a fit: its partitions, and the thread in which it boosts."""
+"""What one Dask worker holds of a fit, and the commands that it carries out with the others."""
 
 import asyncio
-import queue
-import threading
+import contextlib
+import functools
+import operator
 import zlib
 from collections.abc import Callable
 from typing import Any
@@ -11,116 +12,107 @@ import numpy as np
 
 from .. import _core
 from .._inputs.columns import Coded
-from .._training.backend import Task
-from .._training.booster import BoosterWorker, Plan, Rounds, make_worker
+from .._training.booster import Plan, Rounds
 from .._training.partition import RawPartition, read_partition
-from .._utils.math import Array
+from .._training.process import Process, Task, ThreadedRun
+from .._utils.optional import require
+from .._utils.threads import thread_map, usable_cores
+from .collectives import Peers
+from .links import Lost
+from .partitions import Source
 
-SUM, MAXIMUM, DONE, FAILED = range(4)
-
-_states: dict[tuple[str, str], "WorkerState"] = {}
-
-
-class LostPartition(OSError):
-    """A worker lacks what it was given, which the client must rebuild."""
+Place = tuple[bool, int]  # of a partition: whether it is held out, and its index in that subset
 
 
 class WorkerState:
-    """What one worker holds for one fit. Its slow work is kept off the worker's event loop."""
+    """Every worker calls the same method at the same time. Only the first one's result is used."""
 
-    def __init__(self, worker: Any) -> None:
-        self.worker = worker
-        self.partitions: dict[tuple[bool, int], Any] = {}  # by subset and index
-        self.boosters: dict[int, BoosterWorker] = {}  # by the slot of their plan
-        self.cancellation = _core.Cancellation()
-        self.loop = asyncio.get_running_loop()
-        self.outbox: asyncio.Queue[tuple[int, Any]] = asyncio.Queue()
-        self.inbox: queue.SimpleQueue[Array | None] = queue.SimpleQueue()
+    def __init__(
+        self, worker: Any, peers: Peers, cancellation: _core.Cancellation, n_threads: int
+    ) -> None:
+        self.worker, self.peers = worker, peers
+        self.process = Process(min(n_threads, usable_cores()), cancellation, peers)
+        self.partitions: dict[Place, Any] = {}
+        self.runs: dict[int, ThreadedRun] = {}  # by the slot of their plan
 
-    async def read(self, homes: dict[str, list[tuple[Any, bool, int]]]) -> dict[Any, int]:
-        """Read each partition that is to live here, and return their checksums."""
-        checksums = {}
-        for key, held_out, index in homes[self.worker.address]:
-            if key not in self.worker.data:
-                raise LostPartition(f"The partition {key} has left its worker.")
-            given = self.worker.data[key]
-            partition = await asyncio.to_thread(read_partition, given, held_out, index)
-            self.partitions[held_out, index] = partition
-            checksums[held_out, index] = await asyncio.to_thread(_checksum, partition)
-        return checksums
+    def _on_threads(self, function: Callable[[Place], Any], places: list[Place]) -> list[Any]:
+        def call(place: Place) -> Any:
+            _core.Communicator(self.process.cancellation).check()
+            return function(place)
 
-    async def map(self, held_out: bool, function: Callable[[Any], Any]) -> dict[int, Any]:
-        own = {index: p for (subset, index), p in self.partitions.items() if subset == held_out}
-        return await asyncio.to_thread(lambda: {i: function(p) for i, p in own.items()})
+        return thread_map(call, places, self.process.n_threads)
 
-    async def sum(self, held_out: bool, function: Callable[[Any], Any]) -> Any:
-        own = [p for (subset, _), p in self.partitions.items() if subset == held_out]
-        return await asyncio.to_thread(lambda: sum(map(function, own)))
+    def _places(self, held_out: bool) -> list[Place]:
+        return sorted(place for place in self.partitions if place[0] == held_out)
 
-    async def apply(self, held_out: bool, function: Callable[[Any], Any]) -> None:
-        for index, partition in (await self.map(held_out, function)).items():
-            self.partitions[held_out, index] = partition
+    def read(
+        self, homes: list[dict[Place, Source]], holders: dict[Any, list[str]]
+    ) -> dict[Place, int]:
+        """Read the partitions that are to live here, and return the checksums of all."""
 
-    async def run(self, task: Task[Any], reporter: str) -> tuple[int, Any]:
-        training = [own for (held_out, _), own in self.partitions.items() if not held_out]
+        def fetch(key: Any) -> Any:
+            loop = self.worker.loop.asyncio_loop
+            return asyncio.run_coroutine_threadsafe(
+                _fetch(self.worker, key, holders[key]), loop
+            ).result()
 
-        def work() -> Any:
-            comm = _core.RemoteCommunicator(self.cancellation, self._exchange)
-            result = task(comm, [(own, 0, own.n_rows) for own in training])
-            return result if self.worker.address == reporter else None
+        def read(place: Place) -> int:
+            self.partitions[place] = read_partition(own[place].rows(fetch), *place)
+            return _checksum(self.partitions[place])
 
-        return await self._launch(work)
+        own = homes[self.peers.place]
+        return self.peers.reduce(
+            dict(zip(own, self._on_threads(read, list(own)), strict=True)), operator.or_
+        )
 
-    async def start(self, plan: Plan, past: Rounds | None) -> tuple[int, Any]:
-        row_ranges = [(partition, 0, partition.n_rows) for partition in self.partitions.values()]
+    def map(self, held_out: bool, function: Callable[[Any], Any]) -> dict[Place, Any]:
+        places = self._places(held_out)
+        found = self._on_threads(lambda place: function(self.partitions[place]), places)
+        return self.peers.reduce(dict(zip(places, found, strict=True)), operator.or_)
 
-        def work() -> None:
-            self.boosters.pop(plan.slot, None)  # free it first
-            comm = _core.RemoteCommunicator(self.cancellation, self._exchange)
-            self.boosters[plan.slot] = make_worker(plan, comm, row_ranges)
-            self.boosters[plan.slot].start(row_ranges, past)
+    def sum(self, held_out: bool, function: Callable[[Any], Any]) -> Any:
+        """One partition after another, since each result may be large."""
+        results = (function(self.partitions[place]) for place in self._places(held_out))
+        return self.peers.reduce(functools.reduce(_add, results, None), _add)
 
-        return await self._launch(work)
+    def apply(self, held_out: bool, function: Callable[[Any], Any]) -> None:
+        def replace(place: Place) -> None:
+            self.partitions[place] = function(self.partitions[place])
 
-    async def advance(
-        self, slot: int, n_rounds: int, stopping: _core.EarlyStopping, reporter: str
-    ) -> tuple[int, Any]:
-        def work() -> Rounds | None:
-            rounds = self.boosters[slot].advance(n_rounds, stopping)
-            return rounds if self.worker.address == reporter else None
+        self._on_threads(replace, self._places(held_out))
+        self.peers.reduce(None, _add)  # the answer waits for all
 
-        return await self._launch(work)
+    def run(self, task: Task[Any], entries_a_row: float, n_coefficients: int) -> Any:
+        own = [self.partitions[place] for place in self._places(False)]
+        n_entries = int(entries_a_row * sum(partition.n_rows for partition in own))
+        return self.process.run(task, own, n_entries, n_coefficients)
 
-    async def answer(self, combined: Array) -> tuple[int, Any]:
-        self.inbox.put(combined)
-        return await self._next_message()
+    def start(self, plan: Plan, past: Rounds | None) -> None:
+        self.runs.pop(plan.slot, None)  # free it first
+        self.runs[plan.slot] = self.process.start(plan, past, list(self.partitions.values()))
 
-    async def _launch(self, work: Callable[[], Any]) -> tuple[int, Any]:
-        def run() -> None:
-            try:
-                self._send(DONE, work())
-            except Exception as error:
-                self._send(FAILED, error)
+    def advance(self, slot: int, n_rounds: int, stopping: _core.EarlyStopping) -> Rounds:
+        return self.runs[slot].advance(n_rounds, stopping)
 
-        threading.Thread(target=run, name="orboost", daemon=True).start()
-        return await self._next_message()
 
-    async def _next_message(self) -> tuple[int, Any]:
-        kind, content = await self.outbox.get()
-        if kind == FAILED:
-            raise content
-        return kind, content
+def _add(one: Any, other: Any) -> Any:
+    return other if one is None else one if other is None else one + other
 
-    def _send(self, kind: int, content: Any) -> None:
-        if not self.loop.is_closed():
-            self.loop.call_soon_threadsafe(self.outbox.put_nowait, (kind, content))
 
-    def _exchange(self, values: Array, maximum: bool) -> Array:
-        self._send(MAXIMUM if maximum else SUM, values)
-        combined = self.inbox.get()
-        if combined is None:
-            raise _core.Cancelled
-        return combined
+async def _fetch(worker: Any, key: Any, holders: list[str]) -> Any:
+    """A task's result. Unlike a task's dependency, it leaves no replica for Dask to count and keep."""
+    if key in worker.data:
+        return worker.data[key]
+    get_data = require("distributed.worker", "dask").get_data_from_worker
+    for holder in holders:
+        with contextlib.suppress(OSError):
+            while (answer := await get_data(worker.rpc, [key], holder, who=worker.address))[
+                "status"
+            ] == "busy":
+                await asyncio.sleep(0.1)
+            if key in answer["data"]:
+                return answer["data"][key]
+    raise Lost(f"The partition {key} has left its worker.")
 
 
 def _checksum(partition: RawPartition) -> int:
@@ -133,21 +125,3 @@ def _checksum(partition: RawPartition) -> int:
             values = data.sorted_codes() if isinstance(data, Coded) else data
             checksum = zlib.crc32(values.tobytes(), checksum & 0xFFFFFFFF)
     return checksum
-
-
-async def call(fit: str, method: str, args: tuple[Any, ...], dask_worker: Any) -> Any:
-    key = fit, dask_worker.address
-    if method == "read":
-        _states[key] = WorkerState(dask_worker)
-    if key not in _states:
-        raise LostPartition("A worker has restarted.")
-    return await getattr(_states[key], method)(*args)
-
-
-def release(fit: str, dask_worker: Any) -> None:
-    state = _states.pop((fit, dask_worker.address), None)
-    if state is not None:
-        state.cancellation.set()
-        state.inbox.put(None)
-        state.partitions.clear()
-        state.boosters.clear()  # they refer back to the state, through the core

@@ -9,6 +9,7 @@ import numpy as np
 
 from .. import _core
 from .._utils.math import Array
+from .._utils.record import record
 from .._utils.warn import warn
 from .columns import CATEGORY, ORDERED, parses_as_number
 from .schema import FEW_LEVELS, MAX_LEVELS, Schema
@@ -17,21 +18,30 @@ from .text import looks_like_prose
 
 _FEWEST_IDENTIFIERS = 5
 
-LevelCounts = tuple[list[Any], Array]  # distinct values, and the weight of each
+
+@record
+class LevelCounts:
+    """A column's distinct values, and the weight of each."""
+
+    levels: list[Any]
+    weights: Array
+
+    def __add__(self, other: "LevelCounts") -> "LevelCounts":
+        places = dict(zip(self.levels, itertools.count()))
+        if len(places) < len(self.levels):  # values that differ only in type
+            return LevelCounts([], np.zeros(0)) + self + other
+        codes = [places.setdefault(level, len(places)) for level in other.levels]
+        weights = np.bincount(np.array(codes, np.intp), other.weights, len(places)).astype(
+            np.float64
+        )
+        weights[: len(self.weights)] += self.weights
+        return LevelCounts(list(places), weights)
 
 
 def count_levels(table: Table, weights: Array | None, j: int) -> LevelCounts:
     coded = table.column(j).coded()
     counts = np.bincount(coded.codes.astype(np.intp) + 1, weights, len(coded.levels) + 1)[1:]
-    return coded.levels, counts
-
-
-def merge_counts(pieces: Sequence[LevelCounts]) -> LevelCounts:
-    if len(pieces) == 1:
-        return pieces[0]
-    places: dict[Any, int] = {}
-    codes = [places.setdefault(level, len(places)) for levels, _ in pieces for level in levels]
-    return list(places), np.bincount(codes, np.concatenate([counts for _, counts in pieces]))
+    return LevelCounts(coded.levels, counts)
 
 
 def named_columns(schema: Schema, given: Any, parameter: str) -> set[int]:
@@ -71,8 +81,11 @@ def learn_schema(
     kinds = [CATEGORY if j in declared else kind for j, kind in enumerate(found.kinds)]
     levels, n_split = {j: order for j, order in found.levels.items() if j not in declared}, {}
     for j in (j for j, kind in enumerate(kinds) if kind == CATEGORY):
-        values, rows = count_levels(sample(), None, j)
-        values, rows = list(itertools.compress(values, rows)), rows[rows > 0]
+        seen = count_levels(sample(), None, j)
+        values, rows = (
+            list(itertools.compress(seen.levels, seen.weights)),
+            seen.weights[seen.weights > 0],
+        )
         is_plain = j not in declared and j not in prose and not sample().column(j).is_declared
         is_plain = is_plain and not _warn_of_disguise(describe(found.names, j), values, rows)
         if is_plain and len(values) > FEW_LEVELS and looks_like_prose(values, rows.sum()):
@@ -84,7 +97,8 @@ def learn_schema(
             levels[j] = _commonest(values, rows * (rows > 1)) or no_levels(values)
             n_split[j] = 0
         else:
-            levels[j] = _commonest(*count_all(j))
+            seen = count_all(j)
+            levels[j] = _commonest(seen.levels, seen.weights)
             n_split[j] = len(levels[j]) if len(levels[j]) <= FEW_LEVELS else 0
     prose = {j: prose[j] for j in sorted(prose) if kinds[j] is not None}
     return Schema(found.names, kinds, levels, n_split), prose

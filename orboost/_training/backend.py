@@ -4,25 +4,21 @@ This one works in the present process, on threads. _distributed/client.py has th
 """
 
 from collections.abc import Callable, Sequence
-from typing import Protocol, TypeAlias, TypeVar
+from typing import Protocol, TypeVar
 
 import numpy as np
 
 from .. import _core
 from .._utils.math import Array
 from .._utils.threads import resolve_jobs, thread_map
-from .booster import BoosterWorker, Plan, Rounds, RowRange, Shard, encode_rows, make_worker
+from .booster import BoosterWorker, Plan, Rounds, Shard, encode_rows
 from .encoders import Encoder
 from .partition import Given, LocalPartitions, Partition, Partitions, RawPartition, read_partition
-from .settings import Settings
-from .specs import LEARNERS
+from .process import Process, Task, ThreadedRun, count_threads
 from .width import check_room
-
-CELLS_A_THREAD = 2**17  # a smaller share costs more in waiting than it saves
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
-Task: TypeAlias = Callable[[_core.Communicator, Sequence[RowRange]], Result]
 Fold = tuple[Array, Array]  # the numbers of the rows that it trains on, and of those it holds out
 
 
@@ -63,37 +59,6 @@ class Backend(Protocol):
         """
 
 
-class ThreadedRun:
-    """Workers in this process, each on a thread of its own."""
-
-    def __init__(
-        self,
-        make: Callable[[int, _core.Communicator], BoosterWorker],
-        size: int,
-        cancellation: _core.Cancellation,
-    ) -> None:
-        self.size, self.cancellation = size, cancellation
-        barrier = _core.Barrier(size)
-        self.workers = self.on_each(
-            lambda i: make(i, _core.ThreadCommunicator(cancellation, barrier, i))
-        )
-
-    def on_each(self, function: Callable[[int], Result]) -> list[Result]:
-        return thread_map(function, range(self.size), self.size, self.cancellation)
-
-    def advance(self, n_rounds: int, stopping: _core.EarlyStopping) -> Rounds:
-        return self.on_each(lambda i: self.workers[i].advance(n_rounds, stopping))[0]
-
-    def retune(self, settings: Settings) -> None:
-        for worker in self.workers:
-            worker.booster.retune(settings.config())
-
-    def potentials(self) -> tuple[Array, Array]:
-        """Those of the training rows and of the held-out rows, in the order given."""
-        train, held_out = zip(*(worker.potentials() for worker in self.workers), strict=True)
-        return np.concatenate(train), np.concatenate(held_out)
-
-
 class LocalBackend:
     """The rows are in this process."""
 
@@ -113,22 +78,11 @@ class LocalBackend:
 
     def start(self, plan: Plan, past: Rounds | None, n_runs: int = 1) -> Run:
         partitions: list[Partition] = [own.partition for own in (self.train, self.held_out) if own]
-        size = _count_workers(plan, self.n_threads // n_runs, partitions[0].largest_weight() or 1)
-        shares = [[_share(own, i, size) for own in partitions] for i in range(size)]
-        run = ThreadedRun(
-            lambda i, comm: make_worker(plan, comm, shares[i]), size, self.cancellation
-        )
-        run.on_each(lambda i: run.workers[i].start(shares[i], past))
-        return run
+        return Process(self.n_threads // n_runs, self.cancellation).start(plan, past, partitions)
 
     def on_workers(self, task: Task[Result], n_entries: int, n_coefficients: int) -> Result:
-        # Each worker repeats the work on the coefficients, and holds its own copy of them.
-        size = max(1, min(self.n_threads, n_entries // (CELLS_A_THREAD + 16 * n_coefficients)))
-        barrier = _core.Barrier(size)
-        comms = [_core.ThreadCommunicator(self.cancellation, barrier, i) for i in range(size)]
-        return self.side_by_side(
-            lambda i: task(comms[i], [_share(self.train.partition, i, size)]), range(size)
-        )[0]
+        process = Process(self.n_threads, self.cancellation)
+        return process.run(task, [self.train.partition], n_entries, n_coefficients)
 
     def start_folds(
         self,
@@ -152,8 +106,8 @@ class LocalBackend:
 
         def start(number: int) -> ThreadedRun:
             plan = plans[number]
-            size = _count_workers(
-                plan, self.n_threads // len(folds), partition.largest_weight() or 1
+            size = count_threads(
+                plan, self.n_threads // len(folds), len(folds[number][0]), [partition]
             )
             trains, tests = (np.array_split(rows, size) for rows in folds[number])
 
@@ -167,21 +121,8 @@ class LocalBackend:
                 own = None if offsets is None else offsets[np.concatenate([trains[i], tests[i]])]
                 run.workers[i].start(offsets=own)
 
-            run = ThreadedRun(make, size, self.cancellation)
+            run = ThreadedRun(make, Process(size, self.cancellation))
             run.on_each(begin)
             return run
 
         return self.side_by_side(start, range(len(folds)))
-
-
-def _share(partition: Partition, i: int, n_shares: int) -> RowRange:
-    return partition, partition.n_rows * i // n_shares, partition.n_rows * (i + 1) // n_shares
-
-
-def _count_workers(plan: Plan, n_threads: int, largest_weight: float) -> int:
-    """Stumps over very many bins would have more to exchange than to share."""
-    fewest_in_bag = plan.settings.subsample * plan.train_totals.sum() / largest_weight
-    if fewest_in_bag < LEARNERS[plan.settings.learner].shared_rows or plan.encoder.is_wide:
-        return 1
-    n_cells = plan.settings.n_rows * min(plan.encoder.n_columns + 4, 32)
-    return max(1, min(n_threads, n_cells // CELLS_A_THREAD))

@@ -205,7 +205,7 @@ class Partitions(Protocol[Stage]):
         *args: Arguments.args,
         **kwargs: Arguments.kwargs,
     ) -> Result:
-        """The sum of those results."""
+        """The sum of those results, in any order. A cluster's workers add them up themselves."""
 
     def apply(
         self,

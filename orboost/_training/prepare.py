@@ -10,7 +10,7 @@ import numpy as np
 
 from .._inputs.columns import CATEGORY, ORDERED
 from .._inputs.labels import check_two_ranks, find_classes, label_list
-from .._inputs.learn_schema import learn_schema, merge_counts
+from .._inputs.learn_schema import learn_schema
 from .._inputs.schema import Schema, shortlist
 from .._inputs.table import Table, concatenate
 from .._inputs.weights import FEWEST_EFFECTIVE_ROWS, all_zero_error, class_factors, effective_size
@@ -217,7 +217,7 @@ def _learn_schema(
     return learn_schema(
         Schema(surveys[0].names, kinds, orders, {}),
         functools.cache(partial(_sample_table, rows, len(kinds))),
-        lambda j: merge_counts(rows.partitions.map(RankedPartition.level_counts, j)),
+        lambda j: rows.partitions.sum(RankedPartition.level_counts, j),
         parameters.categorical_features,
         parameters.text_features,
     )

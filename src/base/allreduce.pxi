@@ -1,9 +1,26 @@
 # Every thread or worker runs the whole boosting loop on its own rows. All that passes between
-# them is a buffer of integers to add up or take the maximum of, so all reach the same model.
+# them is a buffer of integers to combine, in any order, so all reach the same model.
 #
 # Takes from
-#   base/common: bits_of, from_bits, milliseconds, nap, shared_add, shared_read, spin_once,
-#     yield_core
+#   base/constants: Combine, MAXIMUM, SUM
+#   base/common: bits_of, from_bits, milliseconds, shared_add, shared_read
+
+
+cdef struct Histograms:
+    # Of several nodes, in int64s. In each node, column j lies from starts[j] to starts[j + 1].
+    int64_t* values
+    Py_ssize_t n_nodes, stride
+    const Py_ssize_t* starts
+    Py_ssize_t n_columns
+
+
+cdef struct Span:
+    Py_ssize_t start, stop
+
+
+cdef inline Span share_of(Span whole, Py_ssize_t place, Py_ssize_t size) noexcept nogil:
+    cdef Py_ssize_t n = whole.stop - whole.start
+    return Span(whole.start + n * place // size, whole.start + n * (place + 1) // size)
 
 
 class Cancelled(Exception):
@@ -27,12 +44,10 @@ cdef class Communicator:
     cdef int64_t next_signal_check
     cdef bint alone
     cdef int64_t[::1] message  # not a local: other threads may write to it after a cancelled call
-    cdef Py_ssize_t worker, n_sharing  # how to share work on what all know, where that is cheap
 
     def __init__(self, Cancellation cancellation not None):
         self.cancellation = cancellation
         self.alone = True
-        self.n_sharing = 1
 
     cdef int poll(self) except -1 nogil:
         """Raise if the fit is cancelled or Ctrl-C was pressed."""
@@ -49,117 +64,30 @@ cdef class Communicator:
     def check(self):
         self.poll()
 
-    cdef int allreduce(self, int64_t* values, Py_ssize_t n, bint maximum) except -1 nogil:
+    cdef int allreduce(self, int64_t* values, Py_ssize_t n, Combine how) except -1 nogil:
+        return 0
+
+    cdef Span own_columns(self, Py_ssize_t n_columns) noexcept nogil:
+        """This worker's share of them. The shares follow one another in the workers' order."""
+        return Span(0, n_columns)
+
+    cdef int reduce_scatter(self, Histograms histograms) except -1 nogil:
+        """Add up the histograms, but give each worker the sums of its own columns alone."""
         return 0
 
     cdef int allreduce_sum(self, void* values, Py_ssize_t n) except -1 nogil:
-        return self.allreduce(<int64_t*>values, n, False)
+        return self.allreduce(<int64_t*>values, n, SUM)
 
     def total(self, values):
         """The sum over the workers of a one-dimensional array of whole numbers."""
         self.message = np.append(values, 0).astype(np.int64)
         with nogil:
-            self.allreduce(&self.message[0], self.message.shape[0], False)
+            self.allreduce(&self.message[0], self.message.shape[0], SUM)
         return np.array(self.message[:self.message.shape[0] - 1])
 
     def largest(self, double value):
         """The maximum over the workers of a number from 0 up, whose bits sort as it does."""
         self.message = np.array([bits_of(value + 0.0)], np.int64)
         with nogil:
-            self.allreduce(&self.message[0], 1, True)
+            self.allreduce(&self.message[0], 1, MAXIMUM)
         return from_bits(self.message[0])
-
-
-@cython.final
-cdef class Barrier:
-    """What the threads of one run share."""
-
-    cdef Py_ssize_t size
-    cdef int64_t arrivals
-    cdef size_t[::1] buffers
-
-    def __init__(self, Py_ssize_t size):
-        self.size = size
-        self.buffers = np.zeros(size, np.uintp)
-
-
-@cython.final
-cdef class ThreadCommunicator(Communicator):
-    """Workers are threads, which read one another's buffers between two barriers."""
-
-    cdef Barrier barrier
-    cdef int64_t expected_arrivals
-
-    def __init__(self, Cancellation cancellation, Barrier barrier not None, Py_ssize_t worker):
-        Communicator.__init__(self, cancellation)
-        self.barrier = barrier
-        self.worker, self.n_sharing = worker, barrier.size
-        self.alone = barrier.size == 1
-
-    cdef int wait_for_all(self) except -1 nogil:
-        cdef int64_t tries = 0
-        self.expected_arrivals += self.barrier.size
-        shared_add(&self.barrier.arrivals, 1)
-        while shared_read(&self.barrier.arrivals) < self.expected_arrivals:
-            tries += 1
-            if tries < 500:
-                spin_once()
-                continue
-            self.poll()
-            if tries < 20000:
-                yield_core()
-            else:
-                nap()
-        return 0
-
-    cdef int allreduce(self, int64_t* values, Py_ssize_t n, bint maximum) except -1 nogil:
-        """Each worker reduces one slice of all the buffers. They must outlive a cancelled call."""
-        if self.alone:
-            return 0
-        cdef Py_ssize_t size = self.barrier.size, other, i
-        cdef Py_ssize_t start = n * self.worker // size, stop = n * (self.worker + 1) // size
-        cdef int64_t* theirs
-        self.barrier.buffers[self.worker] = <size_t>values
-        self.wait_for_all()
-        for other in range(size):
-            theirs = <int64_t*>self.barrier.buffers[other]
-            if other == self.worker:
-                continue
-            if maximum:
-                for i in range(start, stop):
-                    values[i] = max(values[i], theirs[i])
-            else:
-                for i in range(start, stop):
-                    values[i] += theirs[i]
-        for other in range(size):
-            theirs = <int64_t*>self.barrier.buffers[other]
-            if other != self.worker:
-                memcpy(theirs + start, values + start, (stop - start) * sizeof(int64_t))
-        return self.wait_for_all()
-
-
-@cython.final
-cdef class RemoteCommunicator(Communicator):
-    """Workers are processes: `exchange(values, maximum)` returns the combination of them all."""
-
-    cdef object exchange
-
-    def __init__(self, Cancellation cancellation, exchange):
-        Communicator.__init__(self, cancellation)
-        self.exchange = exchange
-        self.alone = False
-
-    cdef int allreduce(self, int64_t* values, Py_ssize_t n, bint maximum) except -1 nogil:
-        if n > 0:
-            with gil:
-                self.send(values, n, maximum)
-        return 0
-
-    cdef int send(self, int64_t* values, Py_ssize_t n, bint maximum) except -1:
-        cdef int64_t[::1] message = np.empty(n, np.int64)
-        memcpy(&message[0], values, n * sizeof(int64_t))
-        cdef const int64_t[::1] answer = self.exchange(message.base, maximum)
-        if answer.shape[0] != n:
-            raise RuntimeError("The workers of this fit are out of step.")
-        memcpy(values, &answer[0], n * sizeof(int64_t))
-        return 0

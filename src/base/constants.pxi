@@ -22,6 +22,12 @@ cdef enum Rule:
     MISSING_RIGHT = 1
     BY_CATEGORY = 2
 
+cdef enum Combine:
+    # How workers combine their buffers of integers.
+    SUM = 0
+    MAXIMUM = 1
+    BEST = 2  # the whole buffer whose first two are the largest, in that order
+
 cdef enum:
     # The `level` of a linear term's input, when it is not a category's code.
     NUMBER_INPUT = -1
@@ -45,5 +51,6 @@ globals().update(
     MAX_LEAVES=MAX_LEAVES, MAX_PATH=MAX_PATH, CHECKPOINT_ROUNDS=CHECKPOINT_ROUNDS,
     MISSING_LEFT=MISSING_LEFT, MISSING_RIGHT=MISSING_RIGHT, BY_CATEGORY=BY_CATEGORY,
     NUMBER_INPUT=NUMBER_INPUT, MISSING_INPUT=MISSING_INPUT, POTENTIAL_GRID=POTENTIAL_GRID,
-    INPUT_GRID=INPUT_GRID, INPUT_LIMIT=INPUT_LIMIT, DRAW_RANGE=DRAW_RANGE,
+    INPUT_GRID=INPUT_GRID, INPUT_LIMIT=INPUT_LIMIT, DRAW_RANGE=DRAW_RANGE, SUM=SUM,
+    MAXIMUM=MAXIMUM, BEST=BEST,
 )

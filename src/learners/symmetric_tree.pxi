@@ -1,16 +1,16 @@
 # Symmetric trees: all the nodes of a level share one split, and a leaf's number is its path.
 #
 # Takes from
-#   base/constants: BLOCK, MAX_DEPTH, MISSING_BIN
-#   base/common: GRADIENT_PAIR, GradientPair, add_pair, list_wanted, minus
+#   base/constants: BEST, BLOCK, MAX_DEPTH, MAX_LEAVES, MISSING_BIN
+#   base/common: GRADIENT_PAIR, GradientPair, add_pair, bits_of, list_wanted, minus
 #   base/numerics: draw_below, exponent_of
+#   base/allreduce: Histograms, Span
 #   base/rows: Term
 #   losses/base: Loss
 #   learners/columns: BinnedColumns
 #   learners/base: Config
 #   learners/split: Node, Split, descend, side_of
-#   learners/histogram: HistogramLearner, SAMPLED_ROW, SampledRow, Scan, fill_pairs, has_missing,
-#     improve
+#   learners/histogram: HistogramLearner, SAMPLED_ROW, SampledRow, Scan, fill_pairs, has_missing
 #   learners/packed: PACKED_BITS, PACKED_ROW, PackedRow, fill_packed, pack_pair, unpack_pairs
 
 cdef enum:
@@ -24,6 +24,14 @@ cdef struct ActiveFeature:
     const uint8_t* bins
     Py_ssize_t feature, n_bins, start
     int shift, phase
+
+
+cdef struct Candidate:
+    # A worker's best split of a level. The workers keep the one whose first two fields are largest.
+    int64_t gain_bits   # a positive double's bits sort as it does
+    int64_t precedence  # minus its column's place, so that the first wins a tie
+    Split split
+    GradientPair sides[MAX_LEAVES]  # by slot: the totals of its left child, then of its right
 
 
 NODE = np.dtype([(name, np.float64) for name in ("value", "weight", "low", "high")])
@@ -42,7 +50,10 @@ cdef void merge_bins(
 
 @cython.final
 cdef class SymmetricTreeLearner(HistogramLearner):
-    """Grows a level at a time, from histograms that the workers add up."""
+    """Grows a level at a time, from histograms that the workers add up.
+
+    Each worker gets the sums of a share of the columns, and searches those alone.
+    """
 
     cdef Py_ssize_t max_cuts, cuts_limit, depth_limit
     cdef bint can_merge
@@ -60,7 +71,9 @@ cdef class SymmetricTreeLearner(HistogramLearner):
     cdef int pack_shift  # this round's
     cdef int64_t[::1] packed_pairs, packed_histograms
     cdef PackedRow[::1] packed_rows
-    cdef double[::1] gains
+    cdef Py_ssize_t[::1] sum_starts  # of each column in a node's histograms, counted in integers
+    cdef Span own_bins               # of a node's histograms: those that this worker searches
+    cdef Candidate best
     cdef GradientPair[::1] totals  # in heap order: node j of level d is at 2**d + j
     cdef Node[::1] nodes
     cdef Split levels[MAX_DEPTH]
@@ -82,7 +95,7 @@ cdef class SymmetricTreeLearner(HistogramLearner):
         self.slot_totals = np.zeros(1 << self.max_depth, GRADIENT_PAIR)
         self.node_in_slot = np.zeros(1 << self.max_depth, np.uint16)
         self.offsets = np.zeros(1 << self.max_depth, np.int64)
-        self.gains = np.zeros(self.n_active + 1)
+        self.sum_starts = np.zeros(self.n_active + 1, np.intp)
         self.is_packed = config.packs_pairs
         if self.is_packed:
             self.packed_rows = np.zeros(min(CHUNK, self.rows.n_train) + 1, PACKED_ROW)
@@ -169,33 +182,39 @@ cdef class SymmetricTreeLearner(HistogramLearner):
                 column.bins = &self.merged[j, 0]
                 column.n_bins = ((n_cuts + column.phase) >> column.shift) + 2
             self.width += column.n_bins
+            self.sum_starts[j + 1] = self.width * self.sums_a_bin()
+        cdef Span own = self.comm.own_columns(self.n_active)
+        self.own_bins = Span(
+            self.sum_starts[own.start] // self.sums_a_bin(),
+            self.sum_starts[own.stop] // self.sums_a_bin(),
+        )
         if self.width > 2 * STAGGER:
             self.width = ((self.width + STAGGER - 1) // STAGGER | 1) * STAGGER
 
+    cdef Py_ssize_t sums_a_bin(self) noexcept nogil:
+        return 1 if self.is_packed else 2
+
     cdef int fill_level(self, Py_ssize_t depth) except -1 nogil:
         """Sum the lighter child of each node from its rows; its sibling is the difference."""
-        cdef Py_ssize_t inherited = ((1 << depth) >> 1) * self.width
-        cdef Py_ssize_t size = max(inherited, self.width), first = 0, i
+        cdef Py_ssize_t n_parents = (1 << depth) >> 1, n_filled = max(n_parents, 1), first, slot, i
+        cdef Py_ssize_t stride = self.width * self.sums_a_bin()
+        cdef Py_ssize_t n_own = self.own_bins.stop - self.own_bins.start
         cdef GradientPair* histograms = &self.histograms[0]
-        cdef GradientPair* filled = histograms + inherited
-        cdef GradientPair total = GradientPair(0, 0)
-        cdef void* sums = <void*>&self.packed_histograms[0] if self.is_packed else <void*>filled
-        cdef Py_ssize_t n_sums = size if self.is_packed else 2 * size
-        memset(sums, 0, n_sums * sizeof(int64_t))
-        while first < self.rows.n_train:
+        cdef GradientPair* filled = histograms + n_parents * self.width
+        cdef int64_t* sums = &self.packed_histograms[0] if self.is_packed else <int64_t*>filled
+        memset(sums, 0, n_filled * stride * sizeof(int64_t))
+        for first from 0 <= first < self.rows.n_train by CHUNK:
             self.fill_columns(filled, self.sample_rows(depth, first))
-            first += CHUNK
             self.comm.poll()
-        self.comm.allreduce_sum(sums, n_sums)
-        if self.is_packed:
-            unpack_pairs(&self.packed_histograms[0], size, self.pack_shift, filled)
-        for i in range(inherited):
-            histograms[i] = minus(histograms[i], filled[i])
-        if depth == 0:
-            for i in range(self.columns[0].n_bins):
-                add_pair(&total, filled[i])
-            self.totals[1] = self.slot_totals[0] = total
-            self.set_scales(total.hessian)
+        self.comm.reduce_scatter(
+            Histograms(sums, n_filled, stride, &self.sum_starts[0], self.n_active)
+        )
+        for slot in range(n_filled):
+            first = slot * self.width + self.own_bins.start
+            if self.is_packed:
+                unpack_pairs(sums + first, n_own, self.pack_shift, filled + first)
+            for i in range(first, first + n_own * (depth > 0)):
+                histograms[i] = minus(histograms[i], filled[i])
         return 0
 
     cdef Py_ssize_t sample_rows(self, Py_ssize_t depth, Py_ssize_t start) noexcept nogil:
@@ -255,42 +274,55 @@ cdef class SymmetricTreeLearner(HistogramLearner):
                 packed[k] = &self.packed_histograms[self.columns[j + k].start]
             fill_packed(columns, packed, n, &self.packed_rows[0], n_sampled)
 
-    cdef Py_ssize_t choose_column(self, Py_ssize_t depth, Split* split) except -2 nogil:
-        """The one with the best split, or -1. The first wins a tie, whichever thread scans it."""
-        cdef double gain = 0
-        cdef double* gains = &self.gains[0]
-        cdef Py_ssize_t j, winner = -1
-        memset(gains, 0, self.n_columns * sizeof(double))
-        for j from self.comm.worker <= j < self.n_columns by self.comm.n_sharing:
-            if self.try_column(j, depth, split, &gain):
-                winner, gains[j] = j, gain
-        if self.comm.n_sharing == 1:
-            return winner
-        self.comm.allreduce_sum(gains, self.n_columns)  # each is added only to zero bits
-        gain = 0
-        winner = improve(gains, 0, self.n_columns, &gain)
-        if winner >= 0:
-            gain = 0
-            self.try_column(winner, depth, split, &gain)
-        return winner
-
-    cdef bint try_column(
-        self, Py_ssize_t j, Py_ssize_t depth, Split* best, double* best_gain
-    ) noexcept nogil:
-        return self.try_feature(self.columns[j].feature, self.scan_of(j, depth), best, best_gain)
-
     cdef bint split_level(self, Py_ssize_t depth) except -1 nogil:
-        cdef Split* split = &self.levels[depth]
-        cdef Py_ssize_t winner = self.choose_column(depth, split)
-        if winner < 0:
+        cdef Py_ssize_t n_slots = 1 << depth
+        cdef char* end = <char*>&self.best.sides[0] + 2 * n_slots * sizeof(GradientPair)
+        self.propose_split(depth)
+        self.comm.allreduce(<int64_t*>&self.best, (end - <char*>&self.best) // sizeof(int64_t), BEST)
+        if self.best.gain_bits == 0:
             return False
-        cdef Scan scan = self.scan_of(winner, depth)
+        if depth == 0:
+            self.set_scales(self.best.sides[0].hessian + self.best.sides[1].hessian)
+        self.levels[depth] = self.best.split
+        self.give_slots(n_slots)
+        return True
+
+    cdef void propose_split(self, Py_ssize_t depth) noexcept nogil:
+        """Set `best` from this worker's own columns."""
+        cdef Split* split = &self.best.split
+        cdef Py_ssize_t winner = -1, j, slot, bin
+        cdef double gain = 0
+        cdef Scan scan
+        for j in range(self.n_columns):
+            if self.own_bins.start <= self.columns[j].start < self.own_bins.stop:
+                scan = self.scan_of(j, depth)
+                if depth == 0 and self.columns[j].start == self.own_bins.start:
+                    self.total_up_root(&scan)
+                if self.try_feature(self.columns[j].feature, scan, split, &gain):
+                    winner = j
+        self.best.gain_bits, self.best.precedence = bits_of(gain), -winner
+        if winner < 0:
+            return
         cdef ActiveFeature column = self.columns[winner]
-        self.divide_totals(&scan, split)
+        scan = self.scan_of(winner, depth)
+        memset(self.best.sides, 0, 2 * scan.n_nodes * sizeof(GradientPair))
+        for slot in range(scan.n_nodes):
+            for bin in range(scan.n_bins):
+                add_pair(
+                    &self.best.sides[2 * slot + side_of(split, bin)],
+                    scan.histogram[slot * scan.stride + bin],
+                )
         split.bin = min((split.bin << column.shift) - column.phase, self.n_bins[split.feature] - 1)
         if not has_missing(&scan):
             self.place_unseen_missing(split)
-        return True
+
+    cdef void total_up_root(self, const Scan* scan) noexcept nogil:
+        """Every column's bins add up to the same."""
+        cdef Py_ssize_t bin
+        memset(&self.slot_totals[0], 0, sizeof(GradientPair))
+        for bin in range(scan.n_bins):
+            add_pair(&self.slot_totals[0], scan.histogram[bin])
+        self.set_scales(self.slot_totals[0].hessian)
 
     cdef Scan scan_of(self, Py_ssize_t j, Py_ssize_t depth) noexcept nogil:
         return Scan(
@@ -298,14 +330,12 @@ cdef class SymmetricTreeLearner(HistogramLearner):
             &self.slot_totals[0], 1 << depth, 0.0, 0,
         )
 
-    cdef void divide_totals(self, const Scan* scan, const Split* split) noexcept nogil:
-        """Give each node's children their totals and their slots."""
-        cdef Py_ssize_t n = scan.n_nodes, slot, bin, node, lighter
-        cdef GradientPair sides[2]
+    cdef void give_slots(self, Py_ssize_t n) noexcept nogil:
+        """Give the children of n nodes their totals and their slots."""
+        cdef Py_ssize_t slot, node, lighter
+        cdef const GradientPair* sides
         for slot in range(n):
-            memset(sides, 0, sizeof(sides))
-            for bin in range(scan.n_bins):
-                add_pair(&sides[side_of(split, bin)], scan.histogram[slot * scan.stride + bin])
+            sides = &self.best.sides[2 * slot]
             node, lighter = 2 * self.node_in_slot[slot], sides[1].hessian < sides[0].hessian
             self.totals[2 * n + node], self.totals[2 * n + node + 1] = sides[0], sides[1]
             self.slot_totals[slot], self.slot_totals[slot + n] = sides[1 - lighter], sides[lighter]

@@ -4,7 +4,7 @@
 # a stump or a tree costs one exponential a leaf. Checkpoints renew them before errors build up.
 #
 # Takes from
-#   base/constants: BLOCK, MAX_LEAVES, SUM_EXPONENT
+#   base/constants: BLOCK, MAXIMUM, MAX_LEAVES, SUM_EXPONENT
 #   base/common: GradientPair
 #   base/numerics: LN2, clip, exp, exponent_of, fixed_point_scale, less_doublings, log, to_fixed,
 #     weighted
@@ -78,7 +78,7 @@ cdef class ExponentialLoss(Loss):
                 highest = max(highest, potential[i])
             self.shift[segment, 0] = to_fixed(highest / LN2) + 1
             self.shift[segment, 1] = to_fixed(-lowest / LN2) + 1
-        self.comm.allreduce(&self.shift[0, 0], 2 * n_segments, True)
+        self.comm.allreduce(&self.shift[0, 0], 2 * n_segments, MAXIMUM)
         for segment in range(n_segments):
             up, down = self.shift[segment, 0], self.shift[segment, 1]
             # The floor leaves room for the steps up to the next checkpoint.

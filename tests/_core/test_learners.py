@@ -221,7 +221,9 @@ def test_packed_histograms_grow_the_same_trees_to_within_their_rounding(
 def test_threads_share_a_deep_tree_to_the_same_bits(weighted, threads_for_small_data, monkeypatch):
     X, y, _ = sample(13, 30_000, missing=True)
     sizes, run = [], backend.ThreadedRun
-    monkeypatch.setattr(backend, "ThreadedRun", lambda *args: sizes.append(args[1]) or run(*args))
+    monkeypatch.setattr(
+        backend, "ThreadedRun", lambda *args: sizes.append(args[1].n_threads) or run(*args)
+    )
     model = ORBoostCV(
         weak_learners=["deep_tree"], n_estimators=3, cv=[(range(29_000), range(29_000, 30_000))]
     )

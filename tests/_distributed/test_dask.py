@@ -17,7 +17,7 @@ import dask.array as da  # noqa: E402
 import dask.dataframe as dd  # noqa: E402
 import pandas as pd  # noqa: E402
 
-from orboost._distributed import worker as _worker  # noqa: E402
+from orboost._distributed import session  # noqa: E402
 from orboost.dask import DaskORBoost  # noqa: E402
 
 pytestmark = pytest.mark.xdist_group("dask")
@@ -74,7 +74,7 @@ def assert_same(model, expected, X):
 def test_any_number_of_workers_gives_one_machines_model(shared_client, rows, n_workers):
     resize(shared_client, n_workers)
     assert_same(DaskORBoost(**SAMPLED).fit(*spread(*rows)), ORBoost(**SAMPLED).fit(*rows), rows[0])
-    assert not any(shared_client.run(lambda: len(_worker._states)).values())
+    assert not any(shared_client.run(lambda: len(session._sessions)).values())
 
 
 @pytest.mark.parametrize(

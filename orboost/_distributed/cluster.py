@@ -1,0 +1,186 @@
+"""The client's hold on the workers of one attempt at a fit: their tasks, and the rows placed on them."""
+
+import asyncio
+import concurrent.futures
+import contextlib
+import pickle
+import time
+import uuid
+from collections.abc import Callable
+from typing import Any
+
+from .._utils.optional import require
+from .._version import __version__
+from . import session
+from .links import Lost
+from .partitions import Source, align, delayed_partitions
+from .worker import Place
+
+distributed = require("distributed", "dask")
+
+_WAIT_FOR_WORKERS = 60.0  # seconds, if there are none
+_WAIT_FOR_TASKS = 10.0  # after which workers that are busy with other tasks are left out
+_LOOK_SECONDS = 0.5  # how often the client asks whether the workers are still there
+_BEYOND_REBUILDING = (
+    "A partition was lost with its worker and cannot be rebuilt, as happens to scattered data. "
+    "Build the collection from files, or replicate it."
+)
+
+
+class Cluster:
+    """Any method may raise `Lost`, after which only `release` is of use."""
+
+    def __init__(self, client: Any, n_jobs: int | None) -> None:
+        self.client, self.n_jobs, self.fit = client, n_jobs, uuid.uuid4().hex
+        self.tasks: dict[str, Any] = {}  # by worker; their futures keep them running
+        self.workers: list[str] = []
+
+    def place(self, subsets: dict[bool, tuple[Any, ...]]) -> dict[Place, int]:
+        """Compute the partitions, and have the workers read them. Returns their checksums.
+
+        Then Dask may free them, or it would count and spill rows that the workers hold anyway.
+        """
+        sources: dict[Place, Source] = {}
+        futures: list[Any] = []
+        for held_out, collections in subsets.items():
+            found = self._compute(collections, "eval_set's " * held_out, futures)
+            sources |= {(held_out, index): source for index, source in enumerate(found)}
+        workers, by_name = self._open(), self.client.who_has(futures)
+        holders = {own.key: list(by_name.get(own.key, ())) for own in futures}
+        homes = _share_out(sources, holders, workers)
+        self.workers = [worker for worker in workers if homes[worker]]
+        self._stop([worker for worker in self.tasks if worker not in self.workers])
+        self._run(self.workers, session.join, self.fit, self.workers)
+        return self.call("read", [homes[worker] for worker in self.workers], holders)
+
+    def call(self, method: str, *args: Any) -> Any:
+        """A method of every worker's `WorkerState`."""
+        message = distributed.protocol.pickle.dumps((method, args))
+        (answer,) = self._run(self.workers[:1], session.command, self.fit, message).values()
+        if answer is None:
+            raise Lost("The workers have ended their work.")
+        return pickle.loads(answer)
+
+    def release(self) -> list[Exception]:
+        """End the tasks, and return the errors that they met."""
+        self.workers = []
+        return self._stop(list(self.tasks))
+
+    def _stop(self, workers: list[str]) -> list[Exception]:
+        tasks, found = [self.tasks.pop(worker) for worker in workers], {}
+        with contextlib.suppress(
+            Exception
+        ):  # a task that cannot be reached ends when it is released
+            living = sorted(set(workers) & set(self.client.nthreads()))
+            found = self._run(living, session.stop, self.fit, on_error="ignore") if living else {}
+        for task in tasks:
+            task.release()
+        return [error for error in found.values() if error is not None]
+
+    def _compute(
+        self, collections: tuple[Any, ...], place: str, futures: list[Any]
+    ) -> list[Source]:
+        lists = [[] if item is None else delayed_partitions(item) for item in collections]
+        computed = iter(self.client.persist([piece for pieces in lists for piece in pieces]))
+        by_item = [[distributed.futures_of(next(computed))[0] for _ in pieces] for pieces in lists]
+        counts: list[Any] = [
+            self.client.map(_count_rows, pieces) if pieces else [] for pieces in by_item
+        ]
+        self._wait([count for own in counts for count in own])
+        futures += [future for pieces in by_item for future in pieces]
+        keys = [[future.key for future in pieces] or None for pieces in by_item]
+        return align(keys, self.client.gather(counts), place)
+
+    def _living(self) -> dict[str, int]:
+        """Each worker's threads."""
+        deadline = time.monotonic() + _WAIT_FOR_WORKERS
+        while not (workers := self.client.nthreads()):
+            if time.monotonic() > deadline:
+                raise RuntimeError("The cluster has no workers left, so the fit cannot go on.")
+            time.sleep(0.2)
+        return workers
+
+    def _wait(self, futures: list[Any]) -> None:
+        while not all(future.status == "finished" for future in futures):
+            for future in futures:
+                if future.status == "error":
+                    future.result()
+                if future.status == "cancelled":
+                    raise RuntimeError(_BEYOND_REBUILDING)
+            with contextlib.suppress(TimeoutError, concurrent.futures.CancelledError):
+                distributed.wait(futures, timeout=_LOOK_SECONDS)
+            self._living()
+
+    def _open(self) -> list[str]:
+        """Start a task on each worker, and return those on which it has begun."""
+        for place, (worker, n_threads) in enumerate(sorted(self._living().items())):
+            wanted = self.n_jobs or -1
+            n_threads = min(wanted, n_threads) if wanted > 0 else max(n_threads + 1 + wanted, 1)
+            self.tasks[worker] = self.client.submit(
+                session.serve, self.fit, n_threads,
+                key=(f"orboost-{self.fit}", place), workers=[worker], priority=2**20,
+            )  # fmt: skip
+        start = time.monotonic()
+        versions: dict[str, str] = {}
+        while len(versions) < len(self.tasks):
+            waited = time.monotonic() - start
+            if versions and waited > _WAIT_FOR_TASKS:
+                break
+            if waited > _WAIT_FOR_WORKERS:
+                raise RuntimeError(
+                    "No worker can start a task: all are busy, or paused for lack of memory."
+                )
+            time.sleep(min(0.01 + waited / 4, _LOOK_SECONDS))
+            waiting = [worker for worker in self.tasks if worker not in versions]
+            versions |= {
+                w: v for w, v in self._run(waiting, session.version, self.fit).items() if v
+            }
+        if others := set(versions.values()) - {__version__}:
+            raise RuntimeError(f"This is orboost {__version__}, but a worker runs {others.pop()}.")
+        return sorted(versions)
+
+    def _run(
+        self, workers: list[str], function: Callable[..., Any], *args: Any, **options: Any
+    ) -> dict[str, Any]:
+        """Client.run, given up as soon as the scheduler has lost a worker that is needed."""
+
+        async def run() -> Any:
+            return await self.client.run(function, *args, workers=workers, **options)
+
+        pending = asyncio.run_coroutine_threadsafe(run(), self.client.loop.asyncio_loop)
+        try:
+            while not concurrent.futures.wait([pending], timeout=_LOOK_SECONDS).done:
+                if not {*workers, *self.workers} <= set(self.client.nthreads()):
+                    raise Lost("A worker has left the cluster.")
+            return pending.result()
+        except OSError as error:
+            raise Lost("A worker cannot be reached.") from error
+        finally:
+            pending.cancel()
+
+
+def _count_rows(partition: Any) -> int:
+    return partition.shape[0] if hasattr(partition, "shape") else len(partition)
+
+
+def _share_out(
+    sources: dict[Place, Source], holders: dict[Any, list[str]], workers: list[str]
+) -> dict[str, dict[Place, Source]]:
+    """Give each worker about as many rows, and move as few as that allows."""
+    homes: dict[str, dict[Place, Source]] = {worker: {} for worker in workers}
+    for held_out in (False, True):
+        waiting = {place: own for place, own in sources.items() if place[0] == held_out}
+        loads = dict.fromkeys(workers, 0)
+        share = sum(own.n_rows for own in waiting.values()) / len(workers)
+        for must_stay in (True, False):
+            for place, source in sorted(waiting.items(), key=lambda item: -item[1].n_rows):
+                near = [
+                    w
+                    for w in holders[source.X]
+                    if w in loads and loads[w] + source.n_rows <= 1.02 * share
+                ]
+                if near or not must_stay:
+                    worker = min(near or loads, key=loads.__getitem__)
+                    loads[worker] += source.n_rows
+                    homes[worker][place] = waiting.pop(place)
+    return homes

@@ -1,0 +1,90 @@
+"""Messages between the workers of a fit, over Dask's own connections and with its security.
+
+The fit's thread sends and receives. All else runs on the worker's event loop.
+"""
+
+import asyncio
+import contextlib
+import queue
+from collections.abc import Callable
+from typing import Any
+
+from .._utils.optional import require
+
+distributed = require("distributed", "dask")
+
+OPERATION = "orboost-link"  # under which a worker's server accepts these connections
+CLIENT = -1  # as a place
+_PATIENCE = 0.05  # seconds, after which a waiting thread looks whether the links are closed
+
+
+class Lost(Exception):
+    """A worker, or what it held, is gone. The client rebuilds it."""
+
+
+class WorkerLinks:
+    """One worker's connections, each opened at first use and used in one direction."""
+
+    def __init__(self, worker: Any, fit: str, on_close: Callable[[], None]) -> None:
+        self.worker, self.fit, self.on_close = worker, fit, on_close
+        self.loop = asyncio.get_running_loop()
+        self.addresses: list[str] = []  # of the fit's workers, by place
+        self.inboxes: dict[int, queue.SimpleQueue[bytes]] = {}
+        self.outboxes: dict[int, asyncio.Queue[bytes]] = {}
+        self.carriers: list[asyncio.Future[None]] = []
+        self.is_closed = False
+
+    def inbox(self, place: int) -> queue.SimpleQueue[bytes]:
+        return self.inboxes.setdefault(place, queue.SimpleQueue())
+
+    def receive(self, place: int) -> bytes:
+        while not self.is_closed:
+            with contextlib.suppress(queue.Empty):
+                return self.inbox(place).get(timeout=_PATIENCE)
+        raise Lost("The link to another worker is closed.")
+
+    def send(self, place: int, message: bytes) -> None:
+        self.loop.call_soon_threadsafe(self._post, place, message)
+
+    def _post(self, place: int, message: bytes) -> None:
+        if self.is_closed:
+            return
+        if place not in self.outboxes:
+            self.outboxes[place] = asyncio.Queue()
+            self.carriers.append(asyncio.ensure_future(self._write(place)))
+        self.outboxes[place].put_nowait(message)
+
+    async def _write(self, place: int) -> None:
+        worker, comm = self.worker, None
+        try:
+            comm = await distributed.comm.connect(self.addresses[place], **worker.connection_args)
+            sender = self.addresses.index(worker.address)
+            await comm.write({"op": OPERATION, "fit": self.fit, "sender": sender, "reply": False})
+            while True:
+                await comm.write({"data": await self.outboxes[place].get()})
+        except OSError:
+            pass
+        finally:
+            if comm is not None:
+                comm.abort()
+            self.close()
+
+    async def read(self, comm: Any, sender: int) -> None:
+        """Until either end closes. If that was the other one, it has failed or the fit is over."""
+
+        async def carry() -> None:
+            with contextlib.suppress(OSError):
+                while True:
+                    self.inbox(sender).put((await comm.read())["data"])
+
+        self.carriers.append(carrier := asyncio.ensure_future(carry()))
+        await asyncio.wait([carrier])
+        self.close()
+
+    def close(self) -> None:
+        """On the event loop. It spreads from worker to worker, since each closes all its links."""
+        if not self.is_closed:
+            self.is_closed = True
+            self.on_close()
+        for carrier in self.carriers:
+            carrier.cancel()
