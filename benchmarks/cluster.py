@@ -13,7 +13,6 @@ from report import publish, timed
 from speed import MILLION, TREES, rows
 
 from orboost import ORBoost
-from orboost._distributed.client import DaskBackend
 from orboost.dask import DaskORBoost
 
 SETTINGS = TREES | {"n_estimators": 50, "n_jobs": 1}

@@ -4,6 +4,8 @@ A rank's depth is min(P(y <= k), P(y >= k)), so the ranks that are kept form a r
 Held-out rows say how deep is enough, as in split conformal prediction.
 """
 
+import math
+
 import numpy as np
 
 from .._utils.math import Array
@@ -16,17 +18,26 @@ def depths_of(cumulative: Array) -> Array:
     return np.minimum(at_most[:, 1:], 1 - at_most[:, :-1])
 
 
-def conformal_depth(depths: Array, weights: Array, coverage: float) -> float:
-    """The depth that `coverage` of the true ranks reach, allowing for one more row."""
+def conformal_depth(depths: Array, weights: Array, coverage: float, margin: float = 0.0) -> float:
+    """The depth that `coverage` of the true ranks reach, allowing for one more row.
+
+    As far as the rows go, it aims higher by `margin` standard errors of their share.
+    """
     order = np.argsort(-depths, axis=None, kind="stable")
     covered = np.cumsum(weights.ravel()[order])
-    enough = int(np.searchsorted(covered, coverage * (covered[-1] + 1)))
-    return float(depths.ravel()[order[enough]]) if enough < len(order) else 0.0
+    needed, total = coverage * (covered[-1] + 1), covered[-1]
+    if needed > total:
+        return 0.0
+    needed = min(needed + margin * math.sqrt(total * coverage * (1 - coverage)), total)
+    return float(depths.ravel()[order[np.searchsorted(covered, needed)]])
 
 
 def depths_by_rank(depths: Array, weights: Array, cumulative: Array, coverage: float) -> Array:
-    """The same for each rank on its own. One that no row has had is kept wherever it is possible."""
-    least = [conformal_depth(*own, coverage) for own in zip(depths.T, weights.T, strict=True)]
+    """The same for each rank on its own. One that no row has had is kept wherever it is possible.
+
+    A rank has few rows, and of many ranks some would be unlucky, so each gets a margin.
+    """
+    least = [conformal_depth(*own, coverage, 1.0) for own in zip(depths.T, weights.T, strict=True)]
     is_possible = np.diff(cumulative, prepend=0.0, append=1.0) > _IMPOSSIBLE
     return np.where(is_possible | weights.any(axis=0), least, 0.5)
 

@@ -93,7 +93,7 @@ def test_intervals_by_rank_cover_a_rare_rank():
     intervals = model.predict_interval(X, by_rank=True)
     assert coverage_by_rank(intervals, y).min() > 0.87
     assert intervals.max() == 3  # no row has had rank 4
-    assert np.diff(intervals).mean() < 2.5
+    assert np.diff(intervals).mean() < 2.6
 
 
 def test_out_of_fold_probabilities_are_honest_and_stay_as_they_were():
