@@ -1,25 +1,40 @@
-"""DaskORBoost on two one-thread workers against one local thread, and what a round sends."""
+"""DaskORBoost on a LocalCluster of processes: its speed, what it sends, and what it costs the client."""
 
+import time
 import tracemalloc
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import partial
 from typing import Any
-from unittest import mock
 
 import dask
 import dask.array as da
+import dask.dataframe as dd
 import distributed
 import numpy as np
 import pandas as pd
-from report import publish, timed
+from report import best_times, publish, timed
 from speed import MILLION, TREES, rows
 
 from orboost import ORBoost
+from orboost._distributed.links import WorkerLinks
 from orboost.dask import DaskORBoost
 
 SETTINGS = TREES | {"n_estimators": 50, "n_jobs": 1}
 
 
-def collection(n_rows: int) -> tuple[Any, Any]:
-    size = MILLION // 2
+@contextmanager
+def workers(n_workers: int) -> Iterator[distributed.Client]:
+    """The scheduler runs in this process, beside the client."""
+    options = {"host": "127.0.0.1", "threads_per_worker": 1, "dashboard_address": None}
+    with (
+        distributed.LocalCluster(n_workers=n_workers, **options) as cluster,
+        distributed.Client(cluster) as client,
+    ):
+        yield client
+
+
+def collection(n_rows: int, size: int = MILLION // 2) -> tuple[Any, Any]:
     blocks = [dask.delayed(rows, nout=2)(size, seed=seed) for seed in range(n_rows // size)]
     X = da.concatenate([da.from_delayed(X, (size, 32), np.float32) for X, _ in blocks])
     y = da.concatenate([da.from_delayed(y, (size,), np.int64) for _, y in blocks])
@@ -28,59 +43,116 @@ def collection(n_rows: int) -> tuple[Any, Any]:
     return persisted
 
 
-def client_peak(X: Any, y: Any) -> float:
+def ratings(seed: int, size: int = 250_000) -> pd.DataFrame:
+    """A part of a log of 100,000 users and 10,000 items."""
+    fixed, rng = np.random.default_rng(0), np.random.default_rng(seed + 1)
+    users, items = rng.integers(0, 100_000, size), rng.integers(0, 10_000, size)
+    score = (
+        fixed.normal(size=100_000)[users] + fixed.normal(size=10_000)[items] + rng.normal(size=size)
+    )
+    return pd.DataFrame({"user": users, "item": items, "stars": np.digitize(score, [-2, -1, 0, 1])})
+
+
+def client_peak(X: Any, y: Any, **parameters: Any) -> str:
     tracemalloc.start()
-    DaskORBoost(**SETTINGS | {"n_estimators": 2}).fit(X, y)
+    DaskORBoost(**SETTINGS | {"n_estimators": 2} | parameters).fit(X, y)
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
-    return peak / 1e6
+    return f"{peak / 1e6:.0f} MB"
 
 
-def exchanges(rounds: int) -> np.ndarray:
-    """The bytes and the seconds of each exchange, on so few rows that little else takes time."""
-    found, call = [], DaskBackend.call
-
-    def watched(cluster: DaskBackend, method: str, *args: Any) -> Any:
-        seconds, result = timed(call, cluster, method, *args)
-        if method == "answer":
-            found.append((args[0].nbytes, seconds))
-        return result
-
-    with mock.patch.object(DaskBackend, "call", watched):
-        DaskORBoost(**SETTINGS | {"n_estimators": rounds}).fit(
-            *(da.from_array(a, 2000) for a in rows(4000))
-        )
-    return np.array(found)
+def log_peak(n_parts: int) -> str:
+    log = dd.from_map(ratings, range(n_parts), meta=ratings(0, 0))
+    return client_peak(log[["user", "item"]], log.stars, categorical_features=["user", "item"])
 
 
-def main() -> None:
-    options = {"n_workers": 2, "threads_per_worker": 1, "dashboard_address": None}
-    with (
-        distributed.LocalCluster(host="127.0.0.1", **options) as cluster,
-        distributed.Client(cluster),
-    ):
-        sizes, seconds = exchanges(20).T
-        small_peak = client_peak(*collection(MILLION))
+def two_workers() -> dict[str, str]:
+    with workers(2) as client:
+        logs, small_peak = [log_peak(n) for n in (4, 40)], client_peak(*collection(MILLION))
         X, y = collection(10 * MILLION)
-        large_peak = client_peak(X, y)
-        spread, model = timed(DaskORBoost(**SETTINGS).fit, X, y)
-        X, y = dask.compute(X, y)
-    alone, local = timed(ORBoost(**SETTINGS).fit, X, y)
-    same = np.array_equal(
-        model.predict_potential(X[:MILLION]), local.predict_potential(X[:MILLION])
-    )
-    table = {
-        "One local thread": f"{alone:.1f} s",
-        "Two one-thread workers": f"{spread:.1f} s, {alone / spread:.2f}× as fast",
+        large_peak, local, managed = client_peak(X, y), dask.compute(X, y), []
+
+        def note_memory(*_: object) -> None:
+            managed.append(sum(own.nbytes for own in client.cluster.scheduler.workers.values()))
+
+        DaskORBoost(**SETTINGS | {"n_estimators": 2}).fit(X, y, callback=note_memory)
+        spread, alone = DaskORBoost(**SETTINGS), ORBoost(**SETTINGS)
+        fits = {"workers": partial(spread.fit, X, y), "alone": partial(alone.fit, *local)}
+        times = best_times(
+            fits | {"threads": partial(ORBoost(**SETTINGS | {"n_jobs": 2}).fit, *local)}, 3
+        )
+    same = np.array_equal(*(own.predict_potential(local[0][:MILLION]) for own in (spread, alone)))
+    return {
+        "One local thread": f"{times['alone']:.1f} s",
+        "Two one-thread workers": f"{times['alone'] / times['workers']:.2f}× as fast",
+        "Two local threads, beside the idle cluster": f"{times['alone'] / times['threads']:.2f}× as fast",
         "The same potentials": str(same),
-        "The client's peak memory, at one and at ten million rows": f"{small_peak:.0f} MB and {large_peak:.0f} MB",
-        "Exchanges a round": f"{len(sizes) // 20}",
-        "Sent by each worker in a round": f"{sizes.sum() / 20e6:.1f} MB",
-        "The quickest exchanges (first decile)": f"{np.quantile(seconds, 0.1) * 1e3:.1f} ms",
-        "All the exchanges of a round": f"{seconds.sum() / 20 * 1e3:.0f} ms",
+        "Dask's managed memory, over the persisted data": f"{max(managed) / (X.nbytes + y.nbytes):.2f}",
+        "The client's peak memory, at one and at ten million rows": f"{small_peak} and {large_peak}",
+        "The same for a log of 100,000 users and 10,000 items": " and ".join(logs),
     }
-    publish("dask.md", "cluster", pd.DataFrame({"Measured": table}))
+
+
+def count_messages(dask_worker: Any) -> None:
+    """On a worker: keep the size of each message that it sends."""
+    dask_worker.sent, send = [], WorkerLinks.send
+
+    def counted(links: WorkerLinks, place: int, message: bytes) -> None:
+        dask_worker.sent.append(len(message))
+        send(links, place, message)
+
+    WorkerLinks.send = counted
+
+
+def a_round(client: distributed.Client, X: Any, y: Any, **options: Any) -> np.ndarray:
+    """Seconds of this process's CPU and of the clock, and each worker's messages and bytes."""
+
+    def totals(n_rounds: int) -> np.ndarray:
+        client.run(lambda dask_worker: dask_worker.sent.clear())
+        start, model = time.process_time(), DaskORBoost(**SETTINGS | {"n_estimators": n_rounds})
+        seconds, cpu = timed(model.fit, X, y, **options)[0], time.process_time() - start
+        sent = client.run(lambda dask_worker: (len(dask_worker.sent), sum(dask_worker.sent)))
+        return np.array([cpu, seconds, *np.mean(list(sent.values()), axis=0)])
+
+    totals(1)
+    return (totals(144) - totals(16)) / 128
+
+
+def eight_workers() -> dict[str, str]:
+    with workers(8) as client:
+        client.run(count_messages)
+        X, y = collection(80_000, 10_000)
+        start, seconds = time.process_time(), timed(time.sleep, 10)[0]
+        idle = (time.process_time() - start) / seconds
+        plain, watched = a_round(client, X, y), a_round(client, X, y, callback=lambda *_: None)
+        local = dask.compute(X, y)
+    times = best_times(
+        {n: partial(ORBoost(**SETTINGS | {"n_estimators": n}).fit, *local) for n in (16, 144)}, 3
+    )
+    alone = (times[144] - times[16]) / 128
+    spent = [f"{(own[0] - idle * own[1]) * 1e3:.1f} ms" for own in (plain, watched)]
+    return {
+        "A local round on one thread": f"{alone * 1e3:.1f} ms",
+        "The client's and scheduler's CPU a round, beyond their idle use": spent[0],
+        "The same with a callback, which hears of every round": spent[1],
+        "Sent by each worker in a round": f"{plain[3] / 1e6:.1f} MB in {plain[2]:.0f} messages",
+    }
+
+
+def latency() -> dict[str, str]:
+    """Rounds on so few rows and bins that they are nearly all waiting."""
+    with workers(2) as client:
+        client.run(count_messages)
+        X, y = collection(200, 100)
+        _, seconds, n_messages, _ = a_round(client, X[:, 2:4].round(), y)
+        _, whole, _, size = a_round(client, *collection(4000, 2000))
+    each = seconds / n_messages
+    return {
+        "One exchange of a small message between two workers": f"{each * 1e3:.2f} ms",
+        "A round of two workers on 4,000 rows": f"{whole * 1e3:.0f} ms, {size / 1e6:.1f} MB each",
+    }
 
 
 if __name__ == "__main__":
-    main()
+    publish("dask.md", "rounds", pd.DataFrame({"Measured": eight_workers() | latency()}))
+    publish("dask.md", "cluster", pd.DataFrame({"Measured": two_workers()}))

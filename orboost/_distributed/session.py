@@ -8,6 +8,7 @@ import asyncio
 import concurrent.futures
 import contextlib
 import pickle
+import threading
 from typing import Any
 
 from .. import _core
@@ -25,7 +26,7 @@ _sessions: dict[tuple[str, str], "Session"] = {}  # by fit and address: workers 
 
 
 class Session:
-    """The task's side on the worker's event loop."""
+    """One fit on one worker. `work` has a thread of its own, and the rest is on the event loop."""
 
     def __init__(self, worker: Any, fit: str) -> None:
         self.cancellation = _core.Cancellation()
@@ -54,10 +55,26 @@ class Session:
         finally:
             self.links.close()
 
-    def obey(self, n_threads: int) -> None:
-        """In the task's thread. Only its locals hold the rows, so they are freed when it returns."""
+    def work(self, n_threads: int) -> None:
         links = self.links
-        peers = Peers(links, links.addresses.index(links.worker.address), len(links.addresses))
+        try:
+            links.receive(CLIENT)  # by when it has been told who the others are
+            self._obey(
+                Peers(links, links.addresses.index(links.worker.address), len(links.addresses)),
+                n_threads,
+            )
+        except (Lost, _core.Cancelled):
+            pass
+        except Exception as error:
+            self.error = error.with_traceback(None)
+        finally:
+            with contextlib.suppress(RuntimeError):  # the loop is closed
+                links.loop.call_soon_threadsafe(links.close)
+                links.loop.call_soon_threadsafe(self.is_idle.set)
+
+    def _obey(self, peers: Peers, n_threads: int) -> None:
+        """Only its locals hold the rows, so they are freed when it ends."""
+        links = self.links
         state = WorkerState(links.worker, peers, self.cancellation, n_threads)
         while True:
             method, args = pickle.loads(
@@ -75,20 +92,13 @@ def serve(fit: str, n_threads: int) -> None:
     distributed.secede()
     session = asyncio.run_coroutine_threadsafe(_open(worker, fit), loop).result()
     watching = asyncio.run_coroutine_threadsafe(session.watch(key), loop)
+    # Dask's profiler walks a task's stack a hundred times a second, so this one is kept short.
+    thread = threading.Thread(target=session.work, args=(n_threads,), name="orboost", daemon=True)
     try:
-        session.links.receive(CLIENT)  # when it has been told who the others are
-        session.obey(n_threads)
-    except (Lost, _core.Cancelled):
-        pass
-    except Exception as error:
-        session.error = error.with_traceback(None)
+        thread.start()
+        thread.join()
+        concurrent.futures.wait([watching])  # until then, the client can ask for the error
     finally:
-        with contextlib.suppress(
-            RuntimeError, concurrent.futures.CancelledError
-        ):  # the loop is closed
-            loop.call_soon_threadsafe(session.links.close)
-            loop.call_soon_threadsafe(session.is_idle.set)
-            watching.result()  # so that the client can still ask for the error
         _sessions.pop((fit, worker.address), None)
 
 
