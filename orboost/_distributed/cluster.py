@@ -51,7 +51,10 @@ class Cluster:
         self.workers = [worker for worker in workers if homes[worker]]
         self._stop([worker for worker in self.tasks if worker not in self.workers])
         self._run(self.workers, session.join, self.fit, self.workers)
-        return self.call("read", [homes[worker] for worker in self.workers], holders)
+        checksums = self.call("read", [homes[worker] for worker in self.workers], holders)
+        for future in futures:  # now, and not when the garbage collector finds them
+            future.release()
+        return checksums
 
     def call(self, method: str, *args: Any) -> Any:
         """A method of every worker's `WorkerState`."""
