@@ -67,19 +67,14 @@ def log_peak(n_parts: int) -> str:
 
 
 def two_workers() -> dict[str, str]:
-    with workers(2) as client:
+    with workers(2):
         logs, small_peak = [log_peak(n) for n in (4, 40)], client_peak(*collection(MILLION))
         X, y = collection(10 * MILLION)
-        large_peak, local, managed = client_peak(X, y), dask.compute(X, y), []
-
-        def note_memory(*_: object) -> None:
-            managed.append(sum(own.nbytes for own in client.cluster.scheduler.workers.values()))
-
-        DaskORBoost(**SETTINGS | {"n_estimators": 2}).fit(X, y, callback=note_memory)
+        large_peak, local = client_peak(X, y), dask.compute(X, y)
         spread, alone = DaskORBoost(**SETTINGS), ORBoost(**SETTINGS)
         fits = {"workers": partial(spread.fit, X, y), "alone": partial(alone.fit, *local)}
         times = best_times(
-            fits | {"threads": partial(ORBoost(**SETTINGS | {"n_jobs": 2}).fit, *local)}, 3
+            fits | {"threads": partial(ORBoost(**SETTINGS | {"n_jobs": 2}).fit, *local)}, 2
         )
     same = np.array_equal(*(own.predict_potential(local[0][:MILLION]) for own in (spread, alone)))
     return {
@@ -87,7 +82,6 @@ def two_workers() -> dict[str, str]:
         "Two one-thread workers": f"{times['alone'] / times['workers']:.2f}× as fast",
         "Two local threads, beside the idle cluster": f"{times['alone'] / times['threads']:.2f}× as fast",
         "The same potentials": str(same),
-        "Dask's managed memory, over the persisted data": f"{max(managed) / (X.nbytes + y.nbytes):.2f}",
         "The client's peak memory, at one and at ten million rows": f"{small_peak} and {large_peak}",
         "The same for a log of 100,000 users and 10,000 items": " and ".join(logs),
     }
@@ -125,16 +119,24 @@ def eight_workers() -> dict[str, str]:
         start, seconds = time.process_time(), timed(time.sleep, 10)[0]
         idle = (time.process_time() - start) / seconds
         plain, watched = a_round(client, X, y), a_round(client, X, y, callback=lambda *_: None)
-        local = dask.compute(X, y)
+        local, managed = dask.compute(X, y), []
+
+        def note_memory(*_: object) -> None:
+            managed.append(sum(own.nbytes for own in client.cluster.scheduler.workers.values()))
+
+        DaskORBoost(**SETTINGS | {"n_estimators": 2}).fit(X, y, callback=note_memory)
     times = best_times(
         {n: partial(ORBoost(**SETTINGS | {"n_estimators": n}).fit, *local) for n in (16, 144)}, 3
     )
     alone = (times[144] - times[16]) / 128
-    spent = [f"{(own[0] - idle * own[1]) * 1e3:.1f} ms" for own in (plain, watched)]
+    spent = [
+        f"{own[0] * 1e3:.1f} ms, against {idle * own[1] * 1e3:.1f} idle" for own in (plain, watched)
+    ]
     return {
         "A local round on one thread": f"{alone * 1e3:.1f} ms",
-        "The client's and scheduler's CPU a round, beyond their idle use": spent[0],
+        "The client's and scheduler's CPU in a round, and in as long a rest": spent[0],
         "The same with a callback, which hears of every round": spent[1],
+        "Dask's managed memory, over the persisted data": f"{max(managed) / (X.nbytes + y.nbytes):.2f}",
         "Sent by each worker in a round": f"{plain[3] / 1e6:.1f} MB in {plain[2]:.0f} messages",
     }
 
