@@ -124,7 +124,7 @@ def feature_effect(
         step, labels = -(-len(lines) // 10), estimator_in(model, X)[0].classes_
         ax.legend(
             lines[::step],
-            map(_text, labels[::step]),
+            [f" {_text(own)}" for own in labels[::step]],  # or one that starts with _ is hidden
             loc="upper left",
             bbox_to_anchor=(1, 1),
             fontsize="small",
