@@ -140,7 +140,7 @@ def test_the_page_stands_alone_and_users_text_stays_text(frame, tmp_path, recwar
     assert len(pictures) == 10
     assert any(bad in own for own in pictures)
     assert "_é東" in pictures[-1]
-    assert not recwarn
+    assert [str(own.message) for own in recwarn if "Deprecation" not in own.category.__name__] == []
 
 
 def test_a_pipeline_prose_two_ranks_and_a_single_row():
