@@ -12,6 +12,7 @@ from ._inputs.weights import read_weights, relative_weights
 from ._utils.checks import check, one_of
 from ._utils.math import Array
 from ._utils.optional import require
+from ._utils.pipelines import last_step
 from .inspection._effects import Dial, find_dial, sweep
 from .inspection._models import estimator_in, true_ranks
 
@@ -178,7 +179,7 @@ def confusion_matrix(
     model: Any, X: Any, y: Any, *, sample_weight: Any = None, ax: Any = None
 ) -> Any:
     """How many rows of each true rank were given each rank."""
-    model, X = estimator_in(model, X)
+    model, X = last_step(model, X)  # a ReductionClassifier has ranks too
     predicted, n = model._ranks_of(X), len(model.classes_)
     cells = true_ranks(model, y, len(predicted)) * n + predicted
     counts = np.bincount(cells, read_weights(sample_weight, len(cells)), n * n).reshape(n, n)

@@ -7,6 +7,7 @@ from problems import reviews
 
 from orboost import ORBoost
 from orboost.inspection import effects
+from orboost.reduction import ReductionClassifier
 
 pyplot = pytest.importorskip("matplotlib.pyplot")
 
@@ -124,3 +125,12 @@ def test_every_plot_takes_a_pipeline(data, ax):
     assert plot.feature_effect(pipeline, X, 3).lines[0].get_xdata().min() >= 0
     right = plot.learning_curve(pipeline).figure.axes[1]
     assert_array_equal(right.lines[0].get_ydata(), model.history_["eval_metric"])
+
+
+def test_a_reduction_has_a_confusion_matrix(ax):
+    linear = pytest.importorskip("sklearn.linear_model")
+    X, y = np.arange(60.0)[:, None], np.arange(60) // 20
+    model = ReductionClassifier(linear.LogisticRegression()).fit(X, y)
+    plot.confusion_matrix(model, X, y, ax=ax)
+    expected = np.bincount(3 * y + model.predict(X), minlength=9).reshape(3, 3)
+    assert_array_equal(ax.images[0].get_array(), expected)
