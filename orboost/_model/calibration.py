@@ -1,4 +1,4 @@
-"""From a potential to the probabilities of the ranks, and to intervals."""
+"""From a potential to the probabilities of the ranks."""
 
 from dataclasses import field, replace
 
