@@ -173,7 +173,7 @@ class _Scorer:
     def __call__(self, estimator: Any, X: Any, y: Any, sample_weight: Any = None) -> float:
         method = "predict_proba" if self._name in OF_PROBABILITIES else "predict"
         if self._name == "concordance":
-            estimator, X = last_step(estimator, X)
+            estimator, X = last_step(estimator, X, "predict_potential")
             method = "predict_potential" if hasattr(estimator, "predict_potential") else method
         prediction, ranks = getattr(estimator, method)(X), getattr(estimator, "classes_", None)
         if ranks is not None:

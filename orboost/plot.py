@@ -55,8 +55,8 @@ def _colours(n: int) -> Array:
 
 def potentials(model: Any, X: Any, y: Any, *, ax: Any = None) -> Any:
     """Each row's potential by its true rank, with the thresholds."""
-    model, X = estimator_in(model, X)
-    potential = model._prediction(X).potential
+    model, X = estimator_in(model, X, "predict_potential")
+    potential = model.predict_potential(X)
     ranks = true_ranks(model, y, len(potential))
     ax = _axes(ax, "potential (dashed: thresholds)", "true rank")
     heights = ranks + np.random.default_rng(0).uniform(-0.3, 0.3, len(ranks))
@@ -71,9 +71,7 @@ def potentials(model: Any, X: Any, y: Any, *, ax: Any = None) -> Any:
 
 def learning_curve(model: Any, *, ax: Any = None) -> Any:
     """The training loss, and any held-out loss and eval_metric, after each round."""
-    model = getattr(model, "best_estimator_", model)
-    if hasattr(model, "steps"):
-        return learning_curve(model[-1], ax=ax)
+    model, _ = last_step(model, None, "staged_predict_potential")
     if not hasattr(model, "staged_predict_potential"):
         raise TypeError(f"{type(model).__name__} has no rounds to plot. Use ORBoost or RankBoost.")
     history, ax = model.history_, _axes(ax, "round", "loss")
@@ -81,8 +79,9 @@ def learning_curve(model: Any, *, ax: Any = None) -> Any:
     lines: list[Any] = []
     for name, label in [("train_loss", "training"), ("eval_loss", "held out")]:
         lines += ax.plot(rounds, history[name], label=label) if name in history else []
-    if metric := model._history.metric:
+    if "eval_metric" in history:
         right = ax.twinx()
+        metric = model._history.metric if hasattr(model, "_history") else "eval_metric"
         right.set_ylabel(metric)
         lines += right.plot(rounds, history["eval_metric"], color="C2", label=f"held-out {metric}")
     ax.legend(handles=lines)
@@ -91,7 +90,7 @@ def learning_curve(model: Any, *, ax: Any = None) -> Any:
 
 def margins(model: Any, X: Any, y: Any, *, ax: Any = None) -> Any:
     """The cumulative distribution of the normalised margins. Those up to zero are errors."""
-    model, X = estimator_in(model, X)
+    model, X = estimator_in(model, X, "margins")
     values = np.sort(model.margins(X, y), axis=None)
     ax = _axes(ax, "normalised margin", "share of margins up to this")
     ax.step(values, np.arange(1, len(values) + 1) / len(values), where="post")
@@ -155,8 +154,8 @@ def _show_rows(ax: Any, dial: Dial, places: Array, counts: Array) -> None:
 
 def calibration(model: Any, X: Any, y: Any, *, sample_weight: Any = None, ax: Any = None) -> Any:
     """Predicted against observed P(y <= k), for each k, in ten groups of rows."""
-    model, X = estimator_in(model, X)
-    chances = model._prediction(X).cumulative()
+    model, X = estimator_in(model, X, "predict_cumulative_proba")
+    chances = model.predict_cumulative_proba(X)
     ranks = true_ranks(model, y, len(chances))
     weights = relative_weights(sample_weight, len(ranks))
     ax = _axes(ax, "predicted probability", "observed share")
@@ -179,7 +178,7 @@ def confusion_matrix(
     model: Any, X: Any, y: Any, *, sample_weight: Any = None, ax: Any = None
 ) -> Any:
     """How many rows of each true rank were given each rank."""
-    model, X = last_step(model, X)  # a ReductionClassifier has ranks too
+    model, X = estimator_in(model, X, "_ranks_of")  # a ReductionClassifier has ranks too
     predicted, n = model._ranks_of(X), len(model.classes_)
     cells = true_ranks(model, y, len(predicted)) * n + predicted
     counts = np.bincount(cells, read_weights(sample_weight, len(cells)), n * n).reshape(n, n)

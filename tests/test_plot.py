@@ -134,3 +134,47 @@ def test_a_reduction_has_a_confusion_matrix(ax):
     plot.confusion_matrix(model, X, y, ax=ax)
     expected = np.bincount(3 * y + model.predict(X), minlength=9).reshape(3, 3)
     assert_array_equal(ax.images[0].get_array(), expected)
+
+
+class Negated:
+    """A user's wrapper with the public methods. It looks like a search too."""
+
+    def __init__(self, model):
+        self.best_estimator_, self.history_ = model, model.history_
+        self.classes_, self.thresholds_ = model.classes_, model.thresholds_
+        for name in (
+            "predict_potential",
+            "staged_predict_potential",
+            "predict_cumulative_proba",
+            "margins",
+        ):
+            setattr(self, name, lambda X, *args, name=name: getattr(model, name)(-X, *args))
+
+
+class Delegating:
+    def __init__(self, model):
+        self.model = model
+
+    def __getattr__(self, name):
+        return getattr(self.model, name)
+
+
+def test_a_wrapper_of_the_users_own_is_drawn_through_its_methods(data, ax):
+    X, y = data
+    model = ORBoost(n_estimators=5).fit(X, y)
+
+    def drawn(ax):
+        points = [own.get_offsets() for own in ax.collections] + [
+            own.get_xydata() for own in ax.lines
+        ]
+        found = np.concatenate(
+            [np.ravel(own) for own in points + [own.get_array() for own in ax.images]]
+        )
+        pyplot.close(ax.figure)
+        return found
+
+    for draw in (plot.potentials, plot.margins, plot.calibration):
+        assert_array_equal(drawn(draw(Negated(model), -X, y)), drawn(draw(model, X, y)))
+    assert_array_equal(*(drawn(plot.learning_curve(own)) for own in (Negated(model), model)))
+    for draw, last in [(plot.feature_effect, 3), (plot.confusion_matrix, y)]:
+        assert_array_equal(*(drawn(draw(own, X, last)) for own in (Delegating(model), model)))

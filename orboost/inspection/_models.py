@@ -6,13 +6,16 @@ from .._estimators.base import ThresholdedEnsemble
 from .._inputs.labels import read_labels
 from .._inputs.schema import Schema
 from .._utils.math import Array
-from .._utils.pipelines import last_step
+from .._utils.pipelines import best_of, last_step
 
 
-def estimator_in(model: Any, X: Any) -> tuple[ThresholdedEnsemble, Any]:
-    """The estimator, alone or at the end of a pipeline or a search, and X as it sees it."""
-    estimator, X = last_step(model, X)
-    if not isinstance(estimator, ThresholdedEnsemble):
+def estimator_in(model: Any, X: Any, method: str = "_features") -> tuple[ThresholdedEnsemble, Any]:
+    """The estimator, alone or at the end of a pipeline or a search, and X as it sees it.
+
+    A user's own wrapper will do, if it has the method that is needed.
+    """
+    estimator, X = last_step(model, X, method)
+    if not hasattr(estimator, method):
         raise TypeError(
             "model must be an ORBoost, RankBoost or ORBoostCV, or a pipeline that ends in one, "
             f"not {type(estimator).__name__}."
@@ -29,7 +32,7 @@ def true_ranks(estimator: ThresholdedEnsemble, y: Any, n_rows: int) -> Array:
 
 def feature_names(model: Any, schema: Schema) -> list[str]:
     """Of the estimator's columns. A pipeline may know names that its last step was not told."""
-    model = getattr(model, "best_estimator_", model)
+    model = best_of(model)
     steps = [
         step for _, step in getattr(model, "steps", [])[:-1] if step not in (None, "passthrough")
     ]

@@ -11,6 +11,7 @@ from .._inputs.columns import DURATION, TIME, object_array
 from .._inputs.labels import label_list
 from .._model.model import Model
 from .._utils.math import Array
+from .._utils.pipelines import best_of
 from ._models import feature_names
 from ._sql import select, time_text
 from ._steps import Steps, as_steps
@@ -83,7 +84,7 @@ def scorecard(model: Any) -> Scorecard:
     Fit it with ``interaction_cst="no_interactions"``. `max_bins` bounds a numeric feature's rows, and
     `min_samples_leaf` raises the least weight of a bin. Neighbours with equal points are merged.
     """
-    model = getattr(model, "best_estimator_", model)
+    model = best_of(model)
     if not isinstance(model, ThresholdedEnsemble):
         raise TypeError(
             f"scorecard takes an ORBoost, RankBoost or ORBoostCV, not {type(model).__name__}. For a "
