@@ -4,7 +4,7 @@ from dataclasses import field, replace
 
 import numpy as np
 
-from .._utils.math import Array, logistic, quantile_places
+from .._utils.math import Array, from_cumulative, logistic, quantile_places
 from .._utils.record import record
 from .proportional_odds import fit_odds
 from .score_histogram import ScoreHistogram, nearest
@@ -52,7 +52,7 @@ class Link:
         return np.maximum.accumulate(logistic(self.logits(potentials)), axis=1)
 
     def probabilities(self, potentials: Array) -> Array:
-        return np.diff(self.cumulative(potentials), axis=1, prepend=0.0, append=1.0)
+        return from_cumulative(self.cumulative(potentials))
 
     def expected(self, histogram: ScoreHistogram) -> ScoreHistogram:
         """The table that these probabilities expect, on a finer grid of potentials."""

@@ -8,7 +8,7 @@ import math
 
 import numpy as np
 
-from .._utils.math import Array
+from .._utils.math import Array, from_cumulative
 
 _IMPOSSIBLE = 1e-12  # a probability
 
@@ -38,7 +38,7 @@ def depths_by_rank(depths: Array, weights: Array, cumulative: Array, coverage: f
     A rank has few rows, and of many ranks some would be unlucky, so each gets a margin.
     """
     least = [conformal_depth(*own, coverage, 1.0) for own in zip(depths.T, weights.T, strict=True)]
-    is_possible = np.diff(cumulative, prepend=0.0, append=1.0) > _IMPOSSIBLE
+    is_possible = from_cumulative(cumulative) > _IMPOSSIBLE
     return np.where(is_possible | weights.any(axis=0), least, 0.5)
 
 
@@ -46,7 +46,7 @@ def own_depth(cumulative: Array, coverage: float) -> Array:
     """For each row, the depth that `coverage` of its own probability reaches."""
     depths = depths_of(cumulative)
     order = np.argsort(-depths, axis=1, kind="stable")
-    chances = np.take_along_axis(np.diff(cumulative, prepend=0.0, append=1.0), order, 1)
+    chances = np.take_along_axis(from_cumulative(cumulative), order, 1)
     enough = (np.cumsum(chances[:, :-1], axis=1) < coverage).sum(axis=1, keepdims=True)
     return np.take_along_axis(depths, np.take_along_axis(order, enough, 1), 1)
 

@@ -3,7 +3,7 @@
 import numpy as np
 
 from .._inputs.features import Features
-from .._utils.math import Array
+from .._utils.math import Array, from_cumulative
 from .._utils.record import record
 from .intervals import conformal_depth, deep_ranks, depths_by_rank, depths_of, own_depth
 from .model import Model
@@ -36,7 +36,7 @@ class Prediction:
         return shifted_cumulative(self.model.link.logits(self.potential), self.shifts)
 
     def probabilities(self) -> Array:
-        return np.diff(self.cumulative(), axis=1, prepend=0.0, append=1.0)
+        return from_cumulative(self.cumulative())
 
     def ranks(self) -> Array:
         if self.model.varying is None:

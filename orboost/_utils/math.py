@@ -27,6 +27,11 @@ def logistic(values: Any) -> Array:
     return 1 / (1 + exp(np.clip(-values, -LARGEST_LOGIT, LARGEST_LOGIT)))
 
 
+def from_cumulative(cumulative: Array) -> Array:
+    """Each rank's probability, from rows of P(y <= k) for every rank but the highest."""
+    return np.diff(cumulative, prepend=0.0, append=1.0)
+
+
 def on_grid(values: Array) -> Array:
     """Round terms as the core does, so that they add up to the same potential in any order."""
     return np.rint(values * _core.POTENTIAL_GRID) / _core.POTENTIAL_GRID

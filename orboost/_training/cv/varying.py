@@ -12,7 +12,7 @@ from ..._model.calibration import Link
 from ..._model.ensemble import Ensemble, join
 from ..._model.measures import row_losses
 from ..._model.varying import Shifts, Varying, shifted_cumulative
-from ..._utils.math import Array, log, logistic, on_grid
+from ..._utils.math import Array, from_cumulative, log, logistic, on_grid
 from ..._utils.record import record
 from ..constraints import Constraints, read_constraints
 from ..dataset import Dataset
@@ -178,7 +178,7 @@ def _evidence(gains: Array, weights: Array) -> float:
 
 def _is_better(before: Array, after: Array, held_out: HeldOut) -> bool:
     """Neither loss may rise, and one must clearly fall."""
-    old, new = (np.diff(own, prepend=0.0, append=1.0) for own in (before, after))
+    old, new = from_cumulative(before), from_cumulative(after)
     found = [
         _evidence(
             row_losses(name, held_out.ranks, old) - row_losses(name, held_out.ranks, new),
