@@ -8,13 +8,14 @@ from typing import Any
 import numpy as np
 
 from ._inputs.columns import ORDERED, TIME
+from ._inputs.labels import true_ranks
 from ._inputs.weights import read_weights, relative_weights
 from ._utils.checks import check, one_of
 from ._utils.math import Array
 from ._utils.optional import require
 from ._utils.pipelines import last_step
 from .inspection._effects import Dial, find_dial, sweep
-from .inspection._models import estimator_in, true_ranks
+from .inspection._models import estimator_in
 
 __all__ = [
     "calibration", "confusion_matrix", "feature_effect", "learning_curve", "margins", "potentials",
@@ -57,7 +58,7 @@ def potentials(model: Any, X: Any, y: Any, *, ax: Any = None) -> Any:
     """Each row's potential by its true rank, with the thresholds."""
     model, X = estimator_in(model, X, "predict_potential")
     potential = model.predict_potential(X)
-    ranks = true_ranks(model, y, len(potential))
+    ranks = true_ranks(y, model.classes_, len(potential))
     ax = _axes(ax, "potential (dashed: thresholds)", "true rank")
     heights = ranks + np.random.default_rng(0).uniform(-0.3, 0.3, len(ranks))
     ax.scatter(potential, heights, c=_colours(len(model.classes_))[ranks], s=8, alpha=0.5, lw=0)
@@ -156,7 +157,7 @@ def calibration(model: Any, X: Any, y: Any, *, sample_weight: Any = None, ax: An
     """Predicted against observed P(y <= k), for each k, in ten groups of rows."""
     model, X = estimator_in(model, X, "predict_cumulative_proba")
     chances = model.predict_cumulative_proba(X)
-    ranks = true_ranks(model, y, len(chances))
+    ranks = true_ranks(y, model.classes_, len(chances))
     weights = relative_weights(sample_weight, len(ranks))
     ax = _axes(ax, "predicted probability", "observed share")
     ax.plot([0, 1], [0, 1], color="0.3", linestyle="--", linewidth=1)
@@ -180,7 +181,7 @@ def confusion_matrix(
     """How many rows of each true rank were given each rank."""
     model, X = estimator_in(model, X, "_ranks_of")  # a ReductionClassifier has ranks too
     predicted, n = model._ranks_of(X), len(model.classes_)
-    cells = true_ranks(model, y, len(predicted)) * n + predicted
+    cells = true_ranks(y, model.classes_, len(predicted)) * n + predicted
     counts = np.bincount(cells, read_weights(sample_weight, len(cells)), n * n).reshape(n, n)
     ax = _axes(ax, "predicted rank", "true rank")
     ax.imshow(counts, cmap="Blues", vmin=0)

@@ -128,6 +128,14 @@ def read_labels(y: Any, what: str = "y") -> Labels:
     return Labels(data, dtype, what)
 
 
+def true_ranks(y: Any, classes: Array, n_rows: int) -> Array:
+    """The ranks of the labels of X's rows, of which there must be some."""
+    ranks = read_labels(y).ranks(classes)
+    if len(ranks) != n_rows or not n_rows:
+        raise ValueError(f"X has {n_rows} rows, and y has {len(ranks)} labels.")
+    return ranks.astype(int)
+
+
 def _warn_of_column_vector(y: Any) -> None:
     """scikit-learn's contract asks for this warning."""
     exceptions = sys.modules.get("sklearn.exceptions")

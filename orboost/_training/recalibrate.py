@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from .._inputs.labels import check_two_ranks, read_labels
+from .._inputs.labels import check_two_ranks, true_ranks
 from .._inputs.weights import as_counts
 from .._model.calibration import fit_corrections, fit_link
 from .._model.model import Model
@@ -20,9 +20,8 @@ _NEWTON_STEPS = 12
 
 def recalibrated(prediction: Prediction, y: Any, sample_weight: Any) -> Model:
     """The thresholds are still to be set, by `with_cost`."""
-    model, ranks = prediction.model, read_labels(y).ranks(prediction.model.classes)
-    if len(ranks) != len(prediction.potential) or not len(ranks):
-        raise ValueError(f"X has {len(prediction.potential)} rows, and y has {len(ranks)} labels.")
+    model = prediction.model
+    ranks = true_ranks(y, model.classes, len(prediction.potential))
     weights = as_counts(sample_weight, len(ranks))
     kept = weights > 0
     potential, ranks, weights = prediction.potential[kept], ranks[kept], weights[kept]

@@ -3,9 +3,7 @@
 from typing import Any
 
 from .._estimators.base import ThresholdedEnsemble
-from .._inputs.labels import read_labels
 from .._inputs.schema import Schema
-from .._utils.math import Array
 from .._utils.pipelines import best_of, last_step
 
 
@@ -21,13 +19,6 @@ def estimator_in(model: Any, X: Any, method: str = "_features") -> tuple[Thresho
             f"not {type(estimator).__name__}."
         )
     return estimator, X
-
-
-def true_ranks(estimator: ThresholdedEnsemble, y: Any, n_rows: int) -> Array:
-    ranks = read_labels(y).ranks(estimator.classes_)
-    if len(ranks) != n_rows or not n_rows:
-        raise ValueError(f"X has {n_rows} rows, and y has {len(ranks)} labels.")
-    return ranks.astype(int)
 
 
 def feature_names(model: Any, schema: Schema) -> list[str]:

@@ -12,7 +12,7 @@ import numpy as np
 
 from .. import plot
 from .._estimators.base import ThresholdedEnsemble
-from .._inputs.labels import label_list
+from .._inputs.labels import label_list, true_ranks
 from .._inputs.weights import as_counts, read_weights
 from .._model.measures import Pairs
 from .._model.prediction import Prediction
@@ -22,7 +22,7 @@ from .._utils.record import record
 from .._version import __version__
 from ._bootstrap import MEASURES, N_RESAMPLES, measures_with_intervals
 from ._effects import NothingToVary
-from ._models import estimator_in, feature_names, true_ranks
+from ._models import estimator_in, feature_names
 from ._one_score import LEAST_GAP, LEVEL, departures
 from ._page import Report, element, figures, table
 
@@ -49,7 +49,7 @@ class _Rows:
 def write_report(model: Any, X: Any, y: Any, sample_weight: Any) -> Report:
     estimator, seen = estimator_in(model, X)
     prediction, fitted = estimator._prediction(seen), estimator._model
-    ranks = true_ranks(estimator, y, len(prediction.potential))
+    ranks = true_ranks(y, fitted.classes, len(prediction.potential))
     rows = _Rows(
         model, X, estimator, seen, prediction, ranks, as_counts(sample_weight, len(ranks)),
         feature_names(model, fitted.schema), label_list(fitted.classes),
