@@ -49,6 +49,15 @@ def starts_of(sizes: Any) -> Array:
     return np.concatenate([[0], np.cumsum(sizes, dtype=np.intp)]).astype(np.intp)
 
 
+def means_by_row(values: Array, rows: Array, n_rows: int, absent: float) -> Array:
+    """Each row's mean over the entries of `values`, numbers or vectors, that `rows` gives to it."""
+    sums = np.zeros((n_rows, *values.shape[1:]))
+    np.add.at(sums, rows, values)
+    times = np.bincount(rows, minlength=n_rows)
+    sums[times == 0] = absent
+    return (sums.T / np.maximum(times, 1)).T
+
+
 def run_starts(ordered: Array) -> Array:
     """Where each run of equal values starts."""
     is_start = np.ones(len(ordered), bool)

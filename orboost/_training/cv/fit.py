@@ -13,7 +13,7 @@ from ..._inputs.table import read_table
 from ..._model.model import Model, with_cost
 from ..._model.prediction import Prediction
 from ..._model.thresholds import read_optional_cost
-from ..._utils.math import Array
+from ..._utils.math import Array, means_by_row
 from ..._utils.progress import ProgressBar
 from ..._utils.record import record
 from ..backend import LocalBackend
@@ -103,16 +103,12 @@ def _by_given_row(
             Prediction.of(model, model.features(read_table(X).take(dropped), owner), n_jobs)
         )
         rows = np.append(targets.kept[rows], dropped)
-    times = np.bincount(rows, minlength=targets.n_given)
-
-    def means(values: Array) -> Array:
-        return np.bincount(rows, values, targets.n_given) / np.where(times, times, np.nan)
-
+    means = partial(means_by_row, rows=rows, n_rows=targets.n_given, absent=np.nan)
     potential = means(np.concatenate([own.potential for own in parts]))
     if model.varying is None:
         return OutOfFold(potential, None)
     chances = np.concatenate([own.probabilities() for own in parts])
-    return OutOfFold(potential, np.column_stack(list(map(means, chances.T))))
+    return OutOfFold(potential, means(chances))
 
 
 def _fit_families(

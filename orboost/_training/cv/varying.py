@@ -12,7 +12,7 @@ from ..._model.calibration import Link
 from ..._model.ensemble import Ensemble, join
 from ..._model.measures import row_losses
 from ..._model.varying import Shifts, Varying, shifted_cumulative
-from ..._utils.math import Array, from_cumulative, log, logistic, on_grid
+from ..._utils.math import Array, from_cumulative, log, logistic, means_by_row, on_grid
 from ..._utils.record import record
 from ..constraints import Constraints, read_constraints
 from ..dataset import Dataset
@@ -44,9 +44,8 @@ def fit_varying(
 ) -> tuple[Varying, Array] | None:
     """From the held-out rows' potentials. Returns their shifts too; or None if those do not help."""
     held_out, n_rows = validation.held_out, validation.targets.n_rows
-    times = np.bincount(held_out.rows, minlength=n_rows)
-    by_row = np.bincount(held_out.rows, potential, n_rows) / np.maximum(times, 1)
-    validation = _on_scored_rows(validation, times > 0)
+    by_row = means_by_row(potential, held_out.rows, n_rows, 0.0)
+    validation = _on_scored_rows(validation, np.bincount(held_out.rows, minlength=n_rows) > 0)
     places, boundaries = _choose_boundaries(validation)
     if not boundaries:
         return None
@@ -72,15 +71,8 @@ def fit_varying(
     before, after = (shifted_cumulative(logits, own) for own in (0 * by_fold, by_fold))
     if not _is_better(before, after, held_out):
         return None
-    return Varying.calibrated(shifts, after, held_out.ranks, held_out.weights), _by_row(
-        by_fold, held_out, n_rows
-    )
-
-
-def _by_row(values: Array, held_out: HeldOut, n_rows: int) -> Array:
-    sums = np.zeros((n_rows, values.shape[1]))
-    np.add.at(sums, held_out.rows, values)
-    return sums / np.maximum(np.bincount(held_out.rows, minlength=n_rows), 1)[:, None]
+    varying = Varying.calibrated(shifts, after, held_out.ranks, held_out.weights)
+    return varying, means_by_row(by_fold, held_out.rows, n_rows, 0.0)
 
 
 def _on_scored_rows(validation: Validation, is_scored: Array) -> Validation:
@@ -148,9 +140,8 @@ def _fit_boundary(
         runs[number].retune(settings.after(rounds))
         found = runs[number].advance(n_rounds, _core.EarlyStopping())
         pieces[number].append(found.ensemble)
-        return 2 * (found.thresholds[-1, 0] - runs[number].potentials()[1]), 2 * found.thresholds[
-            -1, 0
-        ]
+        threshold = found.thresholds[-1, 0]
+        return 2 * (threshold - runs[number].potentials()[1]), 2 * threshold
 
     stopping, rounds = _core.EarlyStopping(_PATIENCE, _PATIENCE_SHARE), 0
     while rounds < settings.n_estimators and not stopping.should_stop:
