@@ -17,7 +17,7 @@ from ..._utils.math import Array, means_by_row
 from ..._utils.progress import ProgressBar
 from ..._utils.record import record
 from ..backend import LocalBackend
-from ..constraints import read_constraints
+from ..constraints import Constraints, read_constraints
 from ..dataset import Dataset
 from ..effects.fit import add_effects
 from ..encoders import Encoder, learn_encoder, view_of
@@ -70,21 +70,19 @@ def fit_cv(
         backend, targets, len(data.classes), data.n_columns, folds, held_out,
         parameters.early_stopping_rounds, seed,
     )  # fmt: skip
-    usable = read_constraints(parameters, data).usable
-    linear_inputs = functools.cache(lambda: choose_inputs(data.sample(), usable))
+    constraints = read_constraints(parameters, data)
+    linear_inputs = functools.cache(lambda: choose_inputs(data.sample(), constraints.usable))
     has_trees = any(settings.values()) or parameters.varying_thresholds
     if (size := shortlist_size(data, parameters)) and has_trees:
         validation = replace(
             validation, shortlists=shortlists(validation, data, linear_inputs(), size)
         )
-    families = _fit_families(validation, settings, linear_inputs, parameters, data)
+    families = _fit_families(validation, settings, linear_inputs, parameters, data, constraints)
     model, potential = blend(families, held_out, data, is_validated)
     shifts = None
     if parameters.varying_thresholds and is_validated:
-        varying, shifts = fit_varying(validation, data, parameters, model.link, potential) or (
-            None,
-            None,
-        )
+        found = fit_varying(validation, data, parameters, constraints, model.link, potential)
+        varying, shifts = found or (None, None)
         model = replace(model, varying=varying)
     model = with_cost(model, cost)
     rows = held_out.rows if is_validated else held_out.rows[:0]
@@ -117,10 +115,11 @@ def _fit_families(
     linear_inputs: Callable[[], LinearInputs],
     parameters: Parameters,
     data: Dataset,
+    constraints: Constraints,
 ) -> dict[str, Family]:
     """The linear family is quick, and goes first, so that the others have a score to compare with."""
     families: dict[str, Family] = {}
-    n_threads, constraints = validation.backend.n_threads, read_constraints(parameters, data)
+    n_threads = validation.backend.n_threads
     columns = None if validation.shortlists is None else np.unique(validation.shortlists)
 
     @functools.cache

@@ -14,7 +14,7 @@ from ..._model.measures import row_losses
 from ..._model.varying import Shifts, Varying, shifted_cumulative
 from ..._utils.math import Array, from_cumulative, log, logistic, means_by_row, on_grid
 from ..._utils.record import record
-from ..constraints import Constraints, read_constraints
+from ..constraints import Constraints
 from ..dataset import Dataset
 from ..encoders import Encoder, learn_encoder
 from ..parameters import Parameters
@@ -40,7 +40,12 @@ class _Boundary:
 
 
 def fit_varying(
-    validation: Validation, data: Dataset, parameters: Parameters, link: Link, potential: Array
+    validation: Validation,
+    data: Dataset,
+    parameters: Parameters,
+    constraints: Constraints,
+    link: Link,
+    potential: Array,
 ) -> tuple[Varying, Array] | None:
     """From the held-out rows' potentials. Returns their shifts too; or None if those do not help."""
     held_out, n_rows = validation.held_out, validation.targets.n_rows
@@ -49,7 +54,7 @@ def fit_varying(
     places, boundaries = _choose_boundaries(validation)
     if not boundaries:
         return None
-    validation, encoder, constraints = _encode(validation, data, parameters, by_row)
+    validation, encoder = _encode(validation, data, parameters, constraints, by_row)
     settings = apply_parameters(
         fold_tree_settings(parameters, data), parameters, data, validation.seed
     )
@@ -111,17 +116,21 @@ def _choose_boundaries(validation: Validation) -> tuple[Array, list[int]]:
 
 
 def _encode(
-    validation: Validation, data: Dataset, parameters: Parameters, potential: Array
-) -> tuple[Validation, Encoder, Constraints]:
+    validation: Validation,
+    data: Dataset,
+    parameters: Parameters,
+    constraints: Constraints,
+    potential: Array,
+) -> tuple[Validation, Encoder]:
     """The potential becomes one more column."""
-    constraints, lists = read_constraints(parameters, data).with_potential(), validation.shortlists
+    constraints, lists = constraints.with_potential(), validation.shortlists
     data.train.partitions.apply(Partition.with_more_columns, [potential])
     lists = lists and [np.append(own, data.n_columns) for own in lists]
     columns = np.unique(lists) if lists else None
     backend, max_bins = validation.backend, parameters.max_bins or _core.MAX_BINS
     backend.check_room(data.n_columns if columns is None else len(columns), len(validation.folds))
     encoder = learn_encoder(max_bins, data, constraints, backend.n_threads, columns=columns)
-    return replace(validation, shortlists=lists), encoder, constraints
+    return replace(validation, shortlists=lists), encoder
 
 
 def _fit_boundary(
