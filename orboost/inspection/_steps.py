@@ -20,7 +20,6 @@ _WAY_OUT = 'Fit trees with interaction_cst="no_interactions", and max_bins=10 fo
 class Steps:
     """One feature's points: in the ranges between `cuts`, or else for each list of levels."""
 
-    feature: int
     points: Array
     missing: float  # the points of a missing value, and of a level that is in no list
     cuts: Array  # rising; a value on a cut is in the range below it
@@ -84,7 +83,7 @@ def _steps(model: Model, trees: Trees, j: int) -> Steps:
         cuts = np.unique(trees.cut[trees.cut < np.inf])
         points = _evaluate(trees, {j: np.append(cuts, [np.inf, np.nan])})
         changes = np.flatnonzero(np.diff(points[:-1]))
-        return Steps(j, points[np.append(changes, len(cuts))], float(points[-1]), cuts[changes])
+        return Steps(points[np.append(changes, len(cuts))], float(points[-1]), cuts[changes])
     levels, codes = schema.levels[j], np.arange(len(schema.levels[j]) + 1)
     columns = {j: np.where(codes < schema.n_split.get(j, len(levels)), codes, np.nan)}
     for place, own in enumerate(model.effects.levels, len(model.effects.texts)):
@@ -100,5 +99,5 @@ def _steps(model: Model, trees: Trees, j: int) -> Steps:
     groups = [own for own in groups if len(own) and len(trees)]
     points = np.array([by_level[own[0]] for own in groups])
     return Steps(
-        j, points, missing, np.zeros(0), [[levels[c] for c in own.tolist()] for own in groups]
+        points, missing, np.zeros(0), [[levels[c] for c in own.tolist()] for own in groups]
     )
