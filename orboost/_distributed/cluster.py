@@ -120,8 +120,8 @@ class Cluster:
             wanted = self.n_jobs or -1
             n_threads = min(wanted, n_threads) if wanted > 0 else max(n_threads + 1 + wanted, 1)
             self.tasks[worker] = self.client.submit(
-                session.serve, self.fit, n_threads,
-                key=(f"orboost-{self.fit}", place), workers=[worker], priority=2**20,
+                session.serve, self.fit, place, n_threads,
+                key=session.task_key(self.fit, place), workers=[worker], priority=2**20,
             )  # fmt: skip
         start = time.monotonic()
         versions: dict[str, str] = {}

@@ -55,11 +55,15 @@ class WorkerLinks:
         self.outboxes[place].put_nowait(message)
 
     async def _write(self, place: int) -> None:
-        worker, comm = self.worker, None
+        worker, address, comm = self.worker, self.addresses[place], None
+        greeting = {
+            "fit": self.fit,
+            "address": address,
+            "sender": self.addresses.index(worker.address),
+        }
         try:
-            comm = await distributed.comm.connect(self.addresses[place], **worker.connection_args)
-            sender = self.addresses.index(worker.address)
-            await comm.write({"op": OPERATION, "fit": self.fit, "sender": sender, "reply": False})
+            comm = await distributed.comm.connect(address, **worker.connection_args)
+            await comm.write({"op": OPERATION, "reply": False, **greeting})
             while True:
                 await comm.write({"data": await self.outboxes[place].get()})
         except OSError:

@@ -5,7 +5,6 @@ The client sends commands to the first worker alone, which passes them on and re
 """
 
 import asyncio
-import concurrent.futures
 import contextlib
 import pickle
 import threading
@@ -21,6 +20,7 @@ from .worker import WorkerState
 distributed = require("distributed", "dask")
 
 _WATCH_SECONDS, _STOP_SECONDS = 0.2, 5.0
+_RUNNING = ("executing", "long-running")  # of the states that a worker gives its tasks
 
 _sessions: dict[tuple[str, str], "Session"] = {}  # by fit and address: workers may share a process
 
@@ -39,21 +39,13 @@ class Session:
         self.cancellation.set()
         self.answers.put_nowait(None)
 
-    async def watch(self, key: str) -> None:
+    async def watch(self, key: tuple[str, int]) -> None:
         """Until the client stops it, or Dask no longer wants the task."""
-        worker = self.links.worker
-        try:
-            while worker.status.name not in ("closing", "closed", "failed"):
-                if getattr(worker.state.tasks.get(key), "state", "") not in (
-                    "executing",
-                    "long-running",
-                ):
-                    break
-                with contextlib.suppress(TimeoutError):
-                    await asyncio.wait_for(self.is_stopped.wait(), _WATCH_SECONDS)
-                    break
-        finally:
-            self.links.close()
+        tasks = self.links.worker.state.tasks
+        while not self.is_stopped.is_set() and getattr(tasks.get(key), "state", "") in _RUNNING:
+            with contextlib.suppress(TimeoutError):
+                await asyncio.wait_for(self.is_stopped.wait(), _WATCH_SECONDS)
+        self.links.close()
 
     def work(self, n_threads: int) -> None:
         links = self.links
@@ -85,31 +77,38 @@ class Session:
                 links.loop.call_soon_threadsafe(self.answers.put_nowait, pickle.dumps(result))
 
 
-def serve(fit: str, n_threads: int) -> None:
-    """The task. It leaves the pool of threads, which also keeps its worker from being retired."""
-    worker = distributed.get_worker()
-    loop, key = worker.loop.asyncio_loop, worker.get_current_task()
-    distributed.secede()
-    session = asyncio.run_coroutine_threadsafe(_open(worker, fit), loop).result()
-    watching = asyncio.run_coroutine_threadsafe(session.watch(key), loop)
-    # Dask's profiler walks a task's stack a hundred times a second, so this one is kept short.
-    thread = threading.Thread(target=session.work, args=(n_threads,), name="orboost", daemon=True)
+async def serve(fit: str, place: int, n_threads: int) -> None:
+    """The task. It is a coroutine, since Dask would sample a thread's stack a hundred times a second."""
+    worker, key = distributed.get_worker(), task_key(fit, place)
+    _secede(worker, key)
+    worker.handlers[OPERATION] = _accept
+    session = _sessions[fit, worker.address] = Session(worker, fit)
     try:
-        thread.start()
-        thread.join()
-        concurrent.futures.wait([watching])  # until then, the client can ask for the error
+        threading.Thread(
+            target=session.work, args=(n_threads,), name="orboost", daemon=True
+        ).start()
+        await session.watch(key)
+        await session.is_idle.wait()
     finally:
+        session.links.close()
         _sessions.pop((fit, worker.address), None)
 
 
-async def _open(worker: Any, fit: str) -> Session:
-    async def accept(comm: Any, fit: str, sender: int) -> None:
-        if session := _sessions.get((fit, worker.address)):
-            await session.links.read(comm, sender)
-        comm.abort()
+def task_key(fit: str, place: int) -> tuple[str, int]:
+    return f"orboost-{fit}", place
 
-    worker.handlers[OPERATION] = accept
-    return _sessions.setdefault((fit, worker.address), Session(worker, fit))
+
+def _secede(worker: Any, key: tuple[str, int]) -> None:
+    """What distributed.secede does for a thread. Other tasks may then run beside this one, and
+    adaptive scaling does not retire its worker."""
+    event = require("distributed.worker_state_machine", "dask").SecedeEvent
+    worker.handle_stimulus(event(key=key, compute_duration=0.0, stimulus_id=f"secede-{key[0]}"))
+
+
+async def _accept(comm: Any, fit: str, address: str, sender: int) -> None:
+    if session := _sessions.get((fit, address)):
+        await session.links.read(comm, sender)
+    comm.abort()
 
 
 # What follows is for Client.run.
