@@ -64,6 +64,8 @@ class WorkerLinks:
         try:
             comm = await distributed.comm.connect(address, **worker.connection_args)
             await comm.write({"op": OPERATION, "reply": False, **greeting})
+            # Nothing comes back, but only a reader learns that the other end has hung up.
+            self.carriers.append(asyncio.ensure_future(self.read(comm, place)))
             while True:
                 await comm.write({"data": await self.outboxes[place].get()})
         except OSError:

@@ -214,3 +214,19 @@ def test_workers_with_only_held_out_rows_and_with_no_rows():
             assert_array_equal(
                 lazy.compute(), getattr(local.with_cost("qwk"), method)(X.compute(), **options)
             )
+
+
+def test_a_link_that_is_cut_between_living_workers_changes_nothing(monkeypatch):
+    accept, cut = session._accept, []
+
+    async def hang_up_once(comm, **greeting):
+        if cut:
+            return await accept(comm, **greeting)
+        cut.append(comm.abort())
+
+    monkeypatch.setattr(session, "_accept", hang_up_once)
+    X, y = spread()
+    with cluster_of(2):
+        model = DaskORBoost(**SMALL).fit(X, y)
+        assert cut
+        np.testing.assert_equal(model.history_, ORBoost(**SMALL).fit(*dask.compute(X, y)).history_)
