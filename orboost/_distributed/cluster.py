@@ -19,7 +19,7 @@ from .worker import Place
 distributed = require("distributed", "dask")
 
 _WAIT_FOR_WORKERS = 60.0  # seconds, if there are none
-_WAIT_FOR_TASKS = 10.0  # after which workers that are busy with other tasks are left out
+_WAIT_FOR_TASKS = 10.0  # with no task beginning, after which busy workers are left out
 _LOOK_SECONDS = 0.5  # how often the client asks whether the workers are still there
 _BEYOND_REBUILDING = (
     "A partition was lost with its worker and cannot be rebuilt, as happens to scattered data. "
@@ -115,7 +115,10 @@ class Cluster:
             self._living()
 
     def _open(self) -> list[str]:
-        """Start a task on each worker, and return those on which it has begun."""
+        """Start a task on each worker, and return those on which it has begun.
+
+        Like any task, the first may wait its turn for long. The others then have a limited time.
+        """
         for place, (worker, n_threads) in enumerate(sorted(self._living().items())):
             wanted = self.n_jobs or -1
             n_threads = min(wanted, n_threads) if wanted > 0 else max(n_threads + 1 + wanted, 1)
@@ -123,21 +126,20 @@ class Cluster:
                 session.serve, self.fit, place, n_threads,
                 key=session.task_key(self.fit, place), workers=[worker], priority=2**20,
             )  # fmt: skip
-        start = time.monotonic()
         versions: dict[str, str] = {}
-        while len(versions) < len(self.tasks):
-            waited = time.monotonic() - start
+        latest = time.monotonic()  # when the last one began
+        while waiting := [worker for worker in self.tasks if worker not in versions]:
+            waited = time.monotonic() - latest
             if versions and waited > _WAIT_FOR_TASKS:
                 break
-            if waited > _WAIT_FOR_WORKERS:
-                raise RuntimeError(
-                    "No worker can start a task: all are busy, or paused for lack of memory."
-                )
             time.sleep(min(0.01 + waited / 4, _LOOK_SECONDS))
-            waiting = [worker for worker in self.tasks if worker not in versions]
-            versions |= {
-                w: v for w, v in self._run(waiting, session.version, self.fit).items() if v
-            }
+            for worker, found in self._run(waiting, session.version, self.fit).items():
+                if found:
+                    versions[worker], latest = found, time.monotonic()
+                elif self.tasks[worker].status == "error":
+                    self.tasks[worker].result()
+                elif self.tasks[worker].done():
+                    raise Lost("A task of the fit was cancelled.")
         if others := set(versions.values()) - {__version__}:
             raise RuntimeError(f"This is orboost {__version__}, but a worker runs {others.pop()}.")
         return sorted(versions)

@@ -26,7 +26,7 @@ import dask  # noqa: E402
 import dask.array as da  # noqa: E402
 import dask.dataframe as dd  # noqa: E402
 
-from orboost._distributed import session, worker  # noqa: E402
+from orboost._distributed import cluster, session, worker  # noqa: E402
 from orboost.dask import DaskORBoost  # noqa: E402
 
 pytestmark = pytest.mark.xdist_group("managed")
@@ -45,8 +45,8 @@ def cluster_of(n_workers, n_threads=1, **scheduler):
     with (
         distributed.LocalCluster(
             n_workers=n_workers, threads_per_worker=n_threads, scheduler_kwargs=scheduler, **options
-        ) as cluster,
-        distributed.Client(cluster) as client,
+        ) as local,
+        distributed.Client(local) as client,
     ):
         yield client
 
@@ -230,3 +230,26 @@ def test_a_link_that_is_cut_between_living_workers_changes_nothing(monkeypatch):
         model = DaskORBoost(**SMALL).fit(X, y)
         assert cut
         np.testing.assert_equal(model.history_, ORBoost(**SMALL).fit(*dask.compute(X, y)).history_)
+
+
+@pytest.mark.parametrize(("busy_for", "n_taking_part"), [((1.5, 1.6), 2), ((0.5, 60), 1)])
+def test_a_fit_waits_for_a_busy_cluster_but_not_for_its_last_worker(
+    busy_for, n_taking_part, monkeypatch
+):
+    open_, seen, done = cluster.Cluster._open, [], threading.Event()
+    monkeypatch.setattr(cluster, "_WAIT_FOR_WORKERS", 0.1)
+    monkeypatch.setattr(cluster, "_WAIT_FOR_TASKS", 1.0)
+    monkeypatch.setattr(cluster, "done", done, raising=False)  # an Event does not pickle
+
+    def open_when_busy(own):
+        for address, seconds in zip(own.client.nthreads(), busy_for, strict=True):
+            task = own.client.submit(lambda s: cluster.done.wait(s), seconds, workers=[address])
+            distributed.fire_and_forget(task)
+        wait_until(lambda: all(w.state.executing for w in own.client.cluster.workers.values()))
+        return open_(own)
+
+    monkeypatch.setattr(cluster.Cluster, "_open", open_when_busy)
+    with cluster_of(2):
+        DaskORBoost(**SMALL).fit(*spread(), callback=lambda *_: seen.append(len(session._sessions)))
+        done.set()
+    assert seen == [n_taking_part] * 4
