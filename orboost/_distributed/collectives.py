@@ -5,7 +5,7 @@ They are halved again and again, and at each halving every worker has a partner 
 
 import pickle
 from collections.abc import Callable, Iterator
-from typing import Any, NamedTuple, Protocol
+from typing import Any, NamedTuple, Protocol, TypeAlias
 
 import numpy as np
 
@@ -14,13 +14,15 @@ from .._utils.math import Array
 
 _LONG_BUFFER = 2**15  # integers, from which it pays to send each only once in each direction
 
+Message: TypeAlias = bytes | memoryview  # of single bytes
+
 
 class Links(Protocol):
     """Messages between two workers arrive in order, and sending one never waits."""
 
-    def send(self, place: int, message: bytes) -> None: ...
+    def send(self, place: int, message: Message) -> None: ...
 
-    def receive(self, place: int) -> bytes: ...
+    def receive(self, place: int) -> Message: ...
 
 
 class _Halving(NamedTuple):
@@ -56,8 +58,9 @@ class Peers:
         return values.reshape(like.shape)
 
     def _send(self, places: list[int], values: Array) -> None:
+        message = values.astype("<i8", order="C").reshape(-1).view(np.uint8).data  # a copy
         for place in places:
-            self.links.send(place, values.astype("<i8", copy=False).tobytes())
+            self.links.send(place, message)
 
     def reduce_scatter(self, values: Array, bounds: list[int]) -> None:
         """In place: worker w ends with the sums of values[..., bounds[w] : bounds[w + 1]]."""
@@ -95,7 +98,7 @@ class Peers:
         firsts = [step.other.start for step in self.halvings if step.own.start == self.place]
         return [w for w in firsts if w < self.place], [w for w in firsts if w > self.place]
 
-    def broadcast(self, message: bytes) -> bytes:
+    def broadcast(self, message: Message) -> Message:
         """The first worker's message."""
         parents, children = self._tree
         message = self.links.receive(parents[0]) if parents else message

@@ -10,12 +10,14 @@ from collections.abc import Callable
 from typing import Any
 
 from .._utils.optional import require
+from .collectives import Message
 
 distributed = require("distributed", "dask")
 
 OPERATION = "orboost-link"  # under which a worker's server accepts these connections
 CLIENT = -1  # as a place
 _PATIENCE = 0.05  # seconds, after which a waiting thread looks whether the links are closed
+_LONG_MESSAGE = 2**15  # bytes
 
 
 class Lost(Exception):
@@ -29,24 +31,24 @@ class WorkerLinks:
         self.worker, self.fit, self.on_close = worker, fit, on_close
         self.loop = asyncio.get_running_loop()
         self.addresses: list[str] = []  # of the fit's workers, by place
-        self.inboxes: dict[int, queue.SimpleQueue[bytes]] = {}
-        self.outboxes: dict[int, asyncio.Queue[bytes]] = {}
+        self.inboxes: dict[int, queue.SimpleQueue[Message]] = {}
+        self.outboxes: dict[int, asyncio.Queue[Message]] = {}
         self.carriers: list[asyncio.Future[None]] = []
         self.is_closed = False
 
-    def inbox(self, place: int) -> queue.SimpleQueue[bytes]:
+    def inbox(self, place: int) -> queue.SimpleQueue[Message]:
         return self.inboxes.setdefault(place, queue.SimpleQueue())
 
-    def receive(self, place: int) -> bytes:
+    def receive(self, place: int) -> Message:
         while not self.is_closed:
             with contextlib.suppress(queue.Empty):
                 return self.inbox(place).get(timeout=_PATIENCE)
         raise Lost("The link to another worker is closed.")
 
-    def send(self, place: int, message: bytes) -> None:
+    def send(self, place: int, message: Message) -> None:
         self.loop.call_soon_threadsafe(self._post, place, message)
 
-    def _post(self, place: int, message: bytes) -> None:
+    def _post(self, place: int, message: Message) -> None:
         if self.is_closed:
             return
         if place not in self.outboxes:
@@ -67,7 +69,7 @@ class WorkerLinks:
             # Nothing comes back, but only a reader learns that the other end has hung up.
             self.carriers.append(asyncio.ensure_future(self.read(comm, place)))
             while True:
-                await comm.write({"data": await self.outboxes[place].get()})
+                await comm.write(_wrap(await self.outboxes[place].get()))
         except OSError:
             pass
         finally:
@@ -81,7 +83,7 @@ class WorkerLinks:
         async def carry() -> None:
             with contextlib.suppress(OSError):
                 while True:
-                    self.inbox(sender).put((await comm.read())["data"])
+                    self.inbox(sender).put((await comm.read())[0])
 
         self.carriers.append(carrier := asyncio.ensure_future(carry()))
         await asyncio.wait([carrier])
@@ -94,3 +96,10 @@ class WorkerLinks:
             self.on_close()
         for carrier in self.carriers:
             carrier.cancel()
+
+
+def _wrap(message: Message) -> list[Any]:
+    """Dask copies a plain message several times, and a marked one never; but marking takes time."""
+    if len(message) < _LONG_MESSAGE:
+        return [bytes(message)]
+    return [distributed.protocol.to_serialize(memoryview(message))]

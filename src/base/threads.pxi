@@ -27,6 +27,7 @@ cdef class ThreadCommunicator(Communicator):
     cdef Barrier barrier
     cdef int64_t expected_arrivals
     cdef object peers
+    cdef int64_t[::1] for_peers
     cdef Py_ssize_t thread, process, n_processes
 
     def __init__(
@@ -35,6 +36,7 @@ cdef class ThreadCommunicator(Communicator):
         Communicator.__init__(self, cancellation)
         self.barrier, self.thread, self.peers = barrier, thread, peers
         self.process, self.n_processes = (0, 1) if peers is None else (peers.place, peers.size)
+        self.for_peers = np.empty(1, np.int64)
         self.alone = barrier.size == self.n_processes == 1
 
     cdef int wait_for_all(self) except -1 nogil:
@@ -127,27 +129,31 @@ cdef class ThreadCommunicator(Communicator):
                 self.copy(0, self.thread, cells_of(&histograms, node, own))
         return self.wait_for_all()
 
-    # Python gets copies, since a traceback could keep them for longer than the core keeps its own.
+    cdef object copy_for_peers(self, const int64_t* values, Py_ssize_t n):
+        """Not a view, which a traceback could keep for longer than the core keeps its memory.
+
+        The copy's own memory is used again, because a Dask worker's allocator hands large blocks
+        back to the system, and fresh ones are slow to touch.
+        """
+        if self.for_peers.shape[0] < n:
+            self.for_peers = np.empty(n, np.int64)
+        memcpy(&self.for_peers[0], values, n * sizeof(int64_t))
+        return self.for_peers.base[:n]
 
     cdef int allreduce_with_peers(self, int64_t* values, Py_ssize_t n, Combine how) except -1:
-        cdef int64_t[::1] message = np.empty(n, np.int64)
-        memcpy(&message[0], values, n * sizeof(int64_t))
-        self.peers.allreduce(message.base, <int>how)
-        memcpy(values, &message[0], n * sizeof(int64_t))
+        self.peers.allreduce(self.copy_for_peers(values, n), <int>how)
+        memcpy(values, &self.for_peers[0], n * sizeof(int64_t))
         return 0
 
     cdef int reduce_scatter_with_peers(self, const Histograms* histograms) except -1:
-        cdef int64_t[:, ::1] message = np.empty((histograms.n_nodes, histograms.stride), np.int64)
-        cdef Py_ssize_t n = self.n_processes, node, place
+        cdef Py_ssize_t n = self.n_processes, node, place, first
         bounds = [histograms.starts[histograms.n_columns * place // n] for place in range(n + 1)]
         cdef Py_ssize_t start = bounds[self.process], size = bounds[self.process + 1] - start
-        memcpy(&message[0, 0], histograms.values, message.nbytes)
-        self.peers.reduce_scatter(message.base, bounds)
+        message = self.copy_for_peers(histograms.values, histograms.n_nodes * histograms.stride)
+        self.peers.reduce_scatter(message.reshape(histograms.n_nodes, histograms.stride), bounds)
         for node in range(histograms.n_nodes if size else 0):
-            memcpy(
-                histograms.values + node * histograms.stride + start, &message[node, start],
-                size * sizeof(int64_t),
-            )
+            first = node * histograms.stride + start
+            memcpy(histograms.values + first, &self.for_peers[first], size * sizeof(int64_t))
         return 0
 
 
