@@ -53,11 +53,10 @@ class Labels:
         coded = Coded(self.coded.codes[rows], self.coded.levels, ordered=self.coded.ordered)
         return Labels(coded, self.dtype, self.what)
 
-    def _occurs(self) -> Array:
-        return np.bincount(self.coded.codes, minlength=len(self.coded.levels)) > 0
-
     def summary(self) -> LabelSet:
-        seen = [self.coded.levels[place] for place in np.flatnonzero(self._occurs()).tolist()]
+        occurs = np.zeros(len(self.coded.levels), bool)
+        occurs[self.coded.codes] = True
+        seen = [self.coded.levels[place] for place in np.flatnonzero(occurs).tolist()]
         return LabelSet(
             seen, self.coded.levels if self.coded.ordered else None, self.dtype, len(self)
         )
@@ -67,14 +66,14 @@ class Labels:
         known = label_list(classes)
         places = {label: rank for rank, label in enumerate(known)}
         by_level = np.array([places.get(label, -1) for label in self.coded.levels], np.int16)
-        strays = np.flatnonzero((by_level < 0) & self._occurs())
-        if len(strays) and not allow_strays:
-            stray = self.coded.levels[strays[0]]
+        found = by_level[self.coded.codes]
+        if found.min(initial=0) < 0 and not allow_strays:
+            stray = self.coded.levels[self.coded.codes[found < 0].min()]
             raise ValueError(
                 f"{self.what} holds the label {stray!r}, which is not among the ranks "
                 f"({shortlist(known)}).{_suggest(stray, known)}"
             )
-        return by_level[self.coded.codes]
+        return found
 
 
 def label_list(classes: Any) -> list[Any]:
