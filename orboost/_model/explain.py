@@ -75,7 +75,7 @@ def contributions(ensemble: Ensemble, features: Features, n_jobs: int | None) ->
 
 def _standardised(inputs: Array, block: Array) -> Array:
     grid_steps = np.zeros((len(inputs), len(block)), np.float32)
-    _core.standardise_rows(block, inputs, grid_steps, 0)
+    _core.standardise_rows(block, inputs, grid_steps)
     return grid_steps.T.astype(np.float64) / _core.INPUT_GRID
 
 

@@ -4,6 +4,7 @@ This one works in the present process, on threads. _distributed/client.py has th
 """
 
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Protocol, TypeVar
 
 import numpy as np
@@ -11,10 +12,11 @@ import numpy as np
 from .. import _core
 from .._utils.math import Array
 from .._utils.threads import resolve_jobs, thread_map
-from .booster import BoosterWorker, Plan, Rounds, Shard, encode_rows
+from .booster import BoosterWorker, Plan, Rounds
 from .encoders import Encoder
 from .partition import Given, LocalPartitions, Partition, Partitions, RawPartition, read_partition
 from .process import Process, Task, ThreadedRun, count_threads
+from .shard import Shard, encode_rows
 from .width import check_room
 
 Item = TypeVar("Item")
@@ -101,7 +103,8 @@ class LocalBackend:
             encoder, alone = plans[0].encoder, _core.Communicator(self.cancellation)
             self._encoded = None  # free the last rows first
             rows = [(partition, 0, partition.n_rows)]
-            self._encoded = encoder, encode_rows(rows, encoder, seed, alone)
+            places = np.arange(partition.n_rows, dtype=np.uint32)
+            self._encoded = encoder, encode_rows(rows, encoder, seed, alone, places)
         shard = self._encoded[1]
 
         def start(number: int) -> ThreadedRun:
@@ -115,7 +118,7 @@ class LocalBackend:
                 rows = np.concatenate([trains[i], tests[i]])
                 is_held_out = np.arange(len(rows)) >= len(trains[i])
                 segments = plan.segments(ranks[rows], is_held_out)
-                return BoosterWorker(plan, comm, shard, segments, rows)
+                return BoosterWorker(plan, comm, segments, partial(shard.take, rows, comm))
 
             def begin(i: int) -> None:
                 own = None if offsets is None else offsets[np.concatenate([trains[i], tests[i]])]

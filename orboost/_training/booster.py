@@ -1,22 +1,21 @@
 """One boosting run, as workers that each boost a share of the rows in step with the others."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from .. import _core
-from .._inputs.features import rows_a_block
 from .._model.ensemble import Ensemble, join
-from .._utils.math import Array, starts_of
+from .._utils.math import Array
 from .._utils.record import record
 from .encoders import Encoder
 from .partition import Partition, RankedPartition
 from .repeats import RowFolds
 from .settings import Settings
+from .shard import RowRange, Shard, encode_rows
 from .specs import LEARNERS, LOSSES
-
-RowRange = tuple[Partition, int, int]  # a partition, and where some of its rows start and stop
 
 
 @record
@@ -91,47 +90,6 @@ class Plan:
         return np.bincount(segments, np.concatenate([self.train_totals, self.held_out_totals]))
 
 
-@record
-class Shard:
-    """Encoded rows, with one spare at the end so that the core can address an empty shard."""
-
-    columns: Array
-    weights: Array | None
-    keys: Array
-
-
-def encode_rows(
-    row_ranges: Sequence[RowRange], encoder: Encoder, seed: int, comm: _core.Communicator
-) -> Shard:
-    weighted = any(partition.weights is not None for partition, _, _ in row_ranges)
-    offsets = starts_of([stop - start for _, start, stop in row_ranges])
-    n = int(offsets[-1])
-    shard = Shard(
-        encoder.allocate(n + 1), np.ones(n + 1) if weighted else None, np.zeros(n + 1, np.uint32)
-    )
-    for (partition, start, stop), offset in zip(row_ranges, offsets.tolist(), strict=False):
-        size = (
-            partition.features.block_rows
-            if encoder.features is None
-            else rows_a_block(len(encoder.features))
-        )
-        for first in range(start, stop, size):
-            comm.check()
-            last = min(first + size, stop)
-            encoder.encode(
-                partition.features.block(first, last, encoder.features),
-                shard.columns,
-                offset + first - start,
-            )
-        rows = slice(offset, offset + stop - start)
-        shard.keys[rows] = _core.hash_rows(
-            seed + 1 & 2**64 - 1, partition.first_row + start, stop - start
-        )
-        if shard.weights is not None and partition.weights is not None:
-            shard.weights[rows] = partition.weights[start:stop]
-    return shard
-
-
 class BoosterWorker:
     """One thread's or one Dask worker's share of a run."""
 
@@ -139,21 +97,13 @@ class BoosterWorker:
         self,
         plan: Plan,
         comm: _core.Communicator,
-        shard: Shard,
         segments: Array,
-        rows: Array | None = None,
+        encode: Callable[[Array], Shard],
     ) -> None:
-        """`rows` picks the shard's rows that `segments` describes; by default, all of them."""
+        """`encode` is told the place that each row must have, for them to be sorted by segment."""
         self.plan, self.comm = plan, comm
-        self.order = np.argsort(segments, kind="stable").astype(np.uint32)
-        taken = np.append(self.order if rows is None else rows[self.order], len(shard.keys) - 1)
-        self.starts = starts_of(np.bincount(segments, minlength=len(plan.segment_weights())))
-        columns = np.empty((len(shard.columns), len(taken)), shard.columns.dtype)
-        for j, column in enumerate(columns):
-            comm.check()
-            shard.columns[j].take(taken, out=column, mode="clip")  # "raise" would copy
-        weights = None if shard.weights is None else shard.weights[taken]
-        self.shard = Shard(columns, weights, shard.keys[taken])
+        self.starts, self.places = _core.sorted_places(segments, len(plan.segment_weights()))
+        self.shard = encode(self.places)
 
     def start(
         self,
@@ -163,8 +113,6 @@ class BoosterWorker:
     ) -> None:
         """Reach the state that growing the past rounds left, to the bit. Or begin with each row's
         potential at its offset, and with the thresholds at zero.
-
-        The core's arrays are made only now, when the unsorted rows have been freed.
         """
         plan, shard = self.plan, self.shard
         self.potential = np.zeros(len(shard.keys))
@@ -177,7 +125,7 @@ class BoosterWorker:
             LEARNERS[settings.learner].kernel(loss, columns, config), config
         )
         if offsets is not None:
-            self.potential[:-1] = offsets[self.order]
+            self.potential[self.places] = offsets
             self.booster.start(0, np.zeros(len(totals) // 2 - 1))
             return
         if past is None or not len(past):
@@ -189,7 +137,9 @@ class BoosterWorker:
                 ensemble.potential(partition.features, 1, start, stop)
                 for partition, start, stop in row_ranges
             ]
-            return np.append(np.concatenate([np.zeros(0), *pieces])[self.order], 0.0)
+            found = np.zeros(len(self.potential))
+            found[self.places] = np.concatenate([np.zeros(0), *pieces])
+            return found
 
         checkpoint = len(past) - len(past) % _core.CHECKPOINT_ROUNDS
         self.potential[:] = potential(past.ensemble.between(0, checkpoint))
@@ -202,9 +152,7 @@ class BoosterWorker:
 
     def potentials(self) -> list[Array]:
         """Those of the training rows and of the held-out rows, in the order given."""
-        potential = np.empty(len(self.order))
-        potential[self.order] = self.potential[:-1]
-        return np.split(potential, [self.starts[len(self.starts) // 2]])
+        return np.split(self.potential[self.places], [self.starts[len(self.starts) // 2]])
 
     def advance(self, n_rounds: int, stopping: _core.EarlyStopping) -> Rounds:
         before = self.booster.held_out_loss
@@ -218,9 +166,5 @@ def make_worker(
     segments = [
         plan.segments_of(partition, slice(start, stop)) for partition, start, stop in row_ranges
     ]
-    return BoosterWorker(
-        plan,
-        comm,
-        encode_rows(row_ranges, plan.encoder, plan.settings.seed, comm),
-        np.concatenate([np.zeros(0, np.int16), *segments]),
-    )
+    encode = partial(encode_rows, row_ranges, plan.encoder, plan.settings.seed, comm)
+    return BoosterWorker(plan, comm, np.concatenate([np.zeros(0, np.int16), *segments]), encode)

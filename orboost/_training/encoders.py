@@ -69,10 +69,10 @@ class BinEncoder:
     def allocate(self, n_rows: int) -> Array:
         return np.zeros((self.n_columns, n_rows), np.uint32 if self.is_wide else np.uint8)
 
-    def encode(self, block: Array, columns: Array, offset: int) -> None:
-        _core.bin_rows(block, self._cuts, columns, offset)
+    def encode(self, block: Array, columns: Array) -> None:
+        _core.bin_rows(block, self._cuts, columns)
         for j, first in self.pooled_from.items():
-            bins = columns[j, offset : offset + len(block)]
+            bins = columns[j]
             bins[bins >= first] = 0
 
     def for_core(self, columns: Array) -> _core.Columns:
@@ -198,8 +198,8 @@ class InputEncoder:
     def allocate(self, n_rows: int) -> Array:
         return np.zeros((len(self.inputs), n_rows), np.float32)
 
-    def encode(self, block: Array, columns: Array, offset: int) -> None:
-        _core.standardise_rows(block, self.inputs, columns, offset)
+    def encode(self, block: Array, columns: Array) -> None:
+        _core.standardise_rows(block, self.inputs, columns)
 
     def for_core(self, columns: Array) -> _core.Columns:
         usable = np.flatnonzero(self.constraints.usable).astype(np.int32)

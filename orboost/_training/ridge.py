@@ -12,8 +12,8 @@ import numpy as np
 from .. import _core
 from .._utils.math import Array
 from .._utils.record import record
-from .booster import RowRange
 from .dataset import Totals
+from .shard import RowRange
 
 _TOLERANCE, _MOST_STEPS = 1e-5, 300  # of one solution, from that of the last penalty
 

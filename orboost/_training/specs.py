@@ -31,8 +31,8 @@ class LearnerSpec:
 
     @property
     def bytes_a_cell(self) -> int:
-        """At the least: the encoded rows, and their copy sorted by rank."""
-        return 2 if self.reads_bins else 8
+        """Once encoded, at the least."""
+        return 1 if self.reads_bins else 4
 
 
 LOSSES = {

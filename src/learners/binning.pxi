@@ -89,8 +89,8 @@ cdef inline void load_column(
         values[i] = x[first + i, feature]
 
 
-def bin_rows(const real[:, :] x, SortedCuts cuts not None, bin_code[:, ::1] bins, Py_ssize_t offset):
-    """Write the bins of row i to bins[:, offset + i]. A value on a cut is in the lower bin."""
+def bin_rows(const real[:, :] x, SortedCuts cuts not None, bin_code[:, ::1] bins):
+    """Write the bins of row i to bins[:, i]. A value on a cut is in the lower bin."""
     cdef double values[BLOCK]
     cdef int32_t found[BLOCK]
     cdef Py_ssize_t first, n, feature, i
@@ -101,6 +101,6 @@ def bin_rows(const real[:, :] x, SortedCuts cuts not None, bin_code[:, ::1] bins
             for feature in range(x.shape[1]):
                 load_column(x, first, n, feature, values)
                 cuts.find_bins(feature, values, n, found)
-                column = &bins[feature, offset + first]
+                column = &bins[feature, first]
                 for i in range(n):
                     column[i] = found[i]

@@ -74,10 +74,8 @@ def add_linear(
                     totals[first + i] += coefficient * z[i]
 
 
-def standardise_rows(
-    const real[:, :] x, const Input[::1] inputs, float[:, ::1] z, Py_ssize_t offset
-):
-    """Write the inputs of row i to z[:, offset + i]."""
+def standardise_rows(const real[:, :] x, const Input[::1] inputs, float[:, ::1] z):
+    """Write the inputs of row i to z[:, i]."""
     cdef double values[BLOCK]
     cdef Py_ssize_t first, n, j
     with nogil:
@@ -86,7 +84,7 @@ def standardise_rows(
             for j in range(inputs.shape[0]):
                 if j == 0 or inputs[j].feature != inputs[j - 1].feature:
                     load_column(x, first, n, inputs[j].feature, values)
-                standardise(&inputs[j], values, &z[j, offset + first], n)
+                standardise(&inputs[j], values, &z[j, first], n)
 
 
 cdef void evaluate_term(

@@ -17,7 +17,7 @@ def test_binning_is_a_sorted_search(dtype, n_cuts):
     cuts = np.sort(rng.normal(size=n_cuts).astype(dtype)).astype(float)
     x = np.concatenate([rng.normal(size=601), cuts, [np.nan, np.inf, -np.inf, -0.0]]).astype(dtype)
     bins = np.zeros((1, len(x)), np.uint8 if n_cuts < 255 else np.uint32)
-    _core.bin_rows(x[:, None], _core.SortedCuts(cuts, np.array([0, n_cuts], np.intp), 0), bins, 0)
+    _core.bin_rows(x[:, None], _core.SortedCuts(cuts, np.array([0, n_cuts], np.intp), 0), bins)
     assert_array_equal(bins[0], np.where(np.isnan(x), 0, np.searchsorted(cuts, x) + 1))
 
 
@@ -30,9 +30,7 @@ def test_binning_bears_cuts_of_any_size_and_spacing(seed):
     with np.errstate(over="ignore"):
         x = np.concatenate([pool, np.nextafter(pool, np.inf), np.nextafter(pool, -np.inf)])
     bins = np.zeros((1, len(x)), np.uint8)
-    _core.bin_rows(
-        x[:, None], _core.SortedCuts(cuts, np.array([0, len(cuts)], np.intp), 0), bins, 0
-    )
+    _core.bin_rows(x[:, None], _core.SortedCuts(cuts, np.array([0, len(cuts)], np.intp), 0), bins)
     assert_array_equal(bins[0], np.searchsorted(cuts, x) + 1)
 
 

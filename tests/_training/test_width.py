@@ -37,6 +37,6 @@ def test_leaving_out_empty_columns_changes_nothing(words, monkeypatch):
     "model", [ORBoost(weak_learner="sigmoid"), ORBoostCV(weak_learners=["sigmoid"])], ids=repr
 )
 def test_what_cannot_fit_in_memory_is_refused_with_the_way_out(words, model, monkeypatch):
-    monkeypatch.setattr("orboost._training.width.memory_limit", lambda: 2**27)
+    monkeypatch.setattr("orboost._training.width.memory_limit", lambda: 2**26)
     with pytest.raises(MemoryError, match="1,500 rows by 20,000 columns.*linear"):
         model.fit(*words)

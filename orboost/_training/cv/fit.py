@@ -139,7 +139,7 @@ def _fit_families(
                 settings = apply_parameters(own, parameters, data, validation.seed ^ place << 32)
                 spec = LEARNERS[settings.learner]
                 width = len(columns) if columns is not None and spec.reads_bins else data.n_columns
-                validation.backend.check_room(width, spec.bytes_a_cell * len(validation.folds) // 2)
+                validation.backend.check_room(width, spec.bytes_a_cell * len(validation.folds))
                 encoder = encoder_for(view_of(settings.learner, parameters.max_bins, robust=True))
                 rival = min((family.score for family in families.values()), default=math.inf)
                 reporter = partial(report, name, settings.n_estimators)

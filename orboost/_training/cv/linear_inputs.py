@@ -15,10 +15,10 @@ from ..._inputs.features import Features, rows_a_block
 from ..._model.ridge_term import standardise_entries
 from ..._utils.math import Array, starts_of
 from ..._utils.record import record
-from ..booster import RowRange
 from ..dataset import Dataset, Sample
 from ..encoders import ROBUST_LIMIT, SQUASH, learn_inputs
 from ..ridge import CrossRidge, Share
+from ..shard import RowRange
 from .family import Validation
 
 Result = TypeVar("Result")
@@ -133,7 +133,7 @@ def _design(
         comm.check()
         block = features.block(first, min(first + size, stop), columns)
         by_input = np.empty((len(dense), len(block)), np.float32)
-        _core.standardise_rows(block, inputs, by_input, 0)
+        _core.standardise_rows(block, inputs, by_input)
         z[first - start :][:size] = by_input.T / _core.INPUT_GRID
     rows, places, values = features.entries(start, stop, sparse["feature"])
     return _core.Design(

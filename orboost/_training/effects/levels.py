@@ -17,11 +17,11 @@ from ..._model.effects import LevelEffects
 from ..._utils.math import Array, distinct, log, starts_of
 from ..._utils.record import record
 from ..backend import Backend
-from ..booster import RowRange
 from ..cuts import cut_places
 from ..dataset import Dataset, Sample, Totals
 from ..partition import Partition
 from ..ridge import Share, gather
+from ..shard import RowRange
 from .folds import ALL_ROWS, CrossFolds, for_new_rows
 
 _MOST_COVARIATES, _COVARIATE_BINS = 16, 16

@@ -1,0 +1,66 @@
+"""A worker's rows, encoded for the core and in the order that it wants."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from .. import _core
+from .._inputs.features import rows_a_block
+from .._utils.math import Array
+from .._utils.record import record
+from .encoders import Encoder
+from .partition import Partition
+
+RowRange = tuple[Partition, int, int]  # a partition, and where some of its rows start and stop
+
+
+@record
+class Shard:
+    """Encoded rows, with one spare at the end so that the core can address an empty shard."""
+
+    columns: Array
+    weights: Array | None
+    keys: Array
+
+    def take(self, rows: Array, comm: _core.Communicator, places: Array) -> "Shard":
+        """Some of the rows, each at its place."""
+        taken = np.full(len(rows) + 1, len(self.keys) - 1)
+        taken[places] = rows
+        columns = np.empty((len(self.columns), len(taken)), self.columns.dtype)
+        for j, column in enumerate(columns):
+            comm.check()
+            self.columns[j].take(taken, out=column, mode="clip")  # "raise" would copy
+        return Shard(
+            columns, None if self.weights is None else self.weights[taken], self.keys[taken]
+        )
+
+
+def encode_rows(
+    row_ranges: Sequence[RowRange],
+    encoder: Encoder,
+    seed: int,
+    comm: _core.Communicator,
+    places: Array,
+) -> Shard:
+    """A block at a time, straight to their places, so that there is never an unsorted copy."""
+    n, done = len(places), 0
+    weighted = any(partition.weights is not None for partition, _, _ in row_ranges)
+    shard = Shard(
+        encoder.allocate(n + 1), np.ones(n + 1) if weighted else None, np.zeros(n + 1, np.uint32)
+    )
+    for partition, start, stop in row_ranges:
+        features, read = partition.features, encoder.features
+        size = features.block_rows if read is None else rows_a_block(len(read))
+        encoded, bits = encoder.allocate(min(size, stop - start)), f"u{shard.columns.itemsize}"
+        for first in range(start, stop, size):
+            comm.check()
+            last = min(first + size, stop)
+            own, done = places[done : done + last - first], done + last - first
+            encoder.encode(features.block(first, last, read), encoded)
+            _core.scatter(encoded.view(bits), own, shard.columns.view(bits))
+            shard.keys[own] = _core.hash_rows(
+                seed + 1 & 2**64 - 1, partition.first_row + first, len(own)
+            )
+            if shard.weights is not None and partition.weights is not None:
+                shard.weights[own] = partition.weights[first:last]
+    return shard
