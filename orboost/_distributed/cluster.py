@@ -71,9 +71,8 @@ class Cluster:
 
     def _stop(self, workers: list[str]) -> list[Exception]:
         tasks, found = [self.tasks.pop(worker) for worker in workers], {}
-        with contextlib.suppress(
-            Exception
-        ):  # a task that cannot be reached ends when it is released
+        # A task that cannot be reached ends when it is released.
+        with contextlib.suppress(Exception):
             living = sorted(set(workers) & set(self.client.nthreads()))
             found = self._run(living, session.stop, self.fit, on_error="ignore") if living else {}
         for task in tasks:

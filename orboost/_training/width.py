@@ -18,10 +18,8 @@ def columns_to_bin(data: Dataset, skips_rare: bool) -> Array | None:
     if data.n_columns <= _WIDE_COLUMNS:
         return None
     sample = data.sample().features
-    if (
-        not skips_rare and sample.n_rows < data.train.n_rows
-    ):  # exact stumps read more than the sample
-        return None
+    if not skips_rare and sample.n_rows < data.train.n_rows:
+        return None  # exact stumps read more than the sample
     size = float(data.train.totals.sum()) / data.train.weight_scale
     fewest = min(_FEWEST_NONZEROS / size, 0.05) * sample.n_rows if skips_rare else 0
     kept = np.flatnonzero(sample.count_nonzeros() >= max(fewest, 1))
