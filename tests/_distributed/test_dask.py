@@ -1,8 +1,6 @@
-import os
-import signal
-
 import numpy as np
 import pytest
+from clusters import assert_same, cluster_of, killer, resize
 from numpy.testing import assert_array_equal
 from problems import reviews
 
@@ -27,20 +25,8 @@ UNEVEN = (10, 0, 700, 90, 1, 399)
 
 @pytest.fixture(scope="module")
 def shared_client():
-    options = {"threads_per_worker": 1, "host": "127.0.0.1", "dashboard_address": None}
-    options["scheduler_kwargs"] = {"dashboard": False, "dashboard_address": "127.0.0.1:0"}
-    with (
-        distributed.LocalCluster(n_workers=2, **options) as cluster,
-        distributed.Client(cluster) as client,
-    ):
+    with cluster_of(2) as client:
         yield client
-
-
-def resize(client, n_workers):
-    client.cluster.scale(n_workers)
-    client.cluster.sync(client.cluster._correct_state)
-    client.wait_for_workers(n_workers, timeout=60)
-    assert len(client.nthreads()) == n_workers
 
 
 @pytest.fixture
@@ -59,15 +45,6 @@ def rows():
 
 def spread(X, y, chunks=UNEVEN):
     return da.from_array(X, (chunks, 3)), da.from_array(y, (chunks,))
-
-
-def assert_same(model, expected, X):
-    local = model.to_local()
-    assert type(local) is ORBoost
-    for method in ("predict_potential", "predict_proba", "predict_interval"):
-        assert_array_equal(getattr(local, method)(X), getattr(expected, method)(X))
-    assert_array_equal(local.thresholds_, expected.thresholds_)
-    np.testing.assert_equal(local.history_, expected.history_)
 
 
 @pytest.mark.parametrize("n_workers", [1, 3, 2])
@@ -121,16 +98,6 @@ def test_frames_whose_partitions_lack_categories(client, frame, tmp_path):
     assert model.score(parted[list(X)], parted.grade) == expected.score(table[list(X)], table.grade)
     model.save(tmp_path / "model.json")
     assert_array_equal(load(tmp_path / "model.json").predict(X), expected.predict(X))
-
-
-def killer(client, at_round, addresses=None):
-    def callback(round_, _):
-        if round_ == at_round:
-            pids = client.run(os.getpid)
-            for address in addresses or [max(pids)]:
-                os.kill(pids[address], getattr(signal, "SIGKILL", signal.SIGTERM))
-
-    return callback
 
 
 @pytest.mark.parametrize("loss", ["all", "logit"])

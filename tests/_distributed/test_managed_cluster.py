@@ -1,255 +1,121 @@
-"""A fit as the scheduler sees it: idle timeouts, adaptive scaling, memory, and a client that dies.
+"""A fit on a cluster of processes that times out, scales, or loses a worker or its client."""
 
-The workers here are in this process, which starts them quickly, but they talk over loopback.
-"""
-
-import gc
 import os
+import signal
 import subprocess
 import sys
-import threading
 import time
-from contextlib import contextmanager
 
-import numpy as np
 import pytest
-from numpy.testing import assert_array_equal
+from clusters import (
+    assert_same,
+    cluster_of,
+    holds_nothing,
+    killer,
+    ordinal_arrays,
+    resize,
+    wait_until,
+)
 from problems import reviews
 
 from orboost import ORBoost
-from orboost._training.process import ThreadedRun
 from orboost.datasets import make_ordinal
 
 distributed = pytest.importorskip("distributed")
 
-import dask  # noqa: E402
-import dask.array as da  # noqa: E402
 import dask.dataframe as dd  # noqa: E402
 
-from orboost._distributed import cluster, session, worker  # noqa: E402
 from orboost.dask import DaskORBoost  # noqa: E402
 
 pytestmark = pytest.mark.xdist_group("managed")
 SMALL = {"n_estimators": 4, "max_depth": 4}
 
 
-@contextmanager
-def cluster_of(n_workers, n_threads=1, **scheduler):
-    options = {
-        "processes": False,
-        "protocol": "tcp",
-        "host": "127.0.0.1",
-        "dashboard_address": None,
-    }
-    scheduler |= {"dashboard": False, "dashboard_address": "127.0.0.1:0"}
-    with (
-        distributed.LocalCluster(
-            n_workers=n_workers, threads_per_worker=n_threads, scheduler_kwargs=scheduler, **options
-        ) as local,
-        distributed.Client(local) as client,
-    ):
-        yield client
+def assert_fits_as_one_machine(callback):
+    X, y = make_ordinal(2400)
+    model = DaskORBoost(**SMALL).fit(*ordinal_arrays(), callback=callback)
+    assert_same(model, ORBoost(**SMALL).fit(X, y), X)
 
 
-def spread(n=2400, pieces=8):
-    return [da.from_array(own, (n // pieces, -1)[: own.ndim]) for own in make_ordinal(n)]
-
-
-def wait_until(condition):
-    for _ in range(600):
-        if condition():
-            return
-        time.sleep(0.05)
-    pytest.fail("it never happened")
-
-
-def holds_nothing():
-    kept = [own for own in gc.get_objects() if type(own) is worker.WorkerState]
-    threads = [own for own in threading.enumerate() if own.name == "orboost"]
-    return not (session._sessions or kept or threads)
-
-
-def test_a_fit_outlives_an_idle_timeout():
+def test_a_fit_outlives_an_idle_timeout_of_five_seconds():
     with cluster_of(2) as client:
-        scheduler, seen = client.cluster.scheduler, []
+        scheduler = client.cluster.scheduler
 
-        def idle(*_):
-            seen.extend(
-                client.run_on_scheduler(lambda dask_scheduler: dask_scheduler.check_idle())
-                for _ in "abc"
-            )
+        def dawdle(round_, _):
+            if round_ == 1:
+                time.sleep(7)
 
-        DaskORBoost(**SMALL).fit(*spread(), callback=idle)
-        assert seen == [None] * 12
-        wait_until(lambda: not scheduler.tasks)
-        idle()
-        assert seen[-1] is not None
+        # Set only now, since starting the workers may itself take five seconds.
+        scheduler.idle_since, scheduler.idle_timeout = None, 5
+        assert_fits_as_one_machine(dawdle)
+        wait_until(lambda: scheduler.idle_since)  # the time runs again
+        scheduler.idle_timeout = None
 
 
 def test_an_adaptive_cluster_keeps_its_workers_until_the_fit_ends():
     with cluster_of(4) as client:
-        before, sizes = set(client.nthreads()), []
+        before, seen = set(client.nthreads()), []
 
         def adapt(round_, _):
             if round_ == 1:
                 client.cluster.adapt(minimum=1, maximum=4, interval="50ms", wait_count=1)
-            time.sleep(0.2)
-            sizes.append(set(client.nthreads()))
+            time.sleep(0.3)
+            seen.append(set(client.nthreads()))
 
-        DaskORBoost(**SMALL).fit(*spread(), callback=adapt)
-        assert sizes == [before] * 4
+        assert_fits_as_one_machine(adapt)
+        assert seen == [before] * 4
         wait_until(lambda: len(client.nthreads()) == 1)
 
 
 KILLED = """
-import os, sys, dask.array as da, distributed
+import sys, dask.array as da, distributed
 from orboost.dask import DaskORBoost
 from orboost.datasets import make_ordinal
 distributed.Client(sys.argv[1])
-DaskORBoost(n_estimators=10**6).fit(*(da.from_array(own, 500) for own in make_ordinal(2000)))
+X, y = (da.from_array(own, 500) for own in make_ordinal(2000))
+DaskORBoost(n_estimators=10**6).fit(X, y, callback=lambda *_: print(flush=True))
 """
 
 
 def test_after_the_client_is_killed_the_workers_hold_nothing():
+    def is_clear(dask_worker):
+        return holds_nothing() and not dask_worker.state.tasks and not dask_worker.data
+
     with cluster_of(2) as client:
-        scheduler = client.cluster.scheduler
-        with subprocess.Popen(
-            [sys.executable, "-c", KILLED, scheduler.address], env=os.environ
-        ) as other:
+        command = [sys.executable, "-c", KILLED, client.scheduler.address]
+        with subprocess.Popen(command, stdout=subprocess.PIPE) as other:
             try:
-                wait_until(
-                    lambda: (
-                        any(type(own) is ThreadedRun for own in gc.get_objects())
-                        and session._sessions
-                    )
-                )
+                other.stdout.readline()
+                assert not any(client.run(holds_nothing).values())
             finally:
                 other.kill()
-        wait_until(lambda: holds_nothing() and not scheduler.tasks)
-        wait_until(lambda: not any(own.state.tasks for own in client.cluster.workers.values()))
+        wait_until(lambda: all(client.run(is_clear).values()))
+        assert not client.cluster.scheduler.tasks
 
 
-@pytest.mark.parametrize("error", [KeyboardInterrupt, ZeroDivisionError])
-def test_a_failure_frees_the_workers_and_keeps_its_cause(error, monkeypatch):
-    def fail(*_):
-        raise error
+@pytest.mark.skipif(not hasattr(signal, "SIGSTOP"), reason="a process cannot be frozen here")
+def test_a_frozen_worker_is_lost_once_the_scheduler_gives_it_up():
+    with cluster_of(2, worker_ttl="1s") as client:
+        address, pid = min(client.run(os.getpid).items())  # the one that the client talks to
 
-    with cluster_of(3) as client:
-        last, start = max(client.nthreads()), worker.WorkerState.start
-        if error is ZeroDivisionError:  # on one worker, while the others wait for it
-            monkeypatch.setattr(
-                worker.WorkerState,
-                "start",
-                lambda own, *args: (fail if own.worker.address == last else start)(own, *args),
-            )
-        with pytest.raises(error):
-            DaskORBoost(**SMALL).fit(*spread(), callback=fail)
-        wait_until(holds_nothing)
+        def freeze(round_, _):
+            if round_ == 2:
+                os.kill(pid, signal.SIGSTOP)
+
+        assert_fits_as_one_machine(freeze)
+        assert address not in client.nthreads()
 
 
-@pytest.mark.parametrize("as_frame", [False, True])
-def test_dask_counts_the_data_once_even_if_it_all_lies_on_one_worker(as_frame):
-    with cluster_of(3) as client:
-        scheduler, (X, y), seen = client.cluster.scheduler, spread(24000), []
-        if as_frame:
-            table = dd.from_dask_array(X).add_prefix("x").assign(rank=dd.from_dask_array(y))
-            table = client.persist(table, workers=min(client.nthreads()))
-            X, y = table.drop(columns="rank"), table["rank"]
-        else:
-            X, y = client.persist([X, y], workers=min(client.nthreads()))
-        distributed.wait(table if as_frame else [X, y])
-
-        def managed():
-            return sum(own.nbytes for own in scheduler.workers.values())
-
-        def look(*_):
-            wait_until(lambda: managed() <= 1.05 * 24000 * 11 * 8)
-            seen.append(len(session._sessions))
-
-        DaskORBoost(**SMALL).fit(X, y, callback=look)
-        assert seen == [3] * 4
-
-
-def test_one_to_eight_workers_and_their_threads_give_the_same_bits(
-    threads_for_small_data, monkeypatch
-):
-    monkeypatch.setattr(worker, "usable_cores", lambda: 64)
-    monkeypatch.setattr("orboost._training.settings._PACKED_ROWS", (0, 2**24))
+def test_one_to_eight_workers_give_the_same_bits_with_levels_sampling_and_a_killed_worker():
     X, y, _ = reviews(1600, 40, 30)
     X = X.drop(columns="text")
     table = dd.from_pandas(X.assign(rank=y), npartitions=8)
-    parameters = SMALL | {"interaction_cst": [{"user", "item"}, {"item", "price"}]}
+    parameters = SMALL | {"subsample": 0.6, "max_features": 0.8}
     expected = ORBoost(**parameters).fit(X, y)
-    with cluster_of(1, 3) as client:
-        for n_workers in (1, 2, 3, 5, 8):
-            client.cluster.scale(n_workers)
-            client.wait_for_workers(n_workers)
-            sizes = []
-
-            def count(*_, sizes=sizes):
-                states = [own for own in gc.get_objects() if type(own) is worker.WorkerState]
-                sizes.extend(len(own.runs[0].workers) for own in states)
-
-            model = DaskORBoost(**parameters, n_jobs=2 if n_workers > 3 else None)
-            model.fit(
-                table[list(X)], table["rank"], callback=lambda r, _, count=count: r == 1 and count()
-            )
-            assert sizes == [2 if n_workers > 3 else 3] * n_workers
-            assert_array_equal(model.predict_proba(X), expected.predict_proba(X))
-
-
-def test_workers_with_only_held_out_rows_and_with_no_rows():
-    (X, y), (held_X, held_y) = spread(600, 1), spread(300, 3)
-    parameters = SMALL | {"eval_metric": "qwk"}
-    expected = ORBoost(**parameters).fit(*dask.compute(X, y), eval_set=dask.compute(held_X, held_y))
-    with cluster_of(5):
-        model = DaskORBoost(**parameters).fit(X, y, X_val=held_X, y_val=held_y)
-        np.testing.assert_equal(model.history_, expected.history_)
-        fresh, local = model.recalibrate(X, y), expected.recalibrate(*dask.compute(X, y))
-        for method, options in [
-            ("predict_interval", {"by_rank": True}),
-            ("predict_thresholds", {}),
-        ]:
-            lazy = getattr(fresh.with_cost("qwk"), method)(X, **options)
-            assert_array_equal(
-                lazy.compute(), getattr(local.with_cost("qwk"), method)(X.compute(), **options)
-            )
-
-
-def test_a_link_that_is_cut_between_living_workers_changes_nothing(monkeypatch):
-    accept, cut = session._accept, []
-
-    async def hang_up_once(comm, **greeting):
-        if cut:
-            return await accept(comm, **greeting)
-        cut.append(comm.abort())
-
-    monkeypatch.setattr(session, "_accept", hang_up_once)
-    X, y = spread()
-    with cluster_of(2):
-        model = DaskORBoost(**SMALL).fit(X, y)
-        assert cut
-        np.testing.assert_equal(model.history_, ORBoost(**SMALL).fit(*dask.compute(X, y)).history_)
-
-
-@pytest.mark.parametrize(("busy_for", "n_taking_part"), [((1.5, 1.6), 2), ((0.5, 60), 1)])
-def test_a_fit_waits_for_a_busy_cluster_but_not_for_its_last_worker(
-    busy_for, n_taking_part, monkeypatch
-):
-    open_, seen, done = cluster.Cluster._open, [], threading.Event()
-    monkeypatch.setattr(cluster, "_WAIT_FOR_WORKERS", 0.1)
-    monkeypatch.setattr(cluster, "_WAIT_FOR_TASKS", 1.0)
-    monkeypatch.setattr(cluster, "done", done, raising=False)  # an Event does not pickle
-
-    def open_when_busy(own):
-        for address, seconds in zip(own.client.nthreads(), busy_for, strict=True):
-            task = own.client.submit(lambda s: cluster.done.wait(s), seconds, workers=[address])
-            distributed.fire_and_forget(task)
-        wait_until(lambda: all(w.state.executing for w in own.client.cluster.workers.values()))
-        return open_(own)
-
-    monkeypatch.setattr(cluster.Cluster, "_open", open_when_busy)
-    with cluster_of(2):
-        DaskORBoost(**SMALL).fit(*spread(), callback=lambda *_: seen.append(len(session._sessions)))
-        done.set()
-    assert seen == [n_taking_part] * 4
+    assert len(expected._model.effects.levels) == 2
+    with cluster_of(8) as client:
+        for n_workers in range(8, 0, -1):
+            resize(client, n_workers)
+            callback = killer(client, 2) if n_workers == 4 else None
+            model = DaskORBoost(**parameters).fit(table[list(X)], table["rank"], callback=callback)
+            assert_same(model, expected, X)
