@@ -100,9 +100,8 @@ class DaskORBoost(ORBoost):
             sizes = [np.nan] * len(pieces)
             # Unknown categories have a placeholder, and an empty column says nothing of its values.
             empty = empty.astype(dict.fromkeys(empty.select_dtypes("category"), object))
-        example = getattr(local, method)(
-            empty, *args, **kwargs
-        )  # wrong columns fail now, not later
+        # Wrong columns fail now, not later.
+        example = getattr(local, method)(empty, *args, **kwargs)
         predict = getattr(dask.delayed(local, traverse=False), method)
         return array.concatenate(
             [
