@@ -1,5 +1,6 @@
 """The backend for Dask: it sends the steps of a fit to the workers, and repeats them after a loss."""
 
+import contextlib
 import functools
 import time
 from collections.abc import Callable, Sequence
@@ -43,12 +44,17 @@ class DaskBackend:
         self.changes: list[tuple[Any, ...]] = []  # to repeat on rebuilt partitions
         self.checksums: dict[Any, int] = {}
         self.cluster: Cluster | None = None
+        self.exits = contextlib.ExitStack()
 
     def __enter__(self) -> Self:
+        """A fit that is itself a task gives up its place on the worker, which its own tasks need."""
+        with contextlib.suppress(ValueError, KeyError):  # it is no task, or has done so already
+            self.exits.enter_context(distributed.worker_client())
+        self.exits.callback(self._release)
         return self
 
     def __exit__(self, *_: object) -> None:
-        self._release()
+        self.exits.close()
 
     def start(self, plan: Plan, past: Rounds | None, n_runs: int = 1) -> "ClusterRun":
         return ClusterRun(self, plan, past)

@@ -143,6 +143,19 @@ def test_a_fit_inside_a_task_takes_one_thread(client):
     assert client.submit(_threads.resolve_jobs, None).result() == 1
 
 
+def test_fits_that_are_tasks_and_fill_the_cluster_leave_room_for_their_own(client, rows):
+    def fit():
+        return DaskORBoost(**SAMPLED).fit(*spread(*rows))
+
+    def fit_after_seceding():
+        with distributed.worker_client():
+            return fit()
+
+    tasks = [client.submit(own, pure=False) for own in (fit, fit, fit, fit_after_seceding)]
+    for task in tasks:
+        assert_same(task.result(timeout=60), ORBoost(**SAMPLED).fit(*rows), rows[0])
+
+
 @pytest.mark.parametrize("kill", [False, True])
 def test_levels_and_prose_give_one_machines_model(client, kill):
     X, y, _ = reviews(900)
