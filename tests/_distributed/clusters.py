@@ -14,6 +14,7 @@ from orboost import ORBoost
 from orboost.datasets import make_ordinal
 
 distributed = pytest.importorskip("distributed")
+dask = pytest.importorskip("dask")
 da = pytest.importorskip("dask.array")
 
 KILL = getattr(signal, "SIGKILL", signal.SIGTERM)
@@ -25,6 +26,8 @@ def cluster_of(n_workers, n_threads=1, processes=True, **scheduler):
     options = {"protocol": "tcp", "host": "127.0.0.1", "dashboard_address": None}
     options["scheduler_kwargs"] = scheduler | {"dashboard_address": "127.0.0.1:0"}
     with (
+        # Or a worker that is killed again just then would not be restarted.
+        dask.config.set({"distributed.deploy.lost-worker-timeout": "1h"}),
         distributed.LocalCluster(
             n_workers=n_workers, threads_per_worker=n_threads, processes=processes, **options
         ) as local,
