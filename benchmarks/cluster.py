@@ -13,7 +13,8 @@ import dask.dataframe as dd
 import distributed
 import numpy as np
 import pandas as pd
-from report import best_times, publish, timed
+import psutil
+from report import best_times, publish, timed, times_in_turn
 from speed import MILLION, TREES, rows
 
 from orboost import ORBoost
@@ -66,6 +67,17 @@ def log_peak(n_parts: int) -> str:
     return client_peak(log[["user", "item"]], log.stars, categorical_features=["user", "item"])
 
 
+def cores_at_rest() -> float:
+    """What this process and the workers take while they have nothing to do."""
+    processes = [psutil.Process(), *psutil.Process().children(recursive=True)]
+
+    def spent() -> float:
+        return sum(sum(own.cpu_times()[:2]) for own in processes)
+
+    start, seconds = spent(), timed(time.sleep, 10)[0]
+    return (spent() - start) / seconds
+
+
 def two_workers() -> dict[str, str]:
     with workers(2):
         logs, small_peak = [log_peak(n) for n in (4, 40)], client_peak(*collection(MILLION))
@@ -73,18 +85,37 @@ def two_workers() -> dict[str, str]:
         large_peak, local = client_peak(X, y), dask.compute(X, y)
         spread, alone = DaskORBoost(**SETTINGS), ORBoost(**SETTINGS)
         fits = {"workers": partial(spread.fit, X, y), "alone": partial(alone.fit, *local)}
-        times = best_times(
-            fits | {"threads": partial(ORBoost(**SETTINGS | {"n_jobs": 2}).fit, *local)}, 2
-        )
+        fits["threads"] = partial(ORBoost(**SETTINGS | {"n_jobs": 2}).fit, *local)
+        times, idle = pd.DataFrame(times_in_turn(fits, 5)), cores_at_rest()
     same = np.array_equal(*(own.predict_potential(local[0][:MILLION]) for own in (spread, alone)))
+
+    def speed(name: str) -> str:
+        ratios = times.alone / times[name]
+        return f"{ratios.median():.2f}× as fast ({ratios.min():.2f} to {ratios.max():.2f})"
+
     return {
-        "One local thread": f"{times['alone']:.1f} s",
-        "Two one-thread workers": f"{times['alone'] / times['workers']:.2f}× as fast",
-        "Two local threads, beside the idle cluster": f"{times['alone'] / times['threads']:.2f}× as fast",
+        "One local thread": f"{times.alone.median():.1f} s",
+        "Two one-thread workers": speed("workers"),
+        "Two local threads, beside the idle cluster": speed("threads"),
+        "The idle cluster's own CPU": f"{idle:.2f} of a core",
         "The same potentials": str(same),
         "The client's peak memory, at one and at ten million rows": f"{small_peak} and {large_peak}",
         "The same for a log of 100,000 users and 10,000 items": " and ".join(logs),
     }
+
+
+def rating_log() -> dict[str, str]:
+    """With one tree, so that it is nearly all the effects of levels."""
+    parameters = SETTINGS | {"n_estimators": 1, "categorical_features": ["user", "item"]}
+    with workers(2):
+        log = dd.from_map(ratings, range(40), meta=ratings(0, 0)).persist()
+        fits = {
+            kind: partial(kind(**parameters).fit, own[["user", "item"]], own.stars)
+            for kind, own in [(DaskORBoost, log), (ORBoost, log.compute())]
+        }
+        times = best_times(fits, 2)
+    found = f"{times[DaskORBoost]:.0f} s, against {times[ORBoost]:.0f} s on one local thread"
+    return {"The effects and one tree for ten million rows of that log": found}
 
 
 def count_messages(dask_worker: Any) -> None:
@@ -119,12 +150,13 @@ def eight_workers() -> dict[str, str]:
         start, seconds = time.process_time(), timed(time.sleep, 10)[0]
         idle = (time.process_time() - start) / seconds
         plain, watched = a_round(client, X, y), a_round(client, X, y, callback=lambda *_: None)
-        local, managed = dask.compute(X, y), []
+        managed = []
 
         def note_memory(*_: object) -> None:
             managed.append(sum(own.nbytes for own in client.cluster.scheduler.workers.values()))
 
         DaskORBoost(**SETTINGS | {"n_estimators": 2}).fit(X, y, callback=note_memory)
+        local = dask.compute(X, y)  # only now, since it leaves replicas for a while
     times = best_times(
         {n: partial(ORBoost(**SETTINGS | {"n_estimators": n}).fit, *local) for n in (16, 144)}, 3
     )
@@ -157,4 +189,4 @@ def latency() -> dict[str, str]:
 
 if __name__ == "__main__":
     publish("dask.md", "rounds", pd.DataFrame({"Measured": eight_workers() | latency()}))
-    publish("dask.md", "cluster", pd.DataFrame({"Measured": two_workers()}))
+    publish("dask.md", "cluster", pd.DataFrame({"Measured": two_workers() | rating_log()}))

@@ -19,10 +19,14 @@ def timed(function: Callable[..., Any], *args: Any, **kwargs: Any) -> tuple[floa
     return time.perf_counter() - start, result
 
 
+def times_in_turn(functions: dict[Any, Callable[[], Any]], repeats: int) -> list[dict[Any, float]]:
+    """They take turns, so that a slow spell of the machine hits all alike."""
+    return [{name: timed(call)[0] for name, call in functions.items()} for _ in range(repeats)]
+
+
 def best_times(functions: dict[Any, Callable[[], Any]], repeats: int) -> dict[Any, float]:
-    """The least time of each. They take turns, so that a slow spell of the machine hits all alike."""
-    rounds = [{name: timed(call)[0] for name, call in functions.items()} for _ in range(repeats)]
-    return {name: min(times[name] for times in rounds) for name in functions}
+    tries = times_in_turn(functions, repeats)
+    return {name: min(times[name] for times in tries) for name in functions}
 
 
 def in_own_process(function: Callable[..., Any], *args: Any) -> Any:
