@@ -98,7 +98,8 @@ def factorize(values: Array, what: str) -> Coded:
 
 
 def _factorize_numbers(values: Array) -> Coded:
-    if values.dtype.kind in "iu" and len(values) and values.min() >= 0 and values.max() < 65536:
+    most = max(len(values), 2**16)  # entries in a table that is quicker than sorting
+    if values.dtype.kind in "iu" and len(values) and values.min() >= 0 and values.max() < most:
         present = np.bincount(values.astype(np.intp, copy=False)) > 0
         places = (np.cumsum(present) - 1).astype(np.int32)
         return Coded(places[values], np.flatnonzero(present).tolist())

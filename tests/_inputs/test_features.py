@@ -7,6 +7,7 @@ import pytest
 from numpy.testing import assert_array_equal
 
 from orboost import ORBoost, load
+from orboost._inputs.columns import factorize
 
 pd = pytest.importorskip("pandas")
 pl = pytest.importorskip("polars")
@@ -306,3 +307,13 @@ def test_booleans_can_be_constrained(make_each, frame):
         rise = np.subtract(*(model.predict_potential(X.assign(new=v)) for v in (True, False)))
         assert (direction * rise >= 0).all()
         assert direction < 0 or rise.mean() > 0.05
+
+
+@pytest.mark.parametrize(
+    ("least", "most"), [(0, 9), (0, 99_999), (0, 100_000), (-1, 9), (0, 2**62)]
+)
+def test_whole_numbers_are_coded_as_np_unique_would(least, most):
+    values = np.append(np.random.default_rng(0).integers(least, most, 99_999), most)
+    coded, (levels, codes) = factorize(values, ""), np.unique(values, return_inverse=True)
+    assert coded.levels == levels.tolist()
+    assert_array_equal(coded.codes, codes)
