@@ -41,6 +41,15 @@ class Features:
         twin.derived = tuple(derived)
         return twin
 
+    def with_schema(self, schema: Schema) -> "Features":
+        """The same rows, under a schema that differs only in its levels and in which are split on."""
+        twin = copy.copy(self)
+        twin.schema, twin._columns = schema, dict(self._columns)
+        for j, levels in schema.levels.items():
+            if levels != self.schema.levels[j]:
+                twin._columns[j] = twin._translate(self._table.column(self._order[j]), j)
+        return twin
+
     def with_value(self, j: int, value: float) -> "Features":
         """The same rows, with one number or one category's code in all of them."""
         twin = copy.copy(self)

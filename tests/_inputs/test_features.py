@@ -8,6 +8,9 @@ from numpy.testing import assert_array_equal
 
 from orboost import ORBoost, load
 from orboost._inputs.columns import factorize
+from orboost._inputs.features import Features
+from orboost._inputs.schema import Schema
+from orboost._inputs.table import read_table
 
 pd = pytest.importorskip("pandas")
 pl = pytest.importorskip("polars")
@@ -317,3 +320,14 @@ def test_whole_numbers_are_coded_as_np_unique_would(least, most):
     coded, (levels, codes) = factorize(values, ""), np.unique(values, return_inverse=True)
     assert coded.levels == levels.tolist()
     assert_array_equal(coded.codes, codes)
+
+
+def test_under_a_new_schema_forgotten_levels_are_unseen():
+    table, kinds = read_table(np.tile(np.arange(20), (2, 1)).T), ["category"] * 2
+    levels = list(range(19, -1, -1))
+    before = Features(table, Schema(None, kinds, {0: levels, 1: levels}, {0: 0, 1: 0}), "")
+    after = before.with_schema(Schema(None, kinds, {0: levels, 1: levels[:17]}, {0: 2, 1: 17}))
+    assert_array_equal(after.column(0), [np.nan] * 18 + [1, 0])
+    assert_array_equal(after.level_codes(0), levels)
+    assert_array_equal(after.column(1), [np.nan] * 3 + levels[3:])
+    assert_array_equal(before.level_codes(1), levels)

@@ -41,7 +41,7 @@ def add_effects(
         columns = [own.feature for own in effects.levels]
         data.train.partitions.apply(_with_levels, columns, fitted, folds)
     if schema is not data.schema:
-        data.train.partitions.apply(_with_schema, schema, data.owner)
+        data.train.partitions.apply(_with_schema, schema)
     if data.held_out and (effects.n_columns or schema is not data.schema):
         data.held_out.partitions.apply(_as_new_rows, schema, effects, data.owner)
     return replace(data, schema=schema, effects=effects)
@@ -73,9 +73,8 @@ def _with_levels(
     return partition.with_more_columns(level_columns(by_level))
 
 
-def _with_schema(partition: Partition, schema: Schema, owner: str) -> Partition:
-    features = Features(partition.table, schema, owner)
-    return replace(partition, features=features.with_derived(partition.features.derived))
+def _with_schema(partition: Partition, schema: Schema) -> Partition:
+    return replace(partition, features=partition.features.with_schema(schema))
 
 
 def _as_new_rows(partition: Partition, schema: Schema, effects: Effects, owner: str) -> Partition:
