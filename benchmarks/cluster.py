@@ -1,5 +1,6 @@
 """DaskORBoost on a LocalCluster of processes: its speed, what it sends, and what it costs the client."""
 
+import argparse
 import time
 import tracemalloc
 from collections.abc import Iterator
@@ -80,7 +81,7 @@ def cores_at_rest() -> float:
 
 def two_workers() -> dict[str, str]:
     with workers(2):
-        logs, small_peak = [log_peak(n) for n in (4, 40)], client_peak(*collection(MILLION))
+        small_peak = client_peak(*collection(MILLION))
         X, y = collection(10 * MILLION)
         large_peak, local = client_peak(X, y), dask.compute(X, y)
         spread, alone = DaskORBoost(**SETTINGS), ORBoost(**SETTINGS)
@@ -100,7 +101,6 @@ def two_workers() -> dict[str, str]:
         "The idle cluster's own CPU": f"{idle:.2f} of a core",
         "The same potentials": str(same),
         "The client's peak memory, at one and at ten million rows": f"{small_peak} and {large_peak}",
-        "The same for a log of 100,000 users and 10,000 items": " and ".join(logs),
     }
 
 
@@ -108,14 +108,18 @@ def rating_log() -> dict[str, str]:
     """With one tree, so that it is nearly all the effects of levels."""
     parameters = SETTINGS | {"n_estimators": 1, "categorical_features": ["user", "item"]}
     with workers(2):
+        peaks = [log_peak(n) for n in (4, 40)]
         log = dd.from_map(ratings, range(40), meta=ratings(0, 0)).persist()
         fits = {
             kind: partial(kind(**parameters).fit, own[["user", "item"]], own.stars)
             for kind, own in [(DaskORBoost, log), (ORBoost, log.compute())]
         }
         times = best_times(fits, 2)
-    found = f"{times[DaskORBoost]:.0f} s, against {times[ORBoost]:.0f} s on one local thread"
-    return {"The effects and one tree for ten million rows of that log": found}
+    return {
+        "Ten million rows on one local thread": f"{times[ORBoost]:.0f} s",
+        "Two one-thread workers": f"{times[ORBoost] / times[DaskORBoost]:.2f}× as fast",
+        "The client's peak memory, at one and at ten million rows": " and ".join(peaks),
+    }
 
 
 def count_messages(dask_worker: Any) -> None:
@@ -188,5 +192,13 @@ def latency() -> dict[str, str]:
 
 
 if __name__ == "__main__":
-    publish("dask.md", "rounds", pd.DataFrame({"Measured": eight_workers() | latency()}))
-    publish("dask.md", "cluster", pd.DataFrame({"Measured": two_workers() | rating_log()}))
+    tables = {
+        "rounds": lambda: eight_workers() | latency(),
+        "cluster": two_workers,
+        "log": rating_log,
+    }
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--only", choices=tables)
+    only = parser.parse_args().only
+    for name in [only] if only else tables:
+        publish("dask.md", name, pd.DataFrame({"Measured": tables[name]()}))
