@@ -3,6 +3,7 @@
 import asyncio
 import concurrent.futures
 import contextlib
+import importlib
 import pickle
 import time
 import uuid
@@ -82,11 +83,14 @@ class Cluster:
     def _compute(
         self, collections: tuple[Any, ...], place: str, futures: list[Any]
     ) -> list[Source]:
+        def count_rows(partition: Any) -> int:  # nested for the reason that _check_versions gives
+            return partition.shape[0] if hasattr(partition, "shape") else len(partition)
+
         lists = [[] if item is None else delayed_partitions(item) for item in collections]
         computed = iter(self.client.persist([piece for pieces in lists for piece in pieces]))
         by_item = [[distributed.futures_of(next(computed))[0] for _ in pieces] for pieces in lists]
         counts: list[Any] = [
-            self.client.map(_count_rows, pieces) if pieces else [] for pieces in by_item
+            self.client.map(count_rows, pieces) if pieces else [] for pieces in by_item
         ]
         self._wait([count for own in counts for count in own])
         futures += [future for pieces in by_item for future in pieces]
@@ -118,30 +122,47 @@ class Cluster:
 
         Like any task, the first may wait its turn for long. The others then have a limited time.
         """
-        for place, (worker, n_threads) in enumerate(sorted(self._living().items())):
+        living = self._living()
+        self._check_versions(list(living))
+        for place, (worker, n_threads) in enumerate(sorted(living.items())):
             wanted = self.n_jobs or -1
             n_threads = min(wanted, n_threads) if wanted > 0 else max(n_threads + 1 + wanted, 1)
             self.tasks[worker] = self.client.submit(
                 session.serve, self.fit, place, n_threads,
                 key=session.task_key(self.fit, place), workers=[worker], priority=2**20,
             )  # fmt: skip
-        versions: dict[str, str] = {}
+        begun: set[str] = set()
         latest = time.monotonic()  # when the last one began
-        while waiting := [worker for worker in self.tasks if worker not in versions]:
+        while waiting := [worker for worker in self.tasks if worker not in begun]:
             waited = time.monotonic() - latest
-            if versions and waited > _WAIT_FOR_TASKS:
+            if begun and waited > _WAIT_FOR_TASKS:
                 break
             time.sleep(min(0.01 + waited / 4, _LOOK_SECONDS))
-            for worker, found in self._run(waiting, session.version, self.fit).items():
-                if found:
-                    versions[worker], latest = found, time.monotonic()
+            for worker, has_begun in self._run(waiting, session.has_begun, self.fit).items():
+                if has_begun:
+                    begun.add(worker)
+                    latest = time.monotonic()
                 elif self.tasks[worker].status == "error":
                     self.tasks[worker].result()
                 elif self.tasks[worker].done():
                     raise Lost("A task of the fit was cancelled.")
-        if others := set(versions.values()) - {__version__}:
-            raise RuntimeError(f"This is orboost {__version__}, but a worker runs {others.pop()}.")
-        return sorted(versions)
+        return sorted(begun)
+
+    def _check_versions(self, workers: list[str]) -> None:
+        """A worker dies of a task that it cannot import, so this comes before any that needs orboost."""
+
+        def installed() -> str:  # a nested function travels as its code, not as a name to import
+            try:
+                return f"orboost {importlib.import_module('orboost').__version__}"
+            except ModuleNotFoundError:
+                return "no orboost"
+
+        for worker, found in self._run(workers, installed).items():
+            if found != f"orboost {__version__}":
+                raise RuntimeError(
+                    f"The worker at {worker} has {found}, and this client has {__version__}. "
+                    "Install the same version on the whole cluster."
+                )
 
     def _run(
         self, workers: list[str], function: Callable[..., Any], *args: Any, **options: Any
@@ -161,10 +182,6 @@ class Cluster:
             raise Lost("A worker cannot be reached.") from error
         finally:
             pending.cancel()
-
-
-def _count_rows(partition: Any) -> int:
-    return partition.shape[0] if hasattr(partition, "shape") else len(partition)
 
 
 def _share_out(

@@ -12,7 +12,6 @@ from typing import Any
 
 from .. import _core
 from .._utils.optional import require
-from .._version import __version__
 from .collectives import Peers
 from .links import CLIENT, OPERATION, Lost, WorkerLinks
 from .worker import WorkerState
@@ -114,9 +113,8 @@ async def _accept(comm: Any, fit: str, address: str, sender: int) -> None:
 # What follows is for Client.run.
 
 
-def version(fit: str, dask_worker: Any) -> str | None:
-    """That of orboost, once the task has begun."""
-    return __version__ if (fit, dask_worker.address) in _sessions else None
+def has_begun(fit: str, dask_worker: Any) -> bool:
+    return (fit, dask_worker.address) in _sessions
 
 
 async def join(fit: str, addresses: list[str], dask_worker: Any) -> None:

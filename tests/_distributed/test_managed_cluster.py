@@ -5,6 +5,7 @@ import signal
 import subprocess
 import sys
 import time
+from types import SimpleNamespace
 
 import pytest
 from clusters import (
@@ -91,6 +92,25 @@ def test_after_the_client_is_killed_the_workers_hold_nothing():
                 other.kill()
         wait_until(lambda: all(client.run(is_clear).values()))
         assert not client.cluster.scheduler.tasks
+
+
+def test_a_worker_with_another_orboost_or_none_is_named_and_lives():
+    def install(package):
+        for name in [name for name in sys.modules if name.startswith("orboost.")]:
+            del sys.modules[name]
+        sys.modules["orboost"] = package
+
+    with cluster_of(2) as client:
+        pids = client.run(os.getpid)
+        stale = max(pids)
+        for package, found in [
+            (SimpleNamespace(__version__="0.0.1"), "orboost 0.0.1"),
+            (None, "no orboost"),
+        ]:
+            client.run(install, package, workers=[stale])
+            with pytest.raises(RuntimeError, match=f"worker at {stale} has {found},"):
+                DaskORBoost(**SMALL).fit(*ordinal_arrays())
+            assert client.run(os.getpid) == pids
 
 
 @pytest.mark.skipif(not hasattr(signal, "SIGSTOP"), reason="a process cannot be frozen here")
