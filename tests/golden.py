@@ -7,12 +7,16 @@ import numpy as np
 from orboost import ORBoost, ORBoostCV, RankBoost, _core
 
 # Every platform must fit these bits. A commit that changes them on purpose says why.
-EXPECTED = "cc11735cd771e9dbc6097afe60c120c6eee1cfc83288494e2e1ceea640e827e2"
+EXPECTED = "d5b6cad68538b66de02f9e08e9557a6145d19899bfbc7cf9c86def9f733eeb0f"
 
 
-def fingerprint():
-    # Only integers and exact arithmetic, so that the data is the same everywhere too.
-    X = _core.hash_rows(0, 0, 4200).reshape(700, 6) / 2.0**32
+def uniform(n_rows, n_columns):
+    """Only integers and exact arithmetic, so that the data is the same everywhere too."""
+    return _core.hash_rows(0, 0, n_rows * n_columns).reshape(n_rows, n_columns) / 2.0**32
+
+
+def every_learner_and_loss():
+    X = uniform(700, 6)
     y = np.floor(3 * X[:, 0] * X[:, 1] + 2 * X[:, 2] + X[:, 3])
     weights = 0.5 + X[:, 4]
     X[::9, 0], X[:, 5] = np.nan, np.floor(X[:, 5] * 7)
@@ -20,11 +24,31 @@ def fingerprint():
     for learner in ("tree", "stump", "perceptron", "sigmoid"):
         models += [ORBoost(weak_learner=learner, loss=loss) for loss in ("all", "lr", "logit")]
         models.append(RankBoost(weak_learner=learner))
-    digest = hashlib.sha256()
     for model in models:
         model.set_params(n_estimators=40, subsample=0.8, categorical_features=[5])
         for own in (None, weights):
-            model.fit(X, y, own)
+            yield model.fit(X, y, own), X
+
+
+def levels_prose_wide_tables_and_varying_thresholds():
+    X = uniform(1500, 80)
+    users, words = (X[:, 0] * 300).astype(int), (X[:, 1:9] * 60).astype(int)
+    prose = [" ".join(f"word{word}" for word in row) for row in words]
+    reviews = np.array([users, prose, X[:, 9]], dtype=object).T
+    stars = np.floor(users % 7 / 3 + 1.5 * X[:, 9] + (words < 10).sum(axis=1) / 2).clip(0, 4)
+    for estimator in (ORBoost, ORBoostCV):
+        model = estimator(n_estimators=20, categorical_features=[0], text_features=[1])
+        yield model.fit(reviews, stars), reviews
+    wide, narrow = X[:200], X[:, :4]
+    yield ORBoostCV(n_estimators=20).fit(wide, np.floor(sum(wide.T[:40]) / 2)), wide
+    spread = np.floor(2.5 + 4.9 * (X[:, 1] - 0.5) * X[:, 0])
+    yield ORBoostCV(n_estimators=20, varying_thresholds=True).fit(narrow, spread), narrow
+
+
+def fingerprint():
+    digest = hashlib.sha256()
+    for fits in (every_learner_and_loss, levels_prose_wide_tables_and_varying_thresholds):
+        for model, X in fits():
             for values in (model.predict_potential(X), model.predict_proba(X), model.thresholds_):
                 digest.update(values.astype("<f8").tobytes())
     return digest.hexdigest()
