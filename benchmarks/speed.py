@@ -10,8 +10,8 @@ import pandas as pd
 from report import best_times, in_own_process, peak_bytes, publish, timed
 
 from orboost import ORBoost, RankBoost, fit_thresholds
-from orboost._training.partition import LocalPartitions, read_partition
-from orboost._training.prepare import prepare
+from orboost._training.data.partition import LocalPartitions, read_partition
+from orboost._training.data.prepare import prepare
 from orboost.datasets import make_ordinal
 
 PAGE = "speed.md"

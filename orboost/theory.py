@@ -7,7 +7,7 @@ import numpy as np
 
 from ._estimators.base import ThresholdedEnsemble
 from ._inputs.labels import read_labels
-from ._training.binary_examples import extend
+from ._training.data.binary_examples import extend
 from ._training.parameters import RULES, resolve_seed
 from ._training.specs import LOSSES
 from ._utils.checks import BOOLEAN, NOT_NEGATIVE, PROBABILITY, check, one_of, real

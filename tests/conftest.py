@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from orboost import ORBoost, ORBoostCV, RankBoost
-from orboost._training import process
+from orboost._training.engine import process
 from orboost.datasets import make_ordinal
 
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"

@@ -4,12 +4,12 @@ import numpy as np
 import pytest
 
 from orboost import ORBoost, RankBoost, _core
-from orboost._training.backend import LocalBackend
-from orboost._training.booster import Plan
-from orboost._training.constraints import read_constraints
-from orboost._training.encoders import learn_encoder, view_of
+from orboost._training.data.constraints import read_constraints
+from orboost._training.data.prepare import prepare
+from orboost._training.encoding.encoders import learn_encoder, view_of
+from orboost._training.engine.backend import LocalBackend
+from orboost._training.engine.booster import Plan
 from orboost._training.parameters import Parameters
-from orboost._training.prepare import prepare
 from orboost._training.settings import Settings
 from orboost.datasets import make_ordinal
 

@@ -7,9 +7,9 @@ from collections.abc import Callable, Sequence
 from typing import Any, Self, TypeVar
 
 from .. import _core
-from .._training.booster import Plan, Rounds, join_rounds
-from .._training.partition import RankedPartition
-from .._training.process import Task
+from .._training.data.partition import RankedPartition
+from .._training.engine.booster import Plan, Rounds, join_rounds
+from .._training.engine.process import Task
 from .._utils.optional import require
 from .._utils.record import record
 from .cluster import Cluster

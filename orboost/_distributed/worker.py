@@ -12,9 +12,9 @@ import numpy as np
 
 from .. import _core
 from .._inputs.columns import Coded
-from .._training.booster import Plan, Rounds
-from .._training.partition import RawPartition, read_partition
-from .._training.process import Process, Task, ThreadedRun
+from .._training.data.partition import RawPartition, read_partition
+from .._training.engine.booster import Plan, Rounds
+from .._training.engine.process import Process, Task, ThreadedRun
 from .._utils.optional import require
 from .._utils.threads import thread_map, usable_cores
 from .collectives import Peers

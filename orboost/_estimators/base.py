@@ -160,7 +160,7 @@ class ThresholdedEnsemble(Classifier):
         return self._recalibrated(self._prediction(X), y, sample_weight)
 
     def _recalibrated(self, prediction: Prediction, y: Any, sample_weight: Any) -> Self:
-        from .._training.recalibrate import recalibrated
+        from .._training.held_out.recalibrate import recalibrated
 
         cost = read_optional_cost(self.cost, len(self.classes_))
         return self._with_model(with_cost(recalibrated(prediction, y, sample_weight), cost))

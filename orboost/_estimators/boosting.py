@@ -23,7 +23,7 @@ class BoostingRun(ThresholdedEnsemble):
     )  # fmt: skip
 
     def _backend(self, train: Any, held_out: Any) -> AbstractContextManager[Any]:
-        from .._training.backend import LocalBackend
+        from .._training.engine.backend import LocalBackend
 
         return nullcontext(LocalBackend(train, held_out, self.n_jobs))
 

@@ -10,9 +10,9 @@ from .._model.model import Automatic, History, Model
 from .._model.score_histogram import ScoreHistogram
 from .._model.thresholds import Cost
 from .._utils.math import Array
-from .booster import Rounds
-from .dataset import Dataset
-from .scoring import score_subset
+from .data.dataset import Dataset
+from .engine.booster import Rounds
+from .held_out.scoring import score_subset
 from .settings import Settings
 from .specs import LOSSES
 

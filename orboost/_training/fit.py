@@ -13,21 +13,22 @@ from .._model.model import Automatic, Model
 from .._model.score_histogram import ScoreHistogram
 from .._model.thresholds import read_optional_cost
 from .._utils.threads import resolve_jobs
-from .backend import Backend
-from .booster import Plan
 from .conclude import conclude, make_history, with_measures
-from .constraints import Constraints, read_constraints
-from .dataset import Dataset
+from .data.constraints import Constraints, read_constraints
+from .data.dataset import Dataset
+from .data.partition import Given
+from .data.prepare import prepare
 from .effects.fit import add_effects
-from .encoders import learn_encoder, view_of
-from .eval_metric import MetricWatcher
+from .encoding.encoders import learn_encoder, view_of
+from .encoding.width import columns_to_bin
+from .engine.backend import Backend
+from .engine.booster import Plan
+from .engine.rounds import Callback, boost
+from .held_out.eval_metric import MetricWatcher
+from .held_out.trial import Trial, run_trial
 from .parameters import Parameters, resolve_seed
-from .partition import Given
-from .prepare import prepare
-from .rounds import Callback, boost
 from .settings import Settings, apply_parameters, automatic_settings
 from .specs import LEARNERS, LOSSES
-from .trial import Trial, run_trial
 from .warm_start import (
     carried_over,
     check_warm_start,
@@ -35,7 +36,6 @@ from .warm_start import (
     past_rounds,
     warn_of_broken_constraints,
 )
-from .width import columns_to_bin
 
 
 def fit_run(

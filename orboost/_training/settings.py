@@ -6,8 +6,8 @@ from dataclasses import field, fields, replace
 from .. import _core
 from .._model.model import Automatic
 from .._utils.record import record
-from .constraints import is_additive
-from .dataset import Dataset
+from .data.constraints import is_additive
+from .data.dataset import Dataset
 from .parameters import Parameters
 from .specs import LEARNERS
 

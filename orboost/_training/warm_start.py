@@ -9,9 +9,9 @@ from .._model.ensemble import Ensemble
 from .._model.model import Model
 from .._utils.math import Array, distinct
 from .._utils.warn import warn
-from .booster import Rounds
-from .constraints import Constraints
-from .dataset import Dataset
+from .data.constraints import Constraints
+from .data.dataset import Dataset
+from .engine.booster import Rounds
 from .parameters import Parameters
 from .settings import Settings
 

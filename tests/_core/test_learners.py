@@ -7,7 +7,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from problems import UNSAMPLED, boost, model_for, potentials, sample
 
 from orboost import ORBoost, ORBoostCV, _core
-from orboost._training import backend
+from orboost._training.engine import backend
 
 
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])

@@ -5,8 +5,8 @@ import numpy as np
 from ..._model.ensemble import join
 from ..._model.model import Blend, Model
 from ..._utils.math import Array, on_grid
-from ..dataset import Dataset
-from ..validation import FoldScorer, HeldOut, priced
+from ..data.dataset import Dataset
+from ..held_out.validation import FoldScorer, HeldOut, priced
 from .family import Family
 
 _EVEN_ROWS = 50  # an even blend counts as this many rows: few rows cannot choose weights well

@@ -12,12 +12,12 @@ from ..._model.ensemble import Ensemble, join
 from ..._model.explain import importances
 from ..._utils.math import Array
 from ..._utils.record import record
-from ..backend import Fold, LocalBackend
-from ..booster import Plan
-from ..encoders import BinEncoder, Encoder
-from ..partition import Targets
+from ..data.partition import Targets
+from ..encoding.encoders import BinEncoder, Encoder
+from ..engine.backend import Fold, LocalBackend
+from ..engine.booster import Plan
+from ..held_out.validation import HeldOut, boost_in_step
 from ..settings import Settings
-from ..validation import HeldOut, boost_in_step
 
 
 @record

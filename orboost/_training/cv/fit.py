@@ -16,17 +16,17 @@ from ..._model.thresholds import read_optional_cost
 from ..._utils.math import Array, means_by_row
 from ..._utils.progress import ProgressBar
 from ..._utils.record import record
-from ..backend import LocalBackend
-from ..constraints import Constraints, read_constraints
-from ..dataset import Dataset
+from ..data.constraints import Constraints, read_constraints
+from ..data.dataset import Dataset
+from ..data.partition import Given, RankedPartition, Targets
+from ..data.prepare import prepare, without_dominant_rows
 from ..effects.fit import add_effects
-from ..encoders import Encoder, learn_encoder, view_of
+from ..encoding.encoders import Encoder, learn_encoder, view_of
+from ..engine.backend import LocalBackend
+from ..held_out.validation import HeldOut
 from ..parameters import Parameters, resolve_seed
-from ..partition import Given, RankedPartition, Targets
-from ..prepare import prepare, without_dominant_rows
 from ..settings import Settings, apply_parameters, family_settings
 from ..specs import LEARNERS
-from ..validation import HeldOut
 from .blend import blend
 from .family import Family, Validation, boost_family
 from .folds import make_folds, read_groups

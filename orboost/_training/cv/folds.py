@@ -9,9 +9,9 @@ from ... import _core
 from ..._inputs.labels import read_labels
 from ..._utils.math import Array
 from ..._utils.warn import warn
-from ..backend import Fold
-from ..partition import Targets
-from ..repeats import Repeats
+from ..data.partition import Targets
+from ..data.repeats import Repeats
+from ..engine.backend import Fold
 
 _FEWEST_ROWS = 10
 # Beyond so many rows, at most so many folds: more would add time, and little accuracy.

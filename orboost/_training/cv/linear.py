@@ -6,9 +6,9 @@ from ... import _core
 from ..._model.ensemble import Ensemble
 from ..._model.ridge_term import RidgeTerm, on_coefficient_grid
 from ..._utils.math import Array
-from ..dataset import Dataset
-from ..ridge import CrossRidge
-from ..validation import FoldScorer
+from ..data.dataset import Dataset
+from ..engine.ridge import CrossRidge
+from ..held_out.validation import FoldScorer
 from .family import Family, Validation
 from .linear_inputs import LinearInputs, fit_bits
 

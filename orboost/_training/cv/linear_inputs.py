@@ -15,10 +15,10 @@ from ..._inputs.features import Features, rows_a_block
 from ..._model.ridge_term import standardise_entries
 from ..._utils.math import Array, starts_of
 from ..._utils.record import record
-from ..dataset import Dataset, Sample
-from ..encoders import ROBUST_LIMIT, SQUASH, learn_inputs
-from ..ridge import CrossRidge, Share
-from ..shard import RowRange
+from ..data.dataset import Dataset, Sample
+from ..encoding.encoders import ROBUST_LIMIT, SQUASH, learn_inputs
+from ..encoding.shard import RowRange
+from ..engine.ridge import CrossRidge, Share
 from .family import Validation
 
 Result = TypeVar("Result")

@@ -7,9 +7,9 @@ what the rows can tell apart. The linear family still reads them all.
 import numpy as np
 
 from ..._utils.math import Array
-from ..dataset import Dataset
+from ..data.dataset import Dataset
+from ..engine.ridge import CrossRidge
 from ..parameters import Parameters
-from ..ridge import CrossRidge
 from .family import Validation
 from .linear_inputs import LinearInputs
 

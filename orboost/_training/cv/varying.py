@@ -14,13 +14,13 @@ from ..._model.measures import row_losses
 from ..._model.varying import Shifts, Varying, shifted_cumulative
 from ..._utils.math import Array, from_cumulative, log, logistic, means_by_row, on_grid
 from ..._utils.record import record
-from ..constraints import Constraints
-from ..dataset import Dataset
-from ..encoders import Encoder, learn_encoder
+from ..data.constraints import Constraints
+from ..data.dataset import Dataset
+from ..data.partition import Partition
+from ..encoding.encoders import Encoder, learn_encoder
+from ..held_out.validation import HeldOut
 from ..parameters import Parameters
-from ..partition import Partition
 from ..settings import Settings, apply_parameters, fold_tree_settings
-from ..validation import HeldOut
 from .family import Validation
 
 _MOST_BOUNDARIES = 7  # that get trees

@@ -11,9 +11,9 @@ from ..._inputs.learn_schema import no_levels
 from ..._inputs.schema import Schema
 from ..._model.effects import Effects, level_columns
 from ..._utils.math import Array
-from ..backend import Backend
-from ..dataset import Dataset
-from ..partition import Partition
+from ..data.dataset import Dataset
+from ..data.partition import Partition
+from ..engine.backend import Backend
 from .folds import CrossFolds
 from .levels import FittedLevels, fit_levels
 from .texts import fit_text

@@ -10,10 +10,10 @@ import numpy as np
 from ... import _core
 from ..._utils.math import Array
 from ..._utils.record import record
-from ..partition import RankedPartition
-from ..repeats import RowFolds
-from ..ridge import CrossRidge, Share, gather
-from ..shard import RowRange
+from ..data.partition import RankedPartition
+from ..data.repeats import RowFolds
+from ..encoding.shard import RowRange
+from ..engine.ridge import CrossRidge, Share, gather
 
 N_FOLDS = _core.FITS - 1
 ALL_ROWS = N_FOLDS  # the number of the last fit

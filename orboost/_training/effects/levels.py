@@ -16,12 +16,12 @@ from ..._inputs.features import Features
 from ..._model.effects import LevelEffects
 from ..._utils.math import Array, distinct, log, starts_of
 from ..._utils.record import record
-from ..backend import Backend
-from ..cuts import cut_places
-from ..dataset import Dataset, Sample, Totals
-from ..partition import Partition
-from ..ridge import Share, gather
-from ..shard import RowRange
+from ..data.dataset import Dataset, Sample, Totals
+from ..data.partition import Partition
+from ..encoding.cuts import cut_places
+from ..encoding.shard import RowRange
+from ..engine.backend import Backend
+from ..engine.ridge import Share, gather
 from .folds import ALL_ROWS, CrossFolds, for_new_rows
 
 _MOST_COVARIATES, _COVARIATE_BINS = 16, 16

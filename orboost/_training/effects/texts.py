@@ -17,10 +17,10 @@ from ..._inputs.text import Terms, join_terms, learn_vocabulary
 from ..._model.effects import TERM_GRID, TextEffects, read_terms, text_norms
 from ..._utils.math import Array
 from ..._utils.record import record
-from ..backend import Backend
-from ..dataset import Dataset, Totals
-from ..partition import Partition
-from ..ridge import Share
+from ..data.dataset import Dataset, Totals
+from ..data.partition import Partition
+from ..engine.backend import Backend
+from ..engine.ridge import Share
 from .folds import ALL_ROWS, CrossFolds
 
 _PENALTIES = (12.0, 6.0, 3.0, 1.5, 0.75, 0.4, 0.2, 0.1)  # for texts of unit length

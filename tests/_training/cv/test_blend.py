@@ -4,7 +4,7 @@ from numpy.testing import assert_allclose
 
 from orboost import ORBoostCV
 from orboost._training.cv.blend import blend_weights
-from orboost._training.validation import HeldOut
+from orboost._training.held_out.validation import HeldOut
 
 
 def weights_for(potentials, truth):

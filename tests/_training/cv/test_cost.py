@@ -8,7 +8,7 @@ from numpy.testing import assert_array_equal
 
 from orboost import ORBoostCV, metrics
 from orboost._training.cv.blend import _priced_weights
-from orboost._training.validation import HeldOut, boost_in_step
+from orboost._training.held_out.validation import HeldOut, boost_in_step
 
 RNG = np.random.default_rng(0)
 TRUTH, NOISE = RNG.normal(size=(2, 10_000))

@@ -4,8 +4,8 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 from orboost import ORBoost, ORBoostCV, metrics
 from orboost._training.cv import folds as _folds
-from orboost._training.partition import LocalPartitions, read_partition
-from orboost._training.prepare import prepare
+from orboost._training.data.partition import LocalPartitions, read_partition
+from orboost._training.data.prepare import prepare
 from orboost.datasets import make_ordinal
 
 

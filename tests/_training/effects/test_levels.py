@@ -7,10 +7,10 @@ from problems import reviews
 
 from orboost import ORBoost, ORBoostCV, metrics
 from orboost._inputs import learn_schema
-from orboost._training.backend import LocalBackend
+from orboost._training.data.prepare import prepare
 from orboost._training.effects.fit import add_effects
+from orboost._training.engine.backend import LocalBackend
 from orboost._training.parameters import Parameters
-from orboost._training.prepare import prepare
 from orboost.datasets import make_ordinal
 
 pd = pytest.importorskip("pandas")

@@ -6,16 +6,16 @@ from typing import Any
 
 import numpy as np
 
-from .. import _core
-from .._model.ensemble import Ensemble, join
-from .._utils.math import Array
-from .._utils.record import record
-from .encoders import Encoder
-from .partition import Partition, RankedPartition
-from .repeats import RowFolds
-from .settings import Settings
-from .shard import RowRange, Shard, encode_rows
-from .specs import LEARNERS, LOSSES
+from ... import _core
+from ..._model.ensemble import Ensemble, join
+from ..._utils.math import Array
+from ..._utils.record import record
+from ..data.partition import Partition, RankedPartition
+from ..data.repeats import RowFolds
+from ..encoding.encoders import Encoder
+from ..encoding.shard import RowRange, Shard, encode_rows
+from ..settings import Settings
+from ..specs import LEARNERS, LOSSES
 
 
 @record

@@ -9,15 +9,22 @@ from typing import Protocol, TypeVar
 
 import numpy as np
 
-from .. import _core
-from .._utils.math import Array
-from .._utils.threads import resolve_jobs, thread_map
+from ... import _core
+from ..._utils.math import Array
+from ..._utils.threads import resolve_jobs, thread_map
+from ..data.partition import (
+    Given,
+    LocalPartitions,
+    Partition,
+    Partitions,
+    RawPartition,
+    read_partition,
+)
+from ..encoding.encoders import Encoder
+from ..encoding.shard import Shard, encode_rows
+from ..encoding.width import check_room
 from .booster import BoosterWorker, Plan, Rounds
-from .encoders import Encoder
-from .partition import Given, LocalPartitions, Partition, Partitions, RawPartition, read_partition
 from .process import Process, Task, ThreadedRun, count_threads
-from .shard import Shard, encode_rows
-from .width import check_room
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")

@@ -6,8 +6,8 @@ import sys
 
 import numpy as np
 
-from .._utils.math import Array
-from .dataset import Dataset
+from ..._utils.math import Array
+from ..data.dataset import Dataset
 
 _WIDE_COLUMNS = 1000
 _FEWEST_NONZEROS = 10  # rows; a split on fewer is nearly all noise

@@ -4,12 +4,12 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from .. import _core
-from .._inputs.features import rows_a_block
-from .._utils.math import Array
-from .._utils.record import record
+from ... import _core
+from ..._inputs.features import rows_a_block
+from ..._utils.math import Array
+from ..._utils.record import record
+from ..data.partition import Partition
 from .encoders import Encoder
-from .partition import Partition
 
 RowRange = tuple[Partition, int, int]  # a partition, and where some of its rows start and stop
 

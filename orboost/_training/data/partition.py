@@ -10,16 +10,16 @@ from typing import Any, Concatenate, ParamSpec, Protocol, Self, TypeVar
 
 import numpy as np
 
-from .. import _core
-from .._inputs.features import Features
-from .._inputs.label_checks import is_shuffled
-from .._inputs.labels import Labels, LabelSet, read_labels
-from .._inputs.learn_schema import LevelCounts, count_levels
-from .._inputs.schema import Schema
-from .._inputs.table import Table, read_table
-from .._inputs.weights import read_weights
-from .._utils.math import Array
-from .._utils.record import record
+from ... import _core
+from ..._inputs.features import Features
+from ..._inputs.label_checks import is_shuffled
+from ..._inputs.labels import Labels, LabelSet, read_labels
+from ..._inputs.learn_schema import LevelCounts, count_levels
+from ..._inputs.schema import Schema
+from ..._inputs.table import Table, read_table
+from ..._inputs.weights import read_weights
+from ..._utils.math import Array
+from ..._utils.record import record
 
 Stage = TypeVar("Stage", covariant=True)
 Result = TypeVar("Result")

@@ -8,18 +8,18 @@ from functools import partial
 
 import numpy as np
 
-from .._inputs.columns import CATEGORY, ORDERED
-from .._inputs.labels import check_two_ranks, find_classes, label_list
-from .._inputs.learn_schema import learn_schema
-from .._inputs.schema import Schema, shortlist
-from .._inputs.table import Table, concatenate
-from .._inputs.weights import FEWEST_EFFECTIVE_ROWS, all_zero_error, class_factors, effective_size
-from .._model.model import Model
-from .._utils.checks import is_sequence
-from .._utils.math import Array, starts_of
-from .._utils.warn import warn
+from ..._inputs.columns import CATEGORY, ORDERED
+from ..._inputs.labels import check_two_ranks, find_classes, label_list
+from ..._inputs.learn_schema import learn_schema
+from ..._inputs.schema import Schema, shortlist
+from ..._inputs.table import Table, concatenate
+from ..._inputs.weights import FEWEST_EFFECTIVE_ROWS, all_zero_error, class_factors, effective_size
+from ..._model.model import Model
+from ..._utils.checks import is_sequence
+from ..._utils.math import Array, starts_of
+from ..._utils.warn import warn
+from ..parameters import Parameters
 from .dataset import Dataset, Subset, sample_share
-from .parameters import Parameters
 from .partition import Partition, Partitions, RankedPartition, RawPartition, Survey
 from .repeats import Repeats, find_repeats, spread_counts, with_hashes
 

@@ -9,18 +9,18 @@ from functools import partial
 
 import numpy as np
 
-from .. import _core
-from .._inputs.weights import FEWEST_EFFECTIVE_ROWS, effective_size
-from .._model.calibration import Link
-from .._model.ensemble import Ensemble
-from .._model.score_histogram import ScoreHistogram
-from .._utils.math import Array, on_grid
-from .._utils.record import record
-from .backend import Backend
-from .booster import Holdout, Plan
-from .dataset import SAMPLE_ROWS, Dataset, Sample
-from .partition import Partition
-from .repeats import RowFolds
+from ... import _core
+from ..._inputs.weights import FEWEST_EFFECTIVE_ROWS, effective_size
+from ..._model.calibration import Link
+from ..._model.ensemble import Ensemble
+from ..._model.score_histogram import ScoreHistogram
+from ..._utils.math import Array, on_grid
+from ..._utils.record import record
+from ..data.dataset import SAMPLE_ROWS, Dataset, Sample
+from ..data.partition import Partition
+from ..data.repeats import RowFolds
+from ..engine.backend import Backend
+from ..engine.booster import Holdout, Plan
 from .validation import BestRound, HeldOut, boost_in_step
 
 _ENOUGH_HELD_OUT = 2000  # rows; further folds get a run only until there are so many

@@ -5,14 +5,14 @@ from typing import Any
 
 import numpy as np
 
-from .. import _core
-from .._utils.math import Array
-from .._utils.progress import ProgressBar
+from ... import _core
+from ..._utils.math import Array
+from ..._utils.progress import ProgressBar
+from ..data.dataset import Dataset
+from ..held_out.eval_metric import MetricWatcher
+from ..parameters import Parameters
 from .backend import Run
 from .booster import Rounds, join_rounds
-from .dataset import Dataset
-from .eval_metric import MetricWatcher
-from .parameters import Parameters
 
 Callback = Callable[[int, dict[str, Array]], Any]
 

@@ -5,12 +5,12 @@ from typing import Any
 
 import numpy as np
 
-from .._inputs.schema import Schema
-from .._inputs.table import describe
-from .._utils.math import Array
-from .._utils.record import record
+from ..._inputs.schema import Schema
+from ..._inputs.table import describe
+from ..._utils.math import Array
+from ..._utils.record import record
+from ..parameters import Parameters
 from .dataset import Dataset
-from .parameters import Parameters
 
 _MOST_FEATURES = {"no_interactions": 1, "pairwise": 2}
 # In an additive model a bin holds this share of the weight, or this many rows if that is less.

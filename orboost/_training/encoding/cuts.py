@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from .. import _core
-from .._utils.math import Array, midpoints, quantile_places
+from ... import _core
+from ..._utils.math import Array, midpoints, quantile_places
 
 _NOISE = 10.0  # a chi-square that the best cut of a column of noise seldom passes
 _EVEN_SHARE = 0.01  # as if every cut parted mean ranks by the root of this, in standard deviations

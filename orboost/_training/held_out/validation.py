@@ -6,14 +6,14 @@ from dataclasses import replace
 
 import numpy as np
 
-from .. import _core
-from .._inputs.weights import effective_size
-from .._model.calibration import Link, fit_corrections, fit_link
-from .._model.proportional_odds import Odds, fit_odds
-from .._model.score_histogram import ScoreHistogram, count_rows
-from .._utils.math import Array, log, logistic
-from .._utils.record import record
-from .repeats import Repeats
+from ... import _core
+from ..._inputs.weights import effective_size
+from ..._model.calibration import Link, fit_corrections, fit_link
+from ..._model.proportional_odds import Odds, fit_odds
+from ..._model.score_histogram import ScoreHistogram, count_rows
+from ..._utils.math import Array, log, logistic
+from ..._utils.record import record
+from ..data.repeats import Repeats
 
 _SCORED_ROWS = 20_000
 _SCORED_CUTS = 16

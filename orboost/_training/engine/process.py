@@ -9,15 +9,15 @@ from typing import Any, TypeAlias, TypeVar
 
 import numpy as np
 
-from .. import _core
-from .._utils.math import Array, starts_of
-from .._utils.record import record
-from .._utils.threads import thread_map
+from ... import _core
+from ..._utils.math import Array, starts_of
+from ..._utils.record import record
+from ..._utils.threads import thread_map
+from ..data.partition import Partition
+from ..encoding.shard import RowRange
+from ..settings import Settings
+from ..specs import LEARNERS
 from .booster import BoosterWorker, Plan, Rounds, make_worker
-from .partition import Partition
-from .settings import Settings
-from .shard import RowRange
-from .specs import LEARNERS
 
 CELLS_A_THREAD = 2**17  # a smaller share costs more in waiting than it saves
 

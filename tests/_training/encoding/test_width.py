@@ -28,7 +28,7 @@ def test_a_single_run_on_sparse_data_takes_far_less_than_a_byte_a_cell(words):
 def test_leaving_out_empty_columns_changes_nothing(words, monkeypatch):
     X, y = words[0][:200, :3000], words[1][:200]
     found = ORBoost(weak_learner="stump", n_estimators=20, max_features=0.5).fit(X, y)
-    monkeypatch.setattr("orboost._training.width._WIDE_COLUMNS", 3000)
+    monkeypatch.setattr("orboost._training.encoding.width._WIDE_COLUMNS", 3000)
     expected = ORBoost(**found.get_params()).fit(X, y)
     assert_array_equal(found.predict_potential(X), expected.predict_potential(X))
 
@@ -37,6 +37,6 @@ def test_leaving_out_empty_columns_changes_nothing(words, monkeypatch):
     "model", [ORBoost(weak_learner="sigmoid"), ORBoostCV(weak_learners=["sigmoid"])], ids=repr
 )
 def test_what_cannot_fit_in_memory_is_refused_with_the_way_out(words, model, monkeypatch):
-    monkeypatch.setattr("orboost._training.width.memory_limit", lambda: 2**26)
+    monkeypatch.setattr("orboost._training.encoding.width.memory_limit", lambda: 2**26)
     with pytest.raises(MemoryError, match="1,500 rows by 20,000 columns.*linear"):
         model.fit(*words)

@@ -2,15 +2,15 @@
 
 import numpy as np
 
-from .._model.calibration import BEYOND, Link, fit_link, widen
-from .._model.ensemble import Ensemble
-from .._model.measures import HIGHER_IS_BETTER, OF_PROBABILITIES, Pairs, row_losses
-from .._model.score_histogram import count_rows
-from .._model.thresholds import Cost
-from .._utils.math import Array
-from .booster import Rounds
-from .dataset import Dataset
-from .specs import LossSpec
+from ..._model.calibration import BEYOND, Link, fit_link, widen
+from ..._model.ensemble import Ensemble
+from ..._model.measures import HIGHER_IS_BETTER, OF_PROBABILITIES, Pairs, row_losses
+from ..._model.score_histogram import count_rows
+from ..._model.thresholds import Cost
+from ..._utils.math import Array
+from ..data.dataset import Dataset
+from ..engine.booster import Rounds
+from ..specs import LossSpec
 
 
 class MetricWatcher:

@@ -2,12 +2,12 @@
 
 import numpy as np
 
-from .._model.ensemble import Ensemble
-from .._model.score_histogram import FINE_CELLS, ScoreHistogram, choose_centers, count_cells
-from .._utils.math import Array
-from .._utils.record import record
-from .dataset import SAMPLE_ROWS, Subset
-from .partition import Partition
+from ..._model.ensemble import Ensemble
+from ..._model.score_histogram import FINE_CELLS, ScoreHistogram, choose_centers, count_cells
+from ..._utils.math import Array
+from ..._utils.record import record
+from ..data.dataset import SAMPLE_ROWS, Subset
+from ..data.partition import Partition
 
 
 @record

@@ -5,15 +5,15 @@ from typing import Any
 
 import numpy as np
 
-from .._inputs.labels import check_two_ranks, true_ranks
-from .._inputs.weights import as_counts
-from .._model.calibration import fit_corrections, fit_link
-from .._model.model import Model
-from .._model.prediction import Prediction
-from .._model.score_histogram import count_rows
-from .._model.varying import Varying, shifted_cumulative
-from .._utils.math import Array
-from .prepare import warn_of_thin_rows
+from ..._inputs.labels import check_two_ranks, true_ranks
+from ..._inputs.weights import as_counts
+from ..._model.calibration import fit_corrections, fit_link
+from ..._model.model import Model
+from ..._model.prediction import Prediction
+from ..._model.score_histogram import count_rows
+from ..._model.varying import Varying, shifted_cumulative
+from ..._utils.math import Array
+from ..data.prepare import warn_of_thin_rows
 
 _NEWTON_STEPS = 12
 

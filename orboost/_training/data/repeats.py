@@ -11,12 +11,12 @@ from dataclasses import replace
 
 import numpy as np
 
-from .. import _core
-from .._inputs.columns import CATEGORY
-from .._inputs.row_hashes import row_hashes
-from .._inputs.table import Table
-from .._utils.math import Array, run_starts
-from .._utils.record import record
+from ... import _core
+from ..._inputs.columns import CATEGORY
+from ..._inputs.row_hashes import row_hashes
+from ..._inputs.table import Table
+from ..._utils.math import Array, run_starts
+from ..._utils.record import record
 from .partition import Partitions, RankedPartition
 
 _SAMPLED_ROWS = 2**17

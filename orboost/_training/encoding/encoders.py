@@ -11,17 +11,17 @@ from typing import Any
 
 import numpy as np
 
-from .. import _core
-from .._inputs.features import Features
-from .._model.ensemble import Ensemble, LinearTerms
-from .._model.trees import Trees
-from .._utils.math import Array, distinct, midpoints, quantile_places, starts_of
-from .._utils.record import record
-from .._utils.threads import thread_map
-from .constraints import Constraints
+from ... import _core
+from ..._inputs.features import Features
+from ..._model.ensemble import Ensemble, LinearTerms
+from ..._model.trees import Trees
+from ..._utils.math import Array, distinct, midpoints, quantile_places, starts_of
+from ..._utils.record import record
+from ..._utils.threads import thread_map
+from ..data.constraints import Constraints
+from ..data.dataset import Dataset, Sample
+from ..specs import LEARNERS
 from .cuts import cut_places, round_cuts, telling_places
-from .dataset import Dataset, Sample
-from .specs import LEARNERS
 
 _ROBUST_LEVELS = 32  # the commonest categories of a column that become robust inputs
 ROBUST_LIMIT = 1e6

@@ -5,12 +5,12 @@ from typing import Generic, TypeVar
 
 import numpy as np
 
-from .._inputs.features import Features
-from .._inputs.schema import Schema
-from .._inputs.table import concatenate
-from .._model.effects import Effects
-from .._utils.math import Array
-from .._utils.record import record
+from ..._inputs.features import Features
+from ..._inputs.schema import Schema
+from ..._inputs.table import concatenate
+from ..._model.effects import Effects
+from ..._utils.math import Array
+from ..._utils.record import record
 from .partition import Partition, Partitions, RankedPartition
 from .repeats import Repeats, RowFolds
 

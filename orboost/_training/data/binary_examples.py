@@ -5,14 +5,14 @@ from typing import Any
 
 import numpy as np
 
-from .._inputs.columns import is_number
-from .._inputs.features import Features
-from .._inputs.table import Table, describe
-from .._model.thresholds import cost_matrix, read_cost
-from .._utils.math import Array
-from .._utils.record import record
+from ..._inputs.columns import is_number
+from ..._inputs.features import Features
+from ..._inputs.table import Table, describe
+from ..._model.thresholds import cost_matrix, read_cost
+from ..._utils.math import Array
+from ..._utils.record import record
+from ..parameters import Parameters
 from .dataset import Dataset
-from .parameters import Parameters
 from .partition import LocalPartitions, Partition, read_partition
 from .prepare import prepare
 

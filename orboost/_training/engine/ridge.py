@@ -9,11 +9,11 @@ from typing import Any
 
 import numpy as np
 
-from .. import _core
-from .._utils.math import Array
-from .._utils.record import record
-from .dataset import Totals
-from .shard import RowRange
+from ... import _core
+from ..._utils.math import Array
+from ..._utils.record import record
+from ..data.dataset import Totals
+from ..encoding.shard import RowRange
 
 _TOLERANCE, _MOST_STEPS = 1e-5, 300  # of one solution, from that of the last penalty
 
