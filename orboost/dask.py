@@ -155,13 +155,13 @@ class DaskORBoost(ORBoost):
         potentials, *lists = dask.compute(
             [predict(piece) for piece in delayed_partitions(X)],
             *(
-                delayed_partitions(own) if is_collection(own) else None
-                for own in (y, sample_weight)
+                delayed_partitions(given) if is_collection(given) else None
+                for given in (y, sample_weight)
             ),
         )
         y, weights = (
-            own if pieces is None else concatenate_rows(pieces)
-            for own, pieces in zip((y, sample_weight), lists, strict=True)
+            given if pieces is None else concatenate_rows(pieces)
+            for given, pieces in zip((y, sample_weight), lists, strict=True)
         )
         return Prediction(self._model, np.concatenate(potentials)), y, weights
 

@@ -25,7 +25,7 @@ __all__ = [
 
 
 def _scale(ranks: Any, *labels: Labels) -> Array | None:
-    declared = [own.coded.levels for own in labels if own.coded.ordered]
+    declared = [column.coded.levels for column in labels if column.coded.ordered]
     if ranks is None and not declared:
         return None
     return declared_classes(declared[0] if ranks is None else ranks)

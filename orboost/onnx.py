@@ -40,7 +40,9 @@ def to_onnx(model: Any) -> Any:
     x = read_features(graph, fitted.schema, fitted.effects)
     terms = [graph("Cast", graph("And", graph("IsNaN", graph.columns(x, [0])), False), to=DOUBLE)]
     width = fitted.schema.n_features + fitted.effects.n_columns
-    terms += [_add_trees(graph, x, width, own, fitted) for own in _groups(fitted.ensemble.trees)]
+    terms += [
+        _add_trees(graph, x, width, trees, fitted) for trees in _groups(fitted.ensemble.trees)
+    ]
     if fitted.ensemble.linear.directions[:, :-1].size or fitted.ensemble.linear.weights.any():
         terms.append(_add_linear_terms(graph, x, fitted.ensemble.linear))
     if len(ridge := fitted.ensemble.ridge):
@@ -96,16 +98,16 @@ def _test_columns(
     )
     pieces = [x]
     for j in np.unique(trees.feature[by_category]).tolist():
-        own = trees.feature[by_category] == j
+        on_feature = trees.feature[by_category] == j
         n_bins = model.schema.n_split.get(j, _core.MAX_BINS) + 1
-        sides = np.unpackbits(trees.masks[own], axis=1, bitorder="little")[:, :n_bins]
+        sides = np.unpackbits(trees.masks[on_feature], axis=1, bitorder="little")[:, :n_bins]
         sides, places = np.unique(sides, axis=0, return_inverse=True)
         code = graph.columns(x, j)
         bins = graph(
             "Cast", graph("Where", graph("IsNaN", code), 0.0, graph("Add", code, 1.0)), to=INT64
         )
         pieces.append(graph("Cast", graph("Gather", sides.T, bins), to=DOUBLE))
-        columns[by_category[own]] = width + places.ravel()
+        columns[by_category[on_feature]] = width + places.ravel()
         width += len(sides)
     return graph("Concat", *pieces, axis=1), columns
 

@@ -109,8 +109,8 @@ def feature_effect(
     """
     check("scale", scale, one_of(*_SCALES))
     dial = find_dial(model, X, feature)
-    found, ax = sweep(dial, _MOST_TICKS), _axes(ax, _text(dial.name), _SCALES[scale])
-    values, curves = found["value"], found[scale].reshape(len(found["rows"]), -1)
+    swept, ax = sweep(dial, _MOST_TICKS), _axes(ax, _text(dial.name), _SCALES[scale])
+    values, curves = swept["value"], swept[scale].reshape(len(swept["rows"]), -1)
     if dial.levels is not None:
         places, style = np.arange(len(values)), "o-" if dial.kind == ORDERED else "o"
         _tick(ax.xaxis, ["(missing)" if value is None else value for value in values])
@@ -119,20 +119,20 @@ def feature_effect(
     if dial.levels is None and dial.kind != TIME:
         ax.locator_params("x", nbins=5)
     colours = _colours(curves.shape[1]) if scale == "proba" else ["C0"]
-    lines = [ax.plot(places, own, style, markersize=4, color=colour)[0]
-             for own, colour in zip(curves[: len(places)].T, colours, strict=True)]  # fmt: skip
+    lines = [ax.plot(places, curve, style, markersize=4, color=colour)[0]
+             for curve, colour in zip(curves[: len(places)].T, colours, strict=True)]  # fmt: skip
     if scale == "proba":
         step, labels = -(-len(lines) // 10), estimator_in(model, X)[0].classes_
         ax.legend(
             lines[::step],
-            [f" {_text(own)}" for own in labels[::step]],  # or one that starts with _ is hidden
+            [f" {_text(label)}" for label in labels[::step]],  # or one that starts with _ is hidden
             loc="upper left",
             bbox_to_anchor=(1, 1),
             fontsize="small",
         )
     elif len(places) < len(values):
         ax.legend([ax.axhline(curves[-1, 0], color="C0", linestyle=":")], ["missing"])
-    _show_rows(ax, dial, places, found["rows"][: len(places)])
+    _show_rows(ax, dial, places, swept["rows"][: len(places)])
     return ax
 
 

@@ -128,8 +128,8 @@ class ClusterPartitions:
         return self.backend.persevere(lambda cluster: cluster.call(method, self.held_out, call))
 
     def map(self, function: Callable[..., Result], *args: Any, **kwargs: Any) -> list[Result]:
-        found = self._send("map", _Call(function, args, kwargs))
-        return [found[place] for place in sorted(found)]
+        by_place = self._send("map", _Call(function, args, kwargs))
+        return [by_place[place] for place in sorted(by_place)]
 
     def sum(self, function: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
         return self._send("sum", _Call(function, args, kwargs))

@@ -44,10 +44,10 @@ class Cluster:
         sources: dict[Place, Source] = {}
         futures: list[Any] = []
         for held_out, collections in subsets.items():
-            found = self._compute(collections, "eval_set's " * held_out, futures)
-            sources |= {(held_out, index): source for index, source in enumerate(found)}
+            computed = self._compute(collections, "eval_set's " if held_out else "", futures)
+            sources |= {(held_out, index): source for index, source in enumerate(computed)}
         workers, by_name = self._open(), self.client.who_has(futures)
-        holders = {own.key: list(by_name.get(own.key, ())) for own in futures}
+        holders = {future.key: list(by_name.get(future.key, ())) for future in futures}
         homes = _share_out(sources, holders, workers)
         self.workers = [worker for worker in workers if homes[worker]]
         self._stop([worker for worker in self.tasks if worker not in self.workers])
@@ -71,14 +71,14 @@ class Cluster:
         return self._stop(list(self.tasks))
 
     def _stop(self, workers: list[str]) -> list[Exception]:
-        tasks, found = [self.tasks.pop(worker) for worker in workers], {}
+        tasks, errors = [self.tasks.pop(worker) for worker in workers], {}
         # A task that cannot be reached ends when it is released.
         with contextlib.suppress(Exception):
             living = sorted(set(workers) & set(self.client.nthreads()))
-            found = self._run(living, session.stop, self.fit, on_error="ignore") if living else {}
+            errors = self._run(living, session.stop, self.fit, on_error="ignore") if living else {}
         for task in tasks:
             task.release()
-        return [error for error in found.values() if error is not None]
+        return [error for error in errors.values() if error is not None]
 
     def _compute(
         self, collections: tuple[Any, ...], place: str, futures: list[Any]
@@ -92,7 +92,7 @@ class Cluster:
         counts: list[Any] = [
             self.client.map(count_rows, pieces) if pieces else [] for pieces in by_item
         ]
-        self._wait([count for own in counts for count in own])
+        self._wait([count for by_partition in counts for count in by_partition])
         futures += [future for pieces in by_item for future in pieces]
         keys = [[future.key for future in pieces] or None for pieces in by_item]
         return align(keys, self.client.gather(counts), place)
@@ -157,10 +157,10 @@ class Cluster:
             except ModuleNotFoundError:
                 return "no orboost"
 
-        for worker, found in self._run(workers, installed).items():
-            if found != f"orboost {__version__}":
+        for worker, version in self._run(workers, installed).items():
+            if version != f"orboost {__version__}":
                 raise RuntimeError(
-                    f"The worker at {worker} has {found}, and this client has {__version__}. "
+                    f"The worker at {worker} has {version}, and this client has {__version__}. "
                     "Install the same version on the whole cluster."
                 )
 
@@ -190,9 +190,9 @@ def _share_out(
     """Give each worker about as many rows, and move as few as that allows."""
     homes: dict[str, dict[Place, Source]] = {worker: {} for worker in workers}
     for held_out in (False, True):
-        waiting = {place: own for place, own in sources.items() if place[0] == held_out}
+        waiting = {place: source for place, source in sources.items() if place[0] == held_out}
         loads = dict.fromkeys(workers, 0)
-        share = sum(own.n_rows for own in waiting.values()) / len(workers)
+        share = sum(source.n_rows for source in waiting.values()) / len(workers)
         for must_stay in (True, False):
             for place, source in sorted(waiting.items(), key=lambda item: -item[1].n_rows):
                 near = [

@@ -29,7 +29,7 @@ class _Halving(NamedTuple):
     """One of them, as a worker sees it. If the halves are uneven, the first worker of the smaller
     one is also the partner of the larger one's last."""
 
-    own: range
+    kept: range
     other: range
     partner: int
     partner_of: list[int]
@@ -65,12 +65,12 @@ class Peers:
     def reduce_scatter(self, values: Array, bounds: list[int]) -> None:
         """In place: worker w ends with the sums of values[..., bounds[w] : bounds[w + 1]]."""
         for step in self.halvings:
-            own, other = (
-                values[..., bounds[r.start] : bounds[r.stop]] for r in (step.own, step.other)
+            kept, other = (
+                values[..., bounds[r.start] : bounds[r.stop]] for r in (step.kept, step.other)
             )
             self._send([step.partner], other)
             for place in step.partner_of:
-                own += self._receive(place, own)
+                kept += self._receive(place, kept)
 
     def allreduce(self, values: Array, how: int) -> None:
         """In place, as the core's SUM, MAXIMUM or BEST says."""
@@ -88,14 +88,16 @@ class Peers:
         bounds = [len(values) * place // self.size for place in range(self.size + 1)]
         self.reduce_scatter(values, bounds)
         for step in reversed(self.halvings):
-            own, other = (values[bounds[r.start] : bounds[r.stop]] for r in (step.own, step.other))
-            self._send(step.partner_of, own)
+            kept, other = (
+                values[bounds[r.start] : bounds[r.stop]] for r in (step.kept, step.other)
+            )
+            self._send(step.partner_of, kept)
             other[:] = self._receive(step.partner, other)
 
     @property
     def _tree(self) -> tuple[list[int], list[int]]:
         """This worker's parent, unless it is the first, and its children."""
-        firsts = [step.other.start for step in self.halvings if step.own.start == self.place]
+        firsts = [step.other.start for step in self.halvings if step.kept.start == self.place]
         return [w for w in firsts if w < self.place], [w for w in firsts if w > self.place]
 
     def broadcast(self, message: Message) -> Message:

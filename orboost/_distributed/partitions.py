@@ -32,13 +32,14 @@ def delayed_partitions(collection: Any) -> list[Any]:
 
 def warn_of_separate_shuffles(collections: Sequence[Any]) -> None:
     """An array made from a frame was optimised then, which cannot be undone."""
-    lazy = [own for own in collections if is_collection(own)]
-    if len(lazy) < 2 or not any(hasattr(own, "chunks") for own in lazy):
+    lazy = [collection for collection in collections if is_collection(collection)]
+    if len(lazy) < 2 or not any(hasattr(collection, "chunks") for collection in lazy):
         return
     names = [
-        {str(key[0] if type(key) is tuple else key) for key in own.__dask_graph__()} for own in lazy
+        {str(key[0] if type(key) is tuple else key) for key in collection.__dask_graph__()}
+        for collection in lazy
     ]
-    shuffles = {frozenset(name for name in own if "shuffle-barrier" in name) for own in names}
+    shuffles = {frozenset(name for name in keys if "shuffle-barrier" in name) for keys in names}
     if len(shuffles - {frozenset()}) > 1:
         warn(
             "X and y come from separate shuffles (a sort, a merge or set_index), so their rows may "
@@ -58,25 +59,29 @@ class Source:
     def rows(self, fetch: Callable[[Any], Any]) -> tuple[Any, Any, Any]:
         def joined(runs: list[tuple[Any, int, int]]) -> Any:
             pieces = [(fetch(key), slice(start, stop)) for key, start, stop in runs]
-            return concatenate_rows([getattr(own, "iloc", own)[rows] for own, rows in pieces])
+            return concatenate_rows([getattr(piece, "iloc", piece)[rows] for piece, rows in pieces])
 
         return fetch(self.X), joined(self.y), self.weights and joined(self.weights)
 
 
 def align(keys: list[list[Any] | None], sizes: list[list[int]], place: str) -> list[Source]:
     """The keys and the sizes of the partitions of X, y and the weights."""
-    bounds = [starts_of(own).tolist() for own in sizes]
-    for name, own, pieces in zip(("y", "sample_weight"), bounds[1:], keys[1:], strict=True):
-        if pieces is not None and own[-1] != bounds[0][-1]:
-            raise ValueError(f"{place}X has {bounds[0][-1]} rows, but {place}{name} has {own[-1]}.")
+    bounds = [starts_of(lengths).tolist() for lengths in sizes]
+    for name, starts, pieces in zip(("y", "sample_weight"), bounds[1:], keys[1:], strict=True):
+        if pieces is not None and starts[-1] != bounds[0][-1]:
+            raise ValueError(
+                f"{place}X has {bounds[0][-1]} rows, but {place}{name} has {starts[-1]}."
+            )
 
     def runs(which: int, start: int, stop: int) -> Any:
-        pieces, own = keys[which], bounds[which]
+        pieces, starts = keys[which], bounds[which]
         if pieces is None:
             return None
-        first = min(int(np.searchsorted(own, start, "right")), len(pieces)) - 1
-        last = max(int(np.searchsorted(own, stop)), first + 1)
-        return [(pieces[i], max(start - own[i], 0), stop - own[i]) for i in range(first, last)]
+        first = min(int(np.searchsorted(starts, start, "right")), len(pieces)) - 1
+        last = max(int(np.searchsorted(starts, stop)), first + 1)
+        return [
+            (pieces[i], max(start - starts[i], 0), stop - starts[i]) for i in range(first, last)
+        ]
 
     return [
         Source(stop - start, X, runs(1, start, stop), runs(2, start, stop))

@@ -57,18 +57,18 @@ class WorkerState:
             ).result()
 
         def read(place: Place) -> int:
-            self.partitions[place] = read_partition(own[place].rows(fetch), *place)
+            self.partitions[place] = read_partition(sources[place].rows(fetch), *place)
             return _checksum(self.partitions[place])
 
-        own = homes[self.peers.place]
+        sources = homes[self.peers.place]
         return self.peers.reduce(
-            dict(zip(own, self._on_threads(read, list(own)), strict=True)), operator.or_
+            dict(zip(sources, self._on_threads(read, list(sources)), strict=True)), operator.or_
         )
 
     def map(self, held_out: bool, function: Callable[[Any], Any]) -> dict[Place, Any]:
         places = self._places(held_out)
-        found = self._on_threads(lambda place: function(self.partitions[place]), places)
-        return self.peers.reduce(dict(zip(places, found, strict=True)), operator.or_)
+        results = self._on_threads(lambda place: function(self.partitions[place]), places)
+        return self.peers.reduce(dict(zip(places, results, strict=True)), operator.or_)
 
     def sum(self, held_out: bool, function: Callable[[Any], Any]) -> Any:
         """One partition after another, since each result may be large."""
@@ -83,9 +83,9 @@ class WorkerState:
         self.peers.reduce(None, _add)  # the answer waits for all
 
     def run(self, task: Task[Any], entries_a_row: float, n_coefficients: int) -> Any:
-        own = [self.partitions[place] for place in self._places(False)]
-        n_entries = int(entries_a_row * sum(partition.n_rows for partition in own))
-        return self.process.run(task, own, n_entries, n_coefficients)
+        training = [self.partitions[place] for place in self._places(False)]
+        n_entries = int(entries_a_row * sum(partition.n_rows for partition in training))
+        return self.process.run(task, training, n_entries, n_coefficients)
 
     def start(self, plan: Plan, past: Rounds | None) -> None:
         self.runs.pop(plan.slot, None)  # free it first

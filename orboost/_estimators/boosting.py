@@ -73,8 +73,8 @@ class BoostingRun(ThresholdedEnsemble):
     @property
     def history_(self) -> dict[str, Array]:
         """After each round: "train_loss", and with an eval_set "eval_loss" and any "eval_metric"."""
-        found = {n: getattr(self._history, n) for n in ("train_loss", "eval_loss", "eval_metric")}
-        return {name: values.copy() for name, values in found.items() if values is not None}
+        curves = {n: getattr(self._history, n) for n in ("train_loss", "eval_loss", "eval_metric")}
+        return {name: values.copy() for name, values in curves.items() if values is not None}
 
     def _model_for(self, cost: Cost | None) -> Model:
         """With an eval_set and no cost, a fit keeps the loss's own thresholds."""

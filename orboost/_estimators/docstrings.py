@@ -132,21 +132,21 @@ CV_HELP = {
 }
 
 
-def documented(**own: str) -> Callable[[Class], Class]:
-    """Fill in a docstring's {parameters} and {attributes}. `own` adds entries, or replaces them."""
+def documented(**overrides: str) -> Callable[[Class], Class]:
+    """Fill in a docstring's {parameters} and {attributes}. `overrides` adds entries, or replaces them."""
 
     def fill(cls: Class) -> Class:
         if cls.__doc__ is None:  # under python -OO
             return cls
         parameters = []
         for name, default in default_parameters(cls).items():
-            kind, meaning = (_PARAMETERS | own)[name].split("\n", 1)
+            kind, meaning = (_PARAMETERS | overrides)[name].split("\n", 1)
             shown = repr(default).replace("'", '"')
             parameters.append(f"{name} : {kind}, default={shown}\n{meaning}")
         attributes = [
             f"{name} : {entry}"
-            for name, entry in (_ATTRIBUTES | own).items()
-            if name.endswith("_") and (name in own or hasattr(cls, name))
+            for name, entry in (_ATTRIBUTES | overrides).items()
+            if name.endswith("_") and (name in overrides or hasattr(cls, name))
         ]
         text = inspect.cleandoc(cls.__doc__)
         for mark, entries in [("{parameters}", parameters), ("{attributes}", attributes)]:

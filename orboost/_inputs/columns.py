@@ -276,7 +276,7 @@ def read_column(values: Any, what: str) -> Column:
             exact = replace(data, levels=list(map(_as_level, levels))) if is_large else None
             return Column(NUMBER, data.translate(floats), exact)
         for kind, accepted in _TIME_TYPES.items():
-            if all(issubclass(own, accepted) for own in types):
+            if all(issubclass(value_type, accepted) for value_type in types):
                 seconds = [_seconds(_as_time(level), what)[0] for level in levels]
                 return Column(kind, data.translate(seconds))
     return Column(CATEGORY, replace(data, levels=[_as_level(level) for level in levels]))

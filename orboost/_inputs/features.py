@@ -124,7 +124,8 @@ class Features:
             return
         strays = [levels[place] for place in np.argsort(-unseen)[:100].tolist() if unseen[place]]
         near = next(
-            ((own, twin) for own in strays if (twin := self.schema.spellings(j).near(own))), None
+            ((stray, twin) for stray in strays if (twin := self.schema.spellings(j).near(stray))),
+            None,
         )
         if near or (is_small and is_most):
             example = (
@@ -208,8 +209,8 @@ class Features:
             )
         others, size = columns[~is_stored], _BLOCK_CELLS // max(self.n_rows, 1) + 1
         for start in range(0, len(others), size):
-            own = others[start : start + size]
-            counts[own] = np.count_nonzero(self.block(0, self.n_rows, own), axis=0)
+            some = others[start : start + size]
+            counts[some] = np.count_nonzero(self.block(0, self.n_rows, some), axis=0)
         return counts
 
     def entries(self, start: int, stop: int, columns: Array) -> tuple[Array, Array, Array]:
@@ -218,11 +219,11 @@ class Features:
         They come row by row, and in the order of `columns`, whatever holds the table.
         """
         if self.is_sparse and self.is_stored_sparse(columns).all():
-            own = self.matrix[start:stop][:, columns]  # a copy, which may be tidied
-            own.sum_duplicates()
-            own.eliminate_zeros()
-            rows = np.repeat(np.arange(stop - start), np.diff(own.indptr))
-            return rows, own.indices, own.data.astype(np.float64)
+            stored = self.matrix[start:stop][:, columns]  # a copy, which may be tidied
+            stored.sum_duplicates()
+            stored.eliminate_zeros()
+            rows = np.repeat(np.arange(stop - start), np.diff(stored.indptr))
+            return rows, stored.indices, stored.data.astype(np.float64)
         pieces, size = (
             [(np.zeros(0, np.intp), np.zeros(0, np.intp), np.zeros(0))],
             rows_a_block(len(columns)),
@@ -255,8 +256,9 @@ def _match_columns(table: Table, schema: Schema, owner: str) -> Sequence[int]:
         places, known = {name: j for j, name in enumerate(table.names)}, set(schema.names)
         missing = [name for name in schema.names if name not in places]
         extra = [name for name in table.names if name not in known]
-        faults = [f"lacks the columns {shortlist(missing)}"] * bool(missing)
-        faults += [f"has columns not seen in fit: {shortlist(extra)}"] * bool(extra)
+        faults = [f"lacks the columns {shortlist(missing)}"] if missing else []
+        if extra:
+            faults.append(f"has columns not seen in fit: {shortlist(extra)}")
         if faults:
             raise ValueError(f"X {' and '.join(faults)}. Pass the columns that fit had.")
         return [places[name] for name in schema.names]

@@ -44,15 +44,15 @@ def _convert(rows: Sequence[Sequence[Any]], schema: Schema) -> Array | None:
     values, codes = [], schema.codes
     for row in rows:
         for j, (value, kind) in enumerate(zip(row, schema.kinds, strict=True)):
-            own = type(value)
-            if value is None or (own in _NUMBERS and value != value):
+            value_type = type(value)
+            if value is None or (value_type in _NUMBERS and value != value):
                 value = np.nan
-            elif j in codes and (own is str or own is bool or own in _NUMBERS):
+            elif j in codes and (value_type is str or value_type is bool or value_type in _NUMBERS):
                 value = codes[j].get(value) if value in codes[j] else _unseen(value, j, schema)
             elif (
                 kind != NUMBER
-                or own not in _NUMBERS
-                or (own is int and abs(value) > EXACT_INTEGERS)
+                or value_type not in _NUMBERS
+                or (value_type is int and abs(value) > EXACT_INTEGERS)
             ):
                 return None
             if value is None:

@@ -26,10 +26,12 @@ def warn_of_non_answers(labels: Sequence[Any]) -> None:
     def is_one(label: Any) -> bool:
         return isinstance(label, str) and bool(_NON_ANSWER.match(label.strip()))
 
-    found = [label for own in (labels, labels[::-1]) for label in itertools.takewhile(is_one, own)]
-    if found:
+    at_ends = [
+        label for order in (labels, labels[::-1]) for label in itertools.takewhile(is_one, order)
+    ]
+    if at_ends:
         warn(
-            f"y's ordered categories have {shortlist(list(dict.fromkeys(found)))} at an end of the "
+            f"y's ordered categories have {shortlist(list(dict.fromkeys(at_ends)))} at an end of the "
             "scale, so that is being learnt as a rank. Drop those rows and categories, or pass "
             "ranks=[...] to confirm the order."
         )
@@ -70,7 +72,9 @@ def is_alphabetical(labels: Sequence[Any]) -> bool:
 def is_shuffled(X: Any, values: Any) -> bool:
     """Whether a pandas series has a frame's index, in another order. A fresh index says nothing."""
     indexes = [
-        own.index for own in (X, values) if library_of(own) == "pandas" and hasattr(own, "index")
+        given.index
+        for given in (X, values)
+        if library_of(given) == "pandas" and hasattr(given, "index")
     ]
     if len(indexes) < 2 or indexes[0].equals(indexes[1]):
         return False

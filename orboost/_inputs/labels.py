@@ -66,14 +66,14 @@ class Labels:
         known = label_list(classes)
         places = {label: rank for rank, label in enumerate(known)}
         by_level = np.array([places.get(label, -1) for label in self.coded.levels], np.int16)
-        found = by_level[self.coded.codes]
-        if found.min(initial=0) < 0 and not allow_strays:
-            stray = self.coded.levels[self.coded.codes[found < 0].min()]
+        ranks = by_level[self.coded.codes]
+        if ranks.min(initial=0) < 0 and not allow_strays:
+            stray = self.coded.levels[self.coded.codes[ranks < 0].min()]
             raise ValueError(
                 f"{self.what} holds the label {stray!r}, which is not among the ranks "
                 f"({shortlist(known)}).{_suggest(stray, known)}"
             )
-        return found
+        return ranks
 
 
 def label_list(classes: Any) -> list[Any]:
@@ -171,8 +171,8 @@ def _label_array(labels: list[Any], dtype: Any = None) -> Array:
 
 def _check_count(n: int, subject: str, labels: list[Any]) -> None:
     if n < 2:
-        found = f"only one rank (one class), {labels[0]!r}" if n else "no ranks"
-        raise ValueError(f"{subject} {found}. At least two are needed.")
+        fault = f"only one rank (one class), {labels[0]!r}" if n else "no ranks"
+        raise ValueError(f"{subject} {fault}. At least two are needed.")
     if n > MAX_RANKS:
         raise ValueError(
             f"{subject} {n:,} ranks, and the limit is {MAX_RANKS:,}. Group the labels into fewer."
@@ -181,19 +181,19 @@ def _check_count(n: int, subject: str, labels: list[Any]) -> None:
 
 def find_classes(sets: Sequence[LabelSet], ranks: Any, needs_direction: str = "") -> Array:
     """The labels in rank order. `needs_direction` names an argument that a reversal would upset."""
-    sets = [found for found in sets if found.n_rows] or sets
-    seen = list(dict.fromkeys(label for found in sets for label in found.seen))
-    dtype = sets[0].dtype if all(found.dtype == sets[0].dtype for found in sets) else None
+    sets = [part for part in sets if part.n_rows] or sets
+    seen = list(dict.fromkeys(label for part in sets for label in part.seen))
+    dtype = sets[0].dtype if all(part.dtype == sets[0].dtype for part in sets) else None
     if ranks is not None:
         return declared_classes(ranks)
     if sets[0].order is not None:
-        if any(found.order != sets[0].order for found in sets):
+        if any(part.order != sets[0].order for part in sets):
             raise ValueError("The partitions of y order their categories differently. Pass ranks.")
         classes = declared_classes(sets[0].order)
         warn_of_non_answers(list(filter(set(seen).__contains__, sets[0].order)))
         warn_of_overlap(label_list(classes))
         return classes
-    ordered = _natural_order(seen, sum(found.n_rows for found in sets))
+    ordered = _natural_order(seen, sum(part.n_rows for part in sets))
     _check_count(len(ordered), "y holds", ordered)
     warn_of_rounding(ordered)
     warn_of_overlap(ordered)

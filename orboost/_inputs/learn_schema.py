@@ -60,7 +60,7 @@ def named_columns(schema: Schema, given: Any, parameter: str) -> set[int]:
 
 
 def learn_schema(
-    found: Schema,
+    typed: Schema,
     sample: Callable[[], Table],
     count_all: Callable[[int], LevelCounts],
     categorical_features: Any,
@@ -68,18 +68,18 @@ def learn_schema(
 ) -> tuple[Schema, dict[int, bool]]:
     """The schema, and for each column of prose whether the user named it.
 
-    `found` has the kinds and the orders that the columns' types show. `count_all` reads every row.
+    `typed` has the kinds and the orders that the columns' types show. `count_all` reads every row.
     """
-    declared = named_columns(found, categorical_features, "categorical_features")
-    prose = dict.fromkeys(named_columns(found, text_features, "text_features"), True)
+    declared = named_columns(typed, categorical_features, "categorical_features")
+    prose = dict.fromkeys(named_columns(typed, text_features, "text_features"), True)
     for j in prose:
-        if found.kinds[j] not in (CATEGORY, ORDERED, None):
+        if typed.kinds[j] not in (CATEGORY, ORDERED, None):
             raise ValueError(
                 f"text_features names a column that is not text: "
-                f"{describe(found.names, j)} holds {found.kinds[j]}s."
+                f"{describe(typed.names, j)} holds {typed.kinds[j]}s."
             )
-    kinds = [CATEGORY if j in declared else kind for j, kind in enumerate(found.kinds)]
-    levels, n_split = {j: order for j, order in found.levels.items() if j not in declared}, {}
+    kinds = [CATEGORY if j in declared else kind for j, kind in enumerate(typed.kinds)]
+    levels, n_split = {j: order for j, order in typed.levels.items() if j not in declared}, {}
     for j in (j for j, kind in enumerate(kinds) if kind == CATEGORY):
         seen = count_levels(sample(), None, j)
         values, rows = (
@@ -87,11 +87,11 @@ def learn_schema(
             seen.weights[seen.weights > 0],
         )
         is_plain = j not in declared and j not in prose and not sample().column(j).is_declared
-        is_plain = is_plain and not _warn_of_disguise(describe(found.names, j), values, rows)
+        is_plain = is_plain and not _warn_of_disguise(describe(typed.names, j), values, rows)
         if is_plain and len(values) > FEW_LEVELS and looks_like_prose(values, rows.sum()):
-            prose |= _found_prose(j, describe(found.names, j), text_features)
+            prose |= _found_prose(j, describe(typed.names, j), text_features)
         # With very few rows, or with no other column, distinct values are still worth learning.
-        fewest = FEW_LEVELS if found.n_features == 1 else _FEWEST_IDENTIFIERS
+        fewest = FEW_LEVELS if typed.n_features == 1 else _FEWEST_IDENTIFIERS
         if (j in prose and len(values) > FEW_LEVELS) or (len(values) > fewest and rows.max() == 1):
             # Prose or an identifier: gathering all its values could take as much room as the rows.
             levels[j] = _commonest(values, rows * (rows > 1)) or no_levels(values)
@@ -101,7 +101,7 @@ def learn_schema(
             levels[j] = _commonest(seen.levels, seen.weights)
             n_split[j] = len(levels[j]) if len(levels[j]) <= FEW_LEVELS else 0
     prose = {j: prose[j] for j in sorted(prose) if kinds[j] is not None}
-    return Schema(found.names, kinds, levels, n_split), prose
+    return Schema(typed.names, kinds, levels, n_split), prose
 
 
 def no_levels(values: Sequence[Any]) -> list[Any]:

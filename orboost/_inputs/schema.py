@@ -52,7 +52,9 @@ class Schema:
     @cached_property
     def holds_text(self) -> dict[int, set[bool]]:
         """For each column with levels: True if some are text, and False if some are not."""
-        return {j: {kind is str for kind in set(map(type, own))} for j, own in self.levels.items()}
+        return {
+            j: {kind is str for kind in set(map(type, values))} for j, values in self.levels.items()
+        }
 
     @cached_property
     def _spellings(self) -> dict[int, Spellings]:

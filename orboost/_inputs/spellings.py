@@ -22,17 +22,17 @@ _DURATION = re.compile(r"(?:(-?\d+) days?,? )?\+?(\d+):(\d\d):(\d\d(?:\.\d+)?)")
 
 
 def _value_of(text: str) -> Any:
-    if found := _INTERVAL.fullmatch(text):
+    if match := _INTERVAL.fullmatch(text):
         ends = [
-            float(end) if parses_as_number(end) else _value_of(end) for end in found.group(2, 3)
+            float(end) if parses_as_number(end) else _value_of(end) for end in match.group(2, 3)
         ]
-        return found[1], *ends, found[4]
+        return match[1], *ends, match[4]
     if _TIME.fullmatch(text):
         with contextlib.suppress(ValueError):
             time = datetime.datetime.fromisoformat(text)
             return time if time.tzinfo else time.replace(tzinfo=datetime.UTC)
-    if found := _DURATION.fullmatch(text):
-        days, hours, minutes, seconds = map(float, found.groups("0"))
+    if match := _DURATION.fullmatch(text):
+        days, hours, minutes, seconds = map(float, match.groups("0"))
         return "seconds", ((days * 24 + hours) * 60 + minutes) * 60 + seconds
     return unicodedata.normalize("NFC", text)
 
@@ -63,7 +63,7 @@ class Spellings:
 
     @cached_property
     def _by_letters(self) -> dict[str, str]:
-        return {own.strip().casefold(): own for own in self._levels if isinstance(own, str)}
+        return {level.strip().casefold(): level for level in self._levels if isinstance(level, str)}
 
     def near(self, level: Any) -> str | None:
         """A known level that differs only in case or in the spaces around it."""

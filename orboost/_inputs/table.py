@@ -99,9 +99,10 @@ def _read_dict(X: Mapping[Any, Any]) -> Table:
     """One row by column name, or else whole columns."""
     if not any(hasattr(v, "__len__") and not isinstance(v, str | bytes) for v in X.values()):
         return read_table([X])
-    columns = [own if library_of(own) else as_array(own, "X") for own in X.values()]
+    columns = [column if library_of(column) else as_array(column, "X") for column in X.values()]
     shapes = {
-        getattr(own, "shape", None) or (len(own) if library_of(own) else -1,) for own in columns
+        getattr(column, "shape", None) or (len(column) if library_of(column) else -1,)
+        for column in columns
     }
     if len(shapes) > 1 or len(next(iter(shapes))) > 1:
         raise ValueError("A dict as X must hold one value for each name, or columns of one length.")

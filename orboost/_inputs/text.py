@@ -76,12 +76,12 @@ class _Words:
     @classmethod
     def of(cls, texts: Sequence[str]) -> "_Words":
         find = _word_finder()
-        found = [
+        by_text = [
             find(unicodedata.normalize("NFC", text[:MAX_CHARACTERS]).lower()) for text in texts
         ]
-        words = list(itertools.chain.from_iterable(found))
+        words = list(itertools.chain.from_iterable(by_text))
         places = dict(zip(dict.fromkeys(words), itertools.count()))
-        lengths = np.fromiter(map(len, found), np.intp, len(found))
+        lengths = np.fromiter(map(len, by_text), np.intp, len(by_text))
         return cls(
             list(places),
             np.fromiter(map(places.__getitem__, words), np.intp, len(words)),
@@ -92,8 +92,8 @@ class _Words:
     def look_up(self, numbers: dict[str, int], length: int | None = None) -> Array:
         """The number of each word, or of its first characters; -1 if it has none."""
         keys = self.distinct if length is None else [word[:length] for word in self.distinct]
-        found = map(numbers.get, keys, itertools.repeat(-1))
-        return np.fromiter(found, np.int64, len(keys))[self.places]
+        looked_up = map(numbers.get, keys, itertools.repeat(-1))
+        return np.fromiter(looked_up, np.int64, len(keys))[self.places]
 
     def pairs(self, stems: Array, n_stems: int) -> tuple[Array, Array]:
         """The text and the key of each two known stems that are neighbours."""
@@ -126,10 +126,10 @@ class Terms:
         """By text. They are exact for values on a grid."""
         sums = np.zeros(len(self.lengths))
         for start in range(0, len(sums), _SUMMED_TEXTS):
-            own = self.between(start, start + _SUMMED_TEXTS)
-            texts = np.repeat(np.arange(len(own.lengths)), np.diff(own.starts))
+            block = self.between(start, start + _SUMMED_TEXTS)
+            texts = np.repeat(np.arange(len(block.lengths)), np.diff(block.starts))
             sums[start:][:_SUMMED_TEXTS] = np.bincount(
-                texts, by_term[own.numbers], len(own.lengths)
+                texts, by_term[block.numbers], len(block.lengths)
             )
         return sums
 
@@ -199,8 +199,8 @@ def learn_vocabulary(texts: Sequence[str]) -> tuple[Vocabulary, Array]:
 
     def common_words(length: int | None) -> list[str]:
         every = sorted({word[:length] for word in words.distinct})
-        found = words.look_up(_numbered(every), length)
-        return [every[place] for place in commonest(words.texts, found, MAX_WORDS).tolist()]
+        numbers = words.look_up(_numbered(every), length)
+        return [every[place] for place in commonest(words.texts, numbers, MAX_WORDS).tolist()]
 
     whole, stems = common_words(None), common_words(STEM_LENGTH)
     known_stems = words.look_up(_numbered(stems), STEM_LENGTH)

@@ -64,7 +64,7 @@ def _write_trees(trees: Trees) -> dict[str, Any] | None:
 
 def _write_varying(varying: Varying) -> dict[str, Any]:
     return {
-        "trees": [_write_trees(own.trees) for own in varying.shifts.ensembles],
+        "trees": [_write_trees(ensemble.trees) for ensemble in varying.shifts.ensembles],
         "shares": varying.shifts.shares,
         "intercepts": varying.shifts.intercepts,
         "is_monotonic": varying.shifts.is_monotonic,
@@ -144,7 +144,7 @@ def read_model(document: Fields, is_blend: bool) -> Model:
 
 def _read_varying(section: Fields, n_columns: int, n_ranks: int) -> Varying:
     ensembles = tuple(
-        Ensemble(_read_trees(own, n_columns + 1)) for own in section.sections("trees")
+        Ensemble(_read_trees(trees, n_columns + 1)) for trees in section.sections("trees")
     )
     section.require(ensembles, "trees", "must not be empty")
     shifts = Shifts(
@@ -189,9 +189,9 @@ def _are_trees(trees: Trees) -> bool:
     """Whether each node but the root has one parent, which comes before it and is not too deep."""
     tree = np.repeat(np.arange(len(trees)), trees.n_splits)[:, None]
     children, first = trees.children.astype(np.intp), trees.split_starts[tree]
-    own, size = np.arange(len(children))[:, None] - first, trees.n_splits[tree]
+    node, size = np.arange(len(children))[:, None] - first, trees.n_splits[tree]
     is_split = children >= 0
-    if not np.where(is_split, (own < children) & (children < size), ~children <= size).all():
+    if not np.where(is_split, (node < children) & (children < size), ~children <= size).all():
         return False
     splits, leaves = first + children, trees.leaf_starts[tree] + ~children
     if any(

@@ -55,7 +55,8 @@ def read_schema(section: Fields) -> Schema:
     coded = [j for j, kind in enumerate(kinds) if kind in (CATEGORY, ORDERED)]
     packed = section.items("levels", len(coded), list, str, np.ndarray, np.memmap)
     levels = {
-        j: _unpack(section, "levels", own, MAX_LEVELS) for j, own in zip(coded, packed, strict=True)
+        j: _unpack(section, "levels", values, MAX_LEVELS)
+        for j, values in zip(coded, packed, strict=True)
     }
     unordered = [j for j in coded if kinds[j] == CATEGORY]
     n_split = dict(zip(unordered, section.items("n_split", len(unordered), int), strict=True))
@@ -67,34 +68,38 @@ def read_schema(section: Fields) -> Schema:
 def write_effects(effects: Effects) -> dict[str, Any]:
     texts = [
         {
-            "feature": own.feature,
-            "is_named": own.is_named,
-            "words": own.vocabulary.words,
-            "stems": own.vocabulary.stems,
-            "pairs": own.vocabulary.pairs,
-            "squares": own.squares,
-            "coefficients": own.coefficients,
-            "intercept": own.intercept,
+            "feature": text.feature,
+            "is_named": text.is_named,
+            "words": text.vocabulary.words,
+            "stems": text.vocabulary.stems,
+            "pairs": text.vocabulary.pairs,
+            "squares": text.squares,
+            "coefficients": text.coefficients,
+            "intercept": text.intercept,
         }
-        for own in effects.texts
+        for text in effects.texts
     ]
     levels = [
         {
-            "feature": own.feature,
-            "effects": own.effects,
-            "sizes": own.sizes,
-            "variance": own.variance,
+            "feature": column.feature,
+            "effects": column.effects,
+            "sizes": column.sizes,
+            "variance": column.variance,
         }
-        for own in effects.levels
+        for column in effects.levels
     ]
     return {"texts": texts, "levels": levels}
 
 
 def read_effects(section: Fields, schema: Schema) -> Effects:
-    texts = tuple(_read_text(own, schema) for own in section.sections("texts"))
-    levels = tuple(_read_levels(own, schema) for own in section.sections("levels"))
-    section.require(len({own.feature for own in texts}) == len(texts), "texts", "repeat a feature")
-    section.require(len({own.feature for own in levels}) == len(levels), "levels", "repeat one")
+    texts = tuple(_read_text(item, schema) for item in section.sections("texts"))
+    levels = tuple(_read_levels(item, schema) for item in section.sections("levels"))
+    section.require(
+        len({text.feature for text in texts}) == len(texts), "texts", "repeat a feature"
+    )
+    section.require(
+        len({column.feature for column in levels}) == len(levels), "levels", "repeat one"
+    )
     return Effects(texts, levels)
 
 

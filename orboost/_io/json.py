@@ -88,8 +88,10 @@ def _check_layout(dtype: Any, shape: Any) -> None:
 def _decode_packed(items: list[Any]) -> Any:
     dtype, shape, data, rule = items
     _check_layout(dtype, shape)
-    own = np.dtype(dtype).newbyteorder("=")
-    return unpack(rule, base64.b64decode(data, validate=True), math.prod(shape), own).reshape(shape)
+    native = np.dtype(dtype).newbyteorder("=")
+    return unpack(rule, base64.b64decode(data, validate=True), math.prod(shape), native).reshape(
+        shape
+    )
 
 
 def _decode_array(items: list[Any]) -> Any:

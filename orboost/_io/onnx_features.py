@@ -50,10 +50,10 @@ def read_features(graph: Graph, schema: Schema, effects: Effects) -> str:
         columns[j] = graph("Where", is_known, graph("Cast", codes[j], to=DOUBLE), np.nan)
     by_level = [
         [
-            graph("Gather", table.astype(np.float64), codes[own.feature])
-            for table in (own.effects, own.sizes)
+            graph("Gather", table.astype(np.float64), codes[levels.feature])
+            for table in (levels.effects, levels.sizes)
         ]
-        for own in effects.levels
+        for levels in effects.levels
     ]  # an unknown level's code of -1 takes the last entry
     derived += [column for pair in by_level for column in pair]
     if len(by_level) > 1:

@@ -83,12 +83,12 @@ class Graph:
         helper = onnx.helper
         # Types cannot be inferred past the runtime's tokenizer, and the checker of onnx 1.16 crashes
         # if a look-up or the trees read a value of no type. Keys and splits have that value's type.
-        given = {own.name for own in self._inputs}
+        given = {value.name for value in self._inputs}
         typed = {
-            node.input[0]: helper.make_tensor_value_info(node.input[0], own.t.data_type, None)
+            node.input[0]: helper.make_tensor_value_info(node.input[0], attribute.t.data_type, None)
             for node in self._nodes
-            for own in node.attribute
-            if own.name in ("keys_tensor", "nodes_splits") and node.input[0] not in given
+            for attribute in node.attribute
+            if attribute.name in ("keys_tensor", "nodes_splits") and node.input[0] not in given
         }
         graph = helper.make_graph(
             self._nodes, "orboost", self._inputs, self._outputs, self._constants

@@ -132,12 +132,12 @@ class Ensemble:
 
         def fill(first: int) -> None:
             last = min(first + size, stop)
-            own = result[first - start : last - start]
+            potentials = result[first - start : last - start]
             if not features.is_sparse:
-                return self.fill(features.block(first, last), own)
-            kernel(features.block(first, last, self._used), own, True)
+                return self.fill(features.block(first, last), potentials)
+            kernel(features.block(first, last, self._used), potentials, True)
             if len(self.ridge):
-                self.ridge.add_sparse(features, first, last, own)
+                self.ridge.add_sparse(features, first, last, potentials)
 
         thread_map(fill, range(start, stop, size), n_threads)
         return result
@@ -150,10 +150,10 @@ def join(ensembles: Sequence[Ensemble]) -> Ensemble:
         return np.concatenate([getattr(piece, name) for piece in pieces])
 
     forests = [Trees(), *(ensemble.trees for ensemble in ensembles)]
-    trees = Trees(*(joined(forests, own.name) for own in fields(Trees)))
+    trees = Trees(*(joined(forests, part.name) for part in fields(Trees)))
     layers = [ensemble.linear for ensemble in ensembles if len(ensemble.linear)] or [LinearTerms()]
     linear = LinearTerms(
-        layers[0].inputs, *(joined(layers, own.name) for own in fields(LinearTerms)[1:])
+        layers[0].inputs, *(joined(layers, part.name) for part in fields(LinearTerms)[1:])
     )
     (ridge,) = [ensemble.ridge for ensemble in ensembles if len(ensemble.ridge)] or [RidgeTerm()]
     return Ensemble(trees, linear, ridge)

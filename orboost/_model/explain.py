@@ -61,13 +61,15 @@ def contributions(ensemble: Ensemble, features: Features, n_jobs: int | None) ->
     def fill(start: int) -> None:
         block = features.block(start, min(start + size, features.n_rows))
         block = np.ascontiguousarray(block, dtype=np.float64)
-        own, comm = shares[start : start + size], _core.Communicator(cancellation)
-        _core.Explainer(arrays, trees.weights).add_contributions(block, own, _quadrature(), comm)
+        block_shares, comm = shares[start : start + size], _core.Communicator(cancellation)
+        _core.Explainer(arrays, trees.weights).add_contributions(
+            block, block_shares, _quadrature(), comm
+        )
         if len(linear):
-            _add_linear_terms(linear, block, own)
+            _add_linear_terms(linear, block, block_shares)
         if len(ensemble.ridge):
             by_input = _standardised(ensemble.ridge.inputs, block) * ensemble.ridge.coefficients
-            np.add.at(own.T, ensemble.ridge.inputs["feature"], by_input.T)
+            np.add.at(block_shares.T, ensemble.ridge.inputs["feature"], by_input.T)
 
     thread_map(fill, range(0, features.n_rows, size), resolve_jobs(n_jobs), cancellation)
     return shares

@@ -37,7 +37,10 @@ def depths_by_rank(depths: Array, weights: Array, cumulative: Array, coverage: f
 
     A rank has few rows, and of many ranks some would be unlucky, so each gets a margin.
     """
-    least = [conformal_depth(*own, coverage, 1.0) for own in zip(depths.T, weights.T, strict=True)]
+    least = [
+        conformal_depth(*of_rank, coverage, 1.0)
+        for of_rank in zip(depths.T, weights.T, strict=True)
+    ]
     is_possible = from_cumulative(cumulative) > _IMPOSSIBLE
     return np.where(is_possible | weights.any(axis=0), least, 0.5)
 

@@ -61,10 +61,10 @@ class Pairs(NamedTuple):
         lower, agreeing, total = np.zeros(places.max() + 1), 0.0, 0.0
         for position in np.unique(self.true):
             rows = self.true == position
-            own = np.bincount(places[rows], self.weights[rows], len(lower))
-            agreeing += (own * (np.cumsum(lower) - lower / 2)).sum()
-            total += own.sum() * lower.sum()
-            lower += own
+            of_rank = np.bincount(places[rows], self.weights[rows], len(lower))
+            agreeing += (of_rank * (np.cumsum(lower) - lower / 2)).sum()
+            total += of_rank.sum() * lower.sum()
+            lower += of_rank
         return float(agreeing / total) if total else float("nan")
 
 

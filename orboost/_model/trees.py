@@ -87,8 +87,8 @@ def make_forest(trees: Trees, slots: Array) -> _core.Forest:
     """A feature's distinct cuts make a column of bytes, or several if they are more than one holds."""
     tests = np.zeros(len(slots) + 1, _core.BYTE_TEST)
     by_cut, by_category = (
-        np.flatnonzero(own)
-        for own in (trees.rule != _core.BY_CATEGORY, trees.rule == _core.BY_CATEGORY)
+        np.flatnonzero(is_kind)
+        for is_kind in (trees.rule != _core.BY_CATEGORY, trees.rule == _core.BY_CATEGORY)
     )
     cuts, cut_slots, places = _distinct_cuts(slots[by_cut], trees.cut[by_cut])
     firsts = run_starts(cut_slots)
@@ -124,10 +124,10 @@ def fold_stumps(stumps: Trees, slots: Array) -> tuple[Array, ...]:
     order = np.argsort(slots, kind="stable")
     starts = run_starts(slots[order])
     cuts, tables = [np.zeros(0)], [np.zeros(0)]
-    for own in np.split(order, starts)[1:]:
-        left, right = stumps.values.reshape(-1, 2)[own].T
-        distinct, places = np.unique(stumps.cut[own], return_inverse=True)
-        missing = np.where(stumps.rule[own] == _core.MISSING_RIGHT, right, left).sum()
+    for on_feature in np.split(order, starts)[1:]:
+        left, right = stumps.values.reshape(-1, 2)[on_feature].T
+        distinct, places = np.unique(stumps.cut[on_feature], return_inverse=True)
+        missing = np.where(stumps.rule[on_feature] == _core.MISSING_RIGHT, right, left).sum()
         rises = np.cumsum(np.bincount(places + 1, right - left))
         cuts.append(np.append(distinct, [0, 0]))
         tables.append(np.append(missing, left.sum() + rises))

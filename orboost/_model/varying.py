@@ -29,11 +29,12 @@ class Shifts:
 
     def of(self, features: Features, potential: Array, n_jobs: int | None) -> Array:
         features = features.with_derived([*features.derived, potential])
-        return self.spread([own.potential(features, n_jobs) for own in self.ensembles])
+        return self.spread([trees.potential(features, n_jobs) for trees in self.ensembles])
 
     def spread(self, by_ensemble: list[Array]) -> Array:
         terms = (
-            own[:, None] * shares for own, shares in zip(by_ensemble, self.shares, strict=True)
+            values[:, None] * shares
+            for values, shares in zip(by_ensemble, self.shares, strict=True)
         )
         return sum(terms, self.intercepts)
 

@@ -38,7 +38,7 @@ _GROUPS = Allowed(
     "a list of sets of columns",
     lambda value: (
         is_sequence(value)
-        and all(is_sequence(own) or isinstance(own, set | frozenset) for own in value)
+        and all(is_sequence(group) or isinstance(group, set | frozenset) for group in value)
     ),
 )
 _SPLITTER = Allowed(

@@ -152,7 +152,7 @@ def apply_parameters(
     """Override automatic settings with those that the user gave."""
     given = {
         name: type(getattr(settings, name))(getattr(parameters, name))
-        for name in (own.name for own in fields(Automatic))
+        for name in (entry.name for entry in fields(Automatic))
         if not isinstance(getattr(parameters, name), str)
     }
     for name in ("min_samples_leaf", "l2_regularization"):

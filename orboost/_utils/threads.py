@@ -49,10 +49,12 @@ def _words(*path: str) -> list[str]:
         return []
 
 
-def _cgroup_limits(root: str = "/sys/fs/cgroup", own: str = "/proc/self/cgroup") -> list[int]:
+def _cgroup_limits(
+    root: str = "/sys/fs/cgroup", membership: str = "/proc/self/cgroup"
+) -> list[int]:
     """The CPU quotas of this process's control group and its ancestors, in cores."""
     folders = {""}
-    for entry in _words(own):
+    for entry in _words(membership):
         _, controllers, path = [*entry.split(":", 2), "", ""][:3]
         if not controllers or "cpu" in controllers.split(","):
             names = path.strip("/").split("/")

@@ -32,15 +32,17 @@ def measures_with_intervals(prediction: Prediction, ranks: Array, weights: Array
     values, rng = _measure(ours, weights), np.random.default_rng(0)
     # Of many rows only some are resampled, and the spread is scaled down to suit them all.
     rows = rng.permutation(len(ranks))[:_RESAMPLED_ROWS]
-    some, own = ours[:, rows], weights[rows]
-    are_counts = not (own % 1).any()
+    some, counts = ours[:, rows], weights[rows]
+    are_counts = not (counts % 1).any()
     draws = (
-        rng.poisson(own) if are_counts else own * rng.poisson(1, len(own))
+        rng.poisson(counts) if are_counts else counts * rng.poisson(1, len(counts))
         for _ in range(N_RESAMPLES)
     )
-    found = np.array([_measure(some, draw) for draw in draws if draw.any()]) - _measure(some, own)
-    is_defined = ~np.isnan(found).all(axis=0)
-    ends = np.nanquantile(np.where(is_defined, found, 0), [0.025, 0.975], axis=0)
+    changes = np.array([_measure(some, draw) for draw in draws if draw.any()]) - _measure(
+        some, counts
+    )
+    is_defined = ~np.isnan(changes).all(axis=0)
+    ends = np.nanquantile(np.where(is_defined, changes, 0), [0.025, 0.975], axis=0)
     return np.column_stack(
         [values, *(values + ends * math.sqrt(len(rows) / len(ranks))), _measure(constant, weights)]
     )

@@ -44,19 +44,19 @@ def effects(model: Any, X: Any, feature: int | str) -> dict[str, Array]:
     - "proba": each rank's probability, shape (values, K).
     - "mean_rank": the expected rank, counted from 0.
     """
-    found = sweep(find_dial(model, X, feature), _MOST_LEVELS)
-    del found["potential"]
-    return found
+    swept = sweep(find_dial(model, X, feature), _MOST_LEVELS)
+    del swept["potential"]
+    return swept
 
 
 def sweep(dial: Dial, most_levels: int) -> dict[str, Array]:
     """The effects, and the mean "potential" at each value."""
     sources, counts = _choose_rows(dial, most_levels)
-    found = [dial.predict(row) for row in sources.tolist()]
-    chances = np.array([own.probabilities().mean(axis=0) for own in found])
+    predictions = [dial.predict(row) for row in sources.tolist()]
+    chances = np.array([prediction.probabilities().mean(axis=0) for prediction in predictions])
     at_most = np.average(np.cumsum(chances, axis=1)[:, :-1], axis=0, weights=counts)
     # The boundaries differ only by corrections and shifts. Those that few rows are near count little.
-    logits = np.array([own.logits().mean(axis=0) for own in found])
+    logits = np.array([prediction.logits().mean(axis=0) for prediction in predictions])
     log_odds = -np.average(logits, axis=1, weights=np.maximum(at_most * (1 - at_most), 1e-300))
     return {
         "value": _shown(dial, dial.column[sources]),
@@ -64,7 +64,7 @@ def sweep(dial: Dial, most_levels: int) -> dict[str, Array]:
         "log_odds": log_odds - np.average(log_odds, weights=counts),
         "proba": chances,
         "mean_rank": (chances * np.arange(chances.shape[1])).sum(axis=1),
-        "potential": np.array([own.potential.mean() for own in found]),
+        "potential": np.array([prediction.potential.mean() for prediction in predictions]),
     }
 
 
@@ -115,7 +115,7 @@ def find_dial(model: Any, X: Any, feature: int | str) -> Dial:
         )
     schema, owner = fitted.schema, type(estimator).__name__
     features, some = (
-        Features(own, schema, owner) for own in (table, table.take(_some_rows(table.n_rows)))
+        Features(rows, schema, owner) for rows in (table, table.take(_some_rows(table.n_rows)))
     )
     column, levels = features.column(j).astype(np.float64), schema.levels.get(j)
     if levels is not None:

@@ -36,12 +36,12 @@ def departures(
     n_cuts = cumulative.shape[1]
     boundaries = np.unique(np.linspace(0, n_cuts - 1, _MOST_BOUNDARIES).round().astype(int))
     residuals = (residuals - np.average(residuals, axis=0, weights=weights))[:, boundaries]
-    variances, found, n_tests = variances[:, boundaries], [], 0
+    variances, candidates, n_tests = variances[:, boundaries], [], 0
     for j in columns:
         parts = _parts(features, j)
         sizes = np.bincount(parts, weights)[:, None]
         sums, expected, observed = (
-            np.column_stack([np.bincount(parts, weights * own) for own in table.T])
+            np.column_stack([np.bincount(parts, weights * column) for column in table.T])
             for table in (residuals, variances, residuals**2)
         )
         shares, spread = sizes / sizes.sum(), np.maximum(expected, observed)
@@ -52,12 +52,16 @@ def departures(
         n_tests += int(is_tested.sum())
         if is_tested.any():
             gap = abs(sums[part, place]) / sizes[part, 0]
-            found.append((scores[part, place], j, int(boundaries[place]), gap))
+            candidates.append((scores[part, place], j, int(boundaries[place]), gap))
     tests = [
         Departure(j, k, gap, min(n_tests * math.erfc(score / math.sqrt(2)), 1.0))
-        for score, j, k, gap in sorted(found, reverse=True)
+        for score, j, k, gap in sorted(candidates, reverse=True)
     ]
-    return [own for own in tests if own.p_value < LEVEL and own.gap >= LEAST_GAP] if tests else None
+    return (
+        [test for test in tests if test.p_value < LEVEL and test.gap >= LEAST_GAP]
+        if tests
+        else None
+    )
 
 
 def _residuals(cumulative: Array, ranks: Array) -> tuple[Array, Array]:

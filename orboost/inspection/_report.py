@@ -80,8 +80,8 @@ def _opening(rows: _Rows, weights: Array | None) -> Iterator[str]:
     fitted = rows.prediction.model
     if fitted.held_out is not None and len(rows.ranks) >= _SUSPECT_ROWS:
         then, now = (
-            Pairs(ranks, fitted.thresholds.searchsorted(potentials, "right"), own).mae()
-            for potentials, ranks, own in [
+            Pairs(ranks, fitted.thresholds.searchsorted(potentials, "right"), weights).mae()
+            for potentials, ranks, weights in [
                 fitted.held_out.cells(),
                 (rows.prediction.potential, rows.ranks, rows.weights),
             ]
@@ -96,10 +96,10 @@ def _number(value: float, style: str = ".3f") -> str:
 
 
 def _measures(rows: _Rows) -> Iterator[str]:
-    found = measures_with_intervals(rows.prediction, rows.ranks, rows.weights)
+    measured = measures_with_intervals(rows.prediction, rows.ranks, rows.weights)
     lines = [
         (name, _number(value), f"{_number(low)} to {_number(high)}", _number(baseline))
-        for name, (value, low, high, baseline) in zip(MEASURES.values(), found, strict=True)
+        for name, (value, low, high, baseline) in zip(MEASURES.values(), measured, strict=True)
     ]
     yield element("h2", "Metrics")
     yield table(["Measure", "Model", "95% interval", "Baseline"], lines)
@@ -168,17 +168,15 @@ def _one_score(rows: _Rows) -> Iterator[str]:
         return
     tested = np.argsort(-rows.estimator.feature_importances_, kind="stable")[:_TESTED].tolist()
     features, cumulative = rows.estimator._features(rows.seen), rows.prediction.cumulative()
-    found, varies = (
-        departures(features, tested, cumulative, rows.ranks, rows.weights),
-        rows.prediction.shifts is not None,
-    )
-    if found is None:
+    tests = departures(features, tested, cumulative, rows.ranks, rows.weights)
+    varies = rows.prediction.shifts is not None
+    if tests is None:
         yield element("p", "These rows are too few, or too surely predicted, to tell.")
-    elif not found and varies:
+    elif not tests and varies:
         yield element(
             "p", "This model has varying_thresholds, and these rows show nothing that it misses."
         )
-    elif not found:
+    elif not tests:
         yield element(
             "p",
             "These rows show no sign against it, so varying_thresholds=True should change little.",
@@ -190,9 +188,9 @@ def _one_score(rows: _Rows) -> Iterator[str]:
             "p", f"No: these features move some boundaries more than others. {advice}", "notice"
         )
         lines = [
-            (rows.names[own.feature], f"{rows.labels[own.boundary]} | {rows.labels[own.boundary + 1]}",
-             f"{own.gap:.0%}", f"{own.p_value:.1g}" if own.p_value >= 1e-6 else "< 1e-06")
-            for own in found[:_NAMED]
+            (rows.names[test.feature], f"{rows.labels[test.boundary]} | {rows.labels[test.boundary + 1]}",
+             f"{test.gap:.0%}", f"{test.p_value:.1g}" if test.p_value >= 1e-6 else "< 1e-06")
+            for test in tests[:_NAMED]
         ]  # fmt: skip
         yield table(["Feature", "Boundary", "Gap", "p-value"], lines)
     yield element(

@@ -57,7 +57,7 @@ class Scorecard:
         `table` is a name, or a tuple such as ``("schema", "name")``. Its columns have the features'
         names, or x0, x1, ... if those had none.
         """
-        used = [own for own in self._features if _matters(own[0])]
+        used = [feature for feature in self._features if _matters(feature[0])]
         return select(table, self.base, used, self.thresholds, label_list(self._estimator.classes_))
 
     def _lines(self) -> list[tuple[str, str, str]]:
@@ -102,15 +102,16 @@ def _rows(steps: Steps, kind: str | None) -> list[tuple[str, float]]:
         return [("any value, or missing", 0.0)]
     if steps.levels is not None:
         bins = [
-            ", ".join(f'"{v}"' if isinstance(v, str) else str(v) for v in own)
-            for own in steps.levels
+            ", ".join(f'"{v}"' if isinstance(v, str) else str(v) for v in levels)
+            for levels in steps.levels
         ]
         return [
             *zip(bins, steps.points.tolist(), strict=True),
             ("missing or unseen", steps.missing),
         ]
+    unit = " s" if kind == DURATION else ""
     cuts = [
-        time_text(cut) if kind == TIME else repr(cut).removesuffix(".0") + " s" * (kind == DURATION)
+        time_text(cut) if kind == TIME else repr(cut).removesuffix(".0") + unit
         for cut in steps.cuts.tolist()
     ]
     bins = ["any value"]

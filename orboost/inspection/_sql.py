@@ -44,7 +44,7 @@ def time_text(seconds: float) -> str:
 
 def _conditions(steps: Steps, column: str, kind: str | None) -> list[str]:
     if steps.levels is not None:
-        return [f"{column} IN ({', '.join(map(_literal, own))})" for own in steps.levels]
+        return [f"{column} IN ({', '.join(map(_literal, levels))})" for levels in steps.levels]
     if kind == TIME:
         return [f"{column} <= '{time_text(cut)}'" for cut in steps.cuts] + [f"{column} IS NOT NULL"]
     most = _double(sys.float_info.max)
@@ -66,8 +66,8 @@ def _case(steps: Steps, name: str, kind: str | None) -> str:
         )
     conditions = _conditions(steps, "t." + _quoted(name, '"'), kind)
     lines = [
-        f"WHEN {test} THEN {_double(own)}"
-        for test, own in zip(conditions, steps.points, strict=True)
+        f"WHEN {test} THEN {_double(points)}"
+        for test, points in zip(conditions, steps.points, strict=True)
     ]
     return "\n      ".join(["CASE", *lines, f"ELSE {_double(steps.missing)} END"])
 
@@ -90,7 +90,7 @@ def select(
     names = [name.lower() for _, name, _ in features]
     for name in (name for name in names if names.count(name) > 1):
         raise ValueError(f"Two columns are named {name!r} but for case, which databases ignore.")
-    terms = [_double(base), *(_case(*own) for own in features)]
+    terms = [_double(base), *(_case(*feature) for feature in features)]
     sums = [
         "\n    + ".join(terms[i : i + _TERMS_A_SUM]) for i in range(0, len(terms), _TERMS_A_SUM)
     ]
@@ -100,7 +100,7 @@ def select(
     ]
     label = "\n  ".join(["CASE", *tests, f"ELSE {_literal(labels[-1])} END"])
     potential, source = (
-        " + ".join(f"({own})" for own in sums),
+        " + ".join(f"({group})" for group in sums),
         ".".join(_quoted(p, '"') for p in parts),
     )
     return (

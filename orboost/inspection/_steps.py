@@ -71,10 +71,10 @@ def _owners(model: Model) -> Array:
 def _evaluate(trees: Trees, columns: dict[int, Array]) -> Array:
     numbers = sorted(columns)
     block = np.column_stack([columns[j] for j in numbers]).astype(np.float64)
-    found = np.empty(len(block))
-    own = replace(trees, feature=np.searchsorted(numbers, trees.feature).astype(np.int32))
-    Ensemble(own).fill(block, found)
-    return found
+    points = np.empty(len(block))
+    renumbered = replace(trees, feature=np.searchsorted(numbers, trees.feature).astype(np.int32))
+    Ensemble(renumbered).fill(block, points)
+    return points
 
 
 def _steps(model: Model, trees: Trees, j: int) -> Steps:
@@ -86,18 +86,18 @@ def _steps(model: Model, trees: Trees, j: int) -> Steps:
         return Steps(points[np.append(changes, len(cuts))], float(points[-1]), cuts[changes])
     levels, codes = schema.levels[j], np.arange(len(schema.levels[j]) + 1)
     columns = {j: np.where(codes < schema.n_split.get(j, len(levels)), codes, np.nan)}
-    for place, own in enumerate(model.effects.levels, len(model.effects.texts)):
-        if own.feature == j:
+    for place, column in enumerate(model.effects.levels, len(model.effects.texts)):
+        if column.feature == j:
             first = schema.n_features + 2 * place
-            columns |= {first: own.effects, first + 1: own.sizes}
+            columns |= {first: column.effects, first + 1: column.sizes}
     *by_level, missing = _evaluate(trees, columns).tolist()
     if schema.kinds[j] == ORDERED:  # only neighbours merge
         groups = np.split(codes[:-1], np.flatnonzero(np.diff(by_level)) + 1)
     else:
         order = np.argsort(by_level, kind="stable")
         groups = np.split(order, np.flatnonzero(np.diff(np.take(by_level, order))) + 1)
-    groups = [own for own in groups if len(own) and len(trees)]
-    points = np.array([by_level[own[0]] for own in groups])
+    groups = [group for group in groups if len(group) and len(trees)]
+    points = np.array([by_level[group[0]] for group in groups])
     return Steps(
-        points, missing, np.zeros(0), [[levels[c] for c in own.tolist()] for own in groups]
+        points, missing, np.zeros(0), [[levels[c] for c in group.tolist()] for group in groups]
     )

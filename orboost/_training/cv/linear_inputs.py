@@ -48,9 +48,10 @@ class LinearInputs:
         def work(comm: _core.Communicator, ranges: Sequence[RowRange]) -> Result:
             ((partition, start, stop),) = ranges
             design = _design(partition.features, start, stop, self.dense, self.sparse, comm)
-            own = [np.ascontiguousarray(bits[:, start:stop]) for bits in (trains, tests)]
+            bits_here = [np.ascontiguousarray(bits[:, start:stop]) for bits in (trains, tests)]
             return task(
-                CrossRidge(Share.of(comm, ranges, data.totals), design, *own), slice(start, stop)
+                CrossRidge(Share.of(comm, ranges, data.totals), design, *bits_here),
+                slice(start, stop),
             )
 
         return validation.backend.on_workers(work, n_rows * (len(self.dense) + 1), len(self.all))

@@ -41,27 +41,33 @@ class Constraints:
 
     @property
     def usable(self) -> Array:
-        own = self.interactions
-        return np.ones(len(self.monotonic), bool) if own is None else own.groups.sum(axis=1) > 0
+        limits = self.interactions
+        return (
+            np.ones(len(self.monotonic), bool) if limits is None else limits.groups.sum(axis=1) > 0
+        )
 
     def of_columns(self, columns: Array) -> "Constraints":
-        own = self.interactions
-        own = own and Interactions(own.feature_of[columns], own.groups[columns], own.most_features)
-        return Constraints(self.monotonic[columns], own, self.least_bin_share)
+        limits = self.interactions
+        limits = limits and Interactions(
+            limits.feature_of[columns], limits.groups[columns], limits.most_features
+        )
+        return Constraints(self.monotonic[columns], limits, self.least_bin_share)
 
     def with_potential(self) -> "Constraints":
         """For the potential as one more column. It moves with every constrained feature, so it is
         constrained too; and it mixes all the features, so it is in no group."""
-        own = self.interactions
-        own = own and Interactions(
-            np.pad(own.feature_of, (0, 1)), np.pad(own.groups, ((0, 1), (0, 0))), own.most_features
+        limits = self.interactions
+        limits = limits and Interactions(
+            np.pad(limits.feature_of, (0, 1)),
+            np.pad(limits.groups, ((0, 1), (0, 0))),
+            limits.most_features,
         )
         monotonic = np.append(self.monotonic, np.int32(self.monotonic.any()))
-        return Constraints(monotonic, own, self.least_bin_share)
+        return Constraints(monotonic, limits, self.least_bin_share)
 
 
 def is_additive(parameters: Parameters) -> bool:
-    return isinstance(own := parameters.interaction_cst, str) and own == "no_interactions"
+    return isinstance(limits := parameters.interaction_cst, str) and limits == "no_interactions"
 
 
 def read_constraints(parameters: Parameters, data: Dataset) -> Constraints:
@@ -107,7 +113,7 @@ def _read_interactions(parameters: Parameters, data: Dataset) -> Interactions | 
     is_named = isinstance(given, str)
     by_feature = np.ones((schema.n_features, 1), bool) if is_named else _read_groups(given, schema)
     feature_of = np.array([*range(schema.n_features), *effects.owners], np.int32)
-    groups, with_levels = by_feature[feature_of], [own.feature for own in effects.levels]
+    groups, with_levels = by_feature[feature_of], [column.feature for column in effects.levels]
     if is_additive(parameters):  # a level's effect alone, so that its table has a row for each bin
         groups[with_levels] = groups[len(groups) - 2 * len(with_levels) + 1 :: 2] = False
     if len(with_levels) > 1:  # the sum of their effects is an interaction of them all

@@ -90,7 +90,7 @@ class Dataset:
     def _sample(self, rows: Subset[Partition], share: float) -> Sample:
         pieces = rows.partitions.map(Partition.sample, share)
         tables, ranks, weights, derived = zip(*pieces, strict=True)
-        columns = [np.concatenate(own) for own in zip(*derived, strict=True)]
+        columns = [np.concatenate(pieces) for pieces in zip(*derived, strict=True)]
         return Sample(
             Features(concatenate(tables), self.schema, self.owner).with_derived(columns),
             np.concatenate(ranks),

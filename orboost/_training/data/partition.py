@@ -95,16 +95,21 @@ class RawPartition(BasePartition):
 
 
 def read_partition(given: Given, held_out: bool = False, index: int = 0) -> RawPartition:
-    place = "eval_set's " * held_out
-    table, labels = read_table(given[0]), read_labels(given[1], f"{place}y")
+    place = "eval_set's " if held_out else ""
+    X, y, sample_weight = given
+    table, labels = read_table(X), read_labels(y, f"{place}y")
     n_given, kept = table.n_rows, None
     if len(labels) != n_given:
         raise ValueError(f"{place}X has {n_given} rows, but {place}y has {len(labels)} labels.")
-    weights = read_weights(given[2], n_given, f"{place}sample_weight")
+    weights = read_weights(sample_weight, n_given, f"{place}sample_weight")
     if weights is not None and not weights.all():
         kept = np.flatnonzero(weights)
         table, labels, weights = table.take(kept), labels.take(kept), weights[kept]
-    shuffled = "y" * is_shuffled(*given[:2]) or "sample_weight" * is_shuffled(given[0], given[2])
+    shuffled = ""
+    if is_shuffled(X, y):
+        shuffled = "y"
+    elif is_shuffled(X, sample_weight):
+        shuffled = "sample_weight"
     return RawPartition(held_out, index, table, weights, n_given, kept, labels, shuffled)
 
 
@@ -164,7 +169,7 @@ class RankedPartition(BasePartition):
         try:
             return Partition(**vars(self), features=Features(self.table, schema, owner))
         except ValueError as error:
-            raise ValueError(f"{'In eval_set: ' * self.held_out}{error}") from None
+            raise ValueError(f"In eval_set: {error}" if self.held_out else str(error)) from None
 
 
 @record
@@ -181,7 +186,7 @@ class Partition(RankedPartition):
         return self.table.take(rows), self.ranks[rows], weights, derived
 
     def with_more_columns(self, columns: Sequence[Array]) -> Self:
-        derived = [*self.features.derived, *(own.astype(np.float32, copy=False) for own in columns)]
+        derived = [*self.features.derived, *(new.astype(np.float32, copy=False) for new in columns)]
         return replace(self, features=self.features.with_derived(derived))
 
 

@@ -62,7 +62,10 @@ def prepare(
     if earlier is None:
         schema, prose = _learn_schema(rows, surveys, parameters)
     else:
-        schema, prose = earlier.schema, {own.feature: own.is_named for own in earlier.effects.texts}
+        schema, prose = (
+            earlier.schema,
+            {text.feature: text.is_named for text in earlier.effects.texts},
+        )
 
     def ready(subset: Subset[RankedPartition]) -> Subset[Partition]:
         partitions = subset.partitions.apply(RankedPartition.with_schema, schema, owner)
@@ -76,7 +79,7 @@ def prepare(
 def _needs_direction(parameters: Parameters) -> str:
     constraints = parameters.monotonic_cst
     directions = constraints.values() if isinstance(constraints, Mapping) else constraints
-    if directions is not None and any(np.any(own) for own in directions):
+    if directions is not None and any(np.any(direction) for direction in directions):
         return "monotonic_cst"
     return "" if parameters.cost is None or isinstance(parameters.cost, str) else "cost"
 
@@ -84,14 +87,14 @@ def _needs_direction(parameters: Parameters) -> str:
 def _survey(partitions: Partitions[RawPartition], place: str) -> list[Survey]:
     surveys = partitions.map(RawPartition.survey)
     names = surveys[0].names
-    for other in (own.names for own in surveys if own.names != names):
+    for other in (survey.names for survey in surveys if survey.names != names):
         if not names or not other or set(other) != set(names):
             raise ValueError(
                 f"The partitions of {place}X have different columns: {names} and {other}."
             )
-    if names and any(own.names != names for own in surveys):
+    if names and any(survey.names != names for survey in surveys):
         surveys = partitions.apply(RawPartition.with_columns, names).map(RawPartition.survey)
-    if shuffled := max(own.shuffled for own in surveys):
+    if shuffled := max(survey.shuffled for survey in surveys):
         warn(
             f"{place}{shuffled} has the index of X in another order, but rows are matched by "
             f"position. Align it first, as with {shuffled}.loc[X.index]."
@@ -161,7 +164,9 @@ def _weigh_ranks(rows: Subset[RankedPartition], factors: Array) -> Subset[Ranked
 def _settle_weights(rows: Subset[RankedPartition]) -> Subset[RankedPartition]:
     """Bring the weights to a range that fixed point serves, on a grid where any sum is exact."""
     partitions, n, weight_scale = rows.partitions, rows.n_rows, rows.weight_scale
-    largest = [own for own in partitions.map(RankedPartition.largest_weight) if own is not None]
+    largest = [
+        weight for weight in partitions.map(RankedPartition.largest_weight) if weight is not None
+    ]
     if largest:
         top = max(largest) or 1.0
         relative = partitions.sum(RankedPartition.relative_weight, top, _exact_step(n)) or n
@@ -205,14 +210,14 @@ def _learn_schema(
     rows: Subset[RankedPartition], surveys: list[Survey], parameters: Parameters
 ) -> tuple[Schema, dict[int, bool]]:
     kinds = [
-        CATEGORY if CATEGORY in found else next(filter(None, found), None)
-        for found in zip(*(survey.kinds for survey in surveys), strict=True)
+        CATEGORY if CATEGORY in shown else next(filter(None, shown), None)
+        for shown in zip(*(survey.kinds for survey in surveys), strict=True)
     ]
     orders = {}
     for j in (j for j, kind in enumerate(kinds) if kind == CATEGORY):
-        found = [own.orders[j] for own in surveys if own.orders and own.orders[j] is not None]
-        if found and found[0] and all(order == found[0] for order in found):
-            kinds[j], orders[j] = ORDERED, found[0]
+        declared = [s.orders[j] for s in surveys if s.orders and s.orders[j] is not None]
+        if declared and declared[0] and all(order == declared[0] for order in declared):
+            kinds[j], orders[j] = ORDERED, declared[0]
 
     return learn_schema(
         Schema(surveys[0].names, kinds, orders, {}),

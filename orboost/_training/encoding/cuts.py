@@ -31,7 +31,7 @@ def telling_places(totals: Array, sums: Array, max_bins: int, least: float) -> A
     """
     places = cut_places(totals, _core.MAX_BINS)
     weights, sums = (
-        np.cumsum(np.append(0, own))[np.r_[0, places + 1, -1]] for own in (totals, sums)
+        np.cumsum(np.append(0, values))[np.r_[0, places + 1, -1]] for values in (totals, sums)
     )
     ends, inner = np.array([0, len(places) + 1]), np.arange(1, len(places) + 1)
     while len(ends) <= max_bins and len(inner):
@@ -53,7 +53,7 @@ def round_cuts(low: Array, high: Array) -> Array:
     """For people to read: the cut of fewest digits for each pair, with low <= cut < high."""
 
     def shortest(low: float, middle: float, high: float) -> float:
-        tries = (float(f"{own:.{digits}g}") for digits in range(1, 18) for own in (middle, low))
+        tries = (float(f"{value:.{digits}g}") for digits in range(1, 18) for value in (middle, low))
         return next(cut for cut in tries if low <= cut < high)
 
     return np.array(list(map(shortest, low, midpoints(low, high), high)), np.float64)

@@ -77,7 +77,7 @@ class BinEncoder:
 
     def for_core(self, columns: Array) -> _core.Columns:
         usable, categorical = np.flatnonzero(self.varies), self.categorical.view(np.uint8)
-        found = _core.BinnedColumns(
+        binned = _core.BinnedColumns(
             columns,
             self.constraints.monotonic,
             usable.astype(np.int32),
@@ -85,7 +85,7 @@ class BinEncoder:
             self.typical_bin,
             categorical,
         )
-        return _with_interactions(found, self.constraints)
+        return _with_interactions(binned, self.constraints)
 
     def decode(self, terms: _core.TreeRecords | _core.LinearRecords) -> Ensemble:
         assert isinstance(terms, _core.TreeRecords)
@@ -113,14 +113,14 @@ class BinEncoder:
             return splits["mask"].copy()
         sides = np.unpackbits(splits["mask"], axis=1, bitorder="little")
         for j, first in self.pooled_from.items():
-            own = splits["feature"] == j
-            sides[own, first:] = sides[own, :1]
+            on_column = splits["feature"] == j
+            sides[on_column, first:] = sides[on_column, :1]
         return np.packbits(sides, axis=1, bitorder="little")
 
 
 def _with_interactions(columns: _core.Columns, constraints: Constraints) -> _core.Columns:
-    if (own := constraints.interactions) is not None:
-        columns.limit_interactions(own.feature_of, own.groups, own.most_features)
+    if (limits := constraints.interactions) is not None:
+        columns.limit_interactions(limits.feature_of, limits.groups, limits.most_features)
     return columns
 
 
@@ -165,11 +165,11 @@ def _learn_bins(
         return cuts, typical, varies
 
     features = np.arange(sample.n_columns) if columns is None else columns
-    found = thread_map(learn, features.tolist(), n_threads if sample.n_rows > 20000 else 1)
-    cuts, typical, varies = zip(*found, strict=True)
+    by_column = thread_map(learn, features.tolist(), n_threads if sample.n_rows > 20000 else 1)
+    cuts, typical, varies = zip(*by_column, strict=True)
     return BinEncoder(
-        np.concatenate([np.append(own, np.inf) for own in cuts]),
-        starts_of([len(own) + 1 for own in cuts]),
+        np.concatenate([np.append(edges, np.inf) for edges in cuts]),
+        starts_of([len(edges) + 1 for edges in cuts]),
         np.array(typical, np.intp),
         categorical[features],
         np.array(varies, bool) & constraints.usable[features],
@@ -203,8 +203,8 @@ class InputEncoder:
 
     def for_core(self, columns: Array) -> _core.Columns:
         usable = np.flatnonzero(self.constraints.usable).astype(np.int32)
-        found = _core.ScaledColumns(columns, self.constraints.monotonic, usable)
-        return _with_interactions(found, self.constraints)
+        scaled = _core.ScaledColumns(columns, self.constraints.monotonic, usable)
+        return _with_interactions(scaled, self.constraints)
 
     def decode(self, terms: _core.TreeRecords | _core.LinearRecords) -> Ensemble:
         assert isinstance(terms, _core.LinearRecords)
@@ -297,6 +297,6 @@ def learn_encoder(
         inputs = learn_inputs(
             sample.features, sample.weights, view == "robust", range(data.n_columns)
         )
-    own = constraints.of_columns(inputs["feature"])
-    monotonic = own.monotonic * (inputs["level"] == _core.NUMBER_INPUT)
-    return InputEncoder(inputs, replace(own, monotonic=monotonic))
+    by_input = constraints.of_columns(inputs["feature"])
+    monotonic = by_input.monotonic * (inputs["level"] == _core.NUMBER_INPUT)
+    return InputEncoder(inputs, replace(by_input, monotonic=monotonic))

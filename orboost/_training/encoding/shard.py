@@ -55,12 +55,12 @@ def encode_rows(
         for first in range(start, stop, size):
             comm.check()
             last = min(first + size, stop)
-            own, done = places[done : done + last - first], done + last - first
+            targets, done = places[done : done + last - first], done + last - first
             encoder.encode(features.block(first, last, read), encoded)
-            _core.scatter(encoded.view(bits), own, shard.columns.view(bits))
-            shard.keys[own] = _core.hash_rows(
-                seed + 1 & 2**64 - 1, partition.first_row + first, len(own)
+            _core.scatter(encoded.view(bits), targets, shard.columns.view(bits))
+            shard.keys[targets] = _core.hash_rows(
+                seed + 1 & 2**64 - 1, partition.first_row + first, len(targets)
             )
             if shard.weights is not None and partition.weights is not None:
-                shard.weights[own] = partition.weights[first:last]
+                shard.weights[targets] = partition.weights[first:last]
     return shard

@@ -86,7 +86,9 @@ class LocalBackend:
         check_room(self.train.partition.n_rows, n_columns, bytes_a_cell)
 
     def start(self, plan: Plan, past: Rounds | None, n_runs: int = 1) -> Run:
-        partitions: list[Partition] = [own.partition for own in (self.train, self.held_out) if own]
+        partitions: list[Partition] = [
+            subset.partition for subset in (self.train, self.held_out) if subset
+        ]
         return Process(self.n_threads // n_runs, self.cancellation).start(plan, past, partitions)
 
     def on_workers(self, task: Task[Result], n_entries: int, n_coefficients: int) -> Result:
@@ -128,8 +130,10 @@ class LocalBackend:
                 return BoosterWorker(plan, comm, segments, partial(shard.take, rows, comm))
 
             def begin(i: int) -> None:
-                own = None if offsets is None else offsets[np.concatenate([trains[i], tests[i]])]
-                run.workers[i].start(offsets=own)
+                initial = (
+                    None if offsets is None else offsets[np.concatenate([trains[i], tests[i]])]
+                )
+                run.workers[i].start(offsets=initial)
 
             run = ThreadedRun(make, Process(size, self.cancellation))
             run.on_each(begin)

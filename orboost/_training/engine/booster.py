@@ -137,9 +137,9 @@ class BoosterWorker:
                 ensemble.potential(partition.features, 1, start, stop)
                 for partition, start, stop in row_ranges
             ]
-            found = np.zeros(len(self.potential))
-            found[self.places] = np.concatenate([np.zeros(0), *pieces])
-            return found
+            by_place = np.zeros(len(self.potential))
+            by_place[self.places] = np.concatenate([np.zeros(0), *pieces])
+            return by_place
 
         checkpoint = len(past) - len(past) % _core.CHECKPOINT_ROUNDS
         self.potential[:] = potential(past.ensemble.between(0, checkpoint))

@@ -46,9 +46,9 @@ class Process:
         self, plan: Plan, past: Rounds | None, partitions: Sequence[Partition]
     ) -> "ThreadedRun":
         train, held_out = (
-            [own for own in partitions if own.held_out == flag] for flag in (False, True)
+            [part for part in partitions if part.held_out == flag] for flag in (False, True)
         )
-        size = count_threads(plan, self.n_threads, sum(own.n_rows for own in train), train)
+        size = count_threads(plan, self.n_threads, sum(part.n_rows for part in train), train)
         shares = [_share(train, i, size) + _share(held_out, i, size) for i in range(size)]
         run = ThreadedRun(
             lambda i, comm: make_worker(plan, comm, shares[i]), replace(self, n_threads=size)
@@ -94,18 +94,18 @@ class ThreadedRun:
 
 def _share(partitions: Sequence[Partition], i: int, n_shares: int) -> list[RowRange]:
     """The i-th of so many equal runs of the partitions' rows."""
-    firsts = starts_of([own.n_rows for own in partitions]).tolist()
+    firsts = starts_of([part.n_rows for part in partitions]).tolist()
     start, stop = (firsts[-1] * place // n_shares for place in (i, i + 1))
     return [
-        (own, min(max(start - first, 0), own.n_rows), min(max(stop - first, 0), own.n_rows))
-        for own, first in zip(partitions, firsts, strict=False)
+        (part, min(max(start - first, 0), part.n_rows), min(max(stop - first, 0), part.n_rows))
+        for part, first in zip(partitions, firsts, strict=False)
     ]
 
 
 def count_threads(plan: Plan, most: int, n_rows: int, partitions: Sequence[Partition]) -> int:
     """For so many of the partitions' rows. Stumps over very many bins would have more to exchange
     than to share."""
-    largest_weight = max((own.largest_weight() or 1 for own in partitions), default=1)
+    largest_weight = max((part.largest_weight() or 1 for part in partitions), default=1)
     fewest_in_bag = plan.settings.subsample * plan.train_totals.sum() / largest_weight
     if fewest_in_bag < LEARNERS[plan.settings.learner].shared_rows or plan.encoder.is_wide:
         return 1

@@ -35,11 +35,11 @@ class Share:
         by_rank = centred / np.sqrt((shares * centred**2).sum())
         weights = gather(
             ranges,
-            lambda own, rows: (
-                np.ones(own.n_rows)[rows] if own.weights is None else own.weights[rows]
+            lambda part, rows: (
+                np.ones(part.n_rows)[rows] if part.weights is None else part.weights[rows]
             ),
         )
-        target = gather(ranges, lambda own, rows: by_rank[own.ranks[rows]])
+        target = gather(ranges, lambda part, rows: by_rank[part.ranks[rows]])
         return cls(comm, totals.n_rows, target, weights * (totals.n_rows / totals.by_rank.sum()))
 
     def sums(self, values: Array, groups: Array, n_groups: int) -> Array:
@@ -85,26 +85,28 @@ class CrossRidge:
         """From the present coefficients. The last column is the intercept, and goes free."""
         table = np.broadcast_to(penalties, self.coefficients.shape).copy()
         table[:, -1] = 1e-9
-        for solver, own, coefficients in zip(self.solvers, table, self.coefficients, strict=True):
-            solver.solve(own, coefficients, _TOLERANCE, most_steps)
+        for solver, penalty, coefficients in zip(
+            self.solvers, table, self.coefficients, strict=True
+        ):
+            solver.solve(penalty, coefficients, _TOLERANCE, most_steps)
 
     def predictions(self, fits: Array) -> Array:
         """For each row, the sum over the fits that its bits name."""
         totals = np.zeros(self.design.n_rows)
-        for coefficients, own in zip(self.coefficients, fits, strict=True):
-            self.design.add_predictions(coefficients, own, totals)
+        for coefficients, bits in zip(self.coefficients, fits, strict=True):
+            self.design.add_predictions(coefficients, bits, totals)
         return totals
 
     def held_out_correlation(self) -> float:
         """Unlike the squared error it ignores the predictions' scale, which is set later anyway."""
         share, times = self.share, np.unpackbits(self.tests, axis=0).sum(axis=0)
-        found, is_tested = self.predictions(self.tests) / np.maximum(times, 1), times > 0
+        predicted, is_tested = self.predictions(self.tests) / np.maximum(times, 1), times > 0
         tested = share.mean(is_tested)
-        found, target = (
-            (v - share.mean(v * is_tested) / tested) * is_tested for v in (found, share.target)
+        predicted, target = (
+            (v - share.mean(v * is_tested) / tested) * is_tested for v in (predicted, share.target)
         )
-        spread = math.sqrt(share.mean(found**2) * share.mean(target**2))
-        return share.mean(found * target) / spread if spread > 1e-12 else 0.0
+        spread = math.sqrt(share.mean(predicted**2) * share.mean(target**2))
+        return share.mean(predicted * target) / spread if spread > 1e-12 else 0.0
 
     def search(
         self, penalties: Array, factors: Iterable[float], give_up: float
