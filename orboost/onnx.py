@@ -39,7 +39,7 @@ def to_onnx(model: Any) -> Any:
     graph = Graph([*OUTPUTS, *(fitted.schema.text_names or [])])
     x = read_features(graph, fitted.schema, fitted.effects)
     terms = [graph("Cast", graph("And", graph("IsNaN", graph.columns(x, [0])), False), to=DOUBLE)]
-    width = fitted.schema.n_features + fitted.effects.n_columns
+    width = fitted.effects.width
     terms += [
         _add_trees(graph, x, width, trees, fitted) for trees in _groups(fitted.ensemble.trees)
     ]
@@ -208,7 +208,7 @@ def _logits(graph: Graph, potential: str, link: Link) -> str:
 
 def _shifted(graph: Graph, x: str, logits: str, shifts: Shifts, model: Model) -> str:
     """x ends with the potential."""
-    width, terms = model.schema.n_features + model.effects.n_columns + 1, []
+    width, terms = model.effects.width + 1, []
     for ensemble, shares in zip(shifts.ensembles, shifts.shares, strict=True):
         for trees in _groups(ensemble.trees):
             terms.append(graph("Mul", _add_trees(graph, x, width, trees, model), shares))

@@ -72,8 +72,7 @@ class ThresholdedEnsemble(Classifier):
         model = self._model
         if model.blend is not None:
             return model.blend.importances.copy()
-        n_columns = model.schema.n_features + model.effects.n_columns
-        return model.effects.by_feature(importances(model.ensemble, n_columns))
+        return model.effects.by_feature(importances(model.ensemble, model.effects.width))
 
     def _features(self, X: Any) -> Features:
         model = self._model

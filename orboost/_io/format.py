@@ -114,7 +114,7 @@ def read_model(document: Fields, is_blend: bool) -> Model:
         raise ValueError(f"classes cannot serve as labels ({error})") from None
     n_cuts = len(classes) - 1
     effects = read_effects(document.section("effects"), schema)
-    n_columns = schema.n_features + effects.n_columns
+    n_columns = effects.width
     ensemble = Ensemble(
         _read_trees(document.section("trees"), n_columns),
         _read_linear_terms(document.section("units"), n_columns),
@@ -137,8 +137,9 @@ def read_model(document: Fields, is_blend: bool) -> Model:
         document.require(is_blend, "varying", "must be null")
         varying = _read_varying(document.section("varying"), n_columns, len(classes))
     return Model(
-        schema, classes.copy(), ensemble, thresholds, link, held_out, history, blend, effects,
-        varying, by_eval_set,
+        schema=schema, effects=effects, classes=classes.copy(), ensemble=ensemble,
+        thresholds=thresholds, link=link, held_out=held_out, history=history, blend=blend,
+        varying=varying, by_eval_set=by_eval_set,
     )  # fmt: skip
 
 

@@ -100,7 +100,7 @@ def read_effects(section: Fields, schema: Schema) -> Effects:
     section.require(
         len({column.feature for column in levels}) == len(levels), "levels", "repeat one"
     )
-    return Effects(texts, levels)
+    return Effects(schema.n_features, texts, levels)
 
 
 def _read_feature(section: Fields, schema: Schema) -> int:

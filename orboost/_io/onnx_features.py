@@ -1,6 +1,5 @@
 """The start of an ONNX graph: from its inputs to the matrix that the ensemble reads."""
 
-import functools
 from functools import partial
 
 import numpy as np
@@ -9,7 +8,8 @@ from .._inputs.columns import is_number
 from .._inputs.schema import Schema
 from .._inputs.table import describe
 from .._inputs.text import STEM_LENGTH, word_pattern
-from .._model.effects import Effects, TextEffects
+from .._model.effects import TEXT_LENGTH, TEXT_SCORE, ByRole, Effects, TextEffects
+from .._utils.math import Array
 from .onnx_graph import DOUBLE, OUTPUTS, RUNTIME, STRING, Graph
 
 _END = 2**62  # of a slice
@@ -32,9 +32,10 @@ def read_features(graph: Graph, schema: Schema, effects: Effects) -> str:
         columns = [
             graph.input(n, STRING if is_text.get(j) else DOUBLE, 1) for j, n in enumerate(names)
         ]
-    derived, codes = [], {}
+    derived: ByRole = {}
+    codes = {}
     for text in effects.texts:
-        derived += _score_text(graph, columns[text.feature], text)
+        derived |= _score_text(graph, columns[text.feature], text)
     for j, levels in schema.levels.items():
         if is_text[j] and not all(isinstance(level, str) for level in levels):
             raise ValueError(
@@ -48,20 +49,17 @@ def read_features(graph: Graph, schema: Schema, effects: Effects) -> str:
             graph("Less", codes[j], np.int64(schema.n_split.get(j, len(levels)))),
         )
         columns[j] = graph("Where", is_known, graph("Cast", codes[j], to=DOUBLE), np.nan)
-    by_level = [
-        [
-            graph("Gather", table.astype(np.float64), codes[levels.feature])
-            for table in (levels.effects, levels.sizes)
-        ]
-        for levels in effects.levels
-    ]  # an unknown level's code of -1 takes the last entry
-    derived += [column for pair in by_level for column in pair]
-    if len(by_level) > 1:
-        derived.append(functools.reduce(partial(graph, "Add"), (pair[0] for pair in by_level)))
-    return graph("Concat", *columns, *derived, axis=1)
+    for column in effects.levels:
+        derived |= column.values(partial(_gather, graph, codes[column.feature]))
+    return graph("Concat", *columns, *effects.arrange(derived, partial(graph, "Add")), axis=1)
 
 
-def _score_text(graph: Graph, column: str, text: TextEffects) -> list[str]:
+def _gather(graph: Graph, codes: str, by_level: Array) -> str:
+    """Take each row's entry. An unknown level's code of -1 takes the last."""
+    return graph("Gather", by_level.astype(np.float64), codes)
+
+
+def _score_text(graph: Graph, column: str, text: TextEffects) -> ByRole:
     """The score and the length, by the steps of _inputs/text.py. Rows are padded with empty words."""
 
     def tokenise(value: str, pattern: str) -> str:
@@ -100,10 +98,9 @@ def _score_text(graph: Graph, column: str, text: TextEffects) -> list[str]:
     )
     norm = graph("Sqrt", graph("Max", squares, 1.0))
     is_word = graph("Not", graph("Equal", words, np.array("", object)))
-    return [
-        graph.slice(value, 0, -1, 0)
-        for value in (
-            graph("Add", graph("Div", total, norm), text.intercept),
-            graph.row_sums(graph("Cast", is_word, to=DOUBLE)),
-        )
-    ]
+    score = graph("Add", graph("Div", total, norm), text.intercept)
+    length = graph.row_sums(graph("Cast", is_word, to=DOUBLE))
+    return {
+        (role, text.feature): graph.slice(value, 0, -1, 0)
+        for role, value in [(TEXT_SCORE, score), (TEXT_LENGTH, length)]
+    }

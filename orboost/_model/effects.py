@@ -1,13 +1,14 @@
 """What many levels and prose say of the rank, as further numeric columns for the weak learners.
 
-Each column of prose gives its score and its length. Then each column of levels gives its level's
-effect and size, and last, if there are several, comes the sum of the effects. Scores and effects
-are in standard deviations of the rank. _training/effects/ fits them.
+`Effects.columns` lists them, and is the only place that knows their order. Scores and effects are
+in standard deviations of the rank. _training/effects/ fits them.
 """
 
 import functools
-from collections.abc import Iterator, Sequence
-from functools import cached_property
+import operator
+from collections.abc import Callable, Iterator
+from functools import cached_property, partial
+from typing import Any
 
 import numpy as np
 
@@ -19,6 +20,25 @@ from .._utils.record import record
 from .._utils.warn import warn
 
 TERM_GRID = 2.0**20  # a term's coefficient is a multiple of 1 / this, so a text's sum is exact
+# Where a row's effects cancel, their sum's contribution is shared by their variances instead. The
+# change-over is where the sum's square falls to this share of those variances.
+_CANCELLING_SHARE = 0.1
+
+# The roles of derived columns.
+TEXT_SCORE, TEXT_LENGTH = "text_score", "text_length"
+LEVEL_EFFECT, LEVEL_SIZE, EFFECT_SUM = "level_effect", "level_size", "effect_sum"
+
+ByRole = dict[tuple[Any, ...], Any]  # the values of derived columns, by (role, *features)
+_add_as_doubles = partial(np.add, dtype=np.float64)
+
+
+@record
+class DerivedColumn:
+    """A column that the weak learners read after the user's own."""
+
+    index: int  # among all the columns that they read
+    features: tuple[int, ...]  # the user's columns that it comes from
+    role: str
 
 
 @record
@@ -29,6 +49,13 @@ class LevelEffects:
     effects: Array
     sizes: Array  # log(1 + rows), by which a learner can tell how far to trust the effect
     variance: float  # of the effects over the training rows
+
+    def values(self, look_up: Callable[[Array], Any]) -> ByRole:
+        """Its derived columns, given a way to take each row's entry from a table by level."""
+        return {
+            (LEVEL_EFFECT, self.feature): look_up(self.effects),
+            (LEVEL_SIZE, self.feature): look_up(self.sizes),
+        }
 
 
 @record
@@ -45,6 +72,13 @@ class TextEffects:
     def score(self, terms: Terms) -> Array:
         return terms.sums(self.coefficients) / text_norms(terms, self.squares) + self.intercept
 
+    def values(self, features: Features) -> ByRole:
+        """Its derived columns for some rows."""
+        blocks = read_terms(features, self.feature, self.vocabulary, self.is_named)
+        by_block = [np.stack([self.score(terms), terms.lengths]) for terms in blocks]
+        scores, lengths = np.concatenate([np.zeros((2, 0)), *by_block], axis=1)
+        return {(TEXT_SCORE, self.feature): scores, (TEXT_LENGTH, self.feature): lengths}
+
 
 def text_norms(terms: Terms, squares: Array) -> Array:
     return np.sqrt(np.maximum(terms.sums(squares), 1.0))
@@ -53,7 +87,10 @@ def text_norms(terms: Terms, squares: Array) -> Array:
 def read_terms(
     features: Features, j: int, vocabulary: Vocabulary, is_named: bool
 ) -> Iterator[Terms]:
-    """A block of rows at a time. A column that was only guessed to be prose is never refused."""
+    """Yield a column's terms, a block of rows at a time.
+
+    A column that was only guessed to be prose is never refused.
+    """
     longest = 0
     for texts in features.texts(j):
         longest = max(longest, *map(len, texts))
@@ -70,67 +107,90 @@ def read_terms(
         warn(f"{fault} The rest of such a text is not read.")
 
 
-def level_columns(by_level: Sequence[tuple[Array, Array]]) -> list[Array]:
-    """The derived columns, given each row's effect and size in each column of levels."""
-    columns = [values for pair in by_level for values in pair]
-    if len(by_level) > 1:
-        columns.append(functools.reduce(np.add, (own.astype(np.float64) for own, _ in by_level)))
-    return columns
-
-
 @record
 class Effects:
     """All of a model's derived columns."""
 
+    n_features: int  # the user's columns, which come first
     texts: tuple[TextEffects, ...] = ()
     levels: tuple[LevelEffects, ...] = ()
 
     @cached_property
-    def owners(self) -> list[int]:
-        """The user's column behind each derived one, but for the sum."""
-        return [own.feature for group in (self.texts, self.levels) for own in group for _ in "ab"]
+    def columns(self) -> list[DerivedColumn]:
+        """The derived columns. Saved terms refer to them by index, so a new role goes last."""
+        texts = [(text.feature,) for text in self.texts]
+        levels = [(column.feature,) for column in self.levels]
+        layout: list[tuple[tuple[int, ...], str]] = []
+        layout += [(j, role) for j in texts for role in (TEXT_SCORE, TEXT_LENGTH)]
+        layout += [(j, role) for j in levels for role in (LEVEL_EFFECT, LEVEL_SIZE)]
+        if len(levels) > 1:
+            layout.append((sum(levels, ()), EFFECT_SUM))
+        return [DerivedColumn(i, *entry) for i, entry in enumerate(layout, self.n_features)]
 
     @property
-    def n_columns(self) -> int:
-        return len(self.owners) + (len(self.levels) > 1)
+    def width(self) -> int:
+        """The number of columns that the weak learners read: the user's and the derived ones."""
+        return self.n_features + len(self.columns)
+
+    @cached_property
+    def feature_of(self) -> Array:
+        """The user's column behind each column. One that comes from several stands for itself."""
+        derived = [c.features[0] if len(c.features) == 1 else c.index for c in self.columns]
+        return np.array([*range(self.n_features), *derived], np.int32)
+
+    def with_role(self, role: str) -> list[DerivedColumn]:
+        return [column for column in self.columns if column.role == role]
+
+    def arrange(self, values: ByRole, add: Callable[..., Any] = _add_as_doubles) -> list[Any]:
+        """Put derived columns in order. The sum of the effects is made here, with `add`."""
+        return [
+            functools.reduce(add, [values[LEVEL_EFFECT, j] for j in column.features])
+            if column.role == EFFECT_SUM
+            else values[column.role, *column.features]
+            for column in self.columns
+        ]
+
+    def level_values(self, codes: Callable[[int], Array]) -> ByRole:
+        """The columns that come from levels, given each row's code in a column of them."""
+        values: ByRole = {}
+        for column in self.levels:
+            values |= column.values(operator.itemgetter(codes(column.feature)))
+        return values
 
     def extend(self, features: Features) -> Features:
-        if not self.owners:
+        """Add the derived columns of new rows."""
+        if not self.columns:
             return features
-        columns: list[Array] = []
+        values = self.level_values(features.level_codes)
         for text in self.texts:
-            blocks = read_terms(features, text.feature, text.vocabulary, text.is_named)
-            found = [np.stack([text.score(terms), terms.lengths]) for terms in blocks]
-            columns.extend(np.concatenate([np.zeros((2, 0)), *found], axis=1))
-        codes = [(own, features.level_codes(own.feature)) for own in self.levels]
-        columns += level_columns([(own.effects[at], own.sizes[at]) for own, at in codes])
-        return features.with_derived(columns)
+            values |= text.values(features)
+        return features.with_derived(self.arrange(values))
 
     @cached_property
     def _shares_of_sum(self) -> Array:
-        variances = np.array([own.variance for own in self.levels]) + 1e-12
+        variances = np.array([column.variance for column in self.levels]) + 1e-12
         return variances / variances.sum()
 
     def by_feature(self, by_column: Array, shares_of_sum: Array | None = None) -> Array:
         """Add the derived columns on the last axis to the user's own. The sum is shared out."""
-        n_features = by_column.shape[-1] - self.n_columns
-        totals = by_column[..., :n_features].copy()
-        for place, feature in enumerate(self.owners):
-            totals[..., feature] += by_column[..., n_features + place]
-        if len(self.levels) > 1:
-            shares = self._shares_of_sum if shares_of_sum is None else shares_of_sum
-            totals[..., [own.feature for own in self.levels]] += by_column[..., -1:] * shares
+        totals = by_column[..., : self.n_features].copy()
+        for column in self.columns:
+            shares: Array | float = 1 / len(column.features)
+            if column.role == EFFECT_SUM:
+                shares = self._shares_of_sum if shares_of_sum is None else shares_of_sum
+            totals[..., list(column.features)] += by_column[..., column.index, None] * shares
         return totals
 
     def contributions_by_feature(self, contributions: Array, features: Features) -> Array:
-        """A row's sum goes to its effects in proportion, or where they cancel, to their variances."""
-        if not self.owners:
+        """Give the derived columns' contributions to the user's own. The base value stays last."""
+        if not self.columns:
             return contributions
         shares = None
-        if len(self.levels) > 1:
-            effects = np.column_stack(features.derived[2 * len(self.texts) : -1 : 2]).astype(float)
+        if self.with_role(EFFECT_SUM):  # each effect's share is effect / sum, damped near sum = 0
+            by_level = [features.column(column.index) for column in self.with_role(LEVEL_EFFECT)]
+            effects = np.column_stack(by_level).astype(float)
             total = effects.sum(axis=1, keepdims=True)
-            damping = 0.1 * sum(own.variance for own in self.levels) + 1e-12
+            damping = _CANCELLING_SHARE * sum(column.variance for column in self.levels) + 1e-12
             shares = (effects * total + damping * self._shares_of_sum) / (total**2 + damping)
         by_feature = self.by_feature(contributions[:, :-1], shares)
         return np.column_stack([by_feature, contributions[:, -1]])

@@ -1,6 +1,6 @@
 """Everything that a fit learns."""
 
-from dataclasses import field, replace
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -12,7 +12,7 @@ from .._inputs.table import Table
 from .._utils.math import Array
 from .._utils.record import record
 from .calibration import BEYOND, Link
-from .effects import Effects, level_columns
+from .effects import Effects
 from .ensemble import Ensemble
 from .score_histogram import ScoreHistogram
 from .thresholds import Cost
@@ -58,6 +58,7 @@ class Model:
     """A single run has a history, and ORBoostCV a blend."""
 
     schema: Schema
+    effects: Effects
     classes: Array
     ensemble: Ensemble
     thresholds: Array
@@ -65,7 +66,6 @@ class Model:
     held_out: ScoreHistogram | None
     history: History | None = None
     blend: Blend | None = None
-    effects: Effects = field(default_factory=Effects)
     varying: Varying | None = None
     by_eval_set: bool = False  # the held-out rows are an eval_set's
 
@@ -80,16 +80,10 @@ class Model:
         block = None if self.effects.texts else read_few_rows(X, schema)
         if block is None or not schema.n_split:
             return block
-        codes = [
-            np.fmin(block[:, own.feature], len(own.effects) - 1).astype(np.intp)
-            for own in self.effects.levels
-        ]
-        derived = level_columns(
-            [
-                (own.effects[at], own.sizes[at])
-                for own, at in zip(self.effects.levels, codes, strict=True)
-            ]
+        values = self.effects.level_values(
+            lambda j: np.fmin(block[:, j], len(schema.levels[j])).astype(np.intp)
         )
+        derived = self.effects.arrange(values)
         for j, n_split in schema.n_split.items():
             if n_split < len(schema.levels[j]):
                 block[block[:, j] >= n_split, j] = np.nan

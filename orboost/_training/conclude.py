@@ -68,8 +68,8 @@ def conclude(
     counted = (totals == 0) | (totals >= _SLIVER * data.train.weight_scale)
     thresholds = widen(thresholds[np.flatnonzero(counted)[:-1]], counted, far)
     return Model(
-        data.schema, data.classes, ensemble, thresholds, link, held_out, history,
-        effects=data.effects, by_eval_set=data.held_out is not None,
+        data.schema, data.effects, data.classes, ensemble, thresholds, link, held_out, history,
+        by_eval_set=data.held_out is not None,
     )  # fmt: skip
 
 

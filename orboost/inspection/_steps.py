@@ -52,10 +52,10 @@ def _owners(model: Model) -> Array:
         raise ValueError(
             f"A scorecard needs steps, and this model has linear or smooth terms. {_WAY_OUT}"
         )
-    by_split = np.array([*range(schema.n_features), *model.effects.owners, -2])[trees.feature]
+    by_split = model.effects.feature_of[trees.feature]
     owners = np.full(len(trees), -1)
     owners[np.repeat(np.arange(len(trees)), trees.n_splits)] = by_split
-    if (np.repeat(owners, trees.n_splits) != by_split).any() or (owners == -2).any():
+    if (np.repeat(owners, trees.n_splits) != by_split).any() or (owners >= schema.n_features).any():
         raise ValueError(
             f"A scorecard needs an additive model, and this one's features interact. {_WAY_OUT}"
         )
@@ -86,10 +86,10 @@ def _steps(model: Model, trees: Trees, j: int) -> Steps:
         return Steps(points[np.append(changes, len(cuts))], float(points[-1]), cuts[changes])
     levels, codes = schema.levels[j], np.arange(len(schema.levels[j]) + 1)
     columns = {j: np.where(codes < schema.n_split.get(j, len(levels)), codes, np.nan)}
-    for place, column in enumerate(model.effects.levels, len(model.effects.texts)):
-        if column.feature == j:
-            first = schema.n_features + 2 * place
-            columns |= {first: column.effects, first + 1: column.sizes}
+    by_role = model.effects.level_values(lambda other: codes if other == j else codes[:0])
+    for column in model.effects.columns:
+        if column.features == (j,) and (column.role, j) in by_role:
+            columns[column.index] = by_role[column.role, j]
     *by_level, missing = _evaluate(trees, columns).tolist()
     if schema.kinds[j] == ORDERED:  # only neighbours merge
         groups = np.split(codes[:-1], np.flatnonzero(np.diff(by_level)) + 1)

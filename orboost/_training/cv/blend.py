@@ -75,6 +75,7 @@ def blend(
     histogram, link = held_out.calibrate(potential, data.train.totals, ensemble.max_abs_potential)
     return Model(
         data.schema,
+        data.effects,
         data.classes,
         ensemble,
         np.zeros(0),
@@ -82,5 +83,4 @@ def blend(
         histogram,
         None,
         chosen,
-        data.effects,
     ), potential

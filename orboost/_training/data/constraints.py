@@ -7,6 +7,7 @@ import numpy as np
 
 from ..._inputs.schema import Schema
 from ..._inputs.table import describe
+from ..._model.effects import LEVEL_SIZE
 from ..._utils.math import Array
 from ..._utils.record import record
 from ..parameters import Parameters
@@ -112,16 +113,16 @@ def _read_interactions(parameters: Parameters, data: Dataset) -> Interactions | 
         return None
     is_named = isinstance(given, str)
     by_feature = np.ones((schema.n_features, 1), bool) if is_named else _read_groups(given, schema)
-    feature_of = np.array([*range(schema.n_features), *effects.owners], np.int32)
-    groups, with_levels = by_feature[feature_of], [column.feature for column in effects.levels]
-    if is_additive(parameters):  # a level's effect alone, so that its table has a row for each bin
-        groups[with_levels] = groups[len(groups) - 2 * len(with_levels) + 1 :: 2] = False
-    if len(with_levels) > 1:  # the sum of their effects is an interaction of them all
-        groups = np.vstack([groups, by_feature[with_levels].all(axis=0) & (not is_named)])
-        feature_of = np.append(feature_of, np.int32(schema.n_features))
-    return Interactions(
-        feature_of, groups.astype(np.uint8), _MOST_FEATURES[given] if is_named else 0
-    )
+    groups = np.pad(by_feature, ((0, len(effects.columns)), (0, 0)))
+    for column in effects.columns:
+        # A column that comes from several is an interaction of them all.
+        if len(column.features) == 1 or not is_named:
+            groups[column.index] = by_feature[list(column.features)].all(axis=0)
+        # An additive model sees a level through its effect alone, so its table has a row a bin.
+        if column.role == LEVEL_SIZE and is_additive(parameters):
+            groups[[column.index, *column.features]] = False
+    most_features = _MOST_FEATURES[given] if is_named else 0
+    return Interactions(effects.feature_of, groups.astype(np.uint8), most_features)
 
 
 def _read_groups(given: Any, schema: Schema) -> Array:

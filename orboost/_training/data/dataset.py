@@ -1,6 +1,5 @@
 """The data of a fit, as its driver sees it: summaries whose size does not grow with the rows."""
 
-from dataclasses import field
 from typing import Generic, TypeVar
 
 import numpy as np
@@ -59,12 +58,12 @@ class Dataset:
     prose: dict[int, bool]  # the columns to read as words, and whether the user named each
     repeats: Repeats
     owner: str  # the estimator's name, for messages
-    effects: Effects = field(default_factory=Effects)
+    effects: Effects
 
     @property
     def n_columns(self) -> int:
         """The user's and the derived ones."""
-        return self.schema.n_features + self.effects.n_columns
+        return self.effects.width
 
     @property
     def totals(self) -> Totals:

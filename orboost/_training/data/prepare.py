@@ -14,6 +14,7 @@ from ..._inputs.learn_schema import learn_schema
 from ..._inputs.schema import Schema, shortlist
 from ..._inputs.table import Table, concatenate
 from ..._inputs.weights import FEWEST_EFFECTIVE_ROWS, all_zero_error, class_factors, effective_size
+from ..._model.effects import Effects
 from ..._model.model import Model
 from ..._utils.checks import is_sequence
 from ..._utils.math import Array, starts_of
@@ -72,8 +73,9 @@ def prepare(
         return Subset(partitions, subset.n_rows, subset.totals, subset.weight_scale)
 
     return Dataset(
-        ready(rows), ready(others) if others else None, classes, schema, prose, repeats, owner
-    )
+        train=ready(rows), held_out=ready(others) if others else None, classes=classes,
+        schema=schema, prose=prose, repeats=repeats, owner=owner, effects=Effects(schema.n_features),
+    )  # fmt: skip
 
 
 def _needs_direction(parameters: Parameters) -> str:

@@ -9,7 +9,7 @@ from ... import _core
 from ..._inputs.features import Features
 from ..._inputs.learn_schema import no_levels
 from ..._inputs.schema import Schema
-from ..._model.effects import Effects, level_columns
+from ..._model.effects import Effects
 from ..._utils.math import Array
 from ..data.dataset import Dataset
 from ..data.partition import Partition
@@ -28,13 +28,15 @@ def add_effects(
 ) -> Dataset:
     """A warm start keeps the `earlier` effects for new rows. Those may have seen the training rows'
     labels, so the training rows still get theirs from a fresh cross-fit."""
-    if earlier is not None and not earlier.n_columns:
+    if earlier is not None and not earlier.columns:
         return data
     folds = CrossFolds(data.row_folds(seed + 2, groups))
     found = [fit_text(data, backend, folds, j, earlier is not None) for j in data.prose]
     fitted, interacting = fit_levels(data, backend, folds)
     effects = earlier or Effects(
-        tuple(filter(None, found)), tuple(own.for_new_rows(j) for j, own in fitted.items())
+        data.schema.n_features,
+        tuple(filter(None, found)),
+        tuple(own.for_new_rows(j) for j, own in fitted.items()),
     )
     schema = data.schema if earlier else _settle_levels(data.schema, fitted, interacting)
     if effects.levels:
@@ -42,7 +44,7 @@ def add_effects(
         data.train.partitions.apply(_with_levels, columns, fitted, folds)
     if schema is not data.schema:
         data.train.partitions.apply(_with_schema, schema)
-    if data.held_out and (effects.n_columns or schema is not data.schema):
+    if data.held_out and (effects.columns or schema is not data.schema):
         data.held_out.partitions.apply(_as_new_rows, schema, effects, data.owner)
     return replace(data, schema=schema, effects=effects)
 
@@ -70,7 +72,10 @@ def _with_levels(
         return fitted[j].effects[codes, fold], fitted[j].sizes[codes, fold]
 
     by_level = [values(j) if j in fitted else (none, none) for j in columns]
-    return partition.with_more_columns(level_columns(by_level))
+    derived = [column for pair in by_level for column in pair]
+    if len(by_level) > 1:
+        derived.append(np.array([effects for effects, _ in by_level], np.float64).sum(axis=0))
+    return partition.with_more_columns(derived)
 
 
 def _with_schema(partition: Partition, schema: Schema) -> Partition:

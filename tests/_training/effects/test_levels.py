@@ -75,8 +75,8 @@ def test_a_rows_effects_do_not_follow_its_own_label():
 
 def test_a_group_learns_nothing_from_its_own_rows():
     X, y = ratings(600)
-    assert cross_fitted(X, y)[0].effects.owners == [0, 0, 1, 1]
-    assert cross_fitted(X, y, pd.factorize(X.user)[0])[0].effects.owners == [1, 1]
+    assert cross_fitted(X, y)[0].effects.feature_of[3:].tolist() == [0, 0, 1, 1, 7]
+    assert cross_fitted(X, y, pd.factorize(X.user)[0])[0].effects.feature_of[3:].tolist() == [1, 1]
 
 
 def test_every_estimator_tells_hundreds_of_levels_apart(make):
