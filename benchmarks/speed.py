@@ -139,8 +139,7 @@ def text_frame(n: int) -> tuple[pd.DataFrame, Any]:
 
 def encode(X: Any, y: Any) -> None:
     partitions = LocalPartitions(read_partition((X, y, None)))
-    prepare(partitions, None, ORBoost()._checked_parameters(), "")
-    features = partitions.partition.features
+    features = prepare(partitions, None, ORBoost()._checked_parameters(), "").partition.features
     for start in range(0, features.n_rows, features.block_rows):
         features.block(start, min(start + features.block_rows, features.n_rows))
 

@@ -40,7 +40,7 @@ def use(data):
     assert len(model.predict(X)) == len(model.predict_interval(X)) == 2
     assert len(model.feature_importances_) == len(row)
     assert model.predict_thresholds(X).shape == (2, len(model.thresholds_))
-    if model._model.held_out is not None:
+    if model._model.calibration.held_out is not None:
         assert len(model.predict_interval(X, by_rank=True)) == 2
         assert np.isfinite(model.with_cost("mse").thresholds_).all()
     return True

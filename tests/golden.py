@@ -7,7 +7,7 @@ import numpy as np
 from orboost import ORBoost, ORBoostCV, RankBoost, _core
 
 # Every platform must fit these bits. A commit that changes them on purpose says why.
-EXPECTED = "d5b6cad68538b66de02f9e08e9557a6145d19899bfbc7cf9c86def9f733eeb0f"
+EXPECTED = "da7102aa8a4b14f56fd90be4259fde7c2b1f5dcbf8e6a7cb88657d4630640e48"
 
 
 def uniform(n_rows, n_columns):

@@ -36,7 +36,9 @@ def boost(X, y, weights, n_rounds, **settings):
     encoder = learn_encoder(
         view_of(own.learner, 255), data, read_constraints(Parameters(), data), 1
     )
-    run = backend.start(Plan(encoder, own, data.train.totals, 0 * data.train.totals), None)
+    run = backend.start(
+        data, Plan(encoder, own, data.train.totals, 0 * data.train.totals, own.seed), None
+    )
     return run.advance(n_rounds, _core.EarlyStopping()).ensemble
 
 

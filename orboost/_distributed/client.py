@@ -1,15 +1,16 @@
 """The backend for Dask: it sends the steps of a fit to the workers, and repeats them after a loss."""
 
 import contextlib
-import functools
 import time
+import weakref
 from collections.abc import Callable, Sequence
 from typing import Any, Self, TypeVar
 
 from .. import _core
-from .._training.data.partition import RankedPartition
+from .._training.data.dataset import Dataset
 from .._training.engine.booster import Plan, Rounds, join_rounds
 from .._training.engine.process import Task
+from .._utils.math import Array
 from .._utils.optional import require
 from .._utils.record import record
 from .cluster import Cluster
@@ -36,8 +37,9 @@ class DaskBackend:
             raise RuntimeError(
                 "DaskORBoost needs a cluster. Create a distributed.Client before you call fit."
             ) from None
-        self.train = ClusterPartitions(self, False)
-        self.held_out = ClusterPartitions(self, True) if held_out else None
+        self.train = ClusterPartitions(self, 0)
+        self.held_out = ClusterPartitions(self, 1) if held_out else None
+        self.in_use: weakref.WeakSet[ClusterPartitions] = weakref.WeakSet()  # of the later stages
         self.subsets = {False: train} | ({True: held_out} if held_out else {})
         for collections in self.subsets.values():
             warn_of_separate_shuffles(collections)
@@ -56,14 +58,13 @@ class DaskBackend:
     def __exit__(self, *_: object) -> None:
         self.exits.close()
 
-    def start(self, plan: Plan, past: Rounds | None, n_runs: int = 1) -> "ClusterRun":
-        return ClusterRun(self, plan, past)
+    def start(self, data: Dataset, plan: Plan, past: Rounds | None, n_runs: int = 1) -> Any:
+        subsets: list[Any] = [subset.partitions for subset in (data.train, data.held_out) if subset]
+        return ClusterRun(self, subsets, plan, past)
 
-    def on_workers(self, task: Task[Result], n_entries: int, n_coefficients: int) -> Result:
-        entries_a_row = n_entries / self.train.sum(RankedPartition.count_rows)
-        return self.persevere(
-            lambda cluster: cluster.call("run", task, entries_a_row, n_coefficients)
-        )
+    def on_workers(self, data: Dataset, task: Task[Result], size: tuple[float, int]) -> Result:
+        assert isinstance(data.train.partitions, ClusterPartitions)
+        return data.train.partitions.send("run", task, size)
 
     def side_by_side(
         self, function: Callable[[Item], Result], items: Sequence[Item]
@@ -122,40 +123,53 @@ class ClusterPartitions:
     """The training partitions or the held-out ones, on the workers."""
 
     backend: DaskBackend
-    held_out: bool
+    stage: int  # their number on the workers
 
-    def _send(self, method: str, call: _Call) -> Any:
-        return self.backend.persevere(lambda cluster: cluster.call(method, self.held_out, call))
+    def send(self, method: str, *args: Any) -> Any:
+        return self.backend.persevere(lambda cluster: cluster.call(method, self.stage, *args))
 
     def map(self, function: Callable[..., Result], *args: Any, **kwargs: Any) -> list[Result]:
-        by_place = self._send("map", _Call(function, args, kwargs))
+        by_place = self.send("map", _Call(function, args, kwargs))
         return [by_place[place] for place in sorted(by_place)]
 
     def sum(self, function: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
-        return self._send("sum", _Call(function, args, kwargs))
+        return self.send("sum", _Call(function, args, kwargs))
 
-    def apply(self, function: Callable[..., Any], *args: Any, **kwargs: Any) -> Self:
-        call = _Call(function, args, kwargs)
-        self._send("apply", call)
-        self.backend.changes.append((self.held_out, call))
-        return self
+    def apply(self, function: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
+        backend = self.backend
+        made = ClusterPartitions(backend, 2 + len(backend.changes))
+        kept = {0, 1, *(partitions.stage for partitions in backend.in_use)}
+        change = _Call(function, args, kwargs), made.stage, kept
+        self.send("apply", *change)
+        backend.changes.append((self.stage, *change))
+        backend.in_use.add(made)
+        return made
 
 
 class ClusterRun:
     """A run on the workers. It keeps the finished rounds, from which lost workers start again."""
 
-    def __init__(self, backend: DaskBackend, plan: Plan, past: Rounds | None) -> None:
-        self.backend, self.plan = backend, plan
+    def __init__(
+        self, backend: DaskBackend, subsets: list[Any], plan: Plan, past: Rounds | None
+    ) -> None:
+        self.backend, self.subsets, self.plan = backend, subsets, plan
         self.pieces = [past] if past else []
         self.started_on: Cluster | None = None
 
     def advance(self, n_rounds: int, stopping: _core.EarlyStopping) -> Rounds:
-        step = functools.partial(self._advance, min(n_rounds, _ROUNDS_A_REPORT), stopping)
-        self.pieces.append(self.backend.persevere(step))
+        self.pieces.append(self._send("advance", min(n_rounds, _ROUNDS_A_REPORT), stopping))
         return self.pieces[-1]
 
-    def _advance(self, n_rounds: int, stopping: _core.EarlyStopping, cluster: Cluster) -> Rounds:
-        if self.started_on is not cluster:
-            cluster.call("start", self.plan, join_rounds(self.pieces) if self.pieces else None)
-            self.started_on = cluster
-        return cluster.call("advance", self.plan.slot, n_rounds, stopping)
+    def potentials(self, share: float) -> dict[int, Array]:
+        return self._send("potentials", share)
+
+    def _send(self, method: str, *args: Any) -> Any:
+        def step(cluster: Cluster) -> Any:
+            if self.started_on is not cluster:
+                stages = [partitions.stage for partitions in self.subsets]
+                past = join_rounds(self.pieces) if self.pieces else None
+                cluster.call("start", stages, self.plan, past)
+                self.started_on = cluster
+            return cluster.call(method, self.plan.fold, *args)
+
+        return self.backend.persevere(step)

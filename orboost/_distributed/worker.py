@@ -15,6 +15,7 @@ from .._inputs.columns import Coded
 from .._training.data.partition import RawPartition, read_partition
 from .._training.engine.booster import Plan, Rounds
 from .._training.engine.process import Process, Task, ThreadedRun
+from .._utils.math import Array
 from .._utils.optional import require
 from .._utils.threads import thread_map, usable_cores
 from .collectives import Peers
@@ -32,8 +33,9 @@ class WorkerState:
     ) -> None:
         self.worker, self.peers = worker, peers
         self.process = Process(min(n_threads, usable_cores()), cancellation, peers)
-        self.partitions: dict[Place, Any] = {}
-        self.runs: dict[int, ThreadedRun] = {}  # by the slot of their plan
+        # The partitions at each stage of a fit, by its number. The first two are as they were read.
+        self.stages: dict[int, dict[Place, Any]] = {False: {}, True: {}}
+        self.runs: dict[int, ThreadedRun] = {}  # by fold
 
     def _on_threads(self, function: Callable[[Place], Any], places: list[Place]) -> list[Any]:
         def call(place: Place) -> Any:
@@ -41,9 +43,6 @@ class WorkerState:
             return function(place)
 
         return thread_map(call, places, self.process.n_threads)
-
-    def _places(self, held_out: bool) -> list[Place]:
-        return sorted(place for place in self.partitions if place[0] == held_out)
 
     def read(
         self, homes: list[dict[Place, Source]], holders: dict[Any, list[str]]
@@ -57,42 +56,49 @@ class WorkerState:
             ).result()
 
         def read(place: Place) -> int:
-            self.partitions[place] = read_partition(sources[place].rows(fetch), *place)
-            return _checksum(self.partitions[place])
+            self.stages[place[0]][place] = read_partition(sources[place].rows(fetch), *place)
+            return _checksum(self.stages[place[0]][place])
 
         sources = homes[self.peers.place]
         return self.peers.reduce(
             dict(zip(sources, self._on_threads(read, list(sources)), strict=True)), operator.or_
         )
 
-    def map(self, held_out: bool, function: Callable[[Any], Any]) -> dict[Place, Any]:
-        places = self._places(held_out)
-        results = self._on_threads(lambda place: function(self.partitions[place]), places)
-        return self.peers.reduce(dict(zip(places, results, strict=True)), operator.or_)
+    def _each(self, stage: int, function: Callable[[Any], Any]) -> dict[Place, Any]:
+        partitions, places = self.stages[stage], sorted(self.stages[stage])
+        results = self._on_threads(lambda place: function(partitions[place]), places)
+        return dict(zip(places, results, strict=True))
 
-    def sum(self, held_out: bool, function: Callable[[Any], Any]) -> Any:
-        """One partition after another, since each result may be large."""
-        results = (function(self.partitions[place]) for place in self._places(held_out))
+    def _partitions(self, stage: int) -> list[Any]:
+        return [self.stages[stage][place] for place in sorted(self.stages[stage])]
+
+    def map(self, stage: int, function: Callable[[Any], Any]) -> dict[Place, Any]:
+        return self.peers.reduce(self._each(stage, function), operator.or_)
+
+    def sum(self, stage: int, function: Callable[[Any], Any]) -> Any:
+        """Add up the results one partition after another, since each may be large."""
+        results = map(function, self._partitions(stage))
         return self.peers.reduce(functools.reduce(_add, results, None), _add)
 
-    def apply(self, held_out: bool, function: Callable[[Any], Any]) -> None:
-        def replace(place: Place) -> None:
-            self.partitions[place] = function(self.partitions[place])
-
-        self._on_threads(replace, self._places(held_out))
+    def apply(self, stage: int, function: Callable[[Any], Any], new: int, kept: set[int]) -> None:
+        """Make a new stage from another, and free all those that are not `kept`."""
+        made = self._each(stage, function)
+        self.stages = {number: self.stages[number] for number in kept} | {new: made}
         self.peers.reduce(None, _add)  # the answer waits for all
 
-    def run(self, task: Task[Any], entries_a_row: float, n_coefficients: int) -> Any:
-        training = [self.partitions[place] for place in self._places(False)]
-        n_entries = int(entries_a_row * sum(partition.n_rows for partition in training))
-        return self.process.run(task, training, n_entries, n_coefficients)
+    def run(self, stage: int, task: Task[Any], size: tuple[float, int]) -> Any:
+        return self.process.run(task, self._partitions(stage), *size)
 
-    def start(self, plan: Plan, past: Rounds | None) -> None:
-        self.runs.pop(plan.slot, None)  # free it first
-        self.runs[plan.slot] = self.process.start(plan, past, list(self.partitions.values()))
+    def start(self, stages: list[int], plan: Plan, past: Rounds | None) -> None:
+        self.runs.pop(plan.fold, None)  # free it first
+        partitions = [partition for stage in stages for partition in self._partitions(stage)]
+        self.runs[plan.fold] = self.process.start(plan, past, partitions)
 
-    def advance(self, slot: int, n_rounds: int, stopping: _core.EarlyStopping) -> Rounds:
-        return self.runs[slot].advance(n_rounds, stopping)
+    def advance(self, fold: int, n_rounds: int, stopping: _core.EarlyStopping) -> Rounds:
+        return self.runs[fold].advance(n_rounds, stopping)
+
+    def potentials(self, fold: int, share: float) -> dict[int, Array]:
+        return self.peers.reduce(self.runs[fold].potentials(share), operator.or_)
 
 
 def _add(one: Any, other: Any) -> Any:

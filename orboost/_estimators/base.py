@@ -14,9 +14,9 @@ from .._inputs.features import Features
 from .._inputs.labels import read_labels
 from .._inputs.schema import Schema
 from .._inputs.table import read_table
-from .._model.model import Model, with_cost
+from .._model.model import Model
 from .._model.prediction import Prediction
-from .._model.thresholds import Cost, read_optional_cost
+from .._model.thresholds import read_optional_cost
 from .._training.parameters import RULES, Parameters
 from .._utils.checks import BOOLEAN, PROBABILITY, Allowed, check
 from .._utils.math import Array
@@ -128,7 +128,7 @@ class ThresholdedEnsemble(Classifier):
         return self.classes_[self._prediction(X).intervals(float(coverage), bool(by_rank))]
 
     def _need_held_out_rows(self, purpose: str) -> None:
-        if self._model.held_out is None:
+        if self._model.calibration.held_out is None:
             raise ValueError(
                 f"{purpose} needs held-out rows, and this model has none. Call recalibrate(X, y) "
                 "on rows that it has not seen, or fit with an eval_set, or use ORBoostCV."
@@ -139,13 +139,14 @@ class ThresholdedEnsemble(Classifier):
         vars(twin).update(vars(self), _fitted=model)
         return twin
 
-    def _model_for(self, cost: Cost | None) -> Model:
-        return with_cost(self._model, cost)
-
     def with_cost(self, cost: Any) -> Self:
         """A copy whose thresholds minimise another cost on the held-out rows. Nothing is trained."""
+        from .._training.held_out.calibrate import with_cost
+
         self._need_held_out_rows("with_cost")
-        twin = self._with_model(self._model_for(read_optional_cost(cost, len(self.classes_))))
+        twin = self._with_model(
+            with_cost(self._model, read_optional_cost(cost, len(self.classes_)))
+        )
         twin.cost = copy.deepcopy(cost)
         return twin
 
@@ -162,7 +163,7 @@ class ThresholdedEnsemble(Classifier):
         from .._training.held_out.recalibrate import recalibrated
 
         cost = read_optional_cost(self.cost, len(self.classes_))
-        return self._with_model(with_cost(recalibrated(prediction, y, sample_weight), cost))
+        return self._with_model(recalibrated(prediction, y, sample_weight, cost))
 
     def predict_contributions(self, X: Any) -> Array:
         """Each feature's share of each row's potential, then a base value: (n, features + 1)."""

@@ -2,15 +2,12 @@
 
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, nullcontext
-from dataclasses import replace
 from typing import Any, ClassVar, Self
 
 import numpy as np
 
 from .._model.ensemble import Ensemble
-from .._model.model import History, Model
-from .._model.thresholds import Cost
-from .._training.specs import LOSSES
+from .._model.model import History
 from .._utils.math import Array
 from .base import ThresholdedEnsemble
 
@@ -75,12 +72,6 @@ class BoostingRun(ThresholdedEnsemble):
         """After each round: "train_loss", and with an eval_set "eval_loss" and any "eval_metric"."""
         curves = {n: getattr(self._history, n) for n in ("train_loss", "eval_loss", "eval_metric")}
         return {name: values.copy() for name, values in curves.items() if values is not None}
-
-    def _model_for(self, cost: Cost | None) -> Model:
-        """With an eval_set and no cost, a fit keeps the loss's own thresholds."""
-        if cost is None and self._model.by_eval_set and not LOSSES[self._history.loss].default_cost:
-            return replace(self._model, thresholds=self._history.thresholds[-1].copy())
-        return super()._model_for(cost)
 
     def staged_predict_potential(self, X: Any) -> Iterator[Array]:
         """The potentials after each round."""

@@ -10,10 +10,11 @@ import numpy as np
 
 from .. import _core
 from .._inputs.labels import declared_classes
-from .._model.calibration import Link
+from .._model.calibration import Calibration, Link
 from .._model.ensemble import Ensemble, LinearTerms
+from .._model.intervals import Depths
 from .._model.measures import METRICS
-from .._model.model import Automatic, Blend, History, Model
+from .._model.model import Automatic, Blend, History, Model, Seen
 from .._model.ridge_term import RidgeTerm
 from .._model.score_histogram import ScoreHistogram
 from .._model.trees import Trees
@@ -34,13 +35,13 @@ _INPUT_RANGES: dict[str, tuple[float, float]] = {
 }
 
 
-def _write(record: Any, keys: str) -> dict[str, Any] | None:
-    """The keys are written out so that renaming a field in the code cannot change the format."""
+def _write(record: Any, keys: str) -> Any:
+    """Some of a record's fields. They are spelt out, so that a rename cannot change the format."""
     return None if record is None else {key: getattr(record, key) for key in keys.split()}
 
 
 def write_model(model: Model) -> dict[str, Any]:
-    ensemble = model.ensemble
+    ensemble, calibration = model.ensemble, model.calibration
     return {
         "features": write_schema(model.schema),
         "effects": write_effects(model.effects),
@@ -50,10 +51,11 @@ def write_model(model: Model) -> dict[str, Any]:
         "units": _write_linear_terms(ensemble.linear),
         "ridge": _write_ridge(ensemble.ridge) if len(ensemble.ridge) else None,
         "link": _write(model.link, "slope cuts knots corrections"),
-        "held_out": _write(model.held_out, "centers counts"),
+        "held_out": _write(calibration.held_out, "centers counts"),
+        "depths": calibration.depths and _write_depths(calibration.depths),
         "history": model.history and _write_history(model.history),
         "blend": _write(model.blend, "weights results importances"),
-        "by_eval_set": model.by_eval_set,
+        "by_eval_set": calibration.by_eval_set,
         "varying": model.varying and _write_varying(model.varying),
     }
 
@@ -62,16 +64,14 @@ def _write_trees(trees: Trees) -> dict[str, Any] | None:
     return _write(trees, "n_splits symmetric feature rule cut children masks values weights")
 
 
+def _write_depths(depths: Depths) -> dict[str, Any]:
+    return _write(depths.histogram, "centers counts") | _write(depths, "observations")
+
+
 def _write_varying(varying: Varying) -> dict[str, Any]:
-    return {
-        "trees": [_write_trees(ensemble.trees) for ensemble in varying.shifts.ensembles],
-        "shares": varying.shifts.shares,
-        "intercepts": varying.shifts.intercepts,
-        "is_monotonic": varying.shifts.is_monotonic,
-        "depths": _write(varying.depths, "centers counts"),
-        "kappa": varying.kappa,
-        "cost": varying.cost,
-    }
+    trees = [_write_trees(ensemble.trees) for ensemble in varying.shifts.ensembles]
+    shifts = _write(varying.shifts, "shares intercepts is_monotonic")
+    return {"trees": trees} | shifts | _write(varying, "kappa cost")
 
 
 def _write_inputs(inputs: Array) -> dict[str, Any]:
@@ -79,11 +79,7 @@ def _write_inputs(inputs: Array) -> dict[str, Any]:
 
 
 def _write_linear_terms(terms: LinearTerms) -> dict[str, Any]:
-    inputs = _write_inputs(terms.inputs)
-    return {
-        "inputs": inputs, "directions": terms.directions, "weights": terms.weights,
-        "slopes": terms.slopes,
-    }  # fmt: skip
+    return {"inputs": _write_inputs(terms.inputs)} | _write(terms, "directions weights slopes")
 
 
 def _write_ridge(ridge: RidgeTerm) -> dict[str, Any]:
@@ -92,15 +88,9 @@ def _write_ridge(ridge: RidgeTerm) -> dict[str, Any]:
 
 def _write_history(history: History) -> dict[str, Any]:
     automatic = "n_estimators learning_rate subsample max_features max_depth"
-    return {
-        "loss": history.loss,
-        "learner": history.learner,
+    return _write(history, "loss learner train_loss eval_loss thresholds metric eval_metric") | {
         "automatic": _write(history.automatic, automatic),
-        "train_loss": history.train_loss,
-        "eval_loss": history.eval_loss,
-        "thresholds": history.thresholds,
-        "metric": history.metric,
-        "eval_metric": history.eval_metric,
+        "seen": _write(history.seen, "totals sketch thresholds cost"),
     }
 
 
@@ -120,9 +110,13 @@ def read_model(document: Fields, is_blend: bool) -> Model:
         _read_linear_terms(document.section("units"), n_columns),
         _read_ridge(document, n_columns),
     )
-    held_out = history = blend = None
+    held_out = depths = history = blend = None
     if not document.is_null("held_out"):
         held_out = _read_histogram(document.section("held_out"), len(classes))
+    if held_out and not document.is_null("depths"):
+        section = document.section("depths")
+        observations = section.array("observations", np.float64, classes.shape, _NOT_NEGATIVE)
+        depths = Depths(_read_histogram(section, len(classes)), observations)
     if is_blend:
         document.require(held_out, "held_out", "must not be null")
         blend = _read_blend(document.section("blend"), schema.n_features)
@@ -135,11 +129,12 @@ def read_model(document: Fields, is_blend: bool) -> Model:
         by_eval_set = document.get("by_eval_set", bool)
     if document.has("varying"):
         document.require(is_blend, "varying", "must be null")
+        document.require(depths, "depths", "must not be null")
         varying = _read_varying(document.section("varying"), n_columns, len(classes))
     return Model(
         schema=schema, effects=effects, classes=classes.copy(), ensemble=ensemble,
-        thresholds=thresholds, link=link, held_out=held_out, history=history, blend=blend,
-        varying=varying, by_eval_set=by_eval_set,
+        thresholds=thresholds, calibration=Calibration(link, held_out, depths, by_eval_set),
+        history=history, blend=blend, varying=varying,
     )  # fmt: skip
 
 
@@ -156,7 +151,6 @@ def _read_varying(section: Fields, n_columns: int, n_ranks: int) -> Varying:
     )
     return Varying(
         shifts,
-        _read_histogram(section.section("depths"), n_ranks),
         section.number("kappa", float, 0, 1),
         section.array("cost", np.float64, (n_ranks, n_ranks)),
     )
@@ -276,7 +270,15 @@ def _read_history(section: Fields, ensemble: Ensemble, n_cuts: int) -> History:
         section.rising("thresholds", (n, n_cuts)),
         section.choice("metric", METRICS) if section.has("metric") else None,
         section.array("eval_metric", np.float64, (n,), None) if section.has("metric") else None,
+        _read_seen(section.section("seen"), n_cuts) if section.has("seen") else None,
     )
+
+
+def _read_seen(section: Fields, n_cuts: int) -> Seen:
+    totals = section.array("totals", np.float64, (n_cuts + 1,), _NOT_NEGATIVE)
+    sketch = section.array("sketch", np.int64, (None,), (0, 2**32))
+    section.require(totals.sum() > 1e-100, "totals", "must not all be zero")
+    return Seen(totals, sketch, section.rising("thresholds", (n_cuts,)), section.get("cost", str))
 
 
 def _read_blend(section: Fields, n_features: int) -> Blend:

@@ -2,6 +2,8 @@
 
 from typing import Any
 
+import numpy as np
+
 from .fields import Fields
 
 
@@ -25,7 +27,19 @@ def _from_version_1(document: dict[str, Any]) -> dict[str, Any]:
     return document | changed
 
 
-_UPGRADES = [_from_version_1]
+def _from_version_2(document: dict[str, Any]) -> dict[str, Any]:
+    """Version 3 keeps the held-out rows' depths in any model, and not only in one that varies."""
+    if document.get("model") is None:
+        return document
+    model, depths = Fields(document).section("model"), None
+    if model.has("varying"):
+        table = model.section("varying").section("depths")
+        counts = table.array("counts", np.float64, (None, None))
+        depths = table.as_dict() | {"observations": counts.sum(axis=0)}
+    return document | {"model": model.as_dict() | {"depths": depths}}
+
+
+_UPGRADES = [_from_version_1, _from_version_2]
 FORMAT_VERSION = len(_UPGRADES) + 1
 
 

@@ -6,12 +6,15 @@ import numpy as np
 
 from .._utils.math import Array, from_cumulative, logistic, quantile_places
 from .._utils.record import record
+from .intervals import Depths
 from .proportional_odds import fit_odds
 from .score_histogram import ScoreHistogram, nearest
 
 BEYOND = 20.0  # how far past every potential the threshold of an absent end rank lies
-_PRIOR_ROWS = 10.0
-_KNOTS = 24
+_PRIOR_ROWS, _PRIOR_ROWS_A_RANK = 10.0, 2  # that an earlier link counts as, beside held-out rows
+_UNSEEN_RANK_ROWS = 0.5  # that a known rank counts as, where the table lacks it
+_GRID_STEPS = 4  # into which each bin is cut, so that thresholds can lie between held-out rows
+_KNOTS, _CORRECTION_STEPS = 24, 4  # at quantiles of the potential; and of Newton's method
 _CORRECTION_WIDTH = 2  # knots on each side that share a row
 _CORRECTION_RIDGE = 30.0  # a correction takes half its value from about 120 rows at even odds
 
@@ -56,16 +59,26 @@ class Link:
 
     def expected(self, histogram: ScoreHistogram) -> ScoreHistogram:
         """The table that these probabilities expect, on a finer grid of potentials."""
-        steps = np.diff(histogram.centers)[:, None] * np.arange(4) / 4
+        steps = np.diff(histogram.centers)[:, None] * np.arange(_GRID_STEPS) / _GRID_STEPS
         centers = np.append(histogram.centers[:-1, None] + steps, histogram.centers[-1])
         weights = histogram.counts.sum(axis=1)[nearest(histogram.centers, centers)]
         return ScoreHistogram(centers, self.probabilities(centers) * weights[:, None])
 
 
+@record
+class Calibration:
+    """A model's probabilities, and all that it keeps of any held-out rows."""
+
+    link: Link
+    held_out: ScoreHistogram | None = None  # by potential, from which thresholds are set
+    depths: Depths | None = None  # from which intervals are; models before format 3 may lack them
+    by_eval_set: bool = False  # the held-out rows are an eval_set's
+
+
 def fit_link(
     histogram: ScoreHistogram, totals: Array, max_abs_potential: float, prior: Link | None = None
 ) -> Link:
-    """Proportional odds for a table. `totals` are the ranks' training weights.
+    """Fit proportional odds to a table. `totals` are the ranks' training weights.
 
     A few rows drawn from the prior steady a small table.
     """
@@ -73,13 +86,15 @@ def fit_link(
     occurs = (totals > 0) | counts.any(axis=0)
     if prior is not None:
         shares = (by_bin / by_bin.sum())[:, None] * prior.probabilities(histogram.centers) * occurs
-        counts += np.where(shares > 1e-9, shares, 0) * (_PRIOR_ROWS + 2 * occurs.sum())
-    # A rank that is known but not in the table counts as half a row, at its own quantile.
-    unseen = np.flatnonzero(
-        occurs & (counts.sum(axis=0) < 1e-6 * counts.sum()) & (counts.sum(axis=0) < 0.5)
-    )
+        counts += np.where(shares > 1e-9, shares, 0) * (
+            _PRIOR_ROWS + _PRIOR_ROWS_A_RANK * occurs.sum()
+        )
+    # A rank that is known but not in the table goes in at its own quantile of the potential.
+    least = min(1e-6 * counts.sum(), _UNSEEN_RANK_ROWS)
+    unseen = np.flatnonzero(occurs & (counts.sum(axis=0) < least))
     middles = (np.cumsum(totals) - totals / 2) / totals.sum()
-    counts[quantile_places(by_bin, middles[unseen]), unseen] += np.clip(totals[unseen], 1e-6, 0.5)
+    bins = quantile_places(by_bin, middles[unseen])
+    counts[bins, unseen] += np.clip(totals[unseen], 1e-6, _UNSEEN_RANK_ROWS)
     potentials, ranks, weights = ScoreHistogram(histogram.centers, counts[:, occurs]).cells()
     odds = fit_odds(potentials[None], ranks, weights)
     slope = float(odds.slopes[0])
@@ -87,7 +102,7 @@ def fit_link(
 
 
 def fit_corrections(link: Link, histogram: ScoreHistogram) -> Link:
-    """Let the link depart from proportional odds where many held-out rows say that it should."""
+    """Fit the link's corrections: at each knot and boundary, a ridge-penalised shift of the logit."""
     by_bin = histogram.counts.sum(axis=1)
     knots = np.unique(histogram.centers[quantile_places(by_bin, np.linspace(0, 1, _KNOTS))])
     if len(knots) < 2:
@@ -97,7 +112,7 @@ def fit_corrections(link: Link, histogram: ScoreHistogram) -> Link:
     closeness = np.maximum(1 - distance / _CORRECTION_WIDTH, 0)[:, :, None]
     observed = np.cumsum(histogram.counts, axis=1)[:, :-1]
     link = replace(link, knots=knots, corrections=np.zeros((len(knots), len(link.cuts))))
-    for _ in range(4):
+    for _ in range(_CORRECTION_STEPS):
         chance = link.cumulative(histogram.centers)
         excess = (closeness * (observed - by_bin[:, None] * chance)).sum(axis=1)
         spread = (closeness * (by_bin[:, None] * chance * (1 - chance))).sum(axis=1)
@@ -105,5 +120,15 @@ def fit_corrections(link: Link, histogram: ScoreHistogram) -> Link:
         link = replace(link, corrections=link.corrections + np.clip(step, -1, 1))
     # P(y <= k) must rise with k and fall with the potential.
     straight = link.cuts - link.slope * knots[:, None]
-    logits = np.sort(-np.sort(-(straight + link.corrections), axis=0), axis=1)
+    logits = np.sort(-_isotonic(-(straight + link.corrections)), axis=1)
     return replace(link, corrections=logits - straight)
+
+
+def _isotonic(values: Array) -> Array:
+    """The rising columns nearest to these. Entry k is max over i <= k of min over j >= k of the mean
+    of entries i to j."""
+    sums, places = np.cumsum(np.pad(values, ((1, 0), (0, 0))), axis=0), np.arange(len(values))
+    lengths = (places + 1 - places[:, None])[:, :, None]
+    means = (sums[1:] - sums[:-1, None]) / np.maximum(lengths, 1)  # by i and j
+    least_from = np.minimum.accumulate(means[:, ::-1], axis=1)[:, ::-1]
+    return np.where(lengths > 0, least_from, -np.inf).max(axis=0)

@@ -8,9 +8,40 @@ import math
 
 import numpy as np
 
-from .._utils.math import Array, from_cumulative
+from .._utils.math import Array, from_cumulative, quantile_places
+from .._utils.record import record
+from .score_histogram import ScoreHistogram, kept_bins
 
 _IMPOSSIBLE = 1e-12  # a probability
+# A rank has few rows, and of many ranks some would be unlucky, so each aims this much higher.
+_BY_RANK_MARGIN = 1.0  # standard errors
+_DEPTH_GRID = 2.0**40  # coarser than rounding error, so that equal depths share a bin
+
+
+@record
+class Depths:
+    """How deep the held-out rows' true ranks lay. A row counts in the bin at or below its depth."""
+
+    histogram: ScoreHistogram
+    observations: Array  # the independent ones that each rank's rows are worth
+
+    @classmethod
+    def of(cls, cumulative: Array, rows: Array, ranks: Array, weights: Array, n: Array) -> "Depths":
+        """From the distribution, rank and weight of each row. `n` becomes `observations`."""
+        depths = depths_of(cumulative)[rows, ranks]
+        order, by_rank = np.argsort(depths, kind="stable"), np.bincount(ranks, weights)
+        # The ranks have an equal say in the bins, which are finest where the rows are shallowest.
+        fractions = np.linspace(0, 1, kept_bins(len(n))) ** 2
+        places = quantile_places((weights / by_rank[ranks])[order], fractions)
+        centers = np.unique(np.floor(depths[order[places]] * _DEPTH_GRID) / _DEPTH_GRID)
+        cells = (centers.searchsorted(depths, "right") - 1) * len(n) + ranks
+        counts = np.bincount(cells, weights, len(centers) * len(n)).reshape(-1, len(n))
+        return cls(ScoreHistogram(centers, counts), n)
+
+    def weights_by_rank(self) -> Array:
+        """The counts, scaled so that each rank's add up to its observations."""
+        counts = self.histogram.counts
+        return counts * (self.observations / np.maximum(counts.sum(axis=0), 1e-300))
 
 
 def depths_of(cumulative: Array) -> Array:
@@ -33,14 +64,9 @@ def conformal_depth(depths: Array, weights: Array, coverage: float, margin: floa
 
 
 def depths_by_rank(depths: Array, weights: Array, cumulative: Array, coverage: float) -> Array:
-    """The same for each rank on its own. One that no row has had is kept wherever it is possible.
-
-    A rank has few rows, and of many ranks some would be unlucky, so each gets a margin.
-    """
-    least = [
-        conformal_depth(*of_rank, coverage, 1.0)
-        for of_rank in zip(depths.T, weights.T, strict=True)
-    ]
+    """The same for each rank on its own. One that no row has had is kept wherever it is possible."""
+    by_rank = zip(depths.T, weights.T, strict=True)
+    least = [conformal_depth(*of_rank, coverage, _BY_RANK_MARGIN) for of_rank in by_rank]
     is_possible = from_cumulative(cumulative) > _IMPOSSIBLE
     return np.where(is_possible | weights.any(axis=0), least, 0.5)
 

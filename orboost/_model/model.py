@@ -1,6 +1,5 @@
 """Everything that a fit learns."""
 
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -11,11 +10,9 @@ from .._inputs.schema import Schema
 from .._inputs.table import Table
 from .._utils.math import Array
 from .._utils.record import record
-from .calibration import BEYOND, Link
+from .calibration import Calibration, Link
 from .effects import Effects
 from .ensemble import Ensemble
-from .score_histogram import ScoreHistogram
-from .thresholds import Cost
 from .varying import Varying
 
 
@@ -31,6 +28,16 @@ class Automatic:
 
 
 @record
+class Seen:
+    """What a run remembers of all its training rows, so that a warm start can weigh new ones."""
+
+    totals: Array  # the weight of each rank, in rows
+    sketch: Array  # the smallest few of the rows' 32-bit hashes, which tell if rows come again
+    thresholds: Array  # the loss's own, pooled over all those rows
+    cost: str  # a key for the cost, if any, that set the model's thresholds
+
+
+@record
 class History:
     """One run, round by round, with what a warm start needs to go on."""
 
@@ -42,6 +49,11 @@ class History:
     thresholds: Array  # (rounds, K - 1)
     metric: str | None = None
     eval_metric: Array | None = None
+    seen: Seen | None = None  # models before format 3 lack it
+
+    @property
+    def own_thresholds(self) -> Array:
+        return (self.thresholds[-1] if self.seen is None else self.seen.thresholds).copy()
 
 
 @record
@@ -62,12 +74,14 @@ class Model:
     classes: Array
     ensemble: Ensemble
     thresholds: Array
-    link: Link
-    held_out: ScoreHistogram | None
+    calibration: Calibration
     history: History | None = None
     blend: Blend | None = None
     varying: Varying | None = None
-    by_eval_set: bool = False  # the held-out rows are an eval_set's
+
+    @property
+    def link(self) -> Link:
+        return self.calibration.link
 
     def quick_block(self, X: Any) -> Array | None:
         """The columns that the ensemble reads, if X is small and plain enough to skip `features`."""
@@ -92,17 +106,3 @@ class Model:
     def features(self, table: Table, owner: str) -> Features:
         """The columns that the ensemble reads."""
         return self.effects.extend(Features(table, self.schema, owner))
-
-
-def with_cost(model: Model, cost: Cost | None) -> Model:
-    """A cost is minimised on an eval_set's own labels, as in its fit. Other held-out rows go by their
-    calibrated probabilities, which are less noisy."""
-    assert model.held_out is not None
-    cost, link, centers = "mae" if cost is None else cost, model.link, model.held_out.centers
-    rows = model.held_out if model.by_eval_set else link.expected(model.held_out)
-    thresholds = rows.thresholds(cost, model.ensemble.max_abs_potential + BEYOND)
-    if model.varying is None:
-        return replace(model, thresholds=thresholds)
-    always, never = thresholds <= centers[0], thresholds > centers[-1]
-    chances = np.select([always, never], [1.001, -0.001], link.cumulative(thresholds).diagonal())
-    return replace(model, thresholds=thresholds, varying=model.varying.with_cost(cost, chances))

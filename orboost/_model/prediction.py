@@ -13,7 +13,7 @@ from .varying import cheapest, shifted_cumulative
 
 @record
 class Prediction:
-    """`shifts` are those of thresholds that vary."""
+    """The potentials of some rows, and their shifts if the thresholds vary."""
 
     model: Model
     potential: Array
@@ -44,7 +44,7 @@ class Prediction:
         return cheapest(self.probabilities(), self.model.varying.cost)
 
     def thresholds(self) -> Array:
-        """Those that vary move with the shifts, and on to the potential if the rank needs that."""
+        """Each row's thresholds. Those that vary move by its shifts, and further if its rank needs."""
         model, potential = self.model, self.potential[:, None]
         if self.shifts is None:
             return np.tile(model.thresholds, (len(potential), 1))
@@ -55,27 +55,22 @@ class Prediction:
 
     def intervals(self, coverage: float, by_rank: bool) -> Array:
         """The lowest and the highest plausible rank of each row."""
-        link, held_out, varying = self.model.link, self.model.held_out, self.model.varying
+        calibration, cumulative = self.model.calibration, self.cumulative()
+        link, held_out = calibration.link, calibration.held_out
         if held_out is None:
-            return deep_ranks(depths_of(self.cumulative()), (1 - coverage) / 2)
-        if varying is None:  # a row is treated as its bin of held-out rows is
-            cumulative, rows = (
-                link.cumulative(held_out.centers),
-                nearest(held_out.centers, self.potential),
-            )
-            depths, weights = depths_of(cumulative), held_out.counts
+            return deep_ranks(depths_of(cumulative), (1 - coverage) / 2)
+        if (kept := calibration.depths) is None:  # a row is treated as its bin of held-out rows is
+            by_bin, weights = link.cumulative(held_out.centers), held_out.counts
+            cumulative = by_bin[nearest(held_out.centers, self.potential)]
+            depths = depths_of(by_bin)
         else:
-            cumulative, rows, weights = (
-                self.cumulative(),
-                np.arange(len(self.potential)),
-                varying.depths.counts,
-            )
-            depths = np.broadcast_to(varying.depths.centers[:, None], weights.shape)
+            weights = kept.weights_by_rank() if by_rank else kept.histogram.counts
+            depths = np.broadcast_to(kept.histogram.centers[:, None], weights.shape)
         least: Array | float
         if by_rank:
             least = depths_by_rank(depths, weights, cumulative, coverage)
         else:
             least = conformal_depth(depths, weights, coverage)
-            if varying is not None:  # or a narrow group would pay for a wide one's excess
+            if self.shifts is not None:  # or a narrow group would pay for a wide one's excess
                 least = np.minimum(least, own_depth(cumulative, coverage))
-        return deep_ranks(depths_of(cumulative), least)[rows]
+        return deep_ranks(depths_of(cumulative), least)

@@ -6,9 +6,12 @@ from .._utils.math import Array, midpoints
 from .._utils.record import record
 from .thresholds import Cost, optimal_thresholds
 
-KEPT_BINS = 512
-_KEPT_CELLS = 2**16
-FINE_CELLS = 2**22
+# A model keeps at most so many bins and cells, and a fit holds at most so many cells at first.
+KEPT_BINS, _KEPT_CELLS, FINE_CELLS = 512, 2**16, 2**22
+
+
+def kept_bins(n_ranks: int) -> int:
+    return min(KEPT_BINS, _KEPT_CELLS // n_ranks)
 
 
 @record
@@ -20,8 +23,8 @@ class ScoreHistogram:
 
     def compact(self) -> "ScoreHistogram":
         """Merged into few enough bins to keep."""
-        n_bins = min(KEPT_BINS, _KEPT_CELLS // self.counts.shape[1])
-        return count_rows(*self.cells(), self.counts.shape[1], n_bins)
+        n_ranks = self.counts.shape[1]
+        return count_rows(*self.cells(), n_ranks, kept_bins(n_ranks))
 
     def cells(self) -> tuple[Array, Array, Array]:
         """The potential, rank and weight of each cell that is not empty, in rising order."""

@@ -12,9 +12,6 @@ from .._inputs.features import Features
 from .._utils.math import Array, logistic
 from .._utils.record import record
 from .ensemble import Ensemble
-from .intervals import depths_of
-from .measures import Pairs
-from .score_histogram import KEPT_BINS, ScoreHistogram, count_rows
 from .thresholds import Cost, cost_matrix
 
 
@@ -39,7 +36,7 @@ class Shifts:
         return sum(terms, self.intercepts)
 
 
-def shifted_cumulative(logits: Array, shifts: Array) -> Array:
+def shifted_cumulative(logits: Array, shifts: Array | float) -> Array:
     return np.maximum.accumulate(logistic(np.sort(logits + shifts, axis=1)), axis=1)
 
 
@@ -53,30 +50,18 @@ def cheapest(probabilities: Array, cost: Array) -> Array:
 
 @record
 class Varying:
-    """The shifts, what is kept of the held-out rows, and what the ranks are chosen by."""
+    """The shifts, and what the ranks are chosen by."""
 
     shifts: Shifts
-    depths: ScoreHistogram  # of the true ranks
     kappa: float  # the best that the held-out rows' expected ranks can be cut to
     cost: Array  # [true, predicted]
 
-    @classmethod
-    def calibrated(
-        cls, shifts: Shifts, cumulative: Array, ranks: Array, weights: Array
-    ) -> "Varying":
-        """From the held-out rows, for the absolute error."""
-        n_ranks = cumulative.shape[1] + 1
-        depths = depths_of(cumulative)[np.arange(len(ranks)), ranks]
-        by_depth = count_rows(depths.round(9), ranks, weights, n_ranks, KEPT_BINS).compact()
-        by_mean = count_rows(-cumulative.sum(axis=1), ranks, weights, n_ranks, KEPT_BINS)
-        means, true, counts = by_mean.cells()
-        predicted = by_mean.thresholds("qwk", 0.0).searchsorted(means, "right")
-        kappa = float(np.nan_to_num(Pairs(true, predicted, counts).qwk()).clip(0.01, 1))
-        return cls(shifts, by_depth, kappa, cost_matrix("mae", np.ones(n_ranks)))
+    def with_cost(self, cost: Cost, totals: Array, cut_chances: Array) -> "Varying":
+        """Choose ranks by another cost.
 
-    def with_cost(self, cost: Cost, cut_chances: Array) -> "Varying":
-        """`cut_chances` are the P(y <= k) at which the fixed thresholds for this cost lie."""
-        totals = self.depths.counts.sum(axis=0)
+        `totals` are the held-out ranks' weights, and `cut_chances` the P(y <= k) at which the fixed
+        thresholds for this cost lie.
+        """
         matrix = cost_matrix(cost, totals)
         matrix = np.ldexp(matrix, -np.frexp(np.abs(matrix).max())[1])  # so that no sum overflows
         if isinstance(cost, str) and cost == "qwk":  # as in the last step of Dinkelbach's iteration
@@ -84,8 +69,7 @@ class Varying:
         # Only if a step up costs less the higher the true rank does the cheapest rank rise with the
         # probabilities. Otherwise a constraint is kept by cutting each P(y <= k) at a fixed value.
         if self.shifts.is_monotonic and (np.diff(np.diff(matrix[totals > 0], axis=0)) > 1e-9).any():
-            steps: Array = (
-                np.arange(len(totals))[:, None] <= np.arange(len(cut_chances))
-            ) - cut_chances
+            is_at_most = np.arange(len(totals))[:, None] <= np.arange(len(cut_chances))
+            steps: Array = is_at_most - cut_chances
             matrix = np.pad(np.cumsum(steps, axis=1), ((0, 0), (1, 0)))
         return replace(self, cost=matrix)

@@ -1,91 +1,128 @@
 """The end of a single run: its history, its probabilities and its thresholds."""
 
+import zlib
 from dataclasses import replace
 
 import numpy as np
 
-from .._model.calibration import BEYOND, Link, fit_link, widen
+from .._model.calibration import BEYOND, Calibration, Link, fit_link, widen
 from .._model.ensemble import Ensemble
-from .._model.model import Automatic, History, Model
-from .._model.score_histogram import ScoreHistogram
+from .._model.model import Automatic, History, Model, Seen
+from .._model.score_histogram import FINE_CELLS, ScoreHistogram, choose_centers, count_cells
 from .._model.thresholds import Cost
 from .._utils.math import Array
-from .data.dataset import Dataset
+from .._utils.record import record
+from .data.dataset import SAMPLE_ROWS, Dataset, Subset
+from .data.partition import Partition
 from .engine.booster import Rounds
-from .held_out.scoring import score_subset
-from .settings import Settings
+from .held_out.calibrate import calibrate, decide, keeps_own_thresholds, without_slivers
+from .held_out.eval_set import count_eval_set
+from .parameters import Parameters
 from .specs import LOSSES
-
-_SLIVER = 0.01  # of a row
+from .warm_start import Batch
 
 
 def make_history(
-    rounds: Rounds, settings: Settings, automatic: Automatic, data: Dataset, earlier: Model | None
+    rounds: Rounds,
+    measures: Array,
+    parameters: Parameters,
+    automatic: Automatic,
+    data: Dataset,
+    batch: Batch,
+    cost: Cost | None,
 ) -> History:
-    far = np.cumsum(rounds.ensemble.magnitudes) + BEYOND
-    thresholds = np.ascontiguousarray(widen(rounds.thresholds, data.train.totals > 0, far))
-    if earlier is not None and earlier.history is not None:
-        thresholds[: len(earlier.ensemble)] = earlier.history.thresholds
+    """Record a run. `measures` are the eval_metric's, after each of its new rounds."""
+    far, totals = np.cumsum(rounds.ensemble.magnitudes) + BEYOND, batch.totals
+    thresholds = np.ascontiguousarray(widen(rounds.thresholds, totals > 0, far))
+    # Rounds before a warm start keep their measures if the metric is the same, and else get NaN.
+    metric, past_measures = parameters.eval_metric, np.full(len(rounds) - len(measures), np.nan)
+    if batch.earlier is not None and (before := batch.earlier.history) is not None:
+        thresholds[: len(before.thresholds)] = before.thresholds
+        if before.metric == metric and before.eval_metric is not None:
+            past_measures = before.eval_metric
+    last = without_slivers(thresholds[-1], totals, far[-1])
+    if batch.is_pooled and before is not None:
+        last = batch.pool(batch.drift(rounds.ensemble, data).of(before.own_thresholds), last)
+    seen = Seen(totals=totals + batch.others, sketch=batch.sketch, thresholds=last, cost=_key(cost))
     train_loss, eval_loss = rounds.losses.T.copy()
     return History(
-        settings.loss, settings.learner, automatic,
-        train_loss, eval_loss if data.held_out else None, thresholds,
+        loss=parameters.loss, learner=parameters.weak_learner, automatic=automatic,
+        train_loss=train_loss, eval_loss=eval_loss if data.held_out else None,
+        thresholds=thresholds, metric=metric, seen=seen,
+        eval_metric=np.append(past_measures, measures) if metric else None,
     )  # fmt: skip
 
 
-def with_measures(history: History, metric: str, new: Array, earlier: Model | None) -> History:
-    """Rounds before a warm start keep their values if the metric is the same, and else get NaN."""
-    before = earlier.history if earlier else None
-    past = np.full(len(history.train_loss) - len(new), np.nan)
-    if before and before.metric == metric and before.eval_metric is not None:
-        past = before.eval_metric
-    return replace(history, metric=metric, eval_metric=np.append(past, new))
+def _key(cost: Cost | None) -> str:
+    return (
+        f"{zlib.crc32(cost.astype('<f8').tobytes()):x}"
+        if isinstance(cost, np.ndarray)
+        else str(cost)
+    )
 
 
 def conclude(
     data: Dataset,
+    batch: Batch,
     ensemble: Ensemble,
     history: History,
     cost: Cost | None,
-    calibration: tuple[ScoreHistogram, Link] | None,
+    calibration: Calibration | None,
     n_jobs: int | None,
 ) -> Model:
-    """Probabilities and costs go by a trial's `calibration`, an eval_set, or else the training rows."""
-    thresholds, totals = history.thresholds[-1].copy(), data.train.totals
-    far = ensemble.max_abs_potential + BEYOND
-    if cost is None:
-        cost = LOSSES[history.loss].default_cost
-    held_out: ScoreHistogram | None
-    if calibration is not None:
-        held_out, link = calibration
-        histogram: ScoreHistogram | None = link.expected(held_out)
+    """Make the model, calibrated by a trial's `calibration`, an eval_set or the training rows."""
+    loss, totals, reach = LOSSES[history.loss], data.train.totals, ensemble.max_abs_potential
+    if calibration is None:
+        # These losses are a logistic model's, with logit P(y <= k) = 2 * (threshold - H).
+        link = Link(2.0, 2 * history.thresholds[-1])
+        if not loss.has_own_odds or (cost is not None and not data.held_out):
+            rows = _histogram(data.train, ensemble, n_jobs)
+        if not loss.has_own_odds:
+            link = fit_link(rows.compact(), totals, reach)
+        calibration = batch.pool_link(link, ensemble, data)
+    if data.held_out:
+        held_out, counts = (
+            _histogram(data.held_out, ensemble, n_jobs),
+            count_eval_set(data.held_out),
+        )
+        calibration = calibrate(held_out, counts, totals, reach, calibration.link)
+        calibration = replace(calibration, by_eval_set=True)
+    if keeps_own_thresholds(history, calibration, cost):
+        thresholds = history.own_thresholds
+    elif calibration.held_out is not None:
+        thresholds = decide(calibration, None, cost, ensemble)[0]
     else:
-        histogram, held_out, link = _calibrate(data, ensemble, history, cost is not None, n_jobs)
-    if cost is not None and histogram is not None:
-        thresholds = histogram.thresholds(cost, far)
-    # Weights are counts, so a rank with a sliver of one row is no evidence. An overfitted potential
-    # would still set it apart, against the weights' wish.
-    counted = (totals == 0) | (totals >= _SLIVER * data.train.weight_scale)
-    thresholds = widen(thresholds[np.flatnonzero(counted)[:-1]], counted, far)
+        thresholds = rows.thresholds("mae" if cost is None else cost, reach + BEYOND)
+        thresholds = without_slivers(thresholds, batch.totals, reach + BEYOND)
+        if batch.is_pooled and (before := batch.earlier_thresholds(cost, _key(cost))) is not None:
+            thresholds = batch.pool(batch.drift(ensemble, data).of(before), thresholds)
     return Model(
-        data.schema, data.effects, data.classes, ensemble, thresholds, link, held_out, history,
-        by_eval_set=data.held_out is not None,
+        schema=data.schema, effects=data.effects, classes=data.classes, ensemble=ensemble,
+        thresholds=thresholds, calibration=calibration, history=history,
     )  # fmt: skip
 
 
-def _calibrate(
-    data: Dataset, ensemble: Ensemble, history: History, has_cost: bool, n_jobs: int | None
-) -> tuple[ScoreHistogram | None, ScoreHistogram | None, Link]:
-    """The rows on which to minimise a cost, the held-out rows, and the probabilities."""
-    link, totals = Link(2.0, 2 * history.thresholds[-1]), data.train.totals
-    has_own_odds = LOSSES[history.loss].has_own_odds
-    histogram = held_out = None
-    if not has_own_odds or (has_cost and not data.held_out):
-        histogram = score_subset(data.train, ensemble, n_jobs)
-        if not has_own_odds:
-            link = fit_link(histogram.compact(), totals, ensemble.max_abs_potential)
-    if data.held_out:
-        histogram = score_subset(data.held_out, ensemble, n_jobs)
-        held_out = histogram.compact()
-        link = fit_link(held_out, totals, ensemble.max_abs_potential, prior=link)
-    return histogram, held_out, link
+@record
+class ScoredPartition(Partition):
+    """Rows with the potential that a finished ensemble gives them."""
+
+    potential: Array
+
+    def sampled_potentials(self, share: float) -> Array:
+        return self.potential[self.sampled_rows(share)]
+
+    def counts(self, centers: Array, n_ranks: int) -> Array:
+        return count_cells(centers, self.potential, self.ranks, self.weights, n_ranks)
+
+
+def _histogram(rows: Subset[Partition], ensemble: Ensemble, n_jobs: int | None) -> ScoreHistogram:
+    """Count rows that may lie on many workers, with a bin for each potential in their sample."""
+    n_ranks, scored = len(rows.totals), rows.partitions.apply(_score, ensemble, n_jobs)
+    sample = scored.map(ScoredPartition.sampled_potentials, SAMPLE_ROWS / rows.n_rows)
+    centers = choose_centers(np.concatenate(sample), FINE_CELLS // n_ranks)
+    return ScoreHistogram(centers, scored.sum(ScoredPartition.counts, centers, n_ranks))
+
+
+def _score(partition: Partition, ensemble: Ensemble, n_jobs: int | None) -> ScoredPartition:
+    potential = ensemble.potential(partition.features, n_jobs)
+    return ScoredPartition(**vars(partition), potential=potential)

@@ -7,34 +7,32 @@ from typing import Any
 
 import numpy as np
 
-from .._model.calibration import Link
-from .._model.ensemble import Ensemble
 from .._model.model import Automatic, Model
-from .._model.score_histogram import ScoreHistogram
 from .._model.thresholds import read_optional_cost
-from .._utils.threads import resolve_jobs
-from .conclude import conclude, make_history, with_measures
+from .conclude import conclude, make_history
 from .data.constraints import Constraints, read_constraints
 from .data.dataset import Dataset
 from .data.partition import Given
 from .data.prepare import prepare
-from .effects.fit import add_effects
+from .effects.fit import add_effects, carry_effects, may_have_effects
 from .encoding.encoders import learn_encoder, view_of
 from .encoding.width import columns_to_bin
 from .engine.backend import Backend
 from .engine.booster import Plan
 from .engine.rounds import Callback, boost
-from .held_out.eval_metric import MetricWatcher
-from .held_out.trial import Trial, run_trial
+from .held_out.eval_set import MetricWatcher
+from .held_out.folds import Folds, hashed_folds, warn_of_repeats
+from .held_out.trial import count_trial_folds, folds_to_run, run_trial
 from .parameters import Parameters, resolve_seed
 from .settings import Settings, apply_parameters, automatic_settings
 from .specs import LEARNERS, LOSSES
 from .warm_start import (
-    carried_over,
+    Batch,
     check_warm_start,
-    lacks_ranks,
+    count_new_rounds,
     past_rounds,
     warn_of_broken_constraints,
+    with_idle_rounds,
 )
 
 
@@ -47,7 +45,7 @@ def fit_run(
     owner: str,
     earlier: Model | None,
 ) -> Model:
-    """`earlier` is the model that a warm start continues."""
+    """Fit one boosting run. `earlier` is the model that a warm start continues."""
     held_out = _check_fit_arguments(parameters, eval_set, callback)
     if earlier is not None:
         check_warm_start(earlier, parameters)
@@ -57,62 +55,58 @@ def fit_run(
         data = prepare(backend.train, backend.held_out, parameters, owner, earlier, has_trial)
         cost = read_optional_cost(parameters.cost, len(data.classes))
         read_constraints(parameters, data)  # a mistake is refused before any work
-        seed = resolve_seed(parameters.random_state)
-        data = add_effects(data, backend, seed, earlier=earlier.effects if earlier else None)
+        seed, batch = resolve_seed(parameters.random_state), Batch.of(data, earlier)
+        if earlier is not None:
+            n_rounds = count_new_rounds(earlier, parameters)
+            is_settled = not (n_rounds or held_out or earlier.calibration.held_out is None)
+            if is_settled or np.count_nonzero(batch.totals) < 2:
+                return with_idle_rounds(earlier, n_rounds, cost)
+        data, trial_folds = _with_folds_and_effects(backend, data, batch, seed, has_trial)
         constraints = read_constraints(parameters, data)
         if earlier is not None and earlier.history is not None:
             warn_of_broken_constraints(earlier, data, constraints)
             automatic = earlier.history.automatic
         else:
             automatic = automatic_settings(parameters.weak_learner, data)
-        plan = _plan(backend, parameters, data, constraints, automatic, seed, earlier)
-        trial = run_trial(backend, data, plan, parameters.n_jobs) if has_trial else None
+        plan = _plan(backend, parameters, data, constraints, automatic, seed, batch)
+        trial = run_trial(backend, data, trial_folds, plan) if trial_folds else None
         if trial is not None:
             automatic = replace(automatic, n_estimators=trial.best.rounds)
             plan = replace(plan, settings=replace(plan.settings, n_estimators=trial.best.rounds))
-        past = past_rounds(earlier, data, plan.settings) if earlier else None
+        past = past_rounds(earlier, data) if earlier else None
         metric, loss = parameters.eval_metric, LOSSES[parameters.loss]
         watcher = MetricWatcher(metric, data, loss, cost) if metric else None
-        run, total = backend.start(plan, past), plan.settings.n_estimators
+        run, total = backend.start(data, plan, past), plan.settings.n_estimators
         rounds, measures = boost(run, total, past, parameters, callback, watcher, data)
-        history = make_history(rounds, plan.settings, automatic, data, earlier)
-        history = with_measures(history, metric, measures, earlier) if metric else history
-        calibration = _known_calibration(rounds.ensemble, data, trial, earlier, parameters.n_jobs)
-        had_eval_set = earlier is not None and earlier.by_eval_set
-        if cost is None and calibration is not None and not had_eval_set:
-            # A trial may stop long before the loss's own thresholds have left the rare ranks' side.
-            cost = "mae"
-        model = conclude(data, rounds.ensemble, history, cost, calibration, parameters.n_jobs)
-        if earlier is not None and lacks_ranks(earlier, data.train.totals):
-            thresholds, link = carried_over(earlier, model.ensemble, data)
-            return replace(
-                model, thresholds=thresholds, link=link, held_out=None, by_eval_set=False
-            )
-        return replace(model, by_eval_set=True) if calibration and had_eval_set else model
+        history = make_history(rounds, measures, parameters, automatic, data, batch, cost)
+        calibration = None
+        if trial is not None and len(rounds) == total:  # or a callback has cut the run short
+            calibration = trial.calibrate(rounds.ensemble, parameters.n_jobs)
+        return conclude(data, batch, rounds.ensemble, history, cost, calibration, parameters.n_jobs)
 
 
-def _known_calibration(
-    ensemble: Ensemble,
-    data: Dataset,
-    trial: Trial | None,
-    earlier: Model | None,
-    n_jobs: int | None,
-) -> tuple[ScoreHistogram, Link] | None:
-    """A trial's, unless a callback cut the run short; or an earlier model's, if nothing was added."""
-    if trial is not None and len(ensemble) == trial.best.rounds:
-        return trial.calibrate(ensemble, data.train.totals, n_jobs)
-    if (
-        earlier
-        and earlier.held_out
-        and not data.held_out
-        and len(ensemble) == len(earlier.ensemble)
-    ):
-        return earlier.held_out, earlier.link
-    return None
+def _with_folds_and_effects(
+    backend: Backend, data: Dataset, batch: Batch, seed: int, has_trial: bool
+) -> tuple[Dataset, Folds | None]:
+    """Add any derived columns to the dataset, and draw the folds of any trial."""
+    earlier = batch.earlier
+    has_effects = bool(earlier.effects.columns) if earlier else may_have_effects(data)
+    if not (has_trial or has_effects):
+        return data, None
+    warn_of_repeats(data.repeats)
+    data, effect_folds, all_trial_folds = hashed_folds(data, seed, count_trial_folds(data))
+    trial_folds = folds_to_run(data, all_trial_folds) if has_trial else None
+    if earlier is not None:
+        data = carry_effects(
+            data, backend, effect_folds, earlier.effects, batch.overlap, batch.others
+        )
+    elif has_effects:
+        data = add_effects(data, backend, effect_folds, trial_folds)
+    return data, trial_folds
 
 
 def _check_fit_arguments(parameters: Parameters, eval_set: Any, callback: Any) -> Given | None:
-    """Returns the held-out X, y and weights."""
+    """Check fit's arguments, and return the held-out X, y and weights."""
     if callback is not None and not callable(callback):
         raise TypeError(f"callback must be a function of (round, history), not {callback!r}.")
     if eval_set is None:
@@ -138,22 +132,18 @@ def _plan(
     constraints: Constraints,
     automatic: Automatic,
     seed: int,
-    earlier: Model | None,
+    batch: Batch,
 ) -> Plan:
-    learner = parameters.weak_learner
+    learner, earlier = parameters.weak_learner, batch.earlier
     settings = Settings(parameters.loss, learner, **vars(automatic))
     settings = apply_parameters(settings, parameters, data, seed)
+    settings = replace(settings, learning_rate=settings.learning_rate * batch.rate_factor)
     spec = LEARNERS[learner]
     skips_rare = not spec.is_published and parameters.max_features == "auto"
     columns = columns_to_bin(data, skips_rare) if spec.reads_bins else None
     backend.check_room(data.n_columns if columns is None else len(columns), spec.bytes_a_cell)
-    encoder = learn_encoder(
-        view_of(learner, parameters.max_bins),
-        data,
-        constraints,
-        resolve_jobs(parameters.n_jobs),
-        None if earlier is None else earlier.ensemble.linear.inputs,
-        columns,
-    )
+    inputs = None if earlier is None else earlier.ensemble.linear.inputs
+    view = view_of(learner, parameters.max_bins)
+    encoder = learn_encoder(view, data, constraints, parameters.n_jobs, inputs, columns)
     held_out = data.held_out.totals if data.held_out else np.zeros(len(data.classes))
-    return Plan(encoder, settings, data.train.totals, held_out)
+    return Plan(encoder, settings, data.train.totals, held_out, row_seed=seed)

@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import field, fields, replace
+from typing import Any
 
 from .. import _core
 from .._model.model import Automatic
@@ -13,6 +14,16 @@ from .specs import LEARNERS
 
 _PACKED_ROWS = 2**17, 2**24  # src/learners/packed.pxi explains the range
 _MOST_SMOOTH_CELLS = 2**26  # beyond this, the dense inputs of all the folds take gigabytes
+# With no held-out rows to stop them, fold models get few rounds: one more for each so many rows.
+_UNCHECKED_ROUNDS, _ROWS_AN_UNCHECKED_ROUND = (30, 200), 20
+
+_PUBLISHED = Automatic(500, learning_rate=1.0, subsample=1.0, max_features=1.0, max_depth=6)
+# A single run's most rounds stay fixed, so that its time is linear in the rows. More rows bear a
+# longer path, so the rate rises as their fourth root, over this range of them.
+_MOST_ROUNDS, _LEAST_RATE, _RATE_ROWS = 600, 0.05, (1000, 256_000)
+_DEPTH_FROM_ROWS = {1200: 6, 600: 5, 0: 4}  # about 20 rows a leaf, where each depth begins
+_SAMPLED_SHARE = 0.7  # of the rows and of the columns, in each round
+_FEWEST_DRAWN_COLUMNS = 8  # a symmetric tree can combine only those that it draws
 
 
 @record
@@ -26,9 +37,7 @@ class Settings:
     subsample: float = 1.0
     max_features: float = 1.0
     max_depth: int = 6
-    max_cuts: int = (
-        _core.MAX_BINS
-    )  # how many of a feature's cuts one symmetric tree may choose from
+    max_cuts: int = _core.MAX_BINS  # of a feature, that one symmetric tree may choose from
     min_samples_leaf: float = 1.0
     l2_regularization: float = 3.0
     reports_loss: bool = True  # if not, the mean loss of each round is not computed
@@ -55,6 +64,7 @@ class Settings:
         )
 
     def after(self, rounds: int) -> "Settings":
+        """The settings once their ramps have risen for so many rounds."""
         growth, now = 1 + rounds / self.ramp_rounds, {}
         for name, first in self.ramp_from.items():
             value = first + int(growth).bit_length() - 1 if name == "max_depth" else first * growth
@@ -63,26 +73,26 @@ class Settings:
 
 
 def automatic_settings(learner: str, data: Dataset) -> Automatic:
-    """For a single run. Size is summed weight, so that a weight acts as a count."""
+    """What "auto" means for a single run. Size is summed weight, so a weight acts as a count."""
     if LEARNERS[learner].is_published:
-        return Automatic(500, learning_rate=1.0, subsample=1.0, max_features=1.0, max_depth=6)
-    # More rows bear a longer path. The rounds stay fixed, so the time stays linear in the rows.
-    size = float(data.train.totals.sum()) / data.train.weight_scale
+        return _PUBLISHED
+    size, (fewest, most) = data.train.size, _RATE_ROWS
     return Automatic(
-        n_estimators=600,
-        learning_rate=0.05 * math.sqrt(math.sqrt(min(max(size, 1000), 256_000) / 1000)),
-        subsample=0.7,
+        n_estimators=_MOST_ROUNDS,
+        learning_rate=_LEAST_RATE * math.sqrt(math.sqrt(min(max(size, fewest), most) / fewest)),
+        subsample=_SAMPLED_SHARE,
         max_features=_feature_share(data),
-        max_depth=4 if size < 600 else 5 if size < 1200 else 6,
+        max_depth=max(depth for rows, depth in _DEPTH_FROM_ROWS.items() if size >= rows),
     )
 
 
 def _feature_share(data: Dataset) -> float:
-    """A symmetric tree can combine only the features that it draws, so it never draws very few."""
-    return min(1.0, max(0.7, 8 / data.n_columns))
+    return min(1.0, max(_SAMPLED_SHARE, _FEWEST_DRAWN_COLUMNS / data.n_columns))
 
 
-_FOLD_MODEL = Settings(loss="logit", subsample=0.7, reports_loss=False)
+# The families' settings were tuned together on the benchmark sets. Each starts with small steps,
+# and its most rounds bound the time of a fit and of a prediction.
+_FOLD_MODEL = Settings(loss="logit", subsample=_SAMPLED_SHARE, reports_loss=False)
 _FAMILIES = {
     "tree": replace(
         _FOLD_MODEL,
@@ -120,9 +130,9 @@ _FAMILIES = {
 
 
 def family_settings(
-    parameters: Parameters, data: Dataset, is_wide: bool
+    parameters: Parameters, data: Dataset, is_wide: bool, is_validated: bool
 ) -> dict[str, Settings | None]:
-    """For the fold models of ORBoostCV, which stop early. The linear family is not boosted."""
+    """The settings of ORBoostCV's fold models, by family. The linear one is not boosted."""
     names = parameters.weak_learners
     if isinstance(names, str):
         names = ["tree", "deep_tree"]
@@ -133,14 +143,18 @@ def family_settings(
             names = ["tree"]
     loss = _FOLD_MODEL.loss if parameters.loss == "auto" else parameters.loss
     families = _FAMILIES | {"tree": fold_tree_settings(parameters, data)}
+    changes: dict[str, Any] = {"loss": loss}
+    if not is_validated:
+        rounds = _UNCHECKED_ROUNDS[0] + data.train.n_rows // _ROWS_AN_UNCHECKED_ROUND
+        changes["n_estimators"] = min(rounds, _UNCHECKED_ROUNDS[1])
     return {
-        str(name): replace(families[name], loss=loss) if name in families else None
+        str(name): replace(families[name], **changes) if name in families else None
         for name in names
     }
 
 
 def fold_tree_settings(parameters: Parameters, data: Dataset) -> Settings:
-    """For the family of that name, and for the trees that move a threshold from row to row."""
+    """The settings for the family of that name, and for the trees that move a threshold from row to row."""
     settings = replace(_FAMILIES["tree"], max_features=_feature_share(data))
     # More levels on a single feature would mostly follow its noise.
     return replace(settings, max_depth=2) if is_additive(parameters) else settings

@@ -1,21 +1,156 @@
-"""Going on from an earlier model."""
+"""Going on from an earlier model, with a batch of rows that it may or may not have seen.
+
+A batch that repeats all the earlier rows stands for the whole of the data, as in a single run.
+Otherwise it has its share of the weight: in the learning rate, the effects and the thresholds.
+"""
+
+from dataclasses import replace
 
 import numpy as np
 
 from .._inputs.labels import declared_classes, label_list
+from .._inputs.row_hashes import row_hashes
 from .._inputs.table import describe
-from .._model.calibration import BEYOND, Link
-from .._model.ensemble import Ensemble
+from .._model.calibration import BEYOND, Calibration, Link
+from .._model.ensemble import Ensemble, join
 from .._model.model import Model
-from .._utils.math import Array, distinct
+from .._model.thresholds import Cost
+from .._utils.math import Array, distinct, run_starts
+from .._utils.record import record
 from .._utils.warn import warn
 from .data.constraints import Constraints
 from .data.dataset import Dataset
+from .data.partition import Partition
+from .effects.levels import Overlap
 from .engine.booster import Rounds
+from .held_out.calibrate import with_cost
 from .parameters import Parameters
-from .settings import Settings
 
-_PROBED_ROWS, _PROBED_VALUES = 200, 20
+_SKETCH_ROWS = 256  # which tell the share of rows that come again to within about 3%
+_FULL_RATE_SHARE = 0.2  # of the weight; a lighter batch's rounds learn more slowly, in proportion
+_MOST_STRETCH = 10  # of the potentials; a batch of a few similar rows could suggest any
+_PROBED_ROWS, _PROBED_VALUES = 200, 20  # on which the earlier rounds are tested for monotony
+
+
+@record
+class Drift:
+    """How new rounds have moved the potentials, as a straight line."""
+
+    stretch: float
+    shift: float
+
+    def of(self, potentials: Array) -> Array:
+        return self.stretch * potentials + self.shift
+
+
+@record
+class Batch:
+    """A fit's training rows, beside those of any earlier model."""
+
+    earlier: Model | None
+    totals: Array  # the weight of each rank, in rows
+    others: Array  # the same for the earlier rows that it does not repeat
+    overlap: Overlap
+    sketch: Array  # of both together
+    lacks_ranks: bool  # that the earlier model knew, so it is no fair sample
+
+    @classmethod
+    def of(cls, data: Dataset, earlier: Model | None) -> "Batch":
+        totals = data.train.rows_by_rank
+        sketch = _smallest(*data.train.partitions.map(_sketch))
+        seen = earlier.history.seen if earlier and earlier.history else None
+        if seen is None:  # an older model's rows are taken to be these
+            lacks_ranks = earlier is not None and bool(_likely_ranks(earlier)[totals == 0].any())
+            return cls(earlier, totals, 0 * totals, Overlap(1.0, 0.0), sketch, lacks_ranks)
+        # Below the end of the shorter reach, both sketches hold every hash that their rows have.
+        end = min(
+            keys[-1] if len(keys) == _SKETCH_ROWS else 2**32 for keys in (sketch, seen.sketch)
+        )
+        old, new = seen.sketch[seen.sketch <= end], sketch[sketch <= end]
+        n_common = len(np.intersect1d(old, new))
+        repeated = min(n_common / max(len(old), 1), totals.sum() / seen.totals.sum())
+        return cls(
+            earlier=earlier,
+            totals=totals,
+            others=(1 - repeated) * seen.totals,
+            overlap=Overlap(repeated=repeated, new=1 - n_common / max(len(new), 1)),
+            sketch=_smallest(sketch, seen.sketch),
+            lacks_ranks=bool(seen.totals[totals == 0].any()),
+        )
+
+    @property
+    def share(self) -> float:
+        """Of the weight of all the rows."""
+        return float(self.totals.sum() / (self.totals + self.others).sum())
+
+    @property
+    def rate_factor(self) -> float:
+        return min(self.share / _FULL_RATE_SHARE, 1)
+
+    @property
+    def is_pooled(self) -> bool:
+        return self.lacks_ranks or self.share < 1
+
+    def drift(self, ensemble: Ensemble, data: Dataset) -> Drift:
+        assert self.earlier is not None
+        sample = data.sample().features
+        old, new = self.earlier.ensemble.potential(sample), ensemble.potential(sample)
+        stretch = new.std() / old.std() if old.std() > 0 else 1.0
+        stretch = float(np.clip(stretch, 1 / _MOST_STRETCH, _MOST_STRETCH))
+        return Drift(stretch, float(new.mean() - stretch * old.mean()))
+
+    def pool(self, earlier: Array, batch: Array) -> Array:
+        """Average two sets of thresholds, each by the weight of the lighter rank beside it."""
+        if self.lacks_ranks:
+            return earlier
+        old, new = (np.minimum(totals[:-1], totals[1:]) for totals in (self.others, self.totals))
+        shares = np.divide(new, old + new, out=np.full(len(new), self.share), where=new > 0)
+        return np.sort(earlier + shares * (batch - earlier))
+
+    def pool_link(self, link: Link, ensemble: Ensemble, data: Dataset) -> Calibration:
+        """Average the batch's link with the earlier one, whose held-out rows a light batch keeps."""
+        if self.earlier is None or not self.is_pooled:
+            return Calibration(link)
+        before, drift = self.earlier.calibration, self.drift(ensemble, data)
+        share, slope = 0.0 if self.lacks_ranks else self.share, before.link.slope / drift.stretch
+        link = Link(
+            slope=slope + share * (link.slope - slope),
+            cuts=self.pool(before.link.cuts + slope * drift.shift, link.cuts),
+            knots=drift.of(before.link.knots),
+            corrections=(1 - share) * before.link.corrections,
+        )
+        if before.held_out is None or self.share > 0.5:
+            return Calibration(link)
+        held_out = replace(before.held_out, centers=drift.of(before.held_out.centers))
+        return replace(before, link=link, held_out=held_out)
+
+    def earlier_thresholds(self, cost: Cost | None, key: str) -> Array | None:
+        """The earlier model's thresholds for this cost, if they are known or the batch has none."""
+        assert self.earlier is not None
+        assert self.earlier.history is not None
+        if self.earlier.calibration.held_out is not None:
+            return with_cost(self.earlier, cost).thresholds
+        seen = self.earlier.history.seen
+        return self.earlier.thresholds if self.lacks_ranks or (seen and seen.cost == key) else None
+
+
+def _sketch(partition: Partition) -> Array:
+    table, names = partition.table, partition.features.schema.names
+    if names and table.names and table.names != names and set(table.names) == set(names):
+        table = table.in_order(names)
+    keys = row_hashes(table) * (2 * partition.ranks.astype(np.uint64) + np.uint64(1))
+    return _smallest((keys >> np.uint64(32)).astype(np.int64))
+
+
+def _smallest(*keys: Array) -> Array:
+    ordered = np.sort(np.concatenate(keys))
+    return ordered[run_starts(ordered)[:_SKETCH_ROWS]]
+
+
+def _likely_ranks(model: Model) -> Array:
+    """Whether a model gives each rank any probability."""
+    edge = model.link.slope * model.ensemble.max_abs_potential + BEYOND
+    return np.diff(np.clip(model.link.cuts, -edge, edge), prepend=-edge, append=edge) > 0
 
 
 def check_warm_start(earlier: Model, parameters: Parameters) -> None:
@@ -33,14 +168,33 @@ def check_warm_start(earlier: Model, parameters: Parameters) -> None:
             )
 
 
-def past_rounds(earlier: Model, data: Dataset, settings: Settings) -> Rounds:
+def count_new_rounds(earlier: Model, parameters: Parameters) -> int:
+    assert earlier.history is not None
+    given, done = parameters.n_estimators, len(earlier.ensemble)
+    total = earlier.history.automatic.n_estimators if isinstance(given, str) else given
+    if total < done:
+        raise ValueError(
+            f"n_estimators is {total}, but under warm_start it must be at least "
+            f"the {done} rounds already fitted."
+        )
+    return total - done
+
+
+def with_idle_rounds(earlier: Model, n_rounds: int, cost: Cost | None) -> Model:
+    """Add terms that are zero everywhere, for a batch that can teach nothing."""
+    history, zero = earlier.history, earlier.ensemble.between(0, 1).scaled(0)
+    assert history is not None
+    rounds = np.minimum(np.arange(len(earlier.ensemble) + n_rounds), len(earlier.ensemble) - 1)
+    names = ("train_loss", "eval_loss", "eval_metric", "thresholds")
+    longer = {n: values[rounds] for n in names if (values := getattr(history, n)) is not None}
+    model = earlier if earlier.calibration.held_out is None else with_cost(earlier, cost)
+    ensemble = join([earlier.ensemble, *[zero] * n_rounds])
+    return replace(model, ensemble=ensemble, history=replace(history, **longer))
+
+
+def past_rounds(earlier: Model, data: Dataset) -> Rounds:
     history = earlier.history
     assert history is not None
-    if settings.n_estimators < len(earlier.ensemble):
-        raise ValueError(
-            f"n_estimators is {settings.n_estimators}, but under warm_start it must be at least "
-            f"the {len(earlier.ensemble)} rounds already fitted."
-        )
     unknown = np.full(len(history.train_loss), np.nan)
     losses = [history.train_loss, unknown if history.eval_loss is None else history.eval_loss]
     thresholds = history.thresholds[:, np.flatnonzero(data.train.totals)[:-1]]
@@ -48,12 +202,12 @@ def past_rounds(earlier: Model, data: Dataset, settings: Settings) -> Rounds:
 
 
 def warn_of_broken_constraints(earlier: Model, data: Dataset, constraints: Constraints) -> None:
-    """The earlier terms stay as they are, so a new constraint binds only the later ones."""
+    """Warn if the earlier terms, which stay as they are, break a new constraint."""
     _warn_of_broken_monotony(earlier, data, constraints.monotonic)
     trees, linear = earlier.ensemble.trees, earlier.ensemble.linear
     if constraints.interactions is not None:
         by_term = np.split(trees.feature, trees.split_starts[1:-1])
-        by_term += [linear.inputs["feature"][own[:-1] != 0] for own in linear.directions]
+        by_term += [linear.inputs["feature"][term[:-1] != 0] for term in linear.directions]
         if not all(map(constraints.interactions.allow, by_term)):
             warn(
                 "The rounds that are already fitted break interaction_cst. "
@@ -78,21 +232,3 @@ def _warn_of_broken_monotony(earlier: Model, data: Dataset, constraint: Array) -
                 f"{describe(data.schema.names, j)} is under monotonic_cst, but the rounds that are "
                 "already fitted break that. Set warm_start=False to begin again."
             )
-
-
-def lacks_ranks(earlier: Model, totals: Array) -> bool:
-    """Whether the new rows lack a rank to which the earlier model gave some probability."""
-    edge = earlier.link.slope * earlier.ensemble.max_abs_potential + BEYOND
-    widths = np.diff(np.clip(earlier.link.cuts, -edge, edge), prepend=-edge, append=edge)
-    return bool(((widths > 0) & (totals == 0)).any())
-
-
-def carried_over(earlier: Model, ensemble: Ensemble, data: Dataset) -> tuple[Array, Link]:
-    """The earlier thresholds and probabilities, moved and stretched as the potentials have been."""
-    sample = data.sample().features
-    old, new = (own.potential(sample) for own in (earlier.ensemble, ensemble))
-    stretch = float(np.clip(new.std() / old.std(), 0.1, 10)) if old.std() > 0 else 1.0
-    shift, link = float(new.mean() - stretch * old.mean()), earlier.link
-    slope = link.slope / stretch
-    moved = Link(slope, link.cuts + slope * shift, stretch * link.knots + shift, link.corrections)
-    return stretch * earlier.thresholds + shift, moved

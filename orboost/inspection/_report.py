@@ -78,11 +78,11 @@ def _opening(rows: _Rows, weights: Array | None) -> Iterator[str]:
         "stopping or recalibration. On its training rows, every figure here is too good."
     )
     fitted = rows.prediction.model
-    if fitted.held_out is not None and len(rows.ranks) >= _SUSPECT_ROWS:
+    if fitted.calibration.held_out is not None and len(rows.ranks) >= _SUSPECT_ROWS:
         then, now = (
             Pairs(ranks, fitted.thresholds.searchsorted(potentials, "right"), weights).mae()
             for potentials, ranks, weights in [
-                fitted.held_out.cells(),
+                fitted.calibration.held_out.cells(),
                 (rows.prediction.potential, rows.ranks, rows.weights),
             ]
         )
@@ -138,7 +138,7 @@ def _by_rank(rows: _Rows) -> Iterator[str]:
     prediction, ranks, n_ranks = rows.prediction, rows.ranks, len(rows.labels)
     columns = {"MAE": np.abs(prediction.ranks() - ranks)}
     for name, by_rank in [("Coverage", False), ("With by_rank", True)]:
-        if not by_rank or prediction.model.held_out is not None:
+        if not by_rank or prediction.model.calibration.held_out is not None:
             low, high = prediction.intervals(_COVERAGE, by_rank).T
             columns[name] = (low <= ranks) & (ranks <= high)
     totals = np.bincount(ranks, rows.weights, n_ranks)

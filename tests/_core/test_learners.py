@@ -7,7 +7,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from problems import UNSAMPLED, boost, model_for, potentials, sample
 
 from orboost import ORBoost, ORBoostCV, _core
-from orboost._training.engine import backend
+from orboost._training.engine import process
 
 
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
@@ -218,9 +218,9 @@ def test_packed_histograms_grow_the_same_trees_to_within_their_rounding(
 @pytest.mark.parametrize("weighted", [False, True])
 def test_threads_share_a_deep_tree_to_the_same_bits(weighted, threads_for_small_data, monkeypatch):
     X, y, _ = sample(13, 30_000, missing=True)
-    sizes, run = [], backend.ThreadedRun
+    sizes, run = [], process.ThreadedRun
     monkeypatch.setattr(
-        backend, "ThreadedRun", lambda *args: sizes.append(args[1].n_threads) or run(*args)
+        process, "ThreadedRun", lambda *args: sizes.append(args[1].n_threads) or run(*args)
     )
     model = ORBoostCV(
         weak_learners=["deep_tree"], n_estimators=3, cv=[(range(29_000), range(29_000, 30_000))]

@@ -3,7 +3,6 @@
 A column that is mostly zeros is scaled but not centred, and costs only what its non-zeros cost.
 """
 
-import math
 from collections.abc import Callable, Sequence
 from functools import cached_property
 from typing import TypeVar
@@ -15,16 +14,40 @@ from ..._inputs.features import Features, rows_a_block
 from ..._model.ridge_term import standardise_entries
 from ..._utils.math import Array, starts_of
 from ..._utils.record import record
-from ..data.dataset import Dataset, Sample
-from ..encoding.encoders import ROBUST_LIMIT, SQUASH, learn_inputs
+from ..data.dataset import Sample
+from ..encoding.encoders import ROBUST_LIMIT, SCALING_QUANTILES, SQUASH, WILD_SPANS, learn_inputs
 from ..encoding.shard import RowRange
-from ..engine.ridge import CrossRidge, Share
-from .family import Validation
+from ..engine.ridge import FIXED_AT_ZERO, CrossRidge, Share
+from ..held_out.runs import Validation
 
 Result = TypeVar("Result")
 
 _SPARSE_SHARE = 0.25  # of the rows; a numeric column with fewer non-zeros is kept sparse
 _CELLS_AT_ONCE = 2**20
+
+
+@record
+class FoldRidge:
+    """A regression for each fold, on one worker's rows.
+
+    A derived input differs from fold to fold, so the design has a column for each fold's view of it.
+    """
+
+    ridge: CrossRidge
+    rows: slice
+    columns: Array  # (inputs + 1, folds): the design's column for each input, and for the intercept
+
+    def by_input(self, table: Array) -> Array:
+        return np.take_along_axis(table, self.columns, axis=0)
+
+    def sums(self, by_row: Array, squared: bool = False) -> Array:
+        return self.by_input(self.ridge.column_sums(by_row, squared))
+
+    def penalties(self, by_input: Array) -> Array:
+        """The design's penalties, which keep each fold out of the others' columns."""
+        table = np.full((self.ridge.design.n_columns, self.ridge.n_fits), FIXED_AT_ZERO)
+        np.put_along_axis(table, self.columns, by_input[:, None], axis=0)
+        return table
 
 
 @record
@@ -38,23 +61,33 @@ class LinearInputs:
     def all(self) -> Array:
         return np.concatenate([self.dense, self.sparse])
 
-    def on_folds(
-        self, validation: Validation, data: Dataset, task: Callable[[CrossRidge, slice], Result]
-    ) -> Result:
-        """Run a task on each worker, given the regressions of all the folds and its share of the rows."""
-        n_rows = validation.targets.n_rows
-        trains, tests = (fit_bits(rows, n_rows) for rows in zip(*validation.folds, strict=True))
+    def on_folds(self, validation: Validation, task: Callable[[FoldRidge], Result]) -> Result:
+        """Run a task on each worker, given the regressions of all the folds."""
+        partition, n_folds = validation.data.partition, len(validation.folds)
+        derived, dense = list(partition.features.derived), [self.dense]
+        columns = np.tile(np.arange(len(self.all) + 1)[:, None], n_folds)
+        n_features, views = partition.features.schema.n_features, list(partition.views.values())
+        for place in np.flatnonzero(self.dense["feature"] >= n_features):
+            column = self.dense["feature"][place] - n_features
+            for fold, view in enumerate(views[column][1:]):
+                if fold == 0:
+                    derived[column] = view
+                    continue
+                columns[place, fold] = sum(map(len, dense))
+                dense.append(self.dense[[place]])
+                dense[-1]["feature"] = n_features + len(derived)
+                derived.append(view)
+        columns[len(self.dense) :] += len(dense) - 1
+        features, inputs = partition.features.with_derived(derived), np.concatenate(dense)
 
         def work(comm: _core.Communicator, ranges: Sequence[RowRange]) -> Result:
-            ((partition, start, stop),) = ranges
-            design = _design(partition.features, start, stop, self.dense, self.sparse, comm)
-            bits_here = [np.ascontiguousarray(bits[:, start:stop]) for bits in (trains, tests)]
-            return task(
-                CrossRidge(Share.of(comm, ranges, data.totals), design, *bits_here),
-                slice(start, stop),
-            )
+            ((_, start, stop),) = ranges
+            design = _design(features, start, stop, inputs, self.sparse, comm)
+            share = Share.of(comm, ranges, validation.data.totals)
+            ridge = CrossRidge(share, design, validation.folds.trains)
+            return task(FoldRidge(ridge, slice(start, stop), columns))
 
-        return validation.backend.on_workers(work, n_rows * (len(self.dense) + 1), len(self.all))
+        return validation.backend.on_workers(validation.data, work, (len(inputs) + 1, len(columns)))
 
 
 def choose_inputs(sample: Sample, usable: Array) -> LinearInputs:
@@ -71,20 +104,22 @@ def choose_inputs(sample: Sample, usable: Array) -> LinearInputs:
 
 
 def _numeric_inputs(features: Features, columns: Array) -> Array:
-    """Centred on the median, and scaled by the standard deviation or the quartiles' gap if that is
-    less. It is the sigmoids' scaling without the weights, for many columns at once."""
+    """Centre columns on the median, and scale them by the standard deviation or the quartiles' gap.
+
+    It is the sigmoids' scaling without the weights, for many columns at once.
+    """
     values = np.array(features.block(0, features.n_rows, columns).T, np.float64, order="C")
     missing = np.isnan(values).mean(axis=1)
     values[np.isinf(values)] = np.nan
     values.sort(axis=1)
     counts = np.maximum(np.count_nonzero(values == values, axis=1), 1)[:, None]
-    places = (counts * np.array([0, 0.02, 0.25, 0.5, 0.75, 0.98, 1])).astype(np.intp)
+    places = (counts * np.array([0, *SCALING_QUANTILES, 1])).astype(np.intp)
     # Halves, and then a unit near the largest, so that no difference or square overflows.
     quantiles = 0.5 * np.nan_to_num(np.take_along_axis(values, np.minimum(places, counts - 1), 1))
     least, low, first, median, third, high, most = quantiles.T[:, :, None]
     unit = np.maximum(np.where(high > low, high - low, most - least), 1e-300)
     with np.errstate(over="ignore"):  # a few wild values must not leave the rest without resolution
-        gaps = np.clip((0.5 * values - median) / unit, -100, 100)
+        gaps = np.clip((0.5 * values - median) / unit, -WILD_SPANS, WILD_SPANS)
     mean = np.nansum(gaps, axis=1, keepdims=True) / counts
     spread = (
         np.sqrt(np.nansum((gaps - mean) ** 2, axis=1, keepdims=True) / counts).clip(1e-9, 1) * unit
@@ -114,14 +149,6 @@ def _sparse_inputs(features: Features) -> tuple[Array, Array]:
     sparse["feature"], sparse["scale"] = numeric[kept], sizes[kept] / 2  # as a category's flag is
     sparse["level"], sparse["limit"] = _core.NUMBER_INPUT, _core.INPUT_LIMIT
     return sparse, np.setdiff1d(np.arange(features.n_columns), numeric)
-
-
-def fit_bits(rows_by_fit: Sequence[Array], n_rows: int) -> Array:
-    """For CrossRidge: a row's bit is set for each fit that lists it."""
-    bits = np.zeros((math.ceil(len(rows_by_fit) / _core.FITS), n_rows), np.uint8)
-    for fit, rows in enumerate(rows_by_fit):
-        bits[fit // _core.FITS, rows] |= 1 << fit % _core.FITS
-    return bits
 
 
 def _design(

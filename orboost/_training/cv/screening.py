@@ -8,43 +8,36 @@ import numpy as np
 
 from ..._utils.math import Array
 from ..data.dataset import Dataset
-from ..engine.ridge import CrossRidge
+from ..held_out.runs import Validation
 from ..parameters import Parameters
-from .family import Validation
-from .linear_inputs import LinearInputs
+from .linear_inputs import FoldRidge, LinearInputs
 
-_ROWS_A_COLUMN, _FEWEST_COLUMNS = 24, 48
-_NEVER_WIDE = 200  # columns
+_ROWS_A_COLUMN, _FEWEST_COLUMNS = 24, 48  # the length of a shortlist
+# Data is wide only past so many columns and so many shortlists of them. Less would save little.
+_NEVER_WIDE, _LEAST_SHORTLISTS = 200, 2
 
 
 def shortlist_size(data: Dataset, parameters: Parameters) -> int | None:
-    """None if the data is not wide, or if the user has said how many columns a tree draws."""
+    """How many columns to keep. None if the data is not wide, or the user has set max_features."""
     size = max(data.train.n_rows // _ROWS_A_COLUMN, _FEWEST_COLUMNS)
-    is_wide = data.n_columns > max(2 * size, _NEVER_WIDE)
+    is_wide = data.n_columns > max(_LEAST_SHORTLISTS * size, _NEVER_WIDE)
     return size if is_wide and parameters.max_features == "auto" else None
 
 
-def shortlists(
-    validation: Validation, data: Dataset, inputs: LinearInputs, size: int
-) -> list[Array]:
-    """By the variance of the target that a column's inputs explain, as a line or as a parabola."""
+def shortlists(validation: Validation, inputs: LinearInputs, size: int) -> list[Array]:
+    """Choose each fold's columns, by the variance that their inputs explain in a line or a parabola."""
 
-    def task(ridge: CrossRidge, rows: slice) -> Array:
-        ones, target = np.ones(ridge.design.n_rows), ridge.share.target
-        z, zz, y, yy = (
-            np.concatenate(ridge.column_sums(by_row, squared), axis=1)
-            for by_row in (ones, target)
-            for squared in (False, True)
-        )
-        n = z[-1] + 1e-9
-        line = (y - z * y[-1] / n) ** 2 / (zz - z**2 / n + 1)
-        # The square's variance is taken as that of a normal input's. A flag's square is no news.
-        parabola = (yy - zz * y[-1] / n) ** 2 / (2 * zz**2 / n + 1)
-        return line[:-1] + parabola[:-1] * (inputs.all["squash"] > 0)[:, None]
+    def task(folds: FoldRidge) -> Array:
+        ones, target = np.ones(folds.ridge.design.n_rows), folds.ridge.share.target
+        sum_z, sum_z2 = folds.sums(ones), folds.sums(ones, squared=True)
+        sum_yz, sum_yz2 = folds.sums(target), folds.sums(target, squared=True)
+        n, sum_y = sum_z[-1] + 1e-9, sum_yz[-1]  # the last input is the intercept
+        # A regressor u explains the sum of squares cov(y, u)**2 / var(u); here u is z, then z**2.
+        linear = (sum_yz - sum_z * sum_y / n) ** 2 / (sum_z2 - sum_z**2 / n + 1)
+        # var(z**2) is taken as 2 var(z)**2, as for a normal z. A 0/1 input gets no such term.
+        quadratic = (sum_yz2 - sum_z2 * sum_y / n) ** 2 / (2 * sum_z2**2 / n + 1)
+        return linear[:-1] + np.where(inputs.all["squash"][:, None] > 0, quadratic[:-1], 0)
 
-    by_input, found = inputs.on_folds(validation, data, task), []
-    for fold in range(len(validation.folds)):
-        worth = np.zeros(data.n_columns)
-        np.maximum.at(worth, inputs.all["feature"], by_input[:, fold])
-        found.append(np.sort(np.argsort(-worth, kind="stable")[:size]))
-    return found
+    by_fold = np.zeros((validation.data.n_columns, len(validation.folds)))
+    np.maximum.at(by_fold, inputs.all["feature"], inputs.on_folds(validation, task))
+    return [np.sort(np.argsort(-worth, kind="stable")[:size]) for worth in by_fold.T]

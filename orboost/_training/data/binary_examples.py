@@ -13,7 +13,7 @@ from ..._utils.math import Array
 from ..._utils.record import record
 from ..parameters import Parameters
 from .dataset import Dataset
-from .partition import LocalPartitions, Partition, read_partition
+from .partition import LocalPartitions, read_partition
 from .prepare import prepare
 
 
@@ -71,7 +71,7 @@ def extend(
     """All K - 1 examples of each row in turn; or, given a seed, one of them at random."""
     partitions = LocalPartitions(read_partition((X, y, sample_weight)))
     data = prepare(partitions, None, Parameters(cost=cost, ranks=ranks, text_features=[]), owner)
-    partition: Partition = partitions.partition
+    partition = data.partition
     n_cuts = len(data.classes) - 1
     if seed is None:
         rows, cuts = np.divmod(np.arange(partition.n_rows * n_cuts), n_cuts)

@@ -72,7 +72,7 @@ def is_additive(parameters: Parameters) -> bool:
 
 
 def read_constraints(parameters: Parameters, data: Dataset) -> Constraints:
-    size = float(data.train.totals.sum()) / data.train.weight_scale
+    size = data.train.size
     least = max(parameters.min_samples_leaf / size, min(_LEAST_BIN_SHARE, _LEAST_BIN_ROWS / size))
     return Constraints(
         _read_monotonic(parameters.monotonic_cst, data),

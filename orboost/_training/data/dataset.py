@@ -1,6 +1,8 @@
 """The data of a fit, as its driver sees it: summaries whose size does not grow with the rows."""
 
-from typing import Generic, TypeVar
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any, Generic, TypeVar
 
 import numpy as np
 
@@ -10,11 +12,12 @@ from ..._inputs.table import concatenate
 from ..._model.effects import Effects
 from ..._utils.math import Array
 from ..._utils.record import record
-from .partition import Partition, Partitions, RankedPartition
-from .repeats import Repeats, RowFolds
+from .partition import LocalPartitions, Partition, Partitions, RankedPartition, Targets
+from .repeats import Repeats
 
-SAMPLE_ROWS = 2**17
-_SAMPLE_CELLS = 2**23
+# Bins, scales and held-out scores are learnt from a sample. It has this many rows, or for a wide
+# table as many as fill the cells, but never under the fewest.
+SAMPLE_ROWS, _SAMPLE_CELLS, _FEWEST_SAMPLE_ROWS = 2**17, 2**23, 2**13
 
 
 Ranked = TypeVar("Ranked", bound=RankedPartition, covariant=True)
@@ -28,6 +31,25 @@ class Subset(Generic[Ranked]):
     n_rows: int
     totals: Array  # the weight of each rank
     weight_scale: float  # what a weight of 1 has been scaled to
+    counts: Array | None  # of each rank's observations, if the weights are taken for counts
+
+    @property
+    def size(self) -> float:
+        """The total weight, in rows."""
+        return float(self.totals.sum()) / self.weight_scale
+
+    @property
+    def rows_by_rank(self) -> Array:
+        """The weight of each rank, in rows; if they are astronomical, in proportion."""
+        return self.totals / max(self.weight_scale, 2.0**-40)
+
+    def apply(self, function: Callable[..., Any], *args: Any) -> "Subset[Any]":
+        """The same rows, as function(partition, *args) makes them."""
+        return replace(self, partitions=self.partitions.apply(function, *args))
+
+    def targets(self, share: float = 1.0) -> Targets:
+        pieces = self.partitions.map(RankedPartition.targets, share)
+        return Targets(*map(np.concatenate, zip(*pieces, strict=True)))
 
 
 @record
@@ -71,24 +93,27 @@ class Dataset:
 
     @property
     def sample_share(self) -> float:
-        return sample_share(self.train.n_rows, self.schema.n_features)
+        return self.share_of(self.train)
 
-    def row_folds(self, seed: int, groups: Array | None = None) -> RowFolds:
-        """Folds by hash do not depend on the rows' order, and treat a weight as they do copies."""
-        return RowFolds(seed, self.repeats in (Repeats.NONE, Repeats.COPIES), groups)
+    def share_of(self, rows: Subset[Partition]) -> float:
+        return sample_share(rows.n_rows, self.schema.n_features)
+
+    @property
+    def partition(self) -> Partition:
+        """All the training rows, which must be in this process."""
+        assert isinstance(self.train.partitions, LocalPartitions)
+        return self.train.partitions.partition
+
+    def apply(self, function: Callable[..., Partition], *args: Any) -> "Dataset":
+        """With the training rows as function(partition, *args) makes them."""
+        return replace(self, train=self.train.apply(function, *args))
 
     def sample(self, whole: bool = False) -> Sample:
-        return self._sample(self.train, 1.0 if whole else self.sample_share)
+        return self.sample_of(self.train, 1.0 if whole else self.sample_share)
 
-    def held_out_sample(self) -> Sample:
-        assert self.held_out is not None
-        return self._sample(
-            self.held_out, sample_share(self.held_out.n_rows, self.schema.n_features)
-        )
-
-    def _sample(self, rows: Subset[Partition], share: float) -> Sample:
-        pieces = rows.partitions.map(Partition.sample, share)
-        tables, ranks, weights, derived = zip(*pieces, strict=True)
+    def sample_of(self, rows: Subset[Partition], share: float) -> Sample:
+        samples = rows.partitions.map(Partition.sample, share)
+        tables, ranks, weights, derived = zip(*samples, strict=True)
         columns = [np.concatenate(pieces) for pieces in zip(*derived, strict=True)]
         return Sample(
             Features(concatenate(tables), self.schema, self.owner).with_derived(columns),
@@ -98,4 +123,4 @@ class Dataset:
 
 
 def sample_share(n_rows: int, n_features: int) -> float:
-    return max(min(SAMPLE_ROWS, _SAMPLE_CELLS // n_features), SAMPLE_ROWS // 16) / n_rows
+    return max(min(SAMPLE_ROWS, _SAMPLE_CELLS // n_features), _FEWEST_SAMPLE_ROWS) / n_rows

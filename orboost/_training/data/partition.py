@@ -4,7 +4,7 @@ On one machine the training rows are one partition and the held-out rows another
 each Dask partition is one. Nothing here depends on where the rows are divided.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import replace
 from typing import Any, Concatenate, ParamSpec, Protocol, Self, TypeVar
 
@@ -18,6 +18,7 @@ from ..._inputs.learn_schema import LevelCounts, count_levels
 from ..._inputs.schema import Schema
 from ..._inputs.table import Table, read_table
 from ..._inputs.weights import read_weights
+from ..._model.effects import ByRole, Effects
 from ..._utils.math import Array
 from ..._utils.record import record
 
@@ -42,17 +43,12 @@ class Survey:
 
 @record
 class Targets:
-    """What the making of folds needs of the rows."""
+    """What the making and scoring of folds needs of some rows."""
 
     ranks: Array
-    weights: Array | None
-    n_given: int
-    kept: Array | None
-    hashes: Array | None
-
-    @property
-    def n_rows(self) -> int:
-        return len(self.ranks)
+    weights: Array
+    hashes: Array  # zeros, if the fit has no use for them
+    blocks: Array  # the same
 
 
 @record
@@ -89,8 +85,9 @@ class RawPartition(BasePartition):
 
     def with_ranks(self, classes: Array, first_rows: Array) -> "RankedPartition":
         return RankedPartition(
-            self.held_out, self.index, self.table, self.weights, self.n_given, self.kept,
-            self.labels.ranks(classes), int(first_rows[self.index]), None,
+            held_out=self.held_out, index=self.index, table=self.table, weights=self.weights,
+            n_given=self.n_given, kept=self.kept, ranks=self.labels.ranks(classes),
+            first_row=int(first_rows[self.index]), hashes=None, blocks=None,
         )  # fmt: skip
 
 
@@ -120,6 +117,7 @@ class RankedPartition(BasePartition):
     ranks: Array
     first_row: int  # its first row's number in the subset, which seeds every draw of rows
     hashes: Array | None  # of each row's features, if the fit will hold rows out
+    blocks: Array | None  # of each row, once folds are drawn: see held_out/folds.py
 
     def count_rows(self) -> int:
         return self.n_rows
@@ -127,8 +125,21 @@ class RankedPartition(BasePartition):
     def renumbered(self, first_rows: Array) -> Self:
         return replace(self, first_row=int(first_rows[self.index]))
 
-    def targets(self) -> Targets:
-        return Targets(self.ranks, self.weights, self.n_given, self.kept, self.hashes)
+    def row_weights(self, rows: slice | Array = slice(None)) -> Array:
+        return (np.broadcast_to(1.0, self.n_rows) if self.weights is None else self.weights)[rows]
+
+    def row_blocks(self, rows: slice | Array = slice(None)) -> Array:
+        return (np.zeros(self.n_rows, np.uint8) if self.blocks is None else self.blocks)[rows]
+
+    def targets(self, share: float) -> tuple[Array, ...]:
+        """The fields of `Targets`, for a sample of the rows."""
+        rows = self.sampled_rows(share)
+        hashes = np.zeros(len(rows), np.uint64) if self.hashes is None else self.hashes[rows]
+        return self.ranks[rows], self.row_weights(rows), hashes, self.row_blocks(rows)
+
+    def count_fractions(self) -> int:
+        """The number of weights that are not whole numbers."""
+        return 0 if self.weights is None else int(np.count_nonzero(self.weights % 1))
 
     def largest_weight(self) -> float | None:
         return None if self.weights is None else float(self.weights.max(initial=0))
@@ -167,7 +178,7 @@ class RankedPartition(BasePartition):
 
     def with_schema(self, schema: Schema, owner: str) -> "Partition":
         try:
-            return Partition(**vars(self), features=Features(self.table, schema, owner))
+            return Partition(**vars(self), features=Features(self.table, schema, owner), views={})
         except ValueError as error:
             raise ValueError(f"In eval_set: {error}" if self.held_out else str(error)) from None
 
@@ -177,6 +188,8 @@ class Partition(RankedPartition):
     """Rows that are ready to train on."""
 
     features: Features
+    # Each derived column, as an array of views. The first is in `features`. Any more are by fold.
+    views: ByRole
 
     def sample(self, share: float) -> tuple[Table, Array, Array | None, list[Array]]:
         """Some rows, with their ranks, weights and derived columns."""
@@ -185,9 +198,23 @@ class Partition(RankedPartition):
         derived = [column[rows] for column in self.features.derived]
         return self.table.take(rows), self.ranks[rows], weights, derived
 
-    def with_more_columns(self, columns: Sequence[Array]) -> Self:
-        derived = [*self.features.derived, *(new.astype(np.float32, copy=False) for new in columns)]
-        return replace(self, features=self.features.with_derived(derived))
+    def with_views(self, views: ByRole) -> Self:
+        """With these derived columns, in their order."""
+        views = {key: values.astype(np.float32, copy=False) for key, values in views.items()}
+        features = self.features.with_derived([values[0] for values in views.values()])
+        return replace(self, features=features, views=views)
+
+    def with_effects(self, effects: Effects, new_views: ByRole) -> Self:
+        """With all the derived columns of `effects`, of which it has those that are not new."""
+        keys = [(column.role, *column.features) for column in effects.columns]
+        return self.with_views(
+            dict(zip(keys, effects.arrange(self.views | new_views), strict=True))
+        )
+
+    def in_fold(self, fold: int) -> Self:
+        """With the derived columns that one fold's model reads."""
+        columns = [views[1 + fold if len(views) > 1 else 0] for views in self.views.values()]
+        return replace(self, features=self.features.with_derived(columns))
 
 
 class Partitions(Protocol[Stage]):
@@ -218,7 +245,7 @@ class Partitions(Protocol[Stage]):
         *args: Arguments.args,
         **kwargs: Arguments.kwargs,
     ) -> "Partitions[Result]":
-        """Replace each partition with its result, which frees what the next stage does not need."""
+        """The results as new partitions, which stay where the rows are. These are unchanged."""
 
 
 class LocalPartitions:
@@ -233,6 +260,5 @@ class LocalPartitions:
     def sum(self, function: Callable[..., Result], *args: Any, **kwargs: Any) -> Result:
         return function(self.partition, *args, **kwargs)
 
-    def apply(self, function: Callable[..., Any], *args: Any, **kwargs: Any) -> Self:
-        self.partition = function(self.partition, *args, **kwargs)
-        return self
+    def apply(self, function: Callable[..., Any], *args: Any, **kwargs: Any) -> "LocalPartitions":
+        return LocalPartitions(function(self.partition, *args, **kwargs))

@@ -22,11 +22,14 @@ from ..._utils.warn import warn
 from ..parameters import Parameters
 from .dataset import Dataset, Subset, sample_share
 from .partition import Partition, Partitions, RankedPartition, RawPartition, Survey
-from .repeats import Repeats, find_repeats, spread_counts, with_hashes
+from .repeats import Cells, Repeats, find_repeats, spread_counts, with_hashes, with_text_hashes
 
 _HEAVY_WEIGHT = 50  # on average; outside a table of counts, such weights are seldom counts
 _HEAVIEST = 64  # times the weight of the rows just after the dominant ones
-_SMALLEST_WEIGHT = 2.0**-32
+_SMALLEST_WEIGHT = 2.0**-32  # after scaling, so that no row's weight is rounded away
+# Held-out rows are thin if they lack a rank that has this share of the training weight, or if they
+# have under so many rows for each such rank.
+_COMMON_RANK_SHARE, _FEWEST_ROWS_A_RANK = 0.02, 5
 
 
 def prepare(
@@ -41,7 +44,7 @@ def prepare(
 
     `holds_out` says that the fit will split the training rows into folds.
     """
-    surveys = _survey(train, "")
+    train, surveys = _survey(train, "")
     labels = [survey.labels for survey in surveys]
     classes = (
         earlier.classes
@@ -49,13 +52,15 @@ def prepare(
         else find_classes(labels, parameters.ranks, _needs_direction(parameters))
     )
     rows = _set_ranks(train, surveys, classes)
-    check_two_ranks(rows.totals, classes)
-    others = _set_ranks(held_out, _survey(held_out, "eval_set's "), classes) if held_out else None
+    if earlier is None:
+        check_two_ranks(rows.totals, classes)
+    others = _set_ranks(*_survey(held_out, "eval_set's "), classes) if held_out else None
     kinds = {kind for survey in surveys for kind in survey.kinds}
-    may_have_effects = CATEGORY in kinds or is_sequence(parameters.categorical_features)
+    named = (parameters.categorical_features, parameters.text_features)
+    may_have_effects = CATEGORY in kinds or any(is_sequence(n) and len(n) for n in named)
     rows, repeats = _settle_repeats(rows, len(surveys[0].kinds), holds_out, may_have_effects)
     if others is not None:
-        size = max(others.n_rows, float(others.totals.sum()) / others.weight_scale)
+        size = max(others.n_rows, others.size)
         warn_of_thin_rows("eval_set", others.totals, size, rows.totals, classes)
     if parameters.class_weight is not None:
         factors = class_factors(parameters.class_weight, classes, rows.totals)
@@ -67,14 +72,13 @@ def prepare(
             earlier.schema,
             {text.feature: text.is_named for text in earlier.effects.texts},
         )
-
-    def ready(subset: Subset[RankedPartition]) -> Subset[Partition]:
-        partitions = subset.partitions.apply(RankedPartition.with_schema, schema, owner)
-        return Subset(partitions, subset.n_rows, subset.totals, subset.weight_scale)
-
+    if copied := [j for j in prose if _has_copied_texts(rows, j)]:
+        rows, repeats = rows.apply(with_text_hashes, copied[0], True), Repeats.COPIES
     return Dataset(
-        train=ready(rows), held_out=ready(others) if others else None, classes=classes,
-        schema=schema, prose=prose, repeats=repeats, owner=owner, effects=Effects(schema.n_features),
+        train=rows.apply(RankedPartition.with_schema, schema, owner),
+        held_out=others.apply(RankedPartition.with_schema, schema, owner) if others else None,
+        classes=classes, schema=schema, prose=prose, repeats=repeats, owner=owner,
+        effects=Effects(schema.n_features),
     )  # fmt: skip
 
 
@@ -86,7 +90,10 @@ def _needs_direction(parameters: Parameters) -> str:
     return "" if parameters.cost is None or isinstance(parameters.cost, str) else "cost"
 
 
-def _survey(partitions: Partitions[RawPartition], place: str) -> list[Survey]:
+def _survey(
+    partitions: Partitions[RawPartition], place: str
+) -> tuple[Partitions[RawPartition], list[Survey]]:
+    """Check what the partitions hold, and put their columns in one order."""
     surveys = partitions.map(RawPartition.survey)
     names = surveys[0].names
     for other in (survey.names for survey in surveys if survey.names != names):
@@ -95,7 +102,8 @@ def _survey(partitions: Partitions[RawPartition], place: str) -> list[Survey]:
                 f"The partitions of {place}X have different columns: {names} and {other}."
             )
     if names and any(survey.names != names for survey in surveys):
-        surveys = partitions.apply(RawPartition.with_columns, names).map(RawPartition.survey)
+        partitions = partitions.apply(RawPartition.with_columns, names)
+        surveys = partitions.map(RawPartition.survey)
     if shuffled := max(survey.shuffled for survey in surveys):
         warn(
             f"{place}{shuffled} has the index of X in another order, but rows are matched by "
@@ -109,7 +117,7 @@ def _survey(partitions: Partitions[RawPartition], place: str) -> list[Survey]:
             )
     if not any(survey.labels.n_rows for survey in surveys):
         raise all_zero_error(f"{place}sample_weight")
-    return surveys
+    return partitions, surveys
 
 
 def _set_ranks(
@@ -117,19 +125,24 @@ def _set_ranks(
 ) -> Subset[RankedPartition]:
     first_rows = starts_of([survey.labels.n_rows for survey in surveys])
     ranked = partitions.apply(RawPartition.with_ranks, classes, first_rows)
-    return _settle_weights(Subset(ranked, int(first_rows[-1]), np.zeros(len(classes)), 1.0))
+    totals, n_rows = np.zeros(len(classes)), int(first_rows[-1])
+    rows = _settle_weights(Subset(ranked, n_rows, totals, weight_scale=1.0, counts=None))
+    if ranked.sum(RankedPartition.count_fractions):
+        return rows
+    return replace(rows, counts=rows.rows_by_rank)
 
 
 def _settle_repeats(
     rows: Subset[RankedPartition], n_features: int, holds_out: bool, may_have_effects: bool
 ) -> tuple[Subset[RankedPartition], Repeats]:
     """Look for repeated rows where they would matter, and spread out a table of counts."""
-    mean_weight = float(rows.totals.sum()) / rows.n_rows / rows.weight_scale
+    mean_weight = rows.size / rows.n_rows
     if not (holds_out or may_have_effects or mean_weight > _HEAVY_WEIGHT):
         return rows, Repeats.CHANCE
-    partitions = rows.partitions.apply(with_hashes)
+    rows = rows.apply(with_hashes)
     sample = functools.cache(partial(_sample_table, rows, n_features))
-    repeats = find_repeats(partitions, rows.n_rows, rows.weight_scale, sample)
+    cells, is_whole = Cells.sample(rows.partitions, rows.n_rows), rows.counts is not None
+    repeats = find_repeats(cells, rows.n_rows, rows.weight_scale, is_whole, sample)
     if repeats is not Repeats.COUNTS and mean_weight > _HEAVY_WEIGHT:
         warn(
             f"sample_weight averages {mean_weight:.3g}, and a weight counts as that many rows, so "
@@ -138,19 +151,26 @@ def _settle_repeats(
         )
     if repeats is not Repeats.COUNTS or not (holds_out or may_have_effects):
         return rows, repeats
-    partitions = partitions.apply(spread_counts, rows.weight_scale, rows.n_rows)
+    partitions = rows.partitions.apply(spread_counts, rows.weight_scale, rows.n_rows)
     first_rows = starts_of(partitions.map(RankedPartition.count_rows))
     partitions = partitions.apply(RankedPartition.renumbered, first_rows)
-    return _settle_weights(
-        replace(rows, partitions=partitions, n_rows=int(first_rows[-1]))
-    ), repeats
+    rows = replace(
+        rows, partitions=partitions, n_rows=int(first_rows[-1]), counts=rows.rows_by_rank
+    )
+    return _settle_weights(rows), repeats
+
+
+def _has_copied_texts(rows: Subset[RankedPartition], j: int) -> bool:
+    """Whether rows are copies in one column of prose, as a review is under several products."""
+    cells = Cells.sample(rows.partitions.apply(with_text_hashes, j, False), rows.n_rows)
+    return len(cells.ranks) > 0 and cells.are_copies(twins_by_chance=lambda: 0.0)
 
 
 def warn_of_thin_rows(name: str, totals: Array, size: float, usual: Array, classes: Array) -> None:
-    """Of held-out rows. `totals` and `usual` are the ranks' weights in them and in training."""
-    is_common = usual > 0.02 * usual.sum()
+    """Warn if held-out rows are too few. `totals` are their ranks' weights; `usual`, training's."""
+    is_common = usual > _COMMON_RANK_SHARE * usual.sum()
     absent = label_list(classes[is_common & (totals == 0)])
-    if absent or size < 5 * is_common.sum():
+    if absent or size < _FEWEST_ROWS_A_RANK * is_common.sum():
         fault = f"lacks the ranks {shortlist(absent)}" if absent else f"has only {size:.0f} rows"
         warn(
             f"{name} {fault}. It sets the probabilities, the intervals and any cost's thresholds, "
@@ -159,8 +179,7 @@ def warn_of_thin_rows(name: str, totals: Array, size: float, usual: Array, class
 
 
 def _weigh_ranks(rows: Subset[RankedPartition], factors: Array) -> Subset[RankedPartition]:
-    weighted = rows.partitions.apply(RankedPartition.with_class_weights, factors)
-    return _settle_weights(replace(rows, partitions=weighted))
+    return _settle_weights(rows.apply(RankedPartition.with_class_weights, factors))
 
 
 def _settle_weights(rows: Subset[RankedPartition]) -> Subset[RankedPartition]:
@@ -181,14 +200,15 @@ def _settle_weights(rows: Subset[RankedPartition]) -> Subset[RankedPartition]:
         step = max(_exact_step(total), _SMALLEST_WEIGHT)
         partitions = partitions.apply(RankedPartition.with_scaled_weights, divisor, factor, step)
     totals = partitions.sum(RankedPartition.rank_totals, len(rows.totals))
-    return Subset(partitions, n, totals, weight_scale)
+    return replace(rows, partitions=partitions, totals=totals, weight_scale=weight_scale)
 
 
 def without_dominant_rows(data: Dataset) -> Dataset:
-    """A few rows that hold nearly all the weight would make the folds that have them unlike the
-    others. Cut down, they are still by far the heaviest. The rows must be in this process."""
-    (targets,) = data.train.partitions.map(RankedPartition.targets)
-    weights = targets.weights
+    """Cap the weights of a few rows that hold nearly all of it. The rows must be in this process.
+
+    They would make the folds that have them unlike the others. Capped, they are still the heaviest.
+    """
+    weights = data.partition.weights
     if weights is None or effective_size(weights) >= FEWEST_EFFECTIVE_ROWS:
         return data
     typical = np.sort(weights)[-min(FEWEST_EFFECTIVE_ROWS, len(weights))]

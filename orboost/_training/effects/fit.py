@@ -6,81 +6,103 @@ from dataclasses import replace
 import numpy as np
 
 from ... import _core
-from ..._inputs.features import Features
 from ..._inputs.learn_schema import no_levels
 from ..._inputs.schema import Schema
-from ..._model.effects import Effects
+from ..._model.effects import LEVEL_EFFECT, LEVEL_SIZE, TEXT_SCORE, ByRole, Effects, TextEffects
 from ..._utils.math import Array
-from ..data.dataset import Dataset
+from ..data.dataset import Dataset, Totals
 from ..data.partition import Partition
 from ..engine.backend import Backend
-from .folds import CrossFolds
-from .levels import FittedLevels, fit_levels
-from .texts import fit_text
+from ..held_out.folds import Folds
+from .cross_fit import CrossFit
+from .levels import Factor, FittedLevels, Overlap, fit_levels, many_levels
+from .texts import add_text, fit_text
 
 
-def add_effects(
-    data: Dataset,
-    backend: Backend,
-    seed: int,
-    groups: Array | None = None,
-    earlier: Effects | None = None,
+def may_have_effects(data: Dataset) -> bool:
+    return bool(data.prose or many_levels(data.schema))
+
+
+def add_effects(data: Dataset, backend: Backend, main: Folds, nested: Folds | None) -> Dataset:
+    """Fit the words' scores and the levels' effects, with a view for each of the `nested` folds."""
+    fits = CrossFit.of(main, nested)
+    for j in data.prose:
+        data = add_text(data, backend, fits, j)
+    factors = [Factor(j, len(data.schema.levels[j])) for j in many_levels(data.schema)]
+    fitted, interacting = fit_levels(data, backend, fits, factors, data.totals)
+    effects = replace(data.effects, levels=tuple(column.for_new_rows for column in fitted))
+    return _finish(data, _settle_levels(data.schema, fitted, interacting), effects, fitted, fits)
+
+
+def carry_effects(
+    data: Dataset, backend: Backend, folds: Folds, earlier: Effects, overlap: Overlap, others: Array
 ) -> Dataset:
-    """A warm start keeps the `earlier` effects for new rows. Those may have seen the training rows'
-    labels, so the training rows still get theirs from a fresh cross-fit."""
-    if earlier is not None and not earlier.columns:
-        return data
-    folds = CrossFolds(data.row_folds(seed + 2, groups))
-    found = [fit_text(data, backend, folds, j, earlier is not None) for j in data.prose]
-    fitted, interacting = fit_levels(data, backend, folds)
-    effects = earlier or Effects(
-        data.schema.n_features,
-        tuple(filter(None, found)),
-        tuple(own.for_new_rows(j) for j, own in fitted.items()),
+    """Give a warm start's batch the earlier columns. The words stay, and new rows move the levels.
+
+    The earlier effects have seen the labels of any rows that come again, so to that extent the batch
+    is cross-fitted afresh. `others` is the weight of each rank in the earlier rows that do not.
+    """
+    fits = CrossFit.of(folds, None)
+    for text in earlier.texts:
+        data = fit_text(data, backend, fits, text.feature)[0]
+        data = data.apply(_with_earlier_scores, text, 1 - overlap.repeated)
+    pooled = data.train.totals + others * data.train.weight_scale  # which standardise the rank
+    totals = Totals(data.train.n_rows, pooled * (data.train.totals.sum() / pooled.sum()))
+    factors = [
+        Factor(old.feature, len(old.effects) - 1, None, old, overlap) for old in earlier.levels
+    ]
+    fitted = fit_levels(data, backend, fits, factors, totals)[0]
+    if overlap.new > 0:
+        earlier = replace(earlier, levels=tuple(column.for_new_rows for column in fitted))
+    return _finish(data, data.schema, earlier, fitted, fits)
+
+
+def _with_earlier_scores(partition: Partition, text: TextEffects, share: float) -> Partition:
+    key = TEXT_SCORE, text.feature
+    fresh, earlier = partition.views[key], text.values(partition.features)[key]
+    return partition.with_views(partition.views | {key: fresh + share * (earlier - fresh)})
+
+
+def _finish(
+    data: Dataset, schema: Schema, effects: Effects, fitted: list[FittedLevels], fits: CrossFit
+) -> Dataset:
+    """The dataset under its final schema, with the columns of these levels."""
+    return replace(
+        data,
+        train=data.train.apply(_with_levels, schema, effects, fitted, fits),
+        held_out=data.held_out and data.held_out.apply(_as_new_rows, schema, effects),
+        schema=schema,
+        effects=effects,
     )
-    schema = data.schema if earlier else _settle_levels(data.schema, fitted, interacting)
-    if effects.levels:
-        columns = [own.feature for own in effects.levels]
-        data.train.partitions.apply(_with_levels, columns, fitted, folds)
-    if schema is not data.schema:
-        data.train.partitions.apply(_with_schema, schema)
-    if data.held_out and (effects.columns or schema is not data.schema):
-        data.held_out.partitions.apply(_as_new_rows, schema, effects, data.owner)
-    return replace(data, schema=schema, effects=effects)
 
 
-def _settle_levels(schema: Schema, with_effects: Container[int], interacting: list[int]) -> Schema:
-    """Trees may split on the commonest levels that interact. Levels of no use are forgotten."""
-    many = [j for j, n_split in schema.n_split.items() if n_split < len(schema.levels[j])]
-    if not many:
-        return schema
+def _settle_levels(
+    schema: Schema, fitted: list[FittedLevels], interacting: Container[int]
+) -> Schema:
+    """Let trees split on the commonest levels that interact, and forget those of no use."""
     levels, n_split = dict(schema.levels), dict(schema.n_split)
-    for j in many:
+    for j in (j for j in n_split if n_split[j] < len(levels[j])):
         n_split[j] = min(len(levels[j]), _core.MAX_BINS) if j in interacting else 0
-        if j not in with_effects:
+        if all(column.for_new_rows.feature != j for column in fitted):
             levels[j] = levels[j][: n_split[j]] or no_levels(levels[j])
     return Schema(schema.names, schema.kinds, levels, n_split)
 
 
 def _with_levels(
-    partition: Partition, columns: list[int], fitted: dict[int, FittedLevels], folds: CrossFolds
+    partition: Partition,
+    schema: Schema,
+    effects: Effects,
+    fitted: list[FittedLevels],
+    fits: CrossFit,
 ) -> Partition:
-    fold, none = folds.of(partition), np.zeros(partition.n_rows, np.float32)
-
-    def values(j: int) -> tuple[Array, Array]:
-        codes = partition.features.level_codes(j)
-        return fitted[j].effects[codes, fold], fitted[j].sizes[codes, fold]
-
-    by_level = [values(j) if j in fitted else (none, none) for j in columns]
-    derived = [column for pair in by_level for column in pair]
-    if len(by_level) > 1:
-        derived.append(np.array([effects for effects, _ in by_level], np.float64).sum(axis=0))
-    return partition.with_more_columns(derived)
+    features, views = partition.features.with_schema(schema), ByRole()
+    served_by = fits.views.astype(np.int32)[:, partition.row_blocks()] if fitted else None
+    for column in fitted:
+        j = column.for_new_rows.feature
+        views[LEVEL_EFFECT, j] = column.effects[features.level_codes(j), served_by]
+        views[LEVEL_SIZE, j] = column.sizes[features.level_codes(j), served_by]
+    return replace(partition, features=features).with_effects(effects, views)
 
 
-def _with_schema(partition: Partition, schema: Schema) -> Partition:
-    return replace(partition, features=partition.features.with_schema(schema))
-
-
-def _as_new_rows(partition: Partition, schema: Schema, effects: Effects, owner: str) -> Partition:
-    return replace(partition, features=effects.extend(Features(partition.table, schema, owner)))
+def _as_new_rows(partition: Partition, schema: Schema, effects: Effects) -> Partition:
+    return replace(partition, features=effects.extend(partition.features.with_schema(schema)))

@@ -14,18 +14,26 @@ import numpy as np
 
 from ... import _core
 from ..._inputs.text import Terms, join_terms, learn_vocabulary
-from ..._model.effects import TERM_GRID, TextEffects, read_terms, text_norms
+from ..._model.effects import (
+    TERM_GRID,
+    TEXT_LENGTH,
+    TEXT_SCORE,
+    Effects,
+    TextEffects,
+    read_terms,
+    text_norms,
+)
 from ..._utils.math import Array
 from ..._utils.record import record
 from ..data.dataset import Dataset, Totals
 from ..data.partition import Partition
 from ..engine.backend import Backend
-from ..engine.ridge import Share
-from .folds import ALL_ROWS, CrossFolds
+from ..engine.ridge import CrossRidge, Share
+from .cross_fit import ALL_ROWS, CrossFit
 
-_PENALTIES = (12.0, 6.0, 3.0, 1.5, 0.75, 0.4, 0.2, 0.1)  # for texts of unit length
+_PENALTIES = (12.0, 6.0, 3.0, 1.5, 0.75, 0.4, 0.2, 0.1)  # tried in turn, for texts of unit length
 _PRIOR_TEXTS = 5.0  # a term's lean is its texts' mean target, as if this many more had none
-_LEAST_LEAN = 0.2
+_LEAST_LEAN = 0.2  # is added, so that a term with no lean on its own may still serve with others
 _LEAST_EVIDENCE = 2.5  # standard errors of the held-out correlation
 
 
@@ -36,22 +44,24 @@ class TokenisedPartition(Partition):
     terms: Terms
 
 
-def fit_text(
-    data: Dataset, backend: Backend, folds: CrossFolds, j: int, always: bool
-) -> TextEffects | None:
-    """Add column j's score and length to the training rows, `always` or if the score is of use."""
+def add_text(data: Dataset, backend: Backend, fits: CrossFit, j: int) -> Dataset:
+    """Give the dataset column j's score and length, if the score is of use on held-out rows."""
+    scored, evidence = fit_text(data, backend, fits, j)
+    return scored if evidence >= _LEAST_EVIDENCE else data
+
+
+def fit_text(data: Dataset, backend: Backend, fits: CrossFit, j: int) -> tuple[Dataset, float]:
+    """The dataset with column j's score, and its held-out correlation in standard errors."""
     texts = {text for block in data.sample().features.texts(j) for text in block}
     vocabulary, squares = learn_vocabulary(sorted(texts))
     blank = TextEffects(j, data.prose[j], vocabulary, squares, np.zeros(len(vocabulary)), 0.0)
-    partitions = data.train.partitions.apply(_tokenise, blank)
-    task = partial(_fit, blank, folds, data.totals)
-    table, evidence = backend.on_workers(task, partitions.sum(_count_terms), len(vocabulary))
-    if evidence < _LEAST_EVIDENCE and not always:
-        partitions.apply(_with_columns, [])
-        return None
-    partitions.apply(_with_scores, blank, table, folds)
+    data = data.apply(_tokenise, blank)
+    size = data.train.partitions.sum(_count_terms) / data.train.n_rows, len(vocabulary)
+    table, evidence = backend.on_workers(data, partial(_fit, blank, fits, data.totals), size)
     coefficients = (np.rint(table[:-1, ALL_ROWS] * TERM_GRID) / TERM_GRID).astype(np.float32)
-    return replace(blank, coefficients=coefficients, intercept=float(table[-1, ALL_ROWS]))
+    text = replace(blank, coefficients=coefficients, intercept=float(table[-1, ALL_ROWS]))
+    effects = replace(data.effects, texts=(*data.effects.texts, text))
+    return replace(data.apply(_with_scores, effects, table, fits), effects=effects), evidence
 
 
 def _tokenise(partition: Partition, text: TextEffects) -> TokenisedPartition:
@@ -59,12 +69,12 @@ def _tokenise(partition: Partition, text: TextEffects) -> TokenisedPartition:
     return TokenisedPartition(**vars(partition), terms=join_terms(list(blocks)))
 
 
-def _count_terms(partition: TokenisedPartition) -> int:
+def _count_terms(partition: Any) -> int:
     return len(partition.terms.numbers)
 
 
 def _design(terms: Terms, squares: Array) -> tuple[_core.Design, Array]:
-    """A term's own weight is left out of the design, and divides its penalty instead."""
+    """The texts as rows of unit length, and each row's entry. A term's weight is in its penalty."""
     values = (1 / text_norms(terms, squares)).astype(np.float32)
     no_dense = np.zeros((len(values), 0), np.float32)
     return _core.Design(no_dense, len(squares), terms.starts, terms.numbers, None, values), values
@@ -72,37 +82,51 @@ def _design(terms: Terms, squares: Array) -> tuple[_core.Design, Array]:
 
 def _fit(
     text: TextEffects,
-    folds: CrossFolds,
+    fits: CrossFit,
     totals: Totals,
     comm: _core.Communicator,
     ranges: Sequence[tuple[Any, int, int]],
 ) -> tuple[Array, float]:
-    """The table of coefficients, and how many standard errors above 0 its held-out correlation is."""
-    share = Share.of(comm, ranges, totals)
-    terms = join_terms([own.terms.between(start, stop) for own, start, stop in ranges])
+    """Each fit's coefficients, and how many standard errors above 0 the held-out correlation is."""
+    share, tables = Share.of(comm, ranges, totals), []
+    terms = join_terms([partition.terms.between(start, stop) for partition, start, stop in ranges])
     design, values = _design(terms, text.squares)
-    ridge = folds.ridge(share, design, ranges)
-    counts, sums = (ridge.column_sums(v / values)[0] for v in (np.ones(len(values)), share.target))
-    by_fit = ridge.column_sums(np.ones(len(values)))[0, -1] + 1e-9
-    means = ridge.column_sums(share.target)[0, -1] / by_fit
-    leans = _LEAST_LEAN + np.abs(sums - means * counts) / (counts + _PRIOR_TEXTS)
-    priors = np.append(text.squares, 1)[:, None] * leans**2
-    lengths = (priors * ridge.column_sums(np.ones(len(values)), True)[0])[:-1].sum(axis=0) / by_fit
-    correlation = ridge.search((lengths + 1e-9) / priors, _PENALTIES, give_up=0)[1]
-    table = ridge.coefficients[0]
-    table[-1] -= means  # or a fold's scores would fall as its own labels rise
-    effective_rows = share.n_rows / share.mean(share.weights)
-    return table, correlation * math.sqrt(effective_rows)
+    for number, trains in enumerate(fits.passes):
+        ridge = CrossRidge(share, design, trains)
+        penalties, means = _penalties(ridge, text.squares, values)
+        if number == 0:
+            factor, correlation = ridge.search(fits.tests, penalties, _PENALTIES, give_up=0)
+        else:
+            ridge.solve(factor * penalties)
+        tables.append(ridge.coefficients)
+        # Each fit's scores are centred, or a fold's would fall as its own labels rise.
+        tables[-1][-1] -= means
+    n_held_out = share.n_rows * share.mean(np.take(fits.tests.any(axis=0), share.blocks))
+    return np.hstack(tables), correlation * math.sqrt(n_held_out / share.mean(share.weights))
 
 
-def _with_scores(
-    partition: TokenisedPartition, text: TextEffects, table: Array, folds: CrossFolds
-) -> Partition:
-    scores, fits = np.zeros(partition.n_rows), np.uint8(1) << folds.of(partition)
-    _design(partition.terms, text.squares)[0].add_predictions(table, fits, scores)
-    return _with_columns(partition, [scores, partition.terms.lengths])
+def _penalties(ridge: CrossRidge, squares: Array, values: Array) -> tuple[Array, Array]:
+    """Each fit's penalty on each term, from its own rows; and each fit's mean target."""
+    ones, target = np.ones(len(values)), ridge.share.target
+    n_texts, sums = ridge.column_sums(ones / values), ridge.column_sums(target / values)
+    n_rows = ridge.column_sums(ones)[-1] + 1e-9  # the last column is the intercept
+    means = ridge.column_sums(target)[-1] / n_rows
+    leans = _LEAST_LEAN + np.abs(sums - means * n_texts) / (n_texts + _PRIOR_TEXTS)
+    prior_variances = np.append(squares, 1)[:, None] * leans**2
+    squared_length = (prior_variances * ridge.column_sums(ones, squared=True))[:-1].sum(axis=0)
+    return (squared_length / n_rows + 1e-9) / prior_variances, means
 
 
-def _with_columns(partition: TokenisedPartition, columns: list[Array]) -> Partition:
+def _with_scores(partition: Any, effects: Effects, table: Array, fits: CrossFit) -> Partition:
+    """Give tokenised rows the columns of the last of the texts, and drop their terms."""
+    text, served_by = effects.texts[-1], fits.views[:, partition.row_blocks()]
+    design, scores = _design(partition.terms, text.squares)[0], np.zeros(served_by.shape)
+    table = np.pad(table, ((0, 0), (0, _core.FITS - 1)))
+    for first in range(0, len(fits.trains), _core.FITS):
+        in_pass = np.ascontiguousarray(table[:, first : first + _core.FITS])
+        for fit, view in zip(served_by - first, scores, strict=True):
+            bits = np.packbits(fit[:, None] == np.arange(_core.FITS), axis=1, bitorder="little")
+            design.add_predictions(in_pass, bits.ravel(), view)
     plain = Partition(**{name: value for name, value in vars(partition).items() if name != "terms"})
-    return plain.with_more_columns(columns)
+    views = {TEXT_SCORE: scores, TEXT_LENGTH: partition.terms.lengths[None]}
+    return plain.with_effects(effects, {(role, text.feature): views[role] for role in views})

@@ -17,15 +17,18 @@ from ..._model.ensemble import Ensemble, LinearTerms
 from ..._model.trees import Trees
 from ..._utils.math import Array, distinct, midpoints, quantile_places, starts_of
 from ..._utils.record import record
-from ..._utils.threads import thread_map
+from ..._utils.threads import resolve_jobs, thread_map
 from ..data.constraints import Constraints
 from ..data.dataset import Dataset, Sample
 from ..specs import LEARNERS
 from .cuts import cut_places, round_cuts, telling_places
 
 _ROBUST_LEVELS = 32  # the commonest categories of a column that become robust inputs
-ROBUST_LIMIT = 1e6
+ROBUST_LIMIT = 1e6  # before it is squashed, so that its square stays finite
 SQUASH = 1 / 16  # robust inputs approach +-4
+# A value is wild if it lies so many times the span of the outer quantiles away from them.
+SCALING_QUANTILES, WILD_SPANS = (0.02, 0.25, 0.5, 0.75, 0.98), 100
+_THREADED_ROWS = 20_000  # in the sample, from which columns are worth binning side by side
 
 
 @record
@@ -150,7 +153,7 @@ def _learn_bins(
     def learn(j: int) -> tuple[Array, int, bool]:
         column = np.ascontiguousarray(sample.column(j))
         values, totals = distinct(column, weights)
-        varies = len(values) + int(np.isnan(column).any()) > 1
+        varies = len(values) > 1 or (len(values) == 1 and bool(np.isnan(column).any()))
         if categorical[j]:
             if (is_rare := totals < least).any():  # the commonest come first
                 pooled_from[j] = int(values[is_rare.argmax()]) + 1
@@ -165,7 +168,9 @@ def _learn_bins(
         return cuts, typical, varies
 
     features = np.arange(sample.n_columns) if columns is None else columns
-    by_column = thread_map(learn, features.tolist(), n_threads if sample.n_rows > 20000 else 1)
+    by_column = thread_map(
+        learn, features.tolist(), n_threads if sample.n_rows > _THREADED_ROWS else 1
+    )
     cuts, typical, varies = zip(*by_column, strict=True)
     return BinEncoder(
         np.concatenate([np.append(edges, np.inf) for edges in cuts]),
@@ -215,8 +220,9 @@ class InputEncoder:
 def learn_inputs(
     sample: Features, weights: Array | None, robust: bool, columns: Iterable[int]
 ) -> Array:
-    """A number is one input, and so is each category and each column's being missing.
+    """Make the inputs of some columns.
 
+    A number is one input, and so is each category and each column's being missing.
     The published learners take standard scores. `robust` inputs have their tails drawn in.
     """
     total = sample.n_rows if weights is None else weights.sum()
@@ -246,10 +252,10 @@ def _scaling(values: Array, totals: Array, robust: bool) -> tuple[float, float, 
     if finite.sum() < 2:
         return float(values[finite].sum()), 1.0, _core.INPUT_LIMIT, 0.0
     values, totals = values[finite], totals[finite] / totals[finite].sum()
-    fractions = np.array([0.02, 0.25, 0.5, 0.75, 0.98])
+    fractions = np.array(SCALING_QUANTILES)
     low, first, median, third, high = values[quantile_places(totals, fractions)].tolist()
     if high > low:  # a few wild values must not leave the rest without resolution
-        values = np.clip(values, low - 100 * (high - low), high + 100 * (high - low))
+        values = np.clip(values, low - WILD_SPANS * (high - low), high + WILD_SPANS * (high - low))
     exponent = int(np.frexp(np.abs(values).max())[1])
     small = np.ldexp(values, -exponent)  # so that no square overflows
     mean = (small * totals).sum()
@@ -278,19 +284,20 @@ def learn_encoder(
     view: int | str,
     data: Dataset,
     constraints: Constraints,
-    n_threads: int,
+    n_jobs: int | None,
     inputs: Array | None = None,
     columns: Array | None = None,
 ) -> Encoder:
-    """`inputs` are those of linear terms that are already fitted, which new ones must share.
+    """Learn bins or standardised inputs from the dataset's sample.
 
+    `inputs` are those of linear terms that are already fitted, which new ones must share.
     Bins are learnt only for `columns`, if those are given.
     """
     if view not in ("robust", "standard"):
         max_bins = None if isinstance(view, str) else view
         sample = data.sample(whole=max_bins is None)
         return _learn_bins(
-            sample, data.train.weight_scale, constraints, max_bins, n_threads, columns
+            sample, data.train.weight_scale, constraints, max_bins, resolve_jobs(n_jobs), columns
         )
     if inputs is None:
         sample = data.sample()
@@ -298,5 +305,5 @@ def learn_encoder(
             sample.features, sample.weights, view == "robust", range(data.n_columns)
         )
     by_input = constraints.of_columns(inputs["feature"])
-    monotonic = by_input.monotonic * (inputs["level"] == _core.NUMBER_INPUT)
+    monotonic = np.where(inputs["level"] == _core.NUMBER_INPUT, by_input.monotonic, np.int32(0))
     return InputEncoder(inputs, replace(by_input, monotonic=monotonic))

@@ -1,6 +1,7 @@
 """A worker's rows, encoded for the core and in the order that it wants."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from typing import Any
 
 import numpy as np
 
@@ -22,17 +23,13 @@ class Shard:
     weights: Array | None
     keys: Array
 
-    def take(self, rows: Array, comm: _core.Communicator, places: Array) -> "Shard":
-        """Some of the rows, each at its place."""
-        taken = np.full(len(rows) + 1, len(self.keys) - 1)
-        taken[places] = rows
-        columns = np.empty((len(self.columns), len(taken)), self.columns.dtype)
-        for j, column in enumerate(columns):
-            comm.check()
-            self.columns[j].take(taken, out=column, mode="clip")  # "raise" would copy
-        return Shard(
-            columns, None if self.weights is None else self.weights[taken], self.keys[taken]
-        )
+
+def gather(
+    ranges: Sequence[RowRange], read: Callable[[Any, slice], Array], dtype: Any = np.float64
+) -> Array:
+    """Read one value for each of a worker's rows."""
+    pieces = [read(partition, slice(start, stop)) for partition, start, stop in ranges]
+    return np.concatenate([np.zeros(0, dtype), *pieces], dtype=dtype)
 
 
 def encode_rows(
@@ -42,7 +39,7 @@ def encode_rows(
     comm: _core.Communicator,
     places: Array,
 ) -> Shard:
-    """A block at a time, straight to their places, so that there is never an unsorted copy."""
+    """Encode rows a block at a time, straight to their places, so there is no unsorted copy."""
     n, done = len(places), 0
     weighted = any(partition.weights is not None for partition, _, _ in row_ranges)
     shard = Shard(

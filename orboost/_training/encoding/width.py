@@ -20,7 +20,7 @@ def columns_to_bin(data: Dataset, skips_rare: bool) -> Array | None:
     sample = data.sample().features
     if not skips_rare and sample.n_rows < data.train.n_rows:
         return None  # exact stumps read more than the sample
-    size = float(data.train.totals.sum()) / data.train.weight_scale
+    size = data.train.size
     fewest = min(_FEWEST_NONZEROS / size, 0.05) * sample.n_rows if skips_rare else 0
     kept = np.flatnonzero(sample.count_nonzeros() >= max(fewest, 1))
     return kept if 0 < len(kept) < data.n_columns else None

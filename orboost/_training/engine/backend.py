@@ -4,31 +4,25 @@ This one works in the present process, on threads. _distributed/client.py has th
 """
 
 from collections.abc import Callable, Sequence
-from functools import partial
 from typing import Protocol, TypeVar
-
-import numpy as np
 
 from ... import _core
 from ..._utils.math import Array
 from ..._utils.threads import resolve_jobs, thread_map
+from ..data.dataset import Dataset
 from ..data.partition import (
     Given,
     LocalPartitions,
-    Partition,
     Partitions,
     RawPartition,
     read_partition,
 )
-from ..encoding.encoders import Encoder
-from ..encoding.shard import Shard, encode_rows
 from ..encoding.width import check_room
-from .booster import BoosterWorker, Plan, Rounds
-from .process import Process, Task, ThreadedRun, count_threads
+from .booster import Plan, Rounds
+from .process import Process, Task
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
-Fold = tuple[Array, Array]  # the numbers of the rows that it trains on, and of those it holds out
 
 
 class Run(Protocol):
@@ -36,6 +30,9 @@ class Run(Protocol):
 
     def advance(self, n_rounds: int, stopping: _core.EarlyStopping) -> Rounds:
         """The next rounds: fewer than asked, if it stops early or would sooner report."""
+
+    def potentials(self, share: float) -> dict[int, Array]:
+        """The potentials of a fold's run, at a sample of the rows of each partition, by its index."""
 
 
 class Backend(Protocol):
@@ -47,8 +44,8 @@ class Backend(Protocol):
     @property
     def held_out(self) -> Partitions[RawPartition] | None: ...
 
-    def start(self, plan: Plan, past: Rounds | None, n_runs: int = 1) -> Run:
-        """A run on the partitions, once they are ready, that goes on from any past rounds.
+    def start(self, data: Dataset, plan: Plan, past: Rounds | None, n_runs: int = 1) -> Run:
+        """Start a run that goes on from any past rounds.
 
         It is one of `n_runs` that will share the threads.
         """
@@ -61,10 +58,10 @@ class Backend(Protocol):
     def check_room(self, n_columns: int, bytes_a_cell: int) -> None:
         """Raise MemoryError if it is known that so many columns of the training rows cannot fit."""
 
-    def on_workers(self, task: Task[Result], n_entries: int, n_coefficients: int) -> Result:
+    def on_workers(self, data: Dataset, task: Task[Result], size: tuple[float, int]) -> Result:
         """Run a task on every worker at once, each on its training rows, and return one's result.
 
-        The sizes are those of the task's design, and say how many workers it is worth.
+        `size` has its design's entries a row and its coefficients, which say how many workers it is worth.
         """
 
 
@@ -75,7 +72,6 @@ class LocalBackend:
         self.train = LocalPartitions(read_partition(train))
         self.held_out = LocalPartitions(read_partition(held_out, True)) if held_out else None
         self.n_threads, self.cancellation = resolve_jobs(n_jobs), _core.Cancellation()
-        self._encoded: tuple[Encoder, Shard] | None = None
 
     def side_by_side(
         self, function: Callable[[Item], Result], items: Sequence[Item]
@@ -85,58 +81,10 @@ class LocalBackend:
     def check_room(self, n_columns: int, bytes_a_cell: int) -> None:
         check_room(self.train.partition.n_rows, n_columns, bytes_a_cell)
 
-    def start(self, plan: Plan, past: Rounds | None, n_runs: int = 1) -> Run:
-        partitions: list[Partition] = [
-            subset.partition for subset in (self.train, self.held_out) if subset
-        ]
-        return Process(self.n_threads // n_runs, self.cancellation).start(plan, past, partitions)
+    def start(self, data: Dataset, plan: Plan, past: Rounds | None, n_runs: int = 1) -> Run:
+        held_out = data.held_out.partitions.map(lambda part: part) if data.held_out else []
+        process = Process(self.n_threads // n_runs, self.cancellation)
+        return process.start(plan, past, [data.partition, *held_out])
 
-    def on_workers(self, task: Task[Result], n_entries: int, n_coefficients: int) -> Result:
-        process = Process(self.n_threads, self.cancellation)
-        return process.run(task, [self.train.partition], n_entries, n_coefficients)
-
-    def start_folds(
-        self,
-        plans: Sequence[Plan],
-        folds: Sequence[Fold],
-        seed: int,
-        ranks: Array,
-        offsets: Array | None = None,
-    ) -> list[ThreadedRun]:
-        """A run for each fold of the training rows. They share one encoder, and the threads.
-
-        `ranks` and `offsets` have an entry for each row: what to learn, and where to start from.
-        """
-        partition: Partition = self.train.partition
-        if self._encoded is None or self._encoded[0] is not plans[0].encoder:
-            encoder, alone = plans[0].encoder, _core.Communicator(self.cancellation)
-            self._encoded = None  # free the last rows first
-            rows = [(partition, 0, partition.n_rows)]
-            places = np.arange(partition.n_rows, dtype=np.uint32)
-            self._encoded = encoder, encode_rows(rows, encoder, seed, alone, places)
-        shard = self._encoded[1]
-
-        def start(number: int) -> ThreadedRun:
-            plan = plans[number]
-            size = count_threads(
-                plan, self.n_threads // len(folds), len(folds[number][0]), [partition]
-            )
-            trains, tests = (np.array_split(rows, size) for rows in folds[number])
-
-            def make(i: int, comm: _core.Communicator) -> BoosterWorker:
-                rows = np.concatenate([trains[i], tests[i]])
-                is_held_out = np.arange(len(rows)) >= len(trains[i])
-                segments = plan.segments(ranks[rows], is_held_out)
-                return BoosterWorker(plan, comm, segments, partial(shard.take, rows, comm))
-
-            def begin(i: int) -> None:
-                initial = (
-                    None if offsets is None else offsets[np.concatenate([trains[i], tests[i]])]
-                )
-                run.workers[i].start(offsets=initial)
-
-            run = ThreadedRun(make, Process(size, self.cancellation))
-            run.on_each(begin)
-            return run
-
-        return self.side_by_side(start, range(len(folds)))
+    def on_workers(self, data: Dataset, task: Task[Result], size: tuple[float, int]) -> Result:
+        return Process(self.n_threads, self.cancellation).run(task, [data.partition], *size)

@@ -1,7 +1,6 @@
 """One boosting run, as workers that each boost a share of the rows in step with the others."""
 
-from collections.abc import Callable, Sequence
-from functools import partial
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -10,10 +9,9 @@ from ... import _core
 from ..._model.ensemble import Ensemble, join
 from ..._utils.math import Array
 from ..._utils.record import record
-from ..data.partition import Partition, RankedPartition
-from ..data.repeats import RowFolds
+from ..data.partition import Partition
 from ..encoding.encoders import Encoder
-from ..encoding.shard import RowRange, Shard, encode_rows
+from ..encoding.shard import RowRange, encode_rows, gather
 from ..settings import Settings
 from ..specs import LEARNERS, LOSSES
 
@@ -43,22 +41,6 @@ def join_rounds(pieces: Sequence[Rounds]) -> Rounds:
 
 
 @record
-class Holdout:
-    """One fold of the training rows, which a run treats as held out."""
-
-    folds: RowFolds
-    n_folds: int
-    fold: int
-
-    def mask(self, partition: RankedPartition, rows: slice = slice(None)) -> Array:
-        return self.folds.keys(partition, rows) % self.n_folds == self.fold
-
-    def rank_totals(self, partition: RankedPartition, n_ranks: int) -> Array:
-        weights = self.mask(partition) * (1.0 if partition.weights is None else partition.weights)
-        return np.bincount(partition.ranks, weights, n_ranks)
-
-
-@record
 class Plan:
     """What every worker is told."""
 
@@ -66,23 +48,26 @@ class Plan:
     settings: Settings
     train_totals: Array  # the weight of each rank
     held_out_totals: Array
-    holdout: Holdout | None = None
-
-    @property
-    def slot(self) -> int:
-        """Runs in different slots may go on at once."""
-        return self.holdout.fold if self.holdout else 0
+    row_seed: int  # of each row's key, by which the rounds draw their samples
+    fold: int = 0  # runs of different folds may go on at once
+    trains: Array | None = None  # in a fold's run, whether it trains on each block of rows
+    # The potential that each row starts from, with the thresholds at 0; for rows in one process.
+    offsets: Array | None = None
 
     def segments_of(self, partition: Partition, rows: slice) -> Array:
-        held_out = self.holdout.mask(partition, rows) if self.holdout else partition.held_out
-        return self.segments(partition.ranks[rows], held_out)
+        if self.trains is None:
+            return self.segments(partition.ranks[rows], partition.held_out)
+        return self.segments(partition.ranks[rows], ~self.trains[partition.row_blocks(rows)])
 
     def segments(self, ranks: Array, held_out: Any) -> Array:
-        """The core sees only the ranks that occur in training; a held-out row takes the nearest
-        one below its own, if there is one."""
+        """Number rows by subset and rank, as the core sorts them.
+
+        The core sees only the ranks that occur in training. A held-out row of another rank takes
+        the nearest one below its own, if there is one.
+        """
         occurs = self.train_totals > 0
         places = np.maximum(np.cumsum(occurs) - 1, 0).astype(np.int16)
-        return places[ranks] + np.int16(occurs.sum()) * held_out
+        return places[ranks] + np.where(held_out, np.int16(occurs.sum()), np.int16(0))
 
     def segment_weights(self) -> Array:
         ranks = np.arange(len(self.train_totals))
@@ -93,28 +78,16 @@ class Plan:
 class BoosterWorker:
     """One thread's or one Dask worker's share of a run."""
 
-    def __init__(
-        self,
-        plan: Plan,
-        comm: _core.Communicator,
-        segments: Array,
-        encode: Callable[[Array], Shard],
-    ) -> None:
-        """`encode` is told the place that each row must have, for them to be sorted by segment."""
-        self.plan, self.comm = plan, comm
+    def __init__(self, plan: Plan, comm: _core.Communicator, ranges: Sequence[RowRange]) -> None:
+        self.plan, self.comm, self.ranges = plan, comm, ranges
+        segments = gather(ranges, plan.segments_of, np.int16)
         self.starts, self.places = _core.sorted_places(segments, len(plan.segment_weights()))
-        self.shard = encode(self.places)
+        self.shard = encode_rows(ranges, plan.encoder, plan.row_seed, comm, self.places)
 
-    def start(
-        self,
-        row_ranges: Sequence[RowRange] = (),
-        past: Rounds | None = None,
-        offsets: Array | None = None,
-    ) -> None:
-        """Reach the state that growing the past rounds left, to the bit. Or begin with each row's
-        potential at its offset, and with the thresholds at zero.
-        """
+    def start(self, past: Rounds | None) -> None:
+        """Set up the core, in the state that growing any past rounds left it, to the bit."""
         plan, shard = self.plan, self.shard
+        self.n_rounds = len(past) if past else 0
         self.potential = np.zeros(len(shard.keys))
         totals = plan.segment_weights()
         rows = _core.Rows(self.starts, totals, shard.weights, shard.keys, self.potential)
@@ -124,8 +97,8 @@ class BoosterWorker:
         self.booster = _core.Booster(
             LEARNERS[settings.learner].kernel(loss, columns, config), config
         )
-        if offsets is not None:
-            self.potential[self.places] = offsets
+        if (offsets := plan.offsets) is not None:
+            self.potential[self.places] = gather(self.ranges, lambda _, rows: offsets[rows])
             self.booster.start(0, np.zeros(len(totals) // 2 - 1))
             return
         if past is None or not len(past):
@@ -133,12 +106,11 @@ class BoosterWorker:
             return
 
         def potential(ensemble: Ensemble) -> Array:
-            pieces = [
-                ensemble.potential(partition.features, 1, start, stop)
-                for partition, start, stop in row_ranges
-            ]
+            def read(partition: Partition, rows: slice) -> Array:
+                return ensemble.potential(partition.features, 1, rows.start, rows.stop)
+
             by_place = np.zeros(len(self.potential))
-            by_place[self.places] = np.concatenate([np.zeros(0), *pieces])
+            by_place[self.places] = gather(self.ranges, read)
             return by_place
 
         checkpoint = len(past) - len(past) % _core.CHECKPOINT_ROUNDS
@@ -150,21 +122,10 @@ class BoosterWorker:
             term = past.ensemble.between(round_, round_ + 1)
             self.booster.replay(potential(term), term.max_abs_potential)
 
-    def potentials(self) -> list[Array]:
-        """Those of the training rows and of the held-out rows, in the order given."""
-        return np.split(self.potential[self.places], [self.starts[len(self.starts) // 2]])
-
     def advance(self, n_rounds: int, stopping: _core.EarlyStopping) -> Rounds:
+        if self.plan.settings.ramp_from:
+            self.booster.retune(self.plan.settings.after(self.n_rounds).config())
         before = self.booster.held_out_loss
         terms, losses, thresholds = self.booster.advance(n_rounds, stopping)
+        self.n_rounds += len(losses)
         return Rounds(self.plan.encoder.decode(terms), losses, thresholds, before)
-
-
-def make_worker(
-    plan: Plan, comm: _core.Communicator, row_ranges: Sequence[RowRange]
-) -> BoosterWorker:
-    segments = [
-        plan.segments_of(partition, slice(start, stop)) for partition, start, stop in row_ranges
-    ]
-    encode = partial(encode_rows, row_ranges, plan.encoder, plan.settings.seed, comm)
-    return BoosterWorker(plan, comm, np.concatenate([np.zeros(0, np.int16), *segments]), encode)

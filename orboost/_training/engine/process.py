@@ -15,11 +15,14 @@ from ..._utils.record import record
 from ..._utils.threads import thread_map
 from ..data.partition import Partition
 from ..encoding.shard import RowRange
-from ..settings import Settings
 from ..specs import LEARNERS
-from .booster import BoosterWorker, Plan, Rounds, make_worker
+from .booster import BoosterWorker, Plan, Rounds
 
 CELLS_A_THREAD = 2**17  # a smaller share costs more in waiting than it saves
+_CELLS_A_COEFFICIENT = 16  # what a ridge's coefficient costs each thread, in cells of its design
+# In a round, a row costs as much as its cells and so many more. Past the most, the histograms that
+# threads exchange grow as quickly as the work that they share.
+_CELLS_A_ROW, _MOST_CELLS_A_ROW = 4, 32
 
 Result = TypeVar("Result")
 Task: TypeAlias = Callable[[_core.Communicator, Sequence[RowRange]], Result]
@@ -45,51 +48,55 @@ class Process:
     def start(
         self, plan: Plan, past: Rounds | None, partitions: Sequence[Partition]
     ) -> "ThreadedRun":
-        train, held_out = (
-            [part for part in partitions if part.held_out == flag] for flag in (False, True)
+        """Start a run on training and held-out partitions, on as many threads as it is worth."""
+        if plan.trains is not None:
+            partitions = [partition.in_fold(plan.fold) for partition in partitions]
+        train = [partition for partition in partitions if not partition.held_out]
+        held_out = [partition for partition in partitions if partition.held_out]
+        process = replace(self, n_threads=_count_threads(plan, self.n_threads, train))
+        comms, size = process.communicators(), process.n_threads
+        workers = process.on_each(
+            lambda i: BoosterWorker(
+                plan, comms[i], _share(train, i, size) + _share(held_out, i, size)
+            )
         )
-        size = count_threads(plan, self.n_threads, sum(part.n_rows for part in train), train)
-        shares = [_share(train, i, size) + _share(held_out, i, size) for i in range(size)]
-        run = ThreadedRun(
-            lambda i, comm: make_worker(plan, comm, shares[i]), replace(self, n_threads=size)
-        )
-        run.on_each(lambda i: run.workers[i].start(shares[i], past))
-        return run
+        process.on_each(lambda i: workers[i].start(past))
+        return ThreadedRun(workers, process, train)
 
     def run(
         self,
         task: Task[Result],
         partitions: Sequence[Partition],
-        n_entries: int,
+        entries_a_row: float,
         n_coefficients: int,
     ) -> Result:
-        """Each thread repeats the work on the coefficients, and holds its own copy of them."""
-        size = max(1, min(self.n_threads, n_entries // (CELLS_A_THREAD + 16 * n_coefficients)))
+        """Run a task on each thread's share of the rows. Each holds all the coefficients."""
+        least_work = CELLS_A_THREAD + _CELLS_A_COEFFICIENT * n_coefficients
+        n_entries = int(entries_a_row * sum(partition.n_rows for partition in partitions))
+        size = max(1, min(self.n_threads, n_entries // least_work))
         process = replace(self, n_threads=size)
         comms = process.communicators()
         return process.on_each(lambda i: task(comms[i], _share(partitions, i, size)))[0]
 
 
+@record
 class ThreadedRun:
     """One boosting run's workers in this process."""
 
-    def __init__(
-        self, make: Callable[[int, _core.Communicator], BoosterWorker], process: Process
-    ) -> None:
-        self.on_each, comms = process.on_each, process.communicators()
-        self.workers = self.on_each(lambda i: make(i, comms[i]))
+    workers: list[BoosterWorker]
+    process: Process
+    train: list[Partition]
 
     def advance(self, n_rounds: int, stopping: _core.EarlyStopping) -> Rounds:
-        return self.on_each(lambda i: self.workers[i].advance(n_rounds, stopping))[0]
+        return self.process.on_each(lambda i: self.workers[i].advance(n_rounds, stopping))[0]
 
-    def retune(self, settings: Settings) -> None:
-        for worker in self.workers:
-            worker.booster.retune(settings.config())
-
-    def potentials(self) -> tuple[Array, Array]:
-        """Those of the training rows and of the held-out rows, in the order given."""
-        train, held_out = zip(*(worker.potentials() for worker in self.workers), strict=True)
-        return np.concatenate(train), np.concatenate(held_out)
+    def potentials(self, share: float) -> dict[int, Array]:
+        by_row = np.concatenate([worker.potential[worker.places] for worker in self.workers])
+        firsts = starts_of([partition.n_rows for partition in self.train])
+        return {
+            partition.index: by_row[first:][partition.sampled_rows(share)]
+            for partition, first in zip(self.train, firsts, strict=False)
+        }
 
 
 def _share(partitions: Sequence[Partition], i: int, n_shares: int) -> list[RowRange]:
@@ -102,11 +109,13 @@ def _share(partitions: Sequence[Partition], i: int, n_shares: int) -> list[RowRa
     ]
 
 
-def count_threads(plan: Plan, most: int, n_rows: int, partitions: Sequence[Partition]) -> int:
-    """For so many of the partitions' rows. Stumps over very many bins would have more to exchange
-    than to share."""
+def _count_threads(plan: Plan, most: int, partitions: Sequence[Partition]) -> int:
+    """How many threads a run on these training partitions is worth."""
     largest_weight = max((part.largest_weight() or 1 for part in partitions), default=1)
     fewest_in_bag = plan.settings.subsample * plan.train_totals.sum() / largest_weight
+    # Stumps over very many bins would have more to exchange than to share.
     if fewest_in_bag < LEARNERS[plan.settings.learner].shared_rows or plan.encoder.is_wide:
         return 1
-    return max(1, min(most, n_rows * min(plan.encoder.n_columns + 4, 32) // CELLS_A_THREAD))
+    cells_a_row = min(plan.encoder.n_columns + _CELLS_A_ROW, _MOST_CELLS_A_ROW)
+    n_cells = cells_a_row * sum(partition.n_rows for partition in partitions)
+    return max(1, min(most, n_cells // CELLS_A_THREAD))

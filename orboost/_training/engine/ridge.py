@@ -4,8 +4,7 @@ Every worker makes the same calls in the same order, and so all reach the same c
 """
 
 import math
-from collections.abc import Callable, Iterable, Sequence
-from typing import Any
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 
@@ -13,37 +12,40 @@ from ... import _core
 from ..._utils.math import Array
 from ..._utils.record import record
 from ..data.dataset import Totals
-from ..encoding.shard import RowRange
+from ..data.partition import Partition
+from ..encoding.shard import RowRange, gather
 
-_TOLERANCE, _MOST_STEPS = 1e-5, 300  # of one solution, from that of the last penalty
+# A solution ends when steps gain under this share of its loss, or after so many of them.
+_TOLERANCE, _MOST_STEPS = 1e-5, 300
+FIXED_AT_ZERO = 1e30  # the penalty that keeps a column out of a fit
 
 
 @record
 class Share:
-    """One worker's rows. Over all the workers, the target has mean 0 and variance 1, and the weights
-    mean 1: what they say of the rows' relative worth is used, but not their scale."""
+    """One worker's rows.
+
+    Over all the workers the target has mean 0 and variance 1. The weights have mean 1: what they
+    say of the rows' relative worth is used, but not their scale.
+    """
 
     comm: _core.Communicator
     n_rows: int  # over all the workers
     target: Array
     weights: Array
+    blocks: Array
 
     @classmethod
     def of(cls, comm: _core.Communicator, ranges: Sequence[RowRange], totals: Totals) -> "Share":
         shares, values = totals.by_rank / totals.by_rank.sum(), np.arange(len(totals.by_rank))
         centred = values - (shares * values).sum()
         by_rank = centred / np.sqrt((shares * centred**2).sum())
-        weights = gather(
-            ranges,
-            lambda part, rows: (
-                np.ones(part.n_rows)[rows] if part.weights is None else part.weights[rows]
-            ),
-        )
-        target = gather(ranges, lambda part, rows: by_rank[part.ranks[rows]])
-        return cls(comm, totals.n_rows, target, weights * (totals.n_rows / totals.by_rank.sum()))
+        weights = gather(ranges, Partition.row_weights) * (totals.n_rows / totals.by_rank.sum())
+        target = gather(ranges, lambda partition, rows: by_rank[partition.ranks[rows]])
+        blocks = gather(ranges, Partition.row_blocks, np.int32)
+        return cls(comm, totals.n_rows, target, weights, blocks)
 
     def sums(self, values: Array, groups: Array, n_groups: int) -> Array:
-        """Over the rows of all the workers. Rounding to a grid makes the order irrelevant."""
+        """Sum by group, over the rows of all the workers. A grid makes their order irrelevant."""
         largest = self.comm.largest(np.abs(values).max(initial=1e-200))
         scale = math.ldexp(1.0, 52 - math.frexp(largest * self.n_rows)[1])
         return self.comm.total(np.bincount(groups, np.rint(values * scale), n_groups)) / scale
@@ -55,61 +57,69 @@ class Share:
         return self.sum(self.weights * values) / self.n_rows
 
 
-def gather(
-    ranges: Sequence[RowRange], read: Callable[[Any, slice], Array], dtype: Any = np.float64
-) -> Array:
-    """One value for each of a worker's rows."""
-    pieces = [read(partition, slice(start, stop)) for partition, start, stop in ranges]
-    return np.concatenate([np.zeros(0, dtype), *pieces], dtype=dtype)
-
-
 class CrossRidge:
-    """Regressions on one design, each on its own rows.
+    """Regressions on one design, each on its own blocks of the rows.
 
-    `trains` and `tests` have a row of bytes for each FITS fits. A row's bit is set for each fit
-    that trains on it, or that is tested on it. Tables have the shape (those rows, columns, FITS).
+    `trains` says whether each fit trains on each block. Tables have the shape (columns, fits). The
+    core solves _core.FITS fits in one pass over the rows.
     """
 
-    def __init__(self, share: Share, design: _core.Design, trains: Array, tests: Array) -> None:
-        self.share, self.design, self.tests = share, design, tests
+    def __init__(self, share: Share, design: _core.Design, trains: Array) -> None:
+        self.share, self.design, self.n_fits = share, design, len(trains)
         self.solvers = [
             _core.RidgeSolver(design, share.comm, share.target, share.weights, fits, share.n_rows)
-            for fits in trains
+            for fits in self._bits(trains)
         ]
-        self.coefficients = _core.zero_table(len(trains), design.n_columns)
+        self._tables = _core.zero_table(len(self.solvers), design.n_columns)
+
+    def _bits(self, by_block: Array) -> Array:
+        """For each pass and row, a byte with a bit for each fit."""
+        return np.packbits(by_block, axis=0, bitorder="little").take(self.share.blocks, axis=1)
+
+    def _joined(self, by_pass: Sequence[Array] | Array) -> Array:
+        return np.concatenate(by_pass, axis=1)[:, : self.n_fits]
+
+    @property
+    def coefficients(self) -> Array:
+        return self._joined(self._tables)
 
     def column_sums(self, by_row: Array, squared: bool = False) -> Array:
-        return np.array([solver.column_sums(by_row, squared) for solver in self.solvers])
+        """Sum weight * by_row * x, or * x**2, over each fit's rows."""
+        return self._joined([solver.column_sums(by_row, squared) for solver in self.solvers])
 
     def solve(self, penalties: Array, most_steps: int = _MOST_STEPS) -> None:
-        """From the present coefficients. The last column is the intercept, and goes free."""
-        table = np.broadcast_to(penalties, self.coefficients.shape).copy()
-        table[:, -1] = 1e-9
-        for solver, penalty, coefficients in zip(
-            self.solvers, table, self.coefficients, strict=True
-        ):
-            solver.solve(penalty, coefficients, _TOLERANCE, most_steps)
+        """Improve the present coefficients. The last column is the intercept, and goes free."""
+        table = np.ones((self.design.n_columns, len(self.solvers) * _core.FITS))
+        table[:, : self.n_fits], table[-1] = penalties, 1e-9
+        by_pass = np.hsplit(table, len(self.solvers))
+        for solver, penalty, coefficients in zip(self.solvers, by_pass, self._tables, strict=True):
+            coefficients[penalty >= FIXED_AT_ZERO] = 0
+            solver.solve(np.ascontiguousarray(penalty), coefficients, _TOLERANCE, most_steps)
+            coefficients[penalty >= FIXED_AT_ZERO] = 0
 
-    def predictions(self, fits: Array) -> Array:
-        """For each row, the sum over the fits that its bits name."""
+    def predictions(self, uses: Array) -> Array:
+        """Each row's sum over some fits. `uses` says whether each fit serves each block."""
         totals = np.zeros(self.design.n_rows)
-        for coefficients, bits in zip(self.coefficients, fits, strict=True):
+        for coefficients, bits in zip(self._tables, self._bits(uses), strict=False):
             self.design.add_predictions(coefficients, bits, totals)
         return totals
 
-    def held_out_correlation(self) -> float:
-        """Unlike the squared error it ignores the predictions' scale, which is set later anyway."""
-        share, times = self.share, np.unpackbits(self.tests, axis=0).sum(axis=0)
-        predicted, is_tested = self.predictions(self.tests) / np.maximum(times, 1), times > 0
-        tested = share.mean(is_tested)
+    def held_out_correlation(self, tests: Array) -> float:
+        """The correlation of the target with the predictions of the fits that hold each row out.
+
+        Unlike the squared error it ignores the predictions' scale, which is set later anyway.
+        """
+        share, times = self.share, tests.sum(axis=0)[self.share.blocks]
+        is_tested = times > 0
         predicted, target = (
-            (v - share.mean(v * is_tested) / tested) * is_tested for v in (predicted, share.target)
+            np.where(is_tested, values - share.mean(values * is_tested) / share.mean(is_tested), 0)
+            for values in (self.predictions(tests) / np.maximum(times, 1), share.target)
         )
         spread = math.sqrt(share.mean(predicted**2) * share.mean(target**2))
         return share.mean(predicted * target) / spread if spread > 1e-12 else 0.0
 
     def search(
-        self, penalties: Array, factors: Iterable[float], give_up: float
+        self, tests: Array, penalties: Array, factors: Iterable[float], give_up: float
     ) -> tuple[float, float]:
         """Try the penalties times each falling factor, and keep the best coefficients.
 
@@ -118,11 +128,11 @@ class CrossRidge:
         """
         best_factor, best = 0.0, -math.inf
         for factor in factors:
-            self.solve(factor * penalties)
-            correlation = self.held_out_correlation()
+            self.solve(np.where(penalties < FIXED_AT_ZERO, factor * penalties, FIXED_AT_ZERO))
+            correlation = self.held_out_correlation(tests)
             if correlation > best:
-                best_factor, best, kept = factor, correlation, self.coefficients.copy()
+                best_factor, best, kept = factor, correlation, self._tables.copy()
             elif correlation <= best - give_up * (1 - best**2) / math.sqrt(self.share.n_rows):
                 break
-        self.coefficients[:] = kept
+        self._tables[:] = kept
         return best_factor, best

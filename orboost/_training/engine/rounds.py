@@ -9,12 +9,16 @@ from ... import _core
 from ..._utils.math import Array
 from ..._utils.progress import ProgressBar
 from ..data.dataset import Dataset
-from ..held_out.eval_metric import MetricWatcher
+from ..held_out.eval_set import MetricWatcher
+from ..held_out.stopping import Step, boost_until_stopped
 from ..parameters import Parameters
 from .backend import Run
 from .booster import Rounds, join_rounds
 
 Callback = Callable[[int, dict[str, Array]], Any]
+
+_CURVES = ("train_loss", "eval_loss", "eval_metric")
+_TRAIN_LOSS, _EVAL_LOSS, _EVAL_METRIC = range(3)
 
 
 def boost(
@@ -26,40 +30,44 @@ def boost(
     watcher: MetricWatcher | None,
     data: Dataset,
 ) -> tuple[Rounds, Array]:
-    """All the rounds, and the watcher's measure after each new one.
+    """Boost up to `total` rounds. Returns those kept, and the watcher's measure after each new one.
 
     It returns to Python only as often as a callback, a watcher or a progress bar needs.
     """
     pieces, patience = [past] if past else [], parameters.early_stopping_rounds
-    done = first = len(past) if past else 0
-    stopping, measures = _core.EarlyStopping(patience or np.inf), [np.zeros(0)]
-    names = ["train_loss", "eval_loss", "eval_metric"][: 1 + bool(data.held_out) + bool(watcher)]
-    history = np.full((3, done), np.nan)  # it will have room to spare
+    first, stopping = sum(map(len, pieces)), _core.EarlyStopping(patience or np.inf)
+    shown = _EVAL_METRIC if watcher else _EVAL_LOSS if data.held_out else _TRAIN_LOSS
+    curves, measures = np.full((len(_CURVES), first), np.nan), [np.zeros(0)]
     if past:
-        history[:2] = past.losses.T
+        curves[[_TRAIN_LOSS, _EVAL_LOSS]] = past.losses.T
         if watcher:
             watcher.add(past.ensemble)
             stopping.record(watcher.as_losses(np.array([watcher.measure(past.thresholds[-1])])))
         elif patience:  # the new rounds must beat the model as it is
             stopping.record(np.array([run.advance(0, stopping).loss_before]))
+
+    def advance(done: int) -> Step:
+        nonlocal curves
+        n_rounds = 1 if callback else bar.rounds_a_redraw(done - first) if bar.shown else total
+        if watcher and patience:  # the core cannot see the measure, so it must not overshoot
+            n_rounds = min(n_rounds, patience - stopping.rounds_since_best)
+        new = run.advance(
+            min(n_rounds, total - done), _core.EarlyStopping() if watcher else stopping
+        )
+        pieces.append(new)
+        measures.append(watcher.follow(new) if watcher else np.full(len(new), np.nan))
+        losses = watcher.as_losses(measures[-1]) if watcher else new.losses[:, _EVAL_LOSS]
+        end = done + len(new)
+        if end > curves.shape[1]:  # with room to spare
+            curves = np.pad(curves, ((0, 0), (0, end)))
+        curves[:, done:end] = *new.losses.T, measures[-1]
+        note = f"{end}/{total} rounds, {_CURVES[shown]} {curves[shown, end - 1]:.4g}"
+        bar.update((end - first) / (total - first), note)
+        history = dict(zip(_CURVES[: shown + 1], curves[:, :end], strict=False))
+        return Step(losses, is_last=bool(callback and callback(end, history)))
+
     with ProgressBar(data.owner, bool(parameters.verbose)) as bar:
-        while done < total and not stopping.should_stop:
-            n_rounds = 1 if callback else bar.rounds_a_redraw(done - first) if bar.shown else total
-            if watcher and patience:  # the core cannot see the measure, so it must not overshoot
-                n_rounds = min(n_rounds, patience - stopping.rounds_since_best)
-            new = run.advance(
-                min(n_rounds, total - done), _core.EarlyStopping() if watcher else stopping
-            )
-            if done + len(new) > history.shape[1]:
-                history = np.pad(history, ((0, 0), (0, done + len(new))))
-            latest, done = history[:, done : done + len(new)], done + len(new)
-            latest[:2], latest[2] = new.losses.T, watcher.follow(new) if watcher else np.nan
-            stopping.record(watcher.as_losses(latest[2]) if watcher else latest[1])
-            pieces.append(new)
-            measures.append(latest[2].copy())  # the callback gets views, and may write to them
-            note = f"{done}/{total} rounds, {names[-1]} {latest[len(names) - 1, -1]:.4g}"
-            bar.update((done - first) / (total - first), note)
-            if callback and callback(done, dict(zip(names, history[:, :done], strict=False))):
-                break
-    kept = done - stopping.rounds_since_best if patience else done
-    return join_rounds(pieces).head(kept), np.concatenate(measures)[: kept - first]
+        best = boost_until_stopped(advance, stopping, first, total)
+    rounds = join_rounds(pieces)
+    kept = best if patience else len(rounds)
+    return rounds.head(kept), np.concatenate(measures)[: kept - first]

@@ -7,43 +7,56 @@ import numpy as np
 
 from ..._inputs.labels import check_two_ranks, true_ranks
 from ..._inputs.weights import as_counts
-from ..._model.calibration import fit_corrections, fit_link
 from ..._model.model import Model
 from ..._model.prediction import Prediction
 from ..._model.score_histogram import count_rows
-from ..._model.varying import Varying, shifted_cumulative
+from ..._model.thresholds import Cost
+from ..._model.varying import shifted_cumulative
 from ..._utils.math import Array
+from ..._utils.warn import warn
 from ..data.prepare import warn_of_thin_rows
+from .calibrate import calibrate_folds, calibrate_shifts, decide
+from .scores import HeldOut, count_given
 
-_NEWTON_STEPS = 12
+_NEWTON_STEPS = 12  # each of at most 1 in log-odds
 
 
-def recalibrated(prediction: Prediction, y: Any, sample_weight: Any) -> Model:
-    """The thresholds are still to be set, by `with_cost`."""
-    model = prediction.model
+def recalibrated(prediction: Prediction, y: Any, sample_weight: Any, cost: Cost | None) -> Model:
+    """The model, calibrated on the rows of this prediction."""
+    model, n_ranks = prediction.model, len(prediction.model.classes)
     ranks = true_ranks(y, model.classes, len(prediction.potential))
     weights = as_counts(sample_weight, len(ranks))
-    kept = weights > 0
-    potential, ranks, weights = prediction.potential[kept], ranks[kept], weights[kept]
-    held_out = count_rows(potential, ranks, weights, len(model.classes)).compact()
-    totals, expected = held_out.counts.sum(axis=0), model.link.expected(held_out).counts.sum(axis=0)
+    rows = np.flatnonzero(weights)
+    potential, ranks, weights = prediction.potential[rows], ranks[rows], weights[rows]
+    totals = np.bincount(ranks, weights, n_ranks)
     check_two_ranks(totals, model.classes)
+    table = count_rows(potential, ranks, weights, n_ranks).compact()
+    expected = model.link.expected(table).counts.sum(axis=0)
     expected = np.where(expected > 1e-9 * expected.sum(), expected, 0)
     warn_of_thin_rows("y", totals, float(totals.sum()), expected, model.classes)
-    link = fit_link(held_out, expected, model.ensemble.max_abs_potential, prior=model.link)
-    link, varying = fit_corrections(link, held_out), model.varying
+    per_count = None if (weights % 1).any() else np.ones(n_ranks)
+    observations = count_given(ranks, weights, n_ranks, per_count)
+    held_out = HeldOut.of(rows, np.zeros_like(rows), ranks, weights, observations)
+    calibration = calibrate_folds(held_out, potential, expected, model.ensemble, model.link)
+    if calibration.link.slope == 0 < model.link.slope:
+        warn(
+            "On these rows the rank does not rise with the model's potential, so the copy gives "
+            "about the same answer for every row. Check that y is in the order of classes_."
+        )
+    varying = model.varying
     if varying is not None and prediction.shifts is not None:
-        logits = link.logits(potential) + prediction.shifts[kept]
-        change = _intercepts(logits, ranks, weights)
+        logits = calibration.link.logits(potential) + prediction.shifts[rows]
+        change = _intercepts(logits, ranks, held_out.weights)
         shifts = replace(varying.shifts, intercepts=varying.shifts.intercepts + change)
-        varying = Varying.calibrated(shifts, shifted_cumulative(logits, change), ranks, weights)
-    return replace(model, link=link, held_out=held_out, varying=varying, by_eval_set=False)
+        calibration, varying = calibrate_shifts(calibration, shifts, logits + change, held_out)
+    thresholds, varying = decide(calibration, varying, cost, model.ensemble)
+    return replace(model, thresholds=thresholds, calibration=calibration, varying=varying)
 
 
 def _intercepts(logits: Array, ranks: Array, weights: Array) -> Array:
     """What to add to each boundary's logits, so that it is passed as often as it should be."""
     is_below, change = ranks[:, None] <= np.arange(logits.shape[1]), np.zeros(logits.shape[1])
-    for _ in range(_NEWTON_STEPS):
+    for _ in range(_NEWTON_STEPS):  # with a standard normal prior
         chances = shifted_cumulative(logits, change)
         excess = (weights[:, None] * (is_below - chances)).sum(axis=0) - change
         change += np.clip(excess / ((weights[:, None] * chances * (1 - chances)).sum(0) + 1), -1, 1)

@@ -4,13 +4,14 @@ from numpy.testing import assert_allclose
 
 from orboost import ORBoostCV
 from orboost._training.cv.blend import blend_weights
-from orboost._training.held_out.validation import HeldOut
+from orboost._training.held_out.scores import HeldOut
 
 
 def weights_for(potentials, truth):
     n = len(truth)
     ranks = np.digitize(truth + np.random.default_rng(1).logistic(size=n), [-1, 1])
-    return blend_weights(potentials, HeldOut(np.arange(n), np.zeros(n, int), ranks, np.ones(n)))
+    held_out = HeldOut(np.arange(n), np.zeros(n, int), ranks, np.ones(n), np.bincount(ranks))
+    return blend_weights(potentials, held_out)
 
 
 def test_the_weights_recover_the_true_mixture_and_drop_noise():

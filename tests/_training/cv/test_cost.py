@@ -8,12 +8,15 @@ from numpy.testing import assert_array_equal
 
 from orboost import ORBoostCV, metrics
 from orboost._training.cv.blend import _priced_weights
-from orboost._training.held_out.validation import HeldOut, boost_in_step
+from orboost._training.held_out.scores import HeldOut
+from orboost._training.held_out.stopping import best_check
 
 RNG = np.random.default_rng(0)
 TRUTH, NOISE = RNG.normal(size=(2, 10_000))
 RANKS = np.digitize(2 * TRUTH + RNG.logistic(size=10_000), [-1, 1])
-HELD_OUT = HeldOut.of(RANKS, None, [np.arange(10_000)])
+HELD_OUT = HeldOut(
+    np.arange(10_000), np.zeros(10_000, int), RANKS, np.ones(10_000), np.bincount(RANKS)
+)
 
 
 @pytest.mark.parametrize(
@@ -25,13 +28,15 @@ def test_a_family_stays_only_if_its_gain_is_worth_its_cost(blur, cost, stays):
 
 
 def rounds_run(blur, **options):
-    seen = []
+    steps = []
 
-    def advance(done, n_rounds):
-        seen.append(done + n_rounds)
-        return TRUTH + blur(done + n_rounds) * NOISE
+    def advance(n_rounds):
+        steps.append(n_rounds)
+        return HELD_OUT.score(TRUTH + blur(sum(steps)) * NOISE)[0], sum(steps)
 
-    return boost_in_step(advance, HELD_OUT, 10_000, **options).rounds, seen[-1]
+    kept, _, state = best_check(advance, 10_000, **options)
+    assert state == kept
+    return kept, sum(steps)
 
 
 def test_a_run_stops_where_more_rounds_buy_almost_nothing():
@@ -40,7 +45,7 @@ def test_a_run_stops_where_more_rounds_buy_almost_nothing():
 
 
 def test_a_family_that_is_far_behind_stops_early_unless_it_is_catching_up():
-    rival = boost_in_step(lambda *_: TRUTH, HELD_OUT, 10).score
+    rival = HELD_OUT.score(TRUTH)[0]
     assert rounds_run(lambda rounds: 1.5 - rounds / 2000, rival=rival)[1] == 40
     assert rounds_run(lambda rounds: 30 / rounds, rival=rival)[1] > 200
 

@@ -3,20 +3,21 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 from orboost import ORBoost, ORBoostCV, metrics
-from orboost._training.cv import folds as _folds
 from orboost._training.data.partition import LocalPartitions, read_partition
 from orboost._training.data.prepare import prepare
+from orboost._training.held_out.splits import split
 from orboost.datasets import make_ordinal
 
 
 def folds_of(n, cv=5, groups=None):
     X, y = make_ordinal(n, 1, 4)
     partitions = LocalPartitions(read_partition((X, y, None)))
-    prepare(partitions, None, ORBoostCV()._checked_parameters(), "test")
-    targets = partitions.partition.targets()
-    return y, _folds.make_folds(
-        cv, targets, X, y, groups, _folds.read_groups(groups, targets, None, cv), 0
+    data = prepare(partitions, None, ORBoostCV()._checked_parameters(), "test")
+    data, folds = split(data, cv, (X, y, None), groups, 0)
+    by_row = zip(
+        folds.trains[:, data.partition.blocks], folds.tests[:, data.partition.blocks], strict=True
     )
+    return y, [(np.flatnonzero(train), np.flatnonzero(test)) for train, test in by_row]
 
 
 def test_folds_are_stratified_and_hold_out_each_row_once():

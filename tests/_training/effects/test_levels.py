@@ -10,6 +10,7 @@ from orboost._inputs import learn_schema
 from orboost._training.data.prepare import prepare
 from orboost._training.effects.fit import add_effects
 from orboost._training.engine.backend import LocalBackend
+from orboost._training.held_out.splits import split
 from orboost._training.parameters import Parameters
 from orboost.datasets import make_ordinal
 
@@ -24,10 +25,17 @@ def ratings(n, **options):
     )
 
 
-def cross_fitted(X, y, groups=None):
+def cross_fitted(X, y, cv=5):
     backend = LocalBackend((X, y, None), None, 1)
-    data = add_effects(prepare(backend.train, None, Parameters(), ""), backend, 0, groups)
-    return data, backend.train.partition.features.derived
+    data, folds = split(
+        prepare(backend.train, None, Parameters(text_features="auto"), ""),
+        cv,
+        (X, y, None),
+        None,
+        0,
+    )
+    data = add_effects(data, backend, folds, folds)
+    return data, data.partition.features.derived
 
 
 def test_effects_are_the_mixed_models_best_predictions():
@@ -66,17 +74,25 @@ def test_other_columns_do_not_hide_an_effect():
     assert np.corrcoef(data.effects.levels[0].effects[:-1], effect)[0, 1] > 0.9
 
 
-def test_a_rows_effects_do_not_follow_its_own_label():
-    X, y = ratings(600)
-    changed = np.append(4 - y[0] if y[0] != 2 else 4, y[1:])
-    moves = np.abs(cross_fitted(X, changed)[1][0] - cross_fitted(X, y)[1][0])
-    assert moves[0] < 0.1 * np.median(moves[X.user == X.user[0]][1:])  # only through the penalties
+@pytest.mark.parametrize("n_folds", [2, 5, 10])
+@pytest.mark.parametrize("columns", [["user", "item"], ["text"]])
+def test_no_column_of_a_fold_follows_a_held_out_label_or_its_rows_own(n_folds, columns):
+    X, y, _ = reviews(900)
+    rows, last = np.arange(900), n_folds - 1  # the last fold holds out the row of that number
+    cv = [(rows[rows % n_folds != k], rows[rows % n_folds == k]) for k in range(n_folds)]
+    changed = np.where(rows == last, 4 if y[last] < 2 else 0, y)
+    before, after = (cross_fitted(X[columns], labels, cv)[0].partition for labels in (y, changed))
+    key = ("text_score" if columns == ["text"] else "level_effect", 0)
+    moves = np.abs(after.views[key] - before.views[key])[1:]
+    # What is left comes through the penalties and the rank's scale.
+    assert max(moves[last].max(), moves[:, last].max()) < 0.2 * moves[0].max()
 
 
-def test_a_group_learns_nothing_from_its_own_rows():
+def test_with_users_as_groups_the_prediction_ignores_the_user():
     X, y = ratings(600)
-    assert cross_fitted(X, y)[0].effects.feature_of[3:].tolist() == [0, 0, 1, 1, 7]
-    assert cross_fitted(X, y, pd.factorize(X.user)[0])[0].effects.feature_of[3:].tolist() == [1, 1]
+    model = ORBoostCV(n_estimators=20).fit(X, y, groups=X.user)
+    assert_array_equal(model.predict_potential(X), model.predict_potential(X.assign(user=None)))
+    assert model.feature_importances_[1] > 0.05
 
 
 def test_every_estimator_tells_hundreds_of_levels_apart(make):

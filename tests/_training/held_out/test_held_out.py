@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
-from orboost import ORBoost, ORBoostCV, RankBoost, metrics
+from orboost import DataWarning, ORBoost, ORBoostCV, RankBoost, metrics
 from orboost.datasets import make_ordinal
 from orboost.theory import training_bound
 
@@ -70,7 +70,6 @@ def test_one_very_heavy_row_leaves_the_other_ranks_predicted(kind):
     assert_array_equal(model.predict(ranks[:, None]), ranks)
 
 
-@pytest.mark.filterwarnings("error::orboost.DataWarning")
 @pytest.mark.parametrize(("n_cells", "size"), [(3, 1000), (40, 300), (10, 10**7)])
 def test_a_table_of_counts_gives_about_the_model_of_its_rows(kind, n_cells, size):
     rng = np.random.default_rng(0)
@@ -78,7 +77,9 @@ def test_a_table_of_counts_gives_about_the_model_of_its_rows(kind, n_cells, size
     truth = np.diff(at_most, prepend=0, append=1)
     cells, counts = np.array([[f"dose {i}"] for i in range(n_cells)]), rng.multinomial(size, truth)
     table = cells.repeat(5, axis=0), np.tile(np.arange(5), n_cells), counts.ravel()
-    model = kind().fit(*table)
+    with pytest.warns(DataWarning, match="table of counts") as told:
+        model = kind().fit(*table)
+    assert len(told) == 1
     assert np.abs(model.predict_proba(cells) - truth).mean() < 0.02
     if kind is ORBoostCV:
         assert model.oof_potential_.shape == (5 * n_cells,)

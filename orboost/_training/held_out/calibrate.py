@@ -1,0 +1,109 @@
+"""From held-out potentials to probabilities, intervals and thresholds.
+
+Folds, an eval_set and `recalibrate` all come here with a histogram of their rows.
+"""
+
+from dataclasses import replace
+
+import numpy as np
+
+from ..._model.calibration import BEYOND, Calibration, Link, fit_corrections, fit_link, widen
+from ..._model.ensemble import Ensemble
+from ..._model.intervals import Depths
+from ..._model.measures import Pairs
+from ..._model.model import History, Model
+from ..._model.score_histogram import KEPT_BINS, ScoreHistogram, count_rows
+from ..._model.thresholds import Cost, cost_matrix
+from ..._model.varying import Shifts, Varying, shifted_cumulative
+from ..._utils.math import Array
+from ..specs import LOSSES
+from .scores import HeldOut, evidence_factor
+
+_SLIVER = 0.01  # of a row; a rank with less weight is no evidence, and is never predicted
+_LEAST_KAPPA = 0.01  # at 0, every rank would have the same expected cost
+
+
+def calibrate(
+    rows: ScoreHistogram, observations: Array, totals: Array, reach: float, prior: Link | None
+) -> Calibration:
+    """Fit the probabilities to held-out rows, and keep what intervals and costs need of them.
+
+    `observations` are what each rank's rows are worth, and `totals` its weight in training. No
+    potential is further from 0 than `reach`.
+    """
+    factor = evidence_factor(rows.counts.sum(axis=0), observations)
+    rows = replace(rows, counts=rows.counts * factor)
+    kept, (bins, ranks) = rows.compact(), np.nonzero(rows.counts)
+    link = fit_corrections(fit_link(kept, totals, reach, prior), kept)
+    cumulative, weights = link.cumulative(rows.centers), rows.counts[bins, ranks]
+    return Calibration(link, kept, Depths.of(cumulative, bins, ranks, weights, observations))
+
+
+def calibrate_folds(
+    held_out: HeldOut,
+    potential: Array,
+    totals: Array,
+    ensemble: Ensemble,
+    prior: Link | None = None,
+) -> Calibration:
+    rows = count_rows(potential, held_out.ranks, held_out.weights, len(totals))
+    return calibrate(rows, held_out.observations, totals, ensemble.max_abs_potential, prior)
+
+
+def calibrate_shifts(
+    calibration: Calibration, shifts: Shifts, logits: Array, held_out: HeldOut
+) -> tuple[Calibration, Varying]:
+    """Set the intervals again for thresholds that vary, given the held-out rows' shifted logits."""
+    cumulative, ranks, weights = shifted_cumulative(logits, 0.0), held_out.ranks, held_out.weights
+    depths = Depths.of(cumulative, np.arange(len(ranks)), ranks, weights, held_out.observations)
+    n_ranks = len(held_out.observations)
+    by_mean = count_rows(-cumulative.sum(axis=1), ranks, weights, n_ranks, KEPT_BINS)
+    means, true, counts = by_mean.cells()
+    predicted = by_mean.thresholds("qwk", 0.0).searchsorted(means, "right")
+    kappa = float(np.nan_to_num(Pairs(true, predicted, counts).qwk()).clip(_LEAST_KAPPA, 1))
+    varying = Varying(shifts=shifts, kappa=kappa, cost=cost_matrix("mae", np.ones(n_ranks)))
+    return replace(calibration, depths=depths), varying
+
+
+def without_slivers(thresholds: Array, totals: Array, far: float) -> Array:
+    """Give no width to a rank with a sliver of a row, which an overfitted potential would set apart."""
+    counted = (totals == 0) | (totals >= _SLIVER)
+    return widen(thresholds[np.flatnonzero(counted)[:-1]], counted, far)
+
+
+def decide(
+    calibration: Calibration, varying: Varying | None, cost: Cost | None, ensemble: Ensemble
+) -> tuple[Array, Varying | None]:
+    """Find the thresholds of least cost on the held-out rows; by default, of least absolute error.
+
+    An eval_set goes by its own labels. Other rows go by their calibrated probabilities, which are
+    less noisy.
+    """
+    cost, link, rows = "mae" if cost is None else cost, calibration.link, calibration.held_out
+    assert rows is not None
+    table = rows if calibration.by_eval_set else link.expected(rows)
+    far = ensemble.max_abs_potential + BEYOND
+    thresholds = without_slivers(table.thresholds(cost, far), rows.counts.sum(axis=0), far)
+    if varying is None:
+        return thresholds, None
+    always, never = thresholds <= rows.centers[0], thresholds > rows.centers[-1]
+    # Just outside 0 to 1, so that no probability reaches them.
+    chances = np.select([always, never], [1.001, -0.001], link.cumulative(thresholds).diagonal())
+    return thresholds, varying.with_cost(cost, rows.counts.sum(axis=0), chances)
+
+
+def keeps_own_thresholds(history: History, calibration: Calibration, cost: Cost | None) -> bool:
+    """Whether a single run predicts by its loss's thresholds.
+
+    After a trial it does not, since that may stop before they have left the rare ranks' side.
+    """
+    has_no_cost = cost is None and LOSSES[history.loss].default_cost is None
+    return has_no_cost and (calibration.held_out is None or calibration.by_eval_set)
+
+
+def with_cost(model: Model, cost: Cost | None) -> Model:
+    """The model that a fit with this cost would have given. It must have held-out rows."""
+    if model.history and keeps_own_thresholds(model.history, model.calibration, cost):
+        return replace(model, thresholds=model.history.own_thresholds)
+    thresholds, varying = decide(model.calibration, model.varying, cost, model.ensemble)
+    return replace(model, thresholds=thresholds, varying=varying)

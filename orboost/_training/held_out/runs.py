@@ -1,0 +1,136 @@
+"""Cross-validation: a boosting run on each fold, all scored on their held-out rows together."""
+
+import math
+from collections.abc import Callable
+from dataclasses import replace
+from functools import cached_property
+
+import numpy as np
+
+from ... import _core
+from ..._model.ensemble import Ensemble, join
+from ..._utils.math import Array, on_grid
+from ..._utils.record import record
+from ..data.dataset import Dataset
+from ..encoding.encoders import BinEncoder, Encoder
+from ..engine.backend import Backend
+from ..engine.booster import Plan, Rounds
+from ..settings import Settings
+from .folds import Folds
+from .scores import HeldOut
+from .stopping import best_check
+
+
+@record
+class Validation:
+    """What all the cross-validated runs of one fit share."""
+
+    backend: Backend
+    data: Dataset
+    folds: Folds
+    held_out: HeldOut
+    share: float  # of the rows, which are scored
+    seed: int
+    patience: int | None = None
+    shortlists: list[Array] | None = (
+        None  # of wide data, the columns that each fold's trees may use
+    )
+
+    @cached_property
+    def common_weights(self) -> Array:
+        """The weights of the scored rows that every fold has, or of all if there are none."""
+        sample = self.data.train.targets(self.share)
+        is_common = np.take((self.folds.trains | self.folds.tests).all(axis=0), sample.blocks)
+        return np.where(is_common, sample.weights, 0) if is_common.any() else sample.weights
+
+    def mean(self, potentials: Array) -> float:
+        return float(on_grid((potentials * self.common_weights).sum() / self.common_weights.sum()))
+
+    def plan(self, fold: int, encoder: Encoder, settings: Settings, offsets: Array | None) -> Plan:
+        trains, totals = self.folds.trains[fold], self.folds.totals
+        if self.shortlists is not None and isinstance(encoder, BinEncoder):
+            encoder = encoder.restricted(self.shortlists[fold])
+        n_rows, seed = int(self.folds.sizes[trains].sum()), settings.seed ^ fold
+        return Plan(
+            encoder=encoder, settings=replace(settings, n_rows=n_rows, seed=seed),
+            train_totals=totals[trains].sum(axis=0), held_out_totals=totals[~trains].sum(axis=0),
+            row_seed=self.seed,
+            fold=fold, trains=trains, offsets=offsets,
+        )  # fmt: skip
+
+
+class FoldRuns:
+    """A boosting run for each fold. They advance together."""
+
+    def __init__(
+        self,
+        validation: Validation,
+        encoder: Encoder,
+        settings: Settings,
+        offsets: Array | None = None,
+    ) -> None:
+        self.validation, self.settings = validation, settings
+        backend, n_folds = validation.backend, len(validation.folds)
+        plans = [validation.plan(fold, encoder, settings, offsets) for fold in range(n_folds)]
+        self.runs = backend.side_by_side(
+            lambda plan: backend.start(validation.data, plan, None, n_folds), plans
+        )
+        held_out = validation.held_out
+        self.tests = [held_out.rows[held_out.folds == fold] for fold in range(n_folds)]
+        self.pieces: list[list[Rounds]] = [[] for _ in plans]
+        self.rates: list[float] = []  # the learning rate of each round
+
+    def advance(self, n_rounds: int) -> tuple[Array, Array]:
+        """Boost. Returns the held-out rows' potentials, and the mean potential of each fold."""
+        validation = self.validation
+        self.rates += [self.settings.after(len(self.rates)).learning_rate] * n_rounds
+
+        def advance_fold(fold: int) -> tuple[Array, float]:
+            run, pieces, left = self.runs[fold], self.pieces[fold], n_rounds
+            while left > 0:
+                pieces.append(run.advance(left, _core.EarlyStopping()))
+                left -= len(pieces[-1])
+            by_partition = run.potentials(validation.share)
+            potentials = np.concatenate([by_partition[index] for index in sorted(by_partition)])
+            return potentials[self.tests[fold]], validation.mean(potentials)
+
+        by_fold = validation.backend.side_by_side(advance_fold, range(len(self.runs)))
+        potentials, means = zip(*by_fold, strict=True)
+        return np.concatenate(potentials), np.array(means)
+
+    def ensemble(self, n_rounds: int) -> Ensemble:
+        """The sum of the folds' models, as they were after so many rounds."""
+        by_fold = (join([piece.ensemble for piece in pieces]) for pieces in self.pieces)
+        return join([ensemble.between(0, n_rounds) for ensemble in by_fold])
+
+
+@record
+class BestRound:
+    """The folds' runs, where their held-out score was least."""
+
+    rounds: int
+    score: float
+    losses: Array  # the score of each fold
+    potential: Array  # of the held-out rows
+    level: float  # the folds' mean potential, to which each has been brought
+
+
+def find_best_round(
+    runs: FoldRuns, rival: float = math.inf, report: Callable[[int], None] | None = None
+) -> BestRound:
+    """Boost until the calibrated score stops falling. `report` is told the rounds at each check."""
+    held_out, odds = runs.validation.held_out, None
+
+    def advance(n_rounds: int) -> tuple[float, BestRound]:
+        nonlocal odds
+        potential, means = runs.advance(n_rounds)
+        # A run's potentials are fixed only up to a shift, so the folds are brought to one level.
+        level = math.fsum(means) / len(means)
+        potential += (level - means)[held_out.folds]
+        odds = held_out.fit_odds(potential[None], odds)
+        score, losses = held_out.score(potential, odds)
+        if report is not None:
+            report(len(runs.rates))
+        return score, BestRound(len(runs.rates), score, losses, potential, level)
+
+    return best_check(advance, runs.settings.n_estimators, runs.validation.patience, rival)[2]

@@ -1,0 +1,124 @@
+"""Held-out rows: what they are worth as evidence, and how well some potentials predict them."""
+
+from dataclasses import replace
+from functools import cached_property
+
+import numpy as np
+
+from ... import _core
+from ..._model.proportional_odds import Odds, fit_odds
+from ..._utils.math import Array, logistic
+from ..._utils.record import record
+from ..data.dataset import Dataset, Subset
+from ..data.partition import Partition
+from ..data.repeats import Repeats
+from .folds import Folds
+
+# A score reads at most about so many rows and boundaries, which is precise enough to compare runs.
+_SCORED_ROWS, _SCORED_CUTS = 20_000, 16
+_REFIT_STEPS = 2  # of Newton's method, from the calibration at the last check
+
+
+def count_observations(
+    ranks: Array, weights: Array, n_ranks: int, units: Array, per_count: Array | None
+) -> Array:
+    """The number of independent observations that each rank's rows are worth.
+
+    If the weights are counts, `per_count` is the weight of one in each rank. Otherwise the rows of
+    one unit are a single observation, and the number is Kish's: sum(w)**2 / sum(w**2), over units.
+    """
+    totals = np.bincount(ranks, weights, n_ranks)
+    if per_count is not None:
+        return totals / np.maximum(per_count, 1e-300)
+    cells, places = np.unique(units.astype(np.int64) * n_ranks + ranks, return_inverse=True)
+    squares = np.bincount(cells % n_ranks, np.bincount(places, weights) ** 2, n_ranks)
+    return totals**2 / np.maximum(squares, 1e-300)
+
+
+def evidence_factor(totals: Array, observations: Array) -> float:
+    """What to multiply weights by, so that they add up to the observations that all are worth.
+
+    It is Kish's formula again. Weighing a rank more therefore never makes its rows more.
+    """
+    return float(totals.sum() / (totals**2 / np.maximum(observations, 1e-300)).sum())
+
+
+def count_given(ranks: Array, weights: Array, n_ranks: int, per_count: Array | None) -> Array:
+    """The same for rows that the user has held out. Each is a unit, and whole weights are counts."""
+    return count_observations(ranks, weights, n_ranks, np.arange(len(ranks)), per_count)
+
+
+def weight_per_count(rows: Subset[Partition]) -> Array | None:
+    return None if rows.counts is None else rows.totals / np.maximum(rows.counts, 1e-300)
+
+
+@record
+class HeldOut:
+    """The held-out rows of all the folds, one fold after another."""
+
+    rows: Array
+    folds: Array
+    ranks: Array
+    weights: Array  # as evidence: they add up to the observations that the rows are worth
+    observations: Array  # of each rank
+
+    @classmethod
+    def of(
+        cls, rows: Array, folds: Array, ranks: Array, weights: Array, observations: Array
+    ) -> "HeldOut":
+        factor = evidence_factor(np.bincount(ranks, weights, len(observations)), observations)
+        return cls(rows, folds, ranks, weights * factor, observations)
+
+    @classmethod
+    def in_folds(cls, data: Dataset, folds: Folds, share: float) -> "HeldOut":
+        """Those in a sample of the training rows. One that several folds hold out counts once."""
+        sample = data.train.targets(share)
+        numbers, rows = np.nonzero(folds.tests[:, sample.blocks])
+        ranks, units = sample.ranks[rows], rows
+        weights = sample.weights[rows] / np.bincount(rows)[rows]
+        if data.repeats is Repeats.COPIES:
+            units = np.unique(sample.hashes, return_inverse=True)[1][rows]
+        per_count = weight_per_count(data.train) if data.repeats is Repeats.COUNTS else None
+        observations = count_observations(ranks, weights, len(data.classes), units, per_count)
+        return cls.of(rows, numbers, ranks, weights, observations)
+
+    def in_proportion(self, totals: Array) -> "HeldOut":
+        """Weighted so that the ranks have these totals' shares."""
+        factors = totals[self.ranks] / np.bincount(self.ranks, self.weights)[self.ranks]
+        weights = self.weights * factors
+        return HeldOut.of(self.rows, self.folds, self.ranks, weights, self.observations)
+
+    @property
+    def n_folds(self) -> int:
+        return int(self.folds[-1]) + 1
+
+    @cached_property
+    def _scored(self) -> tuple[Array, "HeldOut"]:
+        """The places of the rows that a score reads, and those rows, with no gap in their ranks."""
+        keys = _core.hash_rows(0, 0, len(self.rows))  # a stride could fall in step with the labels
+        kept = np.flatnonzero(keys < _SCORED_ROWS / len(keys) * _core.DRAW_RANGE)
+        ranks = np.unique(self.ranks[kept], return_inverse=True)[1]
+        return kept, replace(self, folds=self.folds[kept], ranks=ranks, weights=self.weights[kept])
+
+    def fit_odds(self, potentials: Array, start: Odds | None = None) -> Odds:
+        """Fit proportional odds to some potentials, each of which has a value for every row."""
+        kept, scored = self._scored
+        if not scored.ranks.any():
+            return Odds(np.ones(len(potentials)), np.zeros(0))
+        if start is None:
+            return fit_odds(potentials[:, kept], scored.ranks, scored.weights)
+        return fit_odds(potentials[:, kept], scored.ranks, scored.weights, start, _REFIT_STEPS)
+
+    def score(self, potential: Array, odds: Odds | None = None) -> tuple[float, Array]:
+        """The ranked probability score of a calibrated potential: over all the folds, and in each.
+
+        Boosting's own loss rises as soon as a model is overconfident, which calibration would mend.
+        """
+        (kept, scored), odds = self._scored, odds or self.fit_odds(potential[None])
+        n_cuts = len(odds.cuts)
+        cuts = np.arange(0, n_cuts, n_cuts // _SCORED_CUTS + 1)[:, None]
+        chances = logistic(odds.cuts[cuts] - odds.score(potential[None, kept]))
+        errors = ((chances - (scored.ranks <= cuts)) ** 2).sum(axis=0) * n_cuts / max(len(cuts), 1)
+        sums = np.bincount(scored.folds, errors * scored.weights, self.n_folds)
+        weights = np.bincount(scored.folds, scored.weights, self.n_folds)
+        return sums.sum() / weights.sum(), sums / np.where(weights > 0, weights, np.nan)

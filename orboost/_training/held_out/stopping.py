@@ -1,0 +1,90 @@
+"""When boosting stops, and which round it keeps."""
+
+import math
+from collections.abc import Callable
+from typing import TypeVar
+
+import numpy as np
+
+from ... import _core
+from ..._utils.math import Array, log
+from ..._utils.record import record
+
+State = TypeVar("State")
+
+# Folds are checked every 15% more rounds, and stop after 40% more without a gain. Both are shares,
+# since a long run changes slowly.
+_CHECK_SHARE, _FEWEST_BETWEEN_CHECKS = 0.15, 10
+_PATIENCE_SHARE, _LEAST_PATIENCE = 0.4, 40
+
+# Stopping and the blend minimise log(score + _SCORE_FLOOR) + _SIZE_PENALTY * log(size).
+_SIZE_PENALTY = 0.003  # doubling the size must gain 0.003 * log(2), or 0.2%
+_SCORE_FLOOR = 1e-3  # keeps the logarithm finite on separable data
+_SIZE_OFFSET = 50  # a run's size is its rounds plus this, so the first rounds are penalised little
+
+# Give up on a family whose score would still be 15% above the best so far, even if the gain from
+# its last doubling of the rounds came three more times.
+_GIVE_UP_RATIO, _EXTRAPOLATED_DOUBLINGS = 1.15, 3
+
+
+@record
+class Step:
+    """Some further rounds, as the stopping rule sees them."""
+
+    losses: Array  # held out, after each `rounds_each` of them
+    rounds_each: int = 1
+    is_last: bool = False  # the run must end here, whatever its losses
+
+
+def boost_until_stopped(
+    advance: Callable[[int], Step], stopping: _core.EarlyStopping, done: int, most_rounds: int
+) -> int:
+    """Call advance(rounds done) until the held-out loss stops falling. Returns the best round."""
+    while done < most_rounds and not stopping.should_stop:
+        step = advance(done)
+        stopping.record(step.losses, step.rounds_each)
+        done += len(step.losses) * step.rounds_each
+        if step.is_last:
+            break
+    return done - stopping.rounds_since_best
+
+
+def priced(score: float, size: float) -> float:
+    """What to minimise, given a held-out score and anything in proportion to a prediction's time."""
+    return float(log(score + _SCORE_FLOOR) + _SIZE_PENALTY * log(size))
+
+
+def best_check(
+    advance: Callable[[int], tuple[float, State]],
+    most_rounds: int,
+    patience: int | None = None,
+    rival: float = math.inf,
+) -> tuple[int, float, State]:
+    """Boost folds in step, which is steadier than stopping each on its own rows.
+
+    advance(n) boosts them for n more rounds, and gives their held-out score and anything else to
+    keep. Returns the rounds and those two, at the best check. With no `patience`, the folds also
+    stop once they cannot hope to come near a `rival` score.
+    """
+    stopping = _core.EarlyStopping(patience or _LEAST_PATIENCE, 0 if patience else _PATIENCE_SHARE)
+    scores: dict[int, float] = {}
+    states: dict[int, State] = {}  # at the best check so far, and at the latest
+
+    def check(done: int) -> Step:
+        for stale in set(states) - {done - stopping.rounds_since_best}:
+            del states[stale]
+        n_rounds = max(math.ceil(_CHECK_SHARE * done), _FEWEST_BETWEEN_CHECKS)
+        n_rounds = min(n_rounds, most_rounds - done, patience or n_rounds)
+        done += n_rounds
+        scores[done], states[done] = advance(n_rounds)
+        gives_up = not patience and done >= _LEAST_PATIENCE and _is_far_behind(scores, done, rival)
+        return Step(np.array([priced(scores[done], done + _SIZE_OFFSET)]), n_rounds, gives_up)
+
+    best = boost_until_stopped(check, stopping, 0, most_rounds)
+    return best, scores[best], states[best]
+
+
+def _is_far_behind(scores: dict[int, float], rounds: int, rival: float) -> bool:
+    now, halfway = scores[rounds], scores[max(done for done in scores if 2 * done <= rounds)]
+    hoped = now - _EXTRAPOLATED_DOUBLINGS * max(halfway - now, 0)
+    return hoped + _SCORE_FLOOR > _GIVE_UP_RATIO * (rival + _SCORE_FLOOR)
