@@ -48,6 +48,20 @@ def potentials(ensemble, X):
     return found
 
 
+def draw(score, rng, cuts=(-2, -0.7, 0.7, 2)):
+    """Ranks from 0 that follow proportional odds."""
+    return np.digitize(score + rng.logistic(size=len(score)), cuts)
+
+
+def named(prefix, codes):
+    return [f"{prefix}{code}" for code in codes]
+
+
+def covered(model, X, y, **options):
+    low, high = model.predict_interval(X, **options).T
+    return ((low <= y) & (y <= high)).mean()
+
+
 GOOD = ["wonderful", "Wonderfully", "good", "moving", "отличный", "好"]
 BAD = ["boring", "bored", "bad", "awful", "ужасный", "差"]
 FILLER = ["the", "film", "was", "and", "plot", "acting", "very", "a", "it's", ",", "!", "映画"]

@@ -189,3 +189,14 @@ def test_a_short_scorecard_of_loans_is_nearly_as_good_as_the_default(suite):
     assert ours < 1.07 * default
     assert len(scorecard(model).table["bin"]) <= 12 * split.X.shape[1]
     assert_sql_agrees(model, split.test_X)
+
+
+def test_each_features_points_average_zero_over_the_training_rows():
+    X, y = make_ordinal(2000, 5, 4)
+    y = np.minimum(y, 3)  # so that the potential's mean is far from zero
+    model = RankBoost(weak_learner="stump", n_estimators=30).fit(X**3, y)
+    table = pd.DataFrame(scorecard(model).table)
+    for j, (_, rows) in enumerate(table.groupby("feature", sort=False)):
+        points = [rows.points[[holds(bin_, x) for bin_ in rows.bin]].sum() for x in X[:400, j] ** 3]
+        assert abs(np.mean(points)) <= 0.15 * np.std(points)
+    assert scorecard(model).base == pytest.approx(model.predict_potential(X**3).mean(), abs=1e-6)

@@ -10,6 +10,7 @@ from orboost import ORBoostCV, metrics
 from orboost._training.cv.blend import _priced_weights
 from orboost._training.held_out.scores import HeldOut
 from orboost._training.held_out.stopping import best_check
+from orboost.datasets import make_ordinal
 
 RNG = np.random.default_rng(0)
 TRUTH, NOISE = RNG.normal(size=(2, 10_000))
@@ -83,3 +84,11 @@ def test_wide_data_keeps_its_constraints_and_its_bits(threads_for_small_data):
     rows[:, 900] = np.linspace(-3, 3, 50)
     steps = np.diff(first.predict_potential(rows))
     assert steps.min() >= 0 < steps.max()
+
+
+def test_a_fit_tells_the_blend_what_each_family_costs(monkeypatch):
+    X, y = make_ordinal(600, noise=2)
+    model = ORBoostCV(weak_learners=["tree", "linear"], n_estimators=200)
+    assert min(model.fit(X, y).blend_.values()) > 0
+    monkeypatch.setattr("orboost._training.cv.blend.priced", lambda score, size: size)
+    assert model.fit(X, y).blend_["tree"] == 0

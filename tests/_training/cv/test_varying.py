@@ -172,3 +172,12 @@ def test_wide_data_uses_its_shortlists():
     model = ORBoostCV(**QUICK | {"weak_learners": ["linear"]}).fit(X, y)
     assert model.predict_proba(X)[X[:, 0] == 1, :2].mean() < 0.05
     assert model._model.varying is not None
+
+
+def test_shifts_that_pass_one_by_one_are_dropped_unless_better_together(monkeypatch):
+    monkeypatch.setattr("orboost._training.cv.varying._LEAST_EVIDENCE", -np.inf)
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(1000, 3))
+    y = np.digitize(X[:, 0] + rng.logistic(size=1000), [-1, 0, 1])
+    model = ORBoostCV(**QUICK | {"weak_learners": ["linear"]}).fit(X, y)
+    assert (model.predict_thresholds(X) == model.thresholds_).all()

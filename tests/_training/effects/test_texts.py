@@ -11,6 +11,12 @@ from problems import reviews
 from orboost import ORBoost, ORBoostCV, load, metrics
 from orboost._inputs import text
 from orboost._io import format_features
+from orboost._training.data.prepare import prepare
+from orboost._training.effects.cross_fit import CrossFit
+from orboost._training.effects.texts import fit_text
+from orboost._training.engine.backend import LocalBackend
+from orboost._training.held_out.splits import split
+from orboost._training.parameters import Parameters
 
 pd = pytest.importorskip("pandas")
 
@@ -191,3 +197,16 @@ def test_a_warm_start_keeps_the_effects_and_gives_the_bits_of_one_fit(rated):
     )
     warm.set_params(n_estimators=45).fit(X[:40], y[:40])
     assert_array_equal(list(warm.staged_predict_potential(X))[39], cold.predict_potential(X))
+
+
+def test_a_folds_scores_do_not_fall_as_its_own_labels_rise():
+    """The fold holds the high ranks. Uncentred, its scores would have its training rows' low mean."""
+    X, y, _ = reviews(1500)
+    is_high = (y >= 3) & (np.arange(1500) % 2 == 0)
+    cv = [(np.flatnonzero(~is_high), np.flatnonzero(is_high))]
+    backend = LocalBackend((X[["text"]], y, None), None, 1)
+    data = prepare(backend.train, None, Parameters(text_features="auto"), "")
+    data, folds = split(data, cv, (X, y, None), None, 0)
+    data = fit_text(data, backend, CrossFit.of(folds, folds), 0)[0]
+    assert ((y[~is_high] - y.mean()) / y.std()).mean() < -0.2
+    assert abs(data.partition.views["text_score", 0][1][~is_high].mean()) < 0.03
