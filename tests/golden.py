@@ -7,7 +7,7 @@ import numpy as np
 from orboost import ORBoost, ORBoostCV, RankBoost, _core
 
 # Every platform must fit these bits. A commit that changes them on purpose says why.
-EXPECTED = "da7102aa8a4b14f56fd90be4259fde7c2b1f5dcbf8e6a7cb88657d4630640e48"
+EXPECTED = "d2a60bdb7727e641c0a1c2076a9151c7e36548cce6f0e9ecc4553ee4035c62b5"
 
 
 def uniform(n_rows, n_columns):

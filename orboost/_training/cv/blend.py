@@ -11,9 +11,7 @@ from ..held_out.scores import HeldOut
 from ..held_out.stopping import priced
 from .family import Family
 
-_EVEN_ROWS = 50  # an even blend counts as this many rows: few rows cannot choose weights well
 _FREE_STEPS = 800  # about the cost of reading a row, beside which a cheaper family hardly counts
-_SMALLEST_SHARE = 0.02  # a family with less of the blend is not worth its prediction time
 
 
 @record
@@ -32,9 +30,7 @@ def blend_weights(potentials: Array, held_out: HeldOut) -> Array:
     shares = held_out.fit_odds(potentials / spreads[:, None]).slopes
     if not shares.any() or np.isinf(spreads).all():
         return np.full(len(shares), 1 / len(shares))
-    shares = shares + shares.mean() * _EVEN_ROWS / len(held_out.rows)
-    weights = np.where(shares < _SMALLEST_SHARE * shares.sum(), 0, shares) / spreads
-    return weights / weights.sum()
+    return shares / spreads / (shares / spreads).sum()
 
 
 def _priced_weights(potentials: Array, costs: list[int], held_out: HeldOut) -> Array:

@@ -82,12 +82,6 @@ class HeldOut:
         observations = count_observations(ranks, weights, len(data.classes), units, per_count)
         return cls.of(rows, numbers, ranks, weights, observations)
 
-    def in_proportion(self, totals: Array) -> "HeldOut":
-        """Weighted so that the ranks have these totals' shares."""
-        factors = totals[self.ranks] / np.bincount(self.ranks, self.weights)[self.ranks]
-        weights = self.weights * factors
-        return HeldOut.of(self.rows, self.folds, self.ranks, weights, self.observations)
-
     @property
     def n_folds(self) -> int:
         return int(self.folds[-1]) + 1

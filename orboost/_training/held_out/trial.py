@@ -62,7 +62,7 @@ def folds_to_run(data: Dataset, folds: Folds) -> Folds:
 
 def run_trial(backend: Backend, data: Dataset, folds: Folds, plan: Plan) -> Trial:
     """Choose the number of rounds by cross-validation, scored on the dataset's bounded sample."""
-    held_out = HeldOut.in_folds(data, folds, data.sample_share).in_proportion(data.train.totals)
+    held_out = HeldOut.in_folds(data, folds, data.sample_share)
     validation = Validation(backend, data, folds, held_out, data.sample_share, plan.row_seed)
     runs = FoldRuns(validation, plan.encoder, replace(plan.settings, reports_loss=False))
     return Trial(validation, find_best_round(runs))

@@ -18,12 +18,6 @@ def test_the_weights_recover_the_true_mixture_and_drop_noise():
     z = np.random.default_rng(0).normal(size=(3, 15_000)) * [[1], [5], [1]]
     weights = weights_for(z, 2 * z[0] + 0.2 * z[1])
     assert_allclose(weights, [2 / 2.2, 0.2 / 2.2, 0], atol=0.01)
-    assert weights[2] == 0
-
-
-def test_few_rows_draw_the_weights_towards_an_even_blend():
-    z = np.random.default_rng(0).normal(size=(2, 40))
-    assert 0.2 < weights_for(z, 3 * z[0])[1] < 0.45
 
 
 @pytest.mark.parametrize("suited", ["stump", "sigmoid"])
