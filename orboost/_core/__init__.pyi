@@ -237,3 +237,25 @@ class Explainer:
     def add_contributions(
         self, x: _Array, shares: _Array, quadrature: _Array, comm: Communicator
     ) -> None: ...
+
+def sweep_levels(
+    rows: _Arrays,
+    other_means: _Array,
+    other_variances: _Array,
+    prior_means: _Array,
+    prior_precisions: _Array,
+    noise_precisions: _Array,
+    means: _Array,
+    variances: _Array,
+    comm: Communicator,
+) -> _Array: ...
+def sum_neighbours(starts: _Array, others: _Array, table: _Array) -> _Array: ...
+def multiply(left: _Array, right: _Array) -> _Array: ...
+def fit_tilts(
+    observed: _Array,
+    expected: _Array,
+    precision: _Array,
+    tilts: _Array,
+    most_steps: int,
+    covariance: _Array | None = None,
+) -> None: ...

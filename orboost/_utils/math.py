@@ -86,10 +86,10 @@ def quantile_places(weights: Array, fractions: Any) -> Any:
 
 
 def solve(matrix: Array, target: Array) -> Array:
-    """Solve a small positive definite system."""
+    """Solve a small positive definite system, for a vector or for each column of a matrix."""
     system = np.column_stack([matrix, target])
     for k in range(len(target)):
         pivot = system[k] / max(system[k, k], 1e-12)
         system -= system[:, k, None] * pivot
         system[k] = pivot
-    return system[:, -1]
+    return system[:, len(target) :].reshape(target.shape)

@@ -1,0 +1,96 @@
+"""The solvers of latent factors and of tilts, against plain NumPy."""
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+
+from orboost import _core
+
+ALONE = _core.Communicator(_core.Cancellation())
+
+
+def sweep_oracle(codes, others, z, w, other, prior_means, prior_precisions, alpha, means):
+    """One fit. Returns the means, the variances and the expected squared error."""
+    (other_means, other_variances), means, variances = other, means.copy(), np.zeros(means.shape)
+    q = np.column_stack([np.ones(len(z)), other_means[others, 1:]])
+    v = np.column_stack([np.zeros(len(z)), other_variances[others, 1:]])
+    z = z - other_means[others, 0]
+    for c in range(means.shape[1]):
+        r = z - (means[codes] * q).sum(axis=1) + means[codes, c] * q[:, c]
+        precision = (
+            alpha * np.bincount(codes, w * (q[:, c] ** 2 + v[:, c]), len(means))
+            + prior_precisions[c]
+        )
+        total = alpha * np.bincount(codes, w * q[:, c] * r, len(means))
+        means[:, c] = (total + prior_precisions[c] * prior_means[:, c]) / precision
+        variances[:, c] = 1 / precision
+    spreads = ((means**2 + variances)[codes] * (q**2 + v) - (means[codes] * q) ** 2).sum(axis=1)
+    errors = (z - (means[codes] * q).sum(axis=1)) ** 2 + spreads + other_variances[others, 0]
+    return means, variances, w @ errors
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_a_sweep_is_a_coordinate_update_of_variational_bayes_in_each_fit(seed):
+    rng, n, width = np.random.default_rng(seed), 300, 1 + seed
+    codes, others = np.sort(rng.integers(1, 12, n)), rng.integers(0, 9, n).astype(np.int32)
+    z, w, fits = rng.normal(size=n), rng.random(n), rng.integers(0, 256, n).astype(np.uint8)
+    starts = np.append(0, np.cumsum(np.bincount(codes, minlength=13))).astype(np.intp)
+    other_means, means, priors = (
+        rng.normal(size=(size, width, 8)).astype("f4") for size in (9, 13, 13)
+    )
+    other_variances, precisions, alpha = (
+        rng.random(shape).astype("f4") + 0.5 for shape in [(9, width, 8), (width, 8), 8]
+    )
+    before, variances = means.copy(), np.zeros_like(means)
+    rows = starts, others, z.astype("f4"), w.astype("f4"), fits
+    errors = _core.sweep_levels(
+        rows, other_means, other_variances, priors, precisions, alpha, means, variances, ALONE
+    )
+    for k in range(8):
+        other = other_means[..., k], other_variances[..., k]
+        expected = sweep_oracle(
+            codes,
+            others,
+            z,
+            w * (fits >> k & 1),
+            other,
+            priors[..., k],
+            precisions[:, k],
+            alpha[k],
+            before[..., k],
+        )
+        for value, oracle in zip(
+            (means[..., k], variances[..., k], errors[k]), expected, strict=True
+        ):
+            assert_allclose(value, oracle, rtol=1e-4, atol=1e-5)
+
+
+def test_products_and_sums_of_neighbours():
+    rng = np.random.default_rng(0)
+    left, right = rng.normal(size=(2500, 7)).astype("f4"), rng.normal(size=(2500, 3)).astype("f4")
+    assert_allclose(_core.multiply(left.T, right), left.T.astype(float) @ right, atol=1e-3)
+    sums = _core.sum_neighbours(
+        np.array([0, 0, 2, 3], np.intp), np.array([5, 1, 5], np.int32), right
+    )
+    assert_allclose(sums, [0 * right[0], right[5] + right[1], right[5]])
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_tilts_are_the_posterior_mode_and_their_covariance_the_inverse_hessian(seed):
+    rng, n_ranks = np.random.default_rng(seed), 3 + 2 * seed
+    observed = rng.poisson(rng.lognormal(0, 2, (20, n_ranks))).astype(float)
+    observed[0], expected, root = (
+        0,
+        rng.lognormal(size=observed.shape),
+        rng.normal(size=(n_ranks,) * 2),
+    )
+    precision = root @ root.T / n_ranks + np.eye(n_ranks) / 2
+    tilts, covariance = np.zeros(observed.shape), np.zeros(precision.shape)
+    _core.fit_tilts(observed, expected, precision, tilts, 50, covariance)
+    chances, n = expected * np.exp(tilts), observed.sum(axis=1, keepdims=True)
+    chances /= chances.sum(axis=1, keepdims=True)
+    assert_allclose(observed - n * chances, tilts @ precision, atol=1e-3)
+    hessians = [
+        size * (np.diag(q) - np.outer(q, q)) + precision for size, q in zip(n, chances, strict=True)
+    ]
+    assert_allclose(covariance, np.linalg.inv(hessians).sum(axis=0), rtol=0.01, atol=1e-3)
