@@ -147,6 +147,9 @@ class DaskORBoost(ORBoost):
     def _prediction(self, X: Any) -> Prediction:
         return self.to_local()._prediction(X)
 
+    def _ranks_of(self, X: Any) -> Any:
+        return self.to_local()._ranks_of(X)
+
     def _gathered(self, X: Any, y: Any, sample_weight: Any) -> tuple[Prediction, Any, Any]:
         """The potentials, labels and weights, on the client and in one order."""
         dask = require("dask", "dask")

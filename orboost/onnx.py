@@ -8,15 +8,15 @@ from . import _core
 from ._estimators.base import ThresholdedEnsemble
 from ._inputs.columns import enum_value
 from ._inputs.labels import label_list
-from ._io.onnx_features import read_features
+from ._io.onnx_features import LevelTables, read_features
 from ._io.onnx_graph import DOUBLE, INT64, ML, OUTPUTS, STRING, Graph, onnx, tensor
-from ._model.calibration import Link
+from ._io.onnx_probabilities import potential_and_logits, probabilities
 from ._model.ensemble import LinearTerms
 from ._model.explain import explainer
 from ._model.model import Model
 from ._model.trees import Trees
 from ._model.varying import Shifts
-from ._utils.math import LARGEST_LOGIT, Array
+from ._utils.math import Array
 
 __all__ = ["to_onnx"]
 
@@ -29,6 +29,7 @@ def to_onnx(model: Any) -> Any:
 
     The input "X" is an (n, features) tensor of doubles, with NaN for missing values. If any feature
     holds text, each feature is instead an (n, 1) input of its own name, of strings or of doubles.
+    An empty string is a missing value, and so is what ``astype(str)`` makes of a null.
     """
     if not isinstance(model, ThresholdedEnsemble):
         raise TypeError(
@@ -37,7 +38,8 @@ def to_onnx(model: Any) -> Any:
     fitted = model._model
     labels, label_kind = _label_table(fitted.classes)
     graph = Graph([*OUTPUTS, *(fitted.schema.text_names or [])])
-    x = read_features(graph, fitted.schema, fitted.effects)
+    tables = LevelTables(graph)
+    x = read_features(graph, fitted.schema, fitted.effects, tables)
     terms = [graph("Cast", graph("And", graph("IsNaN", graph.columns(x, [0])), False), to=DOUBLE)]
     width = fitted.effects.width
     terms += [
@@ -49,15 +51,15 @@ def to_onnx(model: Any) -> Any:
         terms.append(
             graph("MatMul", _standardise(graph, x, ridge.inputs), ridge.coefficients[:, None])
         )
-    potential = graph("Sum", *terms)
-    logits = _logits(graph, potential, fitted.link)
+    potential, logits = potential_and_logits(graph, graph("Sum", *terms), fitted, tables)
     if fitted.varying is None:
-        chances = _probabilities(graph, logits)
+        in_order = logits if fitted.scales is None else graph.sorted_rows(logits, len(labels) - 1)
+        chances = probabilities(graph, in_order)
         passed = graph("Cast", graph("GreaterOrEqual", potential, fitted.thresholds), to=DOUBLE)
         ranks = graph("Cast", graph.row_sums(passed, keepdims=0), to=INT64)
     else:
         x = graph("Concat", x, potential, axis=1)
-        chances = _probabilities(graph, _shifted(graph, x, logits, fitted.varying.shifts, fitted))
+        chances = probabilities(graph, _shifted(graph, x, logits, fitted.varying.shifts, fitted))
         ranks = graph("ArgMin", graph("MatMul", chances, fitted.varying.cost), axis=1, keepdims=0)
     graph.output("label", graph("Gather", labels, ranks), label_kind)
     graph.output("probabilities", chances, DOUBLE, len(labels))
@@ -134,6 +136,7 @@ def _add_trees(graph: Graph, x: str, width: int, trees: Trees, model: Model) -> 
     copied = leaves[sides[clashes]]
     sides[clashes], leaves = len(leaves) + np.arange(len(copied)), np.append(leaves, copied)
     cuts = np.append(np.where(trees.rule == _core.BY_CATEGORY, 0.5, trees.cut), 0.0)
+    goes_left = np.append(trees.rule, 0)[tests] != _core.MISSING_RIGHT
     return graph(
         "TreeEnsemble",
         x,
@@ -144,28 +147,13 @@ def _add_trees(graph: Graph, x: str, width: int, trees: Trees, model: Model) -> 
         nodes_modes=tensor(np.zeros(len(tests)), np.uint8),  # true, and so left, if x <= cut
         nodes_featureids=np.append(columns, 0)[tests].tolist(),
         nodes_splits=tensor(cuts[tests]),
-        nodes_missing_value_tracks_true=(np.append(trees.rule, 0)[tests] != _core.MISSING_RIGHT)
-        * 1,
+        nodes_missing_value_tracks_true=goes_left.astype(int),
         nodes_truenodeids=sides[0].tolist(),
-        nodes_trueleafs=is_leaf[left] * 1,
+        nodes_trueleafs=is_leaf[left].astype(int),
         nodes_falsenodeids=sides[1].tolist(),
-        nodes_falseleafs=is_leaf[right] * 1,
+        nodes_falseleafs=is_leaf[right].astype(int),
         leaf_targetids=[0] * len(leaves),
         leaf_weights=tensor(leaves),
-    )
-
-
-def _rounded(graph: Graph, value: str, grid: float) -> str:
-    return graph("Mul", graph("Round", graph("Mul", value, grid)), 1 / grid)
-
-
-def _logistic(graph: Graph, value: str) -> str:
-    return graph(
-        "Div",
-        1.0,
-        graph(
-            "Add", graph("Exp", graph.clip(graph("Neg", value), -LARGEST_LOGIT, LARGEST_LOGIT)), 1.0
-        ),
     )
 
 
@@ -181,9 +169,7 @@ def _standardise(graph: Graph, x: str, inputs: Array) -> str:
     value = graph.clip(value, -inputs["limit"], inputs["limit"])
     squares = graph("Mul", graph("Mul", value, value), inputs["squash"])
     value = graph("Div", value, graph("Sqrt", graph("Add", squares, 1.0)))
-    return _rounded(
-        graph, graph.clip(value, -_core.INPUT_LIMIT, _core.INPUT_LIMIT), _core.INPUT_GRID
-    )
+    return graph.rounded(graph.clip(value, -_core.INPUT_LIMIT, _core.INPUT_LIMIT), _core.INPUT_GRID)
 
 
 def _add_linear_terms(graph: Graph, x: str, linear: LinearTerms) -> str:
@@ -191,19 +177,10 @@ def _add_linear_terms(graph: Graph, x: str, linear: LinearTerms) -> str:
     u = graph("Add", u, linear.directions[:, -1])
     steps = graph("Cast", graph("Greater", u, 0.0), to=DOUBLE)
     halves = graph(
-        "Where", linear.slopes == 0, steps, _logistic(graph, graph("Mul", u, 2 * linear.slopes))
+        "Where", linear.slopes == 0, steps, graph.logistic(graph("Mul", u, 2 * linear.slopes))
     )
     h = graph("Sub", graph("Mul", halves, 2.0), 1.0)
-    return graph.row_sums(_rounded(graph, graph("Mul", h, linear.weights), _core.POTENTIAL_GRID))
-
-
-def _logits(graph: Graph, potential: str, link: Link) -> str:
-    logits = graph("Sub", link.cuts, graph("Mul", potential, link.slope))
-    if len(link.knots):
-        along = graph("Div", graph("Sub", potential, link.knots[:-1]), np.diff(link.knots))
-        rises = graph("MatMul", graph.clip(along, 0.0, 1.0), np.diff(link.corrections, axis=0))
-        logits = graph("Add", logits, graph("Add", rises, link.corrections[0]))
-    return logits
+    return graph.row_sums(graph.rounded(graph("Mul", h, linear.weights), _core.POTENTIAL_GRID))
 
 
 def _shifted(graph: Graph, x: str, logits: str, shifts: Shifts, model: Model) -> str:
@@ -212,12 +189,6 @@ def _shifted(graph: Graph, x: str, logits: str, shifts: Shifts, model: Model) ->
     for ensemble, shares in zip(shifts.ensembles, shifts.shares, strict=True):
         for trees in _groups(ensemble.trees):
             terms.append(graph("Mul", _add_trees(graph, x, width, trees, model), shares))
-    logits, n = graph("Sum", shifts.intercepts, *terms, logits), len(shifts.intercepts)
-    return graph("TopK", logits, np.array([n], np.int64), largest=0, n_outputs=2)
-
-
-def _probabilities(graph: Graph, logits: str) -> str:
-    at_most = _logistic(graph, logits)
-    upper = graph("Pad", at_most, np.array([0, 0, 0, 1], np.int64), 1.0)
-    lower = graph("Pad", at_most, np.array([0, 1, 0, 0], np.int64), 0.0)
-    return graph("Max", graph("Sub", upper, lower), 0.0)
+    return graph.sorted_rows(
+        graph("Sum", shifts.intercepts, *terms, logits), len(shifts.intercepts)
+    )

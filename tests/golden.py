@@ -7,7 +7,7 @@ import numpy as np
 from orboost import ORBoost, ORBoostCV, RankBoost, _core
 
 # Every platform must fit these bits. A commit that changes them on purpose says why.
-EXPECTED = "d2a60bdb7727e641c0a1c2076a9151c7e36548cce6f0e9ecc4553ee4035c62b5"
+EXPECTED = "18403dea7d9522cc433298d5907357d957ecc93fdd75605167292d5280d818e0"
 
 
 def uniform(n_rows, n_columns):

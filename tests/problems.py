@@ -62,6 +62,21 @@ def covered(model, X, y, **options):
     return ((low <= y) & (y <= high)).mean()
 
 
+def rating_log(n, seed=0, taste=1.0, habit=1.0, n_users=150, n_items=60):
+    """Users and items with effects and two factors. Some users never give the ranks 1 and 3."""
+    pd = pytest.importorskip("pandas")
+    fixed, rng = np.random.default_rng(0), np.random.default_rng(seed + 1)
+    by_user, by_item = fixed.normal(size=(n_users, 3)), fixed.normal(size=(n_items, 3))
+    user, item, x = rng.integers(0, n_users, n), rng.integers(0, n_items, n), rng.normal(size=n)
+    product = (by_user[user, 1:] * by_item[item, 1:]).sum(axis=1)
+    score = by_user[user, 0] + by_item[item, 0] + taste * product + x / 2 + rng.logistic(size=n)
+    is_coarse = user < habit * n_users / 2
+    y = np.where(
+        is_coarse, 2 * np.digitize(score, [-1.6, 1.6]), np.digitize(score, [-2.4, -0.8, 0.8, 2.4])
+    )
+    return pd.DataFrame({"user": named("u", user), "item": named("i", item), "x": x}), y
+
+
 GOOD = ["wonderful", "Wonderfully", "good", "moving", "отличный", "好"]
 BAD = ["boring", "bored", "bad", "awful", "ужасный", "差"]
 FILLER = ["the", "film", "was", "and", "plot", "acting", "very", "a", "it's", ",", "!", "映画"]

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
-from problems import reviews
+from problems import rating_log, reviews
 
 from orboost import ORBoost, ORBoostCV, RankBoost
 from orboost.datasets import make_ordinal
@@ -109,3 +109,26 @@ def test_thresholds_that_vary_are_exported(cost):
     model = ORBoostCV(varying_thresholds=True, n_estimators=40, cv=2, cost=cost).fit(X, y)
     assert model._model.varying is not None
     check(model, X, {name: X[[name]].to_numpy(float if name == "price" else object) for name in X})
+
+
+@pytest.mark.parametrize("as_numbers", [False, True])
+def test_factors_pairs_scales_and_missing_levels_give_the_same_labels(as_numbers):
+    (X, y), rng = rating_log(6000), np.random.default_rng(0)
+    X["site"] = rng.choice(list("abcd"), 6000)
+    y = np.where((X.item + X.site).map(lambda pair: sum(pair.encode()) % 7) == 0, 4, y)
+    X.loc[:600, "user"], y[:601] = None, 0
+    if as_numbers:
+        X["user"] = X.user.str[1:].astype(float)
+    model = ORBoostCV(n_estimators=30).fit(X, y)
+    fitted = model._model
+    assert fitted.effects.factors and fitted.effects.levels[-1].pairs and fitted.scales
+    X.loc[700:720, "user"], X.loc[710:730, "item"] = 999 if as_numbers else "new", "new"
+    inputs = {name: X[[name]].to_numpy(copy=True) for name in X}
+    if not as_numbers:
+        inputs["user"][:601, 0] = np.resize(["", "nan", "None", "<NA>"], 601)
+    labels, chances, potential = runtime.InferenceSession(to_onnx(model).SerializeToString()).run(
+        None, inputs
+    )
+    assert_array_equal(labels, model.predict(X))
+    assert_allclose(chances, model.predict_proba(X), atol=1e-8)
+    assert_allclose(potential, model.predict_potential(X), atol=1e-8)

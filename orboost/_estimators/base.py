@@ -14,8 +14,10 @@ from .._inputs.features import Features
 from .._inputs.labels import read_labels
 from .._inputs.schema import Schema
 from .._inputs.table import read_table
+from .._model.levels import Codes
 from .._model.model import Model
 from .._model.prediction import Prediction
+from .._model.raters import mapped_potential
 from .._model.thresholds import read_optional_cost
 from .._training.parameters import RULES, Parameters
 from .._utils.checks import BOOLEAN, PROBABILITY, Allowed, check
@@ -81,22 +83,32 @@ class ThresholdedEnsemble(Classifier):
     def predict_potential(self, X: Any) -> Array:
         """The score H(x) of each row, shape (n,)."""
         model = self._fitted or self._model
-        ensemble = model.ensemble
-        if (block := model.quick_block(X)) is not None:
-            potential = np.empty(len(block))
-            ensemble.fill(block, potential)
-            return potential
+        sums, codes = self._sums(X)
+        if model.scales is None:
+            return sums
+        return mapped_potential(model.scales.link, model.scales.logits(sums, codes))
+
+    def _sums(self, X: Any) -> tuple[Array, Codes]:
+        """The ensemble's sum for each row, and the rows' codes in the columns of levels."""
+        model = self._fitted or self._model
+        if quick := model.quick_block(X):
+            sums = np.empty(len(quick[0]))
+            model.ensemble.fill(quick[0], sums)
+            return sums, quick[1]
         check("n_jobs", self.n_jobs, *self._rules["n_jobs"])
-        return ensemble.potential(self._features(X), self.n_jobs)
+        features = self._features(X)
+        return model.ensemble.potential(features, self.n_jobs), features.level_codes
 
     def _prediction(self, X: Any) -> Prediction:
         model = self._model
         if model.varying is None:
-            return Prediction(model, self.predict_potential(X))
+            return Prediction.of_sums(model, *self._sums(X))
         check("n_jobs", self.n_jobs, *self._rules["n_jobs"])
         return Prediction.of(model, self._features(X), self.n_jobs)
 
     def _ranks_of(self, X: Any) -> Array:
+        if self._model.varying is None:
+            return self._model.thresholds.searchsorted(self.predict_potential(X), "right")
         return self._prediction(X).ranks()
 
     def predict_thresholds(self, X: Any) -> Array:
@@ -167,11 +179,9 @@ class ThresholdedEnsemble(Classifier):
 
     def predict_contributions(self, X: Any) -> Array:
         """Each feature's share of each row's potential, then a base value: (n, features + 1)."""
-        from .._model.explain import contributions
+        from .._model.explain import contributions_by_feature
 
-        model, features = self._model, self._features(X)
-        by_column = contributions(model.ensemble, features, self.n_jobs)
-        return model.effects.contributions_by_feature(by_column, features)
+        return contributions_by_feature(self._model, self._features(X), self.n_jobs)
 
     def margins(self, X: Any, y: Any) -> Array:
         """How far each row lies on the right side of each threshold, normalised: (n, K - 1)."""

@@ -33,6 +33,9 @@ class Features:
         self.derived: tuple[Array, ...] = ()  # what _model/effects.py makes of levels and prose
         self._table, self._order = table, _match_columns(table, schema, owner)
         self._columns: dict[int, Array | tuple[Array, Array]] = {}
+        self._hidden: Array | None = None  # rows whose category, of many, the learners do not get
+        self._coded: dict[int, Coded] = {}  # values that stand in for the table's
+        self._identifiers: dict[int, tuple[Array, Array]] = {}  # as `_columns`, once asked for
         for j in schema.levels if table.matrix is not None else range(schema.n_features):
             self._columns[j] = self._translate(table.column(self._order[j]), j)
 
@@ -45,15 +48,26 @@ class Features:
         """The same rows, under a schema that differs only in its levels and in which are split on."""
         twin = copy.copy(self)
         twin.schema, twin._columns = schema, dict(self._columns)
+        twin._identifiers = {j: c for j, c in self._identifiers.items() if j in schema.identifiers}
         for j, levels in schema.levels.items():
             if levels != self.schema.levels[j]:
                 twin._columns[j] = twin._translate(self._table.column(self._order[j]), j)
         return twin
 
+    def with_hidden_levels(self, is_hidden: Array) -> "Features":
+        """The same rows, of which some seem to the learners to have a new one of many levels."""
+        twin = copy.copy(self)
+        twin._hidden = is_hidden
+        return twin
+
     def with_value(self, j: int, value: float) -> "Features":
         """The same rows, with one number or one category's code in all of them."""
         twin = copy.copy(self)
-        twin._columns = self._columns | {j: (np.zeros(self.n_rows, np.intp), np.array([value]))}
+        codes = np.full(self.n_rows, -1 if np.isnan(value) else 0)
+        twin._columns = self._columns | {j: (codes, np.array([value, np.nan]))}
+        is_code = j in self.schema.levels and not np.isnan(value)
+        level = self.schema.levels[j][int(value)] if is_code else value
+        twin._coded, twin._identifiers = self._coded | {j: Coded(codes, [level])}, {}
         return twin
 
     @property
@@ -108,9 +122,11 @@ class Features:
         known = self.schema.codes[j]
         codes = np.fromiter(map(known.get, coded.levels, itertools.repeat(np.nan)), float)
         unseen = np.flatnonzero(np.isnan(codes)).tolist()
-        if not unseen or self.schema.levels[j] in ([], [""]):
+        if not unseen or self.schema.all_levels[j] in ([], [""]):
             return codes
         codes[unseen] = [self.schema.spellings(j).code(coded.levels[place]) for place in unseen]
+        if j in self.schema.identifiers:
+            return codes
         rows = np.bincount(coded.codes.astype(np.intp) + 1, minlength=len(codes) + 1)[1:]
         self._warn_of_unseen(j, coded.levels, rows * np.isnan(codes), int(rows.sum()))
         return codes
@@ -142,13 +158,24 @@ class Features:
         source = self._columns[j]
         return source[1][source[0][rows]] if isinstance(source, tuple) else source[rows]
 
+    def coded(self, j: int) -> Coded:
+        """A column's own values."""
+        return self._coded.get(j) or self._table.column(self._order[j]).coded()
+
     def level_codes(self, j: int, rows: slice = slice(None)) -> Array:
-        """Each row's place among all the schema's levels. One past the last is missing or unseen."""
-        return np.fmin(self._values(j, rows), len(self.schema.levels[j])).astype(np.int32)
+        """Each row's place among all the schema's levels, or else its unseen or its missing code."""
+        if j in self.schema.identifiers and j not in self._identifiers:
+            coded = self.coded(j)
+            self._identifiers[j] = coded.codes, np.append(self._match_levels(coded, j), np.nan)
+        source, unseen = self._identifiers.get(j) or self._columns[j], self.schema.unseen_code(j)
+        if not isinstance(source, tuple):  # it has no values
+            return np.full(self.n_rows, unseen + 1, np.int32)[rows]
+        by_level = np.append(np.fmin(source[1][:-1], unseen), unseen + 1)
+        return by_level.astype(np.int32)[source[0][rows]]
 
     def texts(self, j: int) -> Iterator[list[str]]:
         """A column's values as text, a block of rows at a time. A missing one is empty."""
-        coded = self._table.column(self._order[j]).coded()
+        coded = self.coded(j)
         values = [*map(str, coded.levels), ""]
         size = min(_BLOCK_TEXTS, _BLOCK_CHARACTERS * len(values) // (sum(map(len, values)) + 1) + 1)
         for start in range(0, self.n_rows, size):
@@ -160,6 +187,8 @@ class Features:
         if j not in self._columns:
             return as_floats(np.asarray(self._table.column(j).data)[rows])
         values, n_split = as_floats(self._values(j, rows)), self.schema.n_split.get(j)
+        if self._hidden is not None and not self.schema.has_few_levels(j):
+            values = np.where(self._hidden[rows], np.nan, values)
         if n_split is None or n_split == len(self.schema.levels[j]):
             return values
         return np.where(values < n_split, values, np.nan)

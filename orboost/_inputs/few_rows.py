@@ -17,7 +17,7 @@ _NUMBERS = frozenset([float, int, np.float64, np.float32, np.int64, np.int32])
 
 
 def read_few_rows(X: Any, schema: Schema) -> Array | None:
-    """Numbers, and each category's place among all the schema's levels, in the schema's order."""
+    """Numbers, and each category's code among all the schema's levels, in the schema's order."""
     names, rows = schema.names, None
     if type(X) is dict:
         X = [X]
@@ -40,14 +40,27 @@ def read_few_rows(X: Any, schema: Schema) -> Array | None:
     return None if rows is None else _convert(rows, schema)
 
 
+def level_codes(block: Array, schema: Schema) -> dict[int, Array] | None:
+    """The codes of the levels in a few rows. None if doubles may have merged some identifiers."""
+    codes: dict[int, Any] = {j: np.fmin(block[:, j], len(v) + 1) for j, v in schema.levels.items()}
+    for j, levels in schema.identifiers.items():
+        if len(block) > _FEW_ROWS or (np.abs(block[:, j]) >= EXACT_INTEGERS).any():
+            return None
+        known, unseen = schema.codes[j], len(levels)
+        codes[j] = [known.get(v, unseen if v == v else unseen + 1) for v in block[:, j].tolist()]
+    return {j: np.array(values, np.intp) for j, values in codes.items()}
+
+
 def _convert(rows: Sequence[Sequence[Any]], schema: Schema) -> Array | None:
-    values, codes = [], schema.codes
+    values, codes, levels = [], schema.codes, schema.levels
     for row in rows:
         for j, (value, kind) in enumerate(zip(row, schema.kinds, strict=True)):
             value_type = type(value)
             if value is None or (value_type in _NUMBERS and value != value):
                 value = np.nan
-            elif j in codes and (value_type is str or value_type is bool or value_type in _NUMBERS):
+            elif j in levels and (
+                value_type is str or value_type is bool or value_type in _NUMBERS
+            ):
                 value = codes[j].get(value) if value in codes[j] else _unseen(value, j, schema)
             elif (
                 kind != NUMBER
@@ -65,4 +78,4 @@ def _unseen(value: Any, j: int, schema: Schema) -> float | None:
     """A new rater or item is ordinary. Other unseen values may deserve a warning or an error."""
     if schema.has_few_levels(j) or schema.holds_text[j] != {type(value) is str}:
         return None
-    return schema.spellings(j).code(plain(value))
+    return float(np.fmin(schema.spellings(j).code(plain(value)), schema.unseen_code(j)))

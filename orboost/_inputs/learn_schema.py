@@ -94,11 +94,11 @@ def learn_schema(
         fewest = FEW_LEVELS if typed.n_features == 1 else _FEWEST_IDENTIFIERS
         if (j in prose and len(values) > FEW_LEVELS) or (len(values) > fewest and rows.max() == 1):
             # Prose or an identifier: gathering all its values could take as much room as the rows.
-            levels[j] = _commonest(values, rows * (rows > 1)) or no_levels(values)
+            levels[j] = commonest(values, rows * (rows > 1)) or no_levels(values)
             n_split[j] = 0
         else:
             seen = count_all(j)
-            levels[j] = _commonest(seen.levels, seen.weights)
+            levels[j] = commonest(seen.levels, seen.weights)
             n_split[j] = len(levels[j]) if len(levels[j]) <= FEW_LEVELS else 0
     prose = {j: prose[j] for j in sorted(prose) if kinds[j] is not None}
     return Schema(typed.names, kinds, levels, n_split), prose
@@ -119,7 +119,7 @@ def _found_prose(j: int, column: str, text_features: Any) -> dict[int, bool]:
     return {j: False} if isinstance(text_features, str) else {}
 
 
-def _commonest(levels: list[Any], counts: Array) -> list[Any]:
+def commonest(levels: list[Any], counts: Array) -> list[Any]:
     """Ties go by value, so that the order of the rows does not matter."""
     places = np.flatnonzero(counts).tolist()
     texts = [place for place in places if isinstance(levels[place], str)]

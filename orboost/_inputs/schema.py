@@ -1,6 +1,8 @@
 """What a model knows of its columns: their names, their kinds and their categories."""
 
+import itertools
 from collections.abc import Sequence
+from dataclasses import field
 from functools import cached_property
 from typing import Any
 
@@ -24,6 +26,8 @@ class Schema:
     levels: dict[int, list[Any]]  # of categories, commonest first; if ordered, lowest first
     # Of each column of unordered categories, how many levels the weak learners can tell apart.
     n_split: dict[int, int]
+    # Of columns of whole numbers that are also read as levels, those levels, commonest first.
+    identifiers: dict[int, list[Any]] = field(default_factory=dict)
 
     @property
     def n_features(self) -> int:
@@ -46,8 +50,16 @@ class Schema:
         return np.array([kind == CATEGORY for kind in self.kinds], dtype=bool)
 
     @cached_property
+    def all_levels(self) -> dict[int, list[Any]]:
+        return self.levels | self.identifiers
+
+    def unseen_code(self, j: int) -> int:
+        """The code of a level that training lacked. The next, and last, is a missing value's."""
+        return len(self.all_levels[j])
+
+    @cached_property
     def codes(self) -> dict[int, dict[Any, int]]:
-        return {j: {v: code for code, v in enumerate(levels)} for j, levels in self.levels.items()}
+        return {j: dict(zip(levels, itertools.count())) for j, levels in self.all_levels.items()}
 
     @cached_property
     def holds_text(self) -> dict[int, set[bool]]:
@@ -66,7 +78,7 @@ class Schema:
 
     def spellings(self, j: int) -> Spellings:
         if j not in self._spellings:
-            self._spellings[j] = Spellings(self.levels[j])
+            self._spellings[j] = Spellings(self.all_levels[j])
         return self._spellings[j]
 
     def locate(self, column: Any, parameter: str) -> int:

@@ -20,6 +20,9 @@ MAX_WORDS = 2**16  # and as many stems
 MAX_PAIRS = 2**18
 _SUMMED_TEXTS = 2**14  # at a time, which bounds the memory
 _SAMPLE_CHARACTERS = 2**25  # the vocabulary comes from about this much text
+_JUDGED_TEXTS, _JUDGED_LENGTH = 1000, 200  # from which a column's kind is guessed
+# Tags: this share of the distinct values are lists, and a part is in so many of them on average.
+_TAG_SEPARATOR, _LEAST_LIST_SHARE, _LEAST_TAG_USES = re.compile("[|;,]"), 0.3, 2
 
 # Ranges of code points, written out so that no version of Unicode or of a regex engine changes them.
 _SPACES = "0-20 7f-a0 2000-200b 2028-202f 3000-3000 feff-feff"
@@ -50,10 +53,23 @@ def looks_like_prose(values: Sequence[Any], n_rows: float) -> bool:
     """Whether a column's distinct values seldom repeat, and have three words or more on average."""
     if len(values) < min(n_rows / 10, 1000) or not all(type(value) is str for value in values):
         return False
-    texts = [text[:200] for text in _hashed_share(values, 1000 / len(values))]
+    texts = [text[:_JUDGED_LENGTH] for text in _hashed_share(values, _JUDGED_TEXTS / len(values))]
     unspaced = re.compile("[" + _ranges(_UNSPACED, r"\U%08x") + "]")
     n_words = sum(len(text.split()) + len(unspaced.findall(text)) / 4 for text in texts)
     return n_words >= 3 * len(texts)
+
+
+def looks_like_tags(values: Sequence[Any]) -> bool:
+    """Whether a column's distinct values are often lists, such as a|b|c, whose parts recur."""
+    if not all(type(value) is str for value in values):
+        return False
+    texts = _hashed_share(values, _JUDGED_TEXTS / max(len(values), 1))
+    lists = [
+        [part.strip() for part in _TAG_SEPARATOR.split(text[:_JUDGED_LENGTH])] for text in texts
+    ]
+    parts = list(itertools.chain.from_iterable(lists))
+    has_lists = sum(len(tags) > 1 for tags in lists) > _LEAST_LIST_SHARE * len(lists)
+    return has_lists and len(parts) >= _LEAST_TAG_USES * len(set(parts))
 
 
 def _hashed_share(texts: Sequence[str], share: float) -> Sequence[str]:

@@ -9,6 +9,11 @@ from .._utils.math import Array
 LARGEST = 1e30  # far above any real model's numbers, and far below where their products overflow
 
 
+def write_fields(record: Any, keys: str) -> Any:
+    """Some of a record's fields. They are spelt out, so that a rename cannot change the format."""
+    return None if record is None else {key: getattr(record, key) for key in keys.split()}
+
+
 class Fields:
     """One object of a document. A fault is a ValueError that gives the path of the field."""
 

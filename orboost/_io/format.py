@@ -10,22 +10,32 @@ import numpy as np
 
 from .. import _core
 from .._inputs.labels import declared_classes
+from .._inputs.schema import Schema
 from .._model.calibration import Calibration, Link
 from .._model.ensemble import Ensemble, LinearTerms
 from .._model.intervals import Depths
 from .._model.measures import METRICS
 from .._model.model import Automatic, Blend, History, Model, Seen
+from .._model.raters import Scales, Widening
 from .._model.ridge_term import RidgeTerm
 from .._model.score_histogram import ScoreHistogram
 from .._model.trees import Trees
 from .._model.varying import Shifts, Varying
 from .._training.specs import LEARNER_CHOICES, LEARNERS, LOSSES
 from .._utils.math import Array
-from .fields import LARGEST, Fields
-from .format_features import read_effects, read_schema, write_effects, write_schema
+from .fields import LARGEST, Fields, write_fields
+from .format_features import (
+    read_effects,
+    read_level_columns,
+    read_schema,
+    write_effects,
+    write_schema,
+)
 
 _ANY_FLOAT = (-sys.float_info.max, sys.float_info.max)
 _NOT_NEGATIVE = (0, LARGEST)
+_LINK = "slope cuts knots corrections"
+_LARGEST_TILT = 100
 _INPUT_RANGES: dict[str, tuple[float, float]] = {
     "level": (_core.MISSING_INPUT, _core.MAX_BINS),
     "center": _ANY_FLOAT,
@@ -33,11 +43,6 @@ _INPUT_RANGES: dict[str, tuple[float, float]] = {
     "limit": _NOT_NEGATIVE,
     "squash": _NOT_NEGATIVE,
 }
-
-
-def _write(record: Any, keys: str) -> Any:
-    """Some of a record's fields. They are spelt out, so that a rename cannot change the format."""
-    return None if record is None else {key: getattr(record, key) for key in keys.split()}
 
 
 def write_model(model: Model) -> dict[str, Any]:
@@ -50,28 +55,40 @@ def write_model(model: Model) -> dict[str, Any]:
         "trees": _write_trees(ensemble.trees),
         "units": _write_linear_terms(ensemble.linear),
         "ridge": _write_ridge(ensemble.ridge) if len(ensemble.ridge) else None,
-        "link": _write(model.link, "slope cuts knots corrections"),
-        "held_out": _write(calibration.held_out, "centers counts"),
+        "link": write_fields(model.link, _LINK),
+        "held_out": write_fields(calibration.held_out, "centers counts"),
         "depths": calibration.depths and _write_depths(calibration.depths),
         "history": model.history and _write_history(model.history),
-        "blend": _write(model.blend, "weights results importances"),
+        "blend": write_fields(model.blend, "weights results importances"),
         "by_eval_set": calibration.by_eval_set,
         "varying": model.varying and _write_varying(model.varying),
+        "scales": model.scales and _write_scales(model.scales),
+        "widening": write_fields(model.widening, "noise typical"),
     }
 
 
 def _write_trees(trees: Trees) -> dict[str, Any] | None:
-    return _write(trees, "n_splits symmetric feature rule cut children masks values weights")
+    return write_fields(trees, "n_splits symmetric feature rule cut children masks values weights")
+
+
+def _write_scales(scales: Scales) -> dict[str, Any]:
+    return {
+        "features": list(scales.tilts),
+        "columns": [{"tilts": tilts} for tilts in scales.tilts.values()],
+        "mean_kept": scales.mean_kept,
+        "link": write_fields(scales.link, _LINK),
+        "fitted": write_fields(scales.fitted, _LINK),
+    }
 
 
 def _write_depths(depths: Depths) -> dict[str, Any]:
-    return _write(depths.histogram, "centers counts") | _write(depths, "observations")
+    return write_fields(depths.histogram, "centers counts") | write_fields(depths, "observations")
 
 
 def _write_varying(varying: Varying) -> dict[str, Any]:
     trees = [_write_trees(ensemble.trees) for ensemble in varying.shifts.ensembles]
-    shifts = _write(varying.shifts, "shares intercepts is_monotonic")
-    return {"trees": trees} | shifts | _write(varying, "kappa cost")
+    shifts = write_fields(varying.shifts, "shares intercepts is_monotonic")
+    return {"trees": trees} | shifts | write_fields(varying, "kappa cost")
 
 
 def _write_inputs(inputs: Array) -> dict[str, Any]:
@@ -79,7 +96,9 @@ def _write_inputs(inputs: Array) -> dict[str, Any]:
 
 
 def _write_linear_terms(terms: LinearTerms) -> dict[str, Any]:
-    return {"inputs": _write_inputs(terms.inputs)} | _write(terms, "directions weights slopes")
+    return {"inputs": _write_inputs(terms.inputs)} | write_fields(
+        terms, "directions weights slopes"
+    )
 
 
 def _write_ridge(ridge: RidgeTerm) -> dict[str, Any]:
@@ -88,9 +107,11 @@ def _write_ridge(ridge: RidgeTerm) -> dict[str, Any]:
 
 def _write_history(history: History) -> dict[str, Any]:
     automatic = "n_estimators learning_rate subsample max_features max_depth"
-    return _write(history, "loss learner train_loss eval_loss thresholds metric eval_metric") | {
-        "automatic": _write(history.automatic, automatic),
-        "seen": _write(history.seen, "totals sketch thresholds cost"),
+    return write_fields(
+        history, "loss learner train_loss eval_loss thresholds metric eval_metric"
+    ) | {
+        "automatic": write_fields(history.automatic, automatic),
+        "seen": write_fields(history.seen, "totals sketch thresholds cost"),
     }
 
 
@@ -131,11 +152,34 @@ def read_model(document: Fields, is_blend: bool) -> Model:
         document.require(is_blend, "varying", "must be null")
         document.require(depths, "depths", "must not be null")
         varying = _read_varying(document.section("varying"), n_columns, len(classes))
+    scales = widening = None
+    if document.has("scales"):
+        document.require(is_blend, "scales", "must be null")
+        scales = _read_scales(document.section("scales"), schema, n_cuts)
+    if document.has("widening"):
+        is_known = effects.levels and all(column.precision for column in effects.levels)
+        document.require(is_blend and is_known, "widening", "must be null")
+        section = document.section("widening")
+        widening = Widening(
+            section.number("noise", float, 1e-30), section.number("typical", float, 0)
+        )
     return Model(
         schema=schema, effects=effects, classes=classes.copy(), ensemble=ensemble,
         thresholds=thresholds, calibration=Calibration(link, held_out, depths, by_eval_set),
-        history=history, blend=blend, varying=varying,
+        history=history, blend=blend, varying=varying, scales=scales, widening=widening,
     )  # fmt: skip
+
+
+def _read_scales(section: Fields, schema: Schema, n_cuts: int) -> Scales:
+    columns, within = section.sections("columns"), (-_LARGEST_TILT, _LARGEST_TILT)
+    tilts = {
+        j: column.array("tilts", np.float32, (schema.unseen_code(j) + 2, n_cuts + 1), within)
+        for j, column in zip(
+            read_level_columns(section, schema, len(columns)), columns, strict=True
+        )
+    }
+    link, fitted = (_read_link(section.section(name), n_cuts) for name in ("link", "fitted"))
+    return Scales(tilts, section.number("mean_kept", float, 0, 1), link, fitted)
 
 
 def _read_varying(section: Fields, n_columns: int, n_ranks: int) -> Varying:

@@ -8,8 +8,9 @@ from .. import _core
 from .._inputs.columns import CATEGORY, DURATION, NUMBER, ORDERED, TIME
 from .._inputs.schema import MAX_LEVELS, Schema
 from .._inputs.text import MAX_WORDS, Vocabulary
-from .._model.effects import Effects, LevelEffects, TextEffects
-from .fields import Fields
+from .._model.effects import Effects, TextEffects
+from .._model.levels import LatentFactors, LevelEffects, Pairs, Precision
+from .fields import LARGEST, Fields, write_fields
 
 _LONGEST_PLAIN_LIST = 2**16
 _KINDS = {NUMBER, CATEGORY, ORDERED, TIME, DURATION, None}
@@ -43,6 +44,9 @@ def write_schema(schema: Schema) -> dict[str, Any]:
         "kinds": schema.kinds,
         "levels": [_pack(schema.levels[j]) for j in sorted(schema.levels)],
         "n_split": [schema.n_split[j] for j in sorted(schema.n_split)],
+        "identifiers": [
+            {"feature": j, "levels": _pack(levels)} for j, levels in schema.identifiers.items()
+        ],
     }
 
 
@@ -62,45 +66,53 @@ def read_schema(section: Fields) -> Schema:
     n_split = dict(zip(unordered, section.items("n_split", len(unordered), int), strict=True))
     fits = all(0 <= n <= min(len(levels[j]), _core.MAX_BINS) for j, n in n_split.items())
     section.require(fits, "n_split", f"must be at most the levels, and at most {_core.MAX_BINS}")
-    return Schema(names, kinds, levels, n_split)
+    identifiers = {}
+    for entry in section.sections("identifiers"):
+        j = entry.number("feature", int, 0, len(kinds) - 1)
+        entry.require(kinds[j] == NUMBER, "feature", "must be a column of numbers")
+        identifiers[j] = _unpack(entry, "levels", entry.get("levels", list, np.ndarray), MAX_LEVELS)
+        entry.require(set(map(type, identifiers[j])) <= {int, float}, "levels", "must be numbers")
+    return Schema(names, kinds, levels, n_split, identifiers)
 
 
 def write_effects(effects: Effects) -> dict[str, Any]:
     texts = [
-        {
-            "feature": text.feature,
-            "is_named": text.is_named,
-            "words": text.vocabulary.words,
-            "stems": text.vocabulary.stems,
-            "pairs": text.vocabulary.pairs,
-            "squares": text.squares,
-            "coefficients": text.coefficients,
-            "intercept": text.intercept,
-        }
+        write_fields(text, "feature is_named is_tags squares coefficients intercept")
+        | write_fields(text.vocabulary, "words stems pairs")
         for text in effects.texts
     ]
     levels = [
-        {
-            "feature": column.feature,
-            "effects": column.effects,
-            "sizes": column.sizes,
-            "variance": column.variance,
+        write_fields(column, "effects sizes variance")
+        | {
+            "features": list(column.features),
+            "pairs": column.pairs and column.pairs.keys,
+            "precision": write_fields(column.precision, "rows penalty prior noise"),
         }
         for column in effects.levels
     ]
-    return {"texts": texts, "levels": levels}
+    factors = [
+        {
+            "sides": [
+                {"means": means, "variances": variances}
+                for means, variances in zip(pair.means, pair.variances, strict=True)
+            ],
+            "features": list(pair.features),
+        }
+        for pair in effects.factors
+    ]
+    return {"texts": texts, "levels": levels, "factors": factors}
 
 
 def read_effects(section: Fields, schema: Schema) -> Effects:
     texts = tuple(_read_text(item, schema) for item in section.sections("texts"))
     levels = tuple(_read_levels(item, schema) for item in section.sections("levels"))
+    factors = tuple(_read_factors(item, schema) for item in section.sections("factors"))
     section.require(
         len({text.feature for text in texts}) == len(texts), "texts", "repeat a feature"
     )
-    section.require(
-        len({column.feature for column in levels}) == len(levels), "levels", "repeat one"
-    )
-    return Effects(schema.n_features, texts, levels)
+    section.require(len({one.features for one in levels}) == len(levels), "levels", "repeat one")
+    section.require(len({one.features for one in factors}) == len(factors), "factors", "repeat one")
+    return Effects(schema.n_features, texts, levels, factors)
 
 
 def _read_feature(section: Fields, schema: Schema) -> int:
@@ -109,15 +121,51 @@ def _read_feature(section: Fields, schema: Schema) -> int:
     return feature
 
 
+def read_level_columns(section: Fields, schema: Schema, n: int | None) -> tuple[int, ...]:
+    """The numbers of n different columns of levels."""
+    features = section.items("features", n, int)
+    fits = len(set(features) & set(schema.all_levels)) == len(features) > 0
+    section.require(fits, "features", "must be different columns of levels")
+    return tuple(features)
+
+
 def _read_levels(section: Fields, schema: Schema) -> LevelEffects:
-    feature = _read_feature(section, schema)
-    shape = (len(schema.levels[feature]) + 1,)
+    features, pairs = read_level_columns(section, schema, 2 if section.has("pairs") else 1), None
+    shape, precision = (schema.unseen_code(features[-1]) + 2,), None
+    if section.has("pairs"):
+        pairs = Pairs(section.array("pairs", np.int64, (None,)), radix=shape[0])
+        shape, is_rising = (len(pairs.keys) + 2,), (np.diff(pairs.keys) > 0).all()
+        section.require(len(pairs.keys) and is_rising, "pairs", "must be in rising order")
+    if section.has("precision"):
+        known = section.section("precision")
+        precision = Precision(
+            rows=known.array("rows", np.float32, shape, (0, LARGEST)),
+            penalty=known.number("penalty", float, 1e-30),
+            prior=known.number("prior", float, 1e-30),
+            noise=known.number("noise", float, 0),
+        )
     return LevelEffects(
-        feature,
-        section.array("effects", np.float32, shape, _EFFECT),
-        section.array("sizes", np.float32, shape, _EFFECT),
-        section.number("variance", float, 0),
+        features=features,
+        effects=section.array("effects", np.float32, shape, _EFFECT),
+        sizes=section.array("sizes", np.float32, shape, _EFFECT),
+        variance=section.number("variance", float, 0),
+        precision=precision,
+        pairs=pairs,
     )
+
+
+def _read_factors(section: Fields, schema: Schema) -> LatentFactors:
+    features, sides = read_level_columns(section, schema, 2), section.sections("sides")
+    section.require(len(sides) == 2, "sides", "must be two")
+    width = max(sides[0].array("means", np.float32, (None, None)).shape[1], 1)
+    means, variances = (
+        tuple(
+            side.array(name, np.float32, (schema.unseen_code(j) + 2, width), within)
+            for side, j in zip(sides, features, strict=True)
+        )
+        for name, within in [("means", _EFFECT), ("variances", (0, _EFFECT[1]))]
+    )
+    return LatentFactors(features, means, variances)
 
 
 def _read_text(section: Fields, schema: Schema) -> TextEffects:
@@ -135,4 +183,5 @@ def _read_text(section: Fields, schema: Schema) -> TextEffects:
         section.array("squares", np.float32, (len(vocabulary),), (0, _EFFECT[1])),
         section.array("coefficients", np.float32, (len(vocabulary),), _EFFECT),
         section.number("intercept", float, *_EFFECT),
+        section.get("is_tags", bool),
     )

@@ -1,6 +1,7 @@
 """The start of an ONNX graph: from its inputs to the matrix that the ensemble reads."""
 
 from functools import partial
+from typing import Any
 
 import numpy as np
 
@@ -8,19 +9,80 @@ from .._inputs.columns import is_number
 from .._inputs.schema import Schema
 from .._inputs.table import describe
 from .._inputs.text import STEM_LENGTH, word_pattern
-from .._model.effects import TEXT_LENGTH, TEXT_SCORE, ByRole, Effects, TextEffects
+from .._model.effects import (
+    FACTOR_PRODUCT,
+    FACTOR_SCORE,
+    LEVEL_EFFECT,
+    LEVEL_SIZE,
+    TEXT_LENGTH,
+    TEXT_SCORE,
+    ByRole,
+    Effects,
+    TextEffects,
+)
+from .._model.levels import MISSING, UNSEEN, LatentFactors, LevelEffects
 from .._utils.math import Array
 from .onnx_graph import DOUBLE, OUTPUTS, RUNTIME, STRING, Graph
 
 _END = 2**62  # of a slice
+_ZERO = np.int64(0)
+# A tensor of strings has no null. These stand for one, unless they are levels of the column.
+_NULLS = ("", "nan", "None", "<NA>", "NaT")
 
 
-def read_features(graph: Graph, schema: Schema, effects: Effects) -> str:
+class LevelTables:
+    """Looks up each row's entry in tables by level."""
+
+    def __init__(self, graph: Graph) -> None:
+        self.graph, self.codes = graph, dict[int, str]()
+
+    def add(self, j: int, column: str, levels: list[Any], is_text: bool, is_split: bool) -> str:
+        """Code a column: -1 takes a table's last entry, for a missing value, and -2 the one before."""
+        graph = self.graph
+        if is_text:
+            known = levels if is_split or levels != [""] else []  # it only marks a column as text
+            code = graph.look_up(column, np.array(known, object))
+            is_null = graph(
+                "GreaterOrEqual", graph.look_up(column, np.array(_NULLS, object)), _ZERO
+            )
+        else:
+            code, is_null = (
+                graph.look_up(column, np.array(levels, np.float64)),
+                graph("IsNaN", column),
+            )
+        stray = graph("Where", is_null, np.int64(MISSING), np.int64(UNSEEN))
+        self.codes[j] = graph("Where", graph("Less", code, _ZERO), stray, code)
+        return self.codes[j]
+
+    def gather(self, table: Array, code: str) -> str:
+        """Of shape (n, 1) from a table of numbers, and (n, width) from a table of rows."""
+        code = code if table.ndim == 1 else self.graph("Reshape", code, np.array([-1], np.int64))
+        return self.graph("Gather", table.astype(np.float64), code)
+
+    def entries(self, column: LevelEffects, schema: Schema) -> str:
+        if column.pairs is None:
+            return self.codes[column.features[0]]
+        graph, radix = self.graph, np.int64(column.pairs.radix)
+        first, second = (
+            graph("Mod", self.codes[j], np.int64(schema.unseen_code(j) + 2))
+            for j in column.features
+        )
+        code = graph.look_up(graph("Add", graph("Mul", first, radix), second), column.pairs.keys)
+        return graph("Where", graph("Less", code, _ZERO), np.int64(UNSEEN), code)
+
+    def sides(self, factors: LatentFactors, tables: tuple[Array, ...], part: slice) -> list[str]:
+        """Some coordinates of each row's two levels."""
+        pairs = zip(tables, factors.features, strict=True)
+        # A last coordinate of zeros keeps the width above zero, as the sums need.
+        return [self.gather(np.pad(t[:, part], ((0, 0), (0, 1))), self.codes[j]) for t, j in pairs]
+
+
+def read_features(graph: Graph, schema: Schema, effects: Effects, tables: LevelTables) -> str:
     """Numbers, the codes of categories or NaN, and then the derived columns."""
     is_text = {j: not all(map(is_number, levels)) for j, levels in schema.levels.items()}
     if not any(is_text.values()):
         x = graph.input("X", DOUBLE, schema.n_features)
-        if not schema.levels:
+        if not schema.all_levels:
             return x
         columns = [graph.columns(x, [j]) for j in range(schema.n_features)]
     else:
@@ -33,7 +95,8 @@ def read_features(graph: Graph, schema: Schema, effects: Effects) -> str:
             graph.input(n, STRING if is_text.get(j) else DOUBLE, 1) for j, n in enumerate(names)
         ]
     derived: ByRole = {}
-    codes = {}
+    for j, levels in schema.identifiers.items():
+        tables.add(j, columns[j], levels, is_text=False, is_split=False)
     for text in effects.texts:
         derived |= _score_text(graph, columns[text.feature], text)
     for j, levels in schema.levels.items():
@@ -42,21 +105,22 @@ def read_features(graph: Graph, schema: Schema, effects: Effects) -> str:
                 f"{describe(schema.names, j)} mixes text and numbers, which one ONNX tensor cannot. "
                 "Convert it to text and refit."
             )
-        codes[j] = graph.look_up(columns[j], np.array(levels, object if is_text[j] else np.float64))
-        is_known = graph(
-            "And",
-            graph("GreaterOrEqual", codes[j], np.int64(0)),
-            graph("Less", codes[j], np.int64(schema.n_split.get(j, len(levels)))),
-        )
-        columns[j] = graph("Where", is_known, graph("Cast", codes[j], to=DOUBLE), np.nan)
+        code = tables.add(j, columns[j], levels, is_text[j], schema.n_split.get(j) != 0)
+        is_split = graph("Less", code, np.int64(schema.n_split.get(j, len(levels))))
+        is_known = graph("And", graph("GreaterOrEqual", code, _ZERO), is_split)
+        columns[j] = graph("Where", is_known, graph("Cast", code, to=DOUBLE), np.nan)
     for column in effects.levels:
-        derived |= column.values(partial(_gather, graph, codes[column.feature]))
+        entries = tables.entries(column, schema)
+        derived[LEVEL_EFFECT, *column.features] = tables.gather(column.effects, entries)
+        derived[LEVEL_SIZE, *column.features] = tables.gather(column.sizes, entries)
+    for factors in effects.factors:
+        product = graph.row_sums(
+            graph("Mul", *tables.sides(factors, factors.means, slice(1, None)))
+        )
+        biases = graph.row_sums(graph("Add", *tables.sides(factors, factors.means, slice(1))))
+        derived[FACTOR_SCORE, *factors.features] = graph("Add", biases, product)
+        derived[FACTOR_PRODUCT, *factors.features] = product
     return graph("Concat", *columns, *effects.arrange(derived, partial(graph, "Add")), axis=1)
-
-
-def _gather(graph: Graph, codes: str, by_level: Array) -> str:
-    """Take each row's entry. An unknown level's code of -1 takes the last."""
-    return graph("Gather", by_level.astype(np.float64), codes)
 
 
 def _score_text(graph: Graph, column: str, text: TextEffects) -> ByRole:

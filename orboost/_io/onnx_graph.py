@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from .._utils.math import Array
+from .._utils.math import LARGEST_LOGIT, Array
 from .._utils.optional import require
 
 onnx = require("onnx", "onnx")
@@ -55,6 +55,16 @@ class Graph:
 
     def clip(self, value: str, low: Any, high: Any) -> str:
         return self("Min", self("Max", value, low), high)
+
+    def rounded(self, value: str, grid: float) -> str:
+        return self("Mul", self("Round", self("Mul", value, grid)), 1 / grid)
+
+    def logistic(self, value: str) -> str:
+        odds_against = self("Exp", self.clip(self("Neg", value), -LARGEST_LOGIT, LARGEST_LOGIT))
+        return self("Div", 1.0, self("Add", odds_against, 1.0))
+
+    def sorted_rows(self, matrix: str, width: int) -> str:
+        return self("TopK", matrix, np.array([width], np.int64), largest=0, n_outputs=2)
 
     def slice(self, value: str, start: int, stop: int, axis: int) -> str:
         return self("Slice", value, *(np.array([n], np.int64) for n in (start, stop, axis)))

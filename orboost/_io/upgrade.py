@@ -28,15 +28,37 @@ def _from_version_1(document: dict[str, Any]) -> dict[str, Any]:
 
 
 def _from_version_2(document: dict[str, Any]) -> dict[str, Any]:
-    """Version 3 keeps the held-out rows' depths in any model, and not only in one that varies."""
-    if document.get("model") is None:
-        return document
-    model, depths = Fields(document).section("model"), None
-    if model.has("varying"):
-        table = model.section("varying").section("depths")
-        counts = table.array("counts", np.float64, (None, None))
-        depths = table.as_dict() | {"observations": counts.sum(axis=0)}
-    return document | {"model": model.as_dict() | {"depths": depths}}
+    """Version 3 adds identifiers, pairs, latent factors and tags. It tells a missing value from an
+    unseen level, and keeps held-out depths in any model and not only in one that varies."""
+    whole, changed = Fields(document), dict[str, Any]()
+    if whole.has("features"):  # a pickled ReductionClassifier
+        changed["features"] = whole.section("features").as_dict() | {"identifiers": []}
+    if whole.has("model"):
+        model, depths = whole.section("model"), None
+        if model.has("varying"):
+            table = model.section("varying").section("depths")
+            counts = table.array("counts", np.float64, (None, None))
+            depths = table.as_dict() | {"observations": counts.sum(axis=0)}
+        texts, levels = map(model.section("effects").sections, ("texts", "levels"))
+        changed["model"] = model.as_dict() | {
+            "features": model.section("features").as_dict() | {"identifiers": []},
+            "effects": {
+                "texts": [text.as_dict() | {"is_tags": False} for text in texts],
+                "levels": [_with_missing_entry(column) for column in levels],
+                "factors": [],
+            },
+            "depths": depths,
+        }
+    return document | changed
+
+
+def _with_missing_entry(column: Fields) -> dict[str, Any]:
+    tables = {name: column.array(name, np.float32, (None,)) for name in ("effects", "sizes")}
+    longer = {name: np.append(table, table[-1:]) for name, table in tables.items()}
+    return longer | {
+        "features": [column.get("feature", int)],
+        "variance": column.number("variance", float, 0),
+    }
 
 
 _UPGRADES = [_from_version_1, _from_version_2]

@@ -5,7 +5,6 @@ in standard deviations of the rank. _training/effects/ fits them.
 """
 
 import functools
-import operator
 from collections.abc import Callable, Iterator
 from functools import cached_property, partial
 from typing import Any
@@ -18,6 +17,7 @@ from .._inputs.text import MAX_CHARACTERS, Terms, Vocabulary
 from .._utils.math import Array
 from .._utils.record import record
 from .._utils.warn import warn
+from .levels import MISSING, UNSEEN, Codes, LatentFactors, LevelEffects
 
 TERM_GRID = 2.0**20  # a term's coefficient is a multiple of 1 / this, so a text's sum is exact
 # Where a row's effects cancel, their sum's contribution is shared by their variances instead. The
@@ -25,8 +25,9 @@ TERM_GRID = 2.0**20  # a term's coefficient is a multiple of 1 / this, so a text
 _CANCELLING_SHARE = 0.1
 
 # The roles of derived columns.
-TEXT_SCORE, TEXT_LENGTH = "text_score", "text_length"
+TEXT_ROLES = TEXT_SCORE, TEXT_LENGTH = "text_score", "text_length"
 LEVEL_EFFECT, LEVEL_SIZE, EFFECT_SUM = "level_effect", "level_size", "effect_sum"
+FACTOR_SCORE, FACTOR_PRODUCT = "factor_score", "factor_product"
 
 ByRole = dict[tuple[Any, ...], Any]  # the values of derived columns, by (role, *features)
 _add_as_doubles = partial(np.add, dtype=np.float64)
@@ -42,23 +43,6 @@ class DerivedColumn:
 
 
 @record
-class LevelEffects:
-    """One column's levels, in the schema's order. The last entry is for a missing or unseen one."""
-
-    feature: int
-    effects: Array
-    sizes: Array  # log(1 + rows), by which a learner can tell how far to trust the effect
-    variance: float  # of the effects over the training rows
-
-    def values(self, look_up: Callable[[Array], Any]) -> ByRole:
-        """Its derived columns, given a way to take each row's entry from a table by level."""
-        return {
-            (LEVEL_EFFECT, self.feature): look_up(self.effects),
-            (LEVEL_SIZE, self.feature): look_up(self.sizes),
-        }
-
-
-@record
 class TextEffects:
     """A ridge regression on the terms in one column's texts."""
 
@@ -68,6 +52,7 @@ class TextEffects:
     squares: Array  # by term: they add up to the square of a text's norm
     coefficients: Array
     intercept: float
+    is_tags: bool = False  # the texts are lists such as a|b|c, and not prose
 
     def score(self, terms: Terms) -> Array:
         return terms.sums(self.coefficients) / text_norms(terms, self.squares) + self.intercept
@@ -114,17 +99,20 @@ class Effects:
     n_features: int  # the user's columns, which come first
     texts: tuple[TextEffects, ...] = ()
     levels: tuple[LevelEffects, ...] = ()
+    factors: tuple[LatentFactors, ...] = ()
 
     @cached_property
     def columns(self) -> list[DerivedColumn]:
         """The derived columns. Saved terms refer to them by index, so a new role goes last."""
         texts = [(text.feature,) for text in self.texts]
-        levels = [(column.feature,) for column in self.levels]
+        levels = [column.features for column in self.levels]
         layout: list[tuple[tuple[int, ...], str]] = []
-        layout += [(j, role) for j in texts for role in (TEXT_SCORE, TEXT_LENGTH)]
+        layout += [(j, role) for j in texts for role in TEXT_ROLES]
         layout += [(j, role) for j in levels for role in (LEVEL_EFFECT, LEVEL_SIZE)]
         if len(levels) > 1:
-            layout.append((sum(levels, ()), EFFECT_SUM))
+            layout.append((tuple(dict.fromkeys(sum(levels, ()))), EFFECT_SUM))
+        roles = FACTOR_SCORE, FACTOR_PRODUCT
+        layout += [(factors.features, role) for factors in self.factors for role in roles]
         return [DerivedColumn(i, *entry) for i, entry in enumerate(layout, self.n_features)]
 
     @property
@@ -138,24 +126,43 @@ class Effects:
         derived = [c.features[0] if len(c.features) == 1 else c.index for c in self.columns]
         return np.array([*range(self.n_features), *derived], np.int32)
 
-    def with_role(self, role: str) -> list[DerivedColumn]:
-        return [column for column in self.columns if column.role == role]
-
     def arrange(self, values: ByRole, add: Callable[..., Any] = _add_as_doubles) -> list[Any]:
         """Put derived columns in order. The sum of the effects is made here, with `add`."""
         return [
-            functools.reduce(add, [values[LEVEL_EFFECT, j] for j in column.features])
+            functools.reduce(add, [values[LEVEL_EFFECT, *one.features] for one in self.levels])
             if column.role == EFFECT_SUM
             else values[column.role, *column.features]
             for column in self.columns
         ]
 
-    def level_values(self, codes: Callable[[int], Array]) -> ByRole:
-        """The columns that come from levels, given each row's code in a column of them."""
-        values: ByRole = {}
+    def level_values(self, codes: Codes) -> ByRole:
+        """The columns that come from levels."""
+        values, codes = ByRole(), functools.cache(codes)
         for column in self.levels:
-            values |= column.values(operator.itemgetter(codes(column.feature)))
+            entries = column.codes(codes)
+            values[LEVEL_EFFECT, *column.features] = column.effects[entries]
+            values[LEVEL_SIZE, *column.features] = column.sizes[entries]
+        for factors in self.factors:
+            first, second, product = factors.parts(codes)
+            values[FACTOR_SCORE, *factors.features] = first + second + product
+            values[FACTOR_PRODUCT, *factors.features] = product
         return values
+
+    @cached_property
+    def variances(self) -> list[Array]:
+        """Of each level's effect. Whose a row is, is as unknown if it is missing as if it is new."""
+        tables = []
+        for column in self.levels:
+            assert column.precision is not None
+            tables.append(column.precision.variances(column.precision.rows))
+            tables[-1][[UNSEEN, MISSING]] = column.precision.prior
+        return tables
+
+    def uncertainty(self, codes: Codes) -> Array:
+        """The variance of what each row's levels truly add to it, about what the model has."""
+        codes, tables = functools.cache(codes), zip(self.levels, self.variances, strict=True)
+        terms = [variances[column.codes(codes)] for column, variances in tables]
+        return functools.reduce(np.add, terms + [f.product_variance(codes) for f in self.factors])
 
     def extend(self, features: Features) -> Features:
         """Add the derived columns of new rows."""
@@ -166,31 +173,39 @@ class Effects:
             values |= text.values(features)
         return features.with_derived(self.arrange(values))
 
-    @cached_property
-    def _shares_of_sum(self) -> Array:
-        variances = np.array([column.variance for column in self.levels]) + 1e-12
-        return variances / variances.sum()
-
-    def by_feature(self, by_column: Array, shares_of_sum: Array | None = None) -> Array:
-        """Add the derived columns on the last axis to the user's own. The sum is shared out."""
-        totals = by_column[..., : self.n_features].copy()
-        for column in self.columns:
-            shares: Array | float = 1 / len(column.features)
-            if column.role == EFFECT_SUM:
-                shares = self._shares_of_sum if shares_of_sum is None else shares_of_sum
-            totals[..., list(column.features)] += by_column[..., column.index, None] * shares
+    def _by_owner(self, column: DerivedColumn, by_levels: list[Any]) -> Array:
+        """Add up values of the columns of levels by the user's column. A pair's is halved."""
+        totals = np.zeros((*np.shape(by_levels[0]), len(column.features)))
+        for levels, values in zip(self.levels, by_levels, strict=True):
+            for j in levels.features:
+                totals[..., column.features.index(j)] += values / len(levels.features)
         return totals
 
-    def contributions_by_feature(self, contributions: Array, features: Features) -> Array:
-        """Give the derived columns' contributions to the user's own. The base value stays last."""
-        if not self.columns:
-            return contributions
-        shares = None
-        if self.with_role(EFFECT_SUM):  # each effect's share is effect / sum, damped near sum = 0
-            by_level = [features.column(column.index) for column in self.with_role(LEVEL_EFFECT)]
-            effects = np.column_stack(by_level).astype(float)
-            total = effects.sum(axis=1, keepdims=True)
-            damping = _CANCELLING_SHARE * sum(column.variance for column in self.levels) + 1e-12
-            shares = (effects * total + damping * self._shares_of_sum) / (total**2 + damping)
-        by_feature = self.by_feature(contributions[:, :-1], shares)
-        return np.column_stack([by_feature, contributions[:, -1]])
+    def _shares(self, column: DerivedColumn, features: Features | None) -> Array:
+        """How a column is shared among the user's: in each of some rows, or else on average."""
+        variances = np.ones(len(column.features))
+        if column.role == EFFECT_SUM:
+            variances = self._by_owner(column, [levels.variance + 1e-12 for levels in self.levels])
+        if features is None or column.role not in (EFFECT_SUM, FACTOR_SCORE):
+            return variances / variances.sum()
+        if column.role == EFFECT_SUM:
+            effects = [one.effects[one.codes(features.level_codes)] for one in self.levels]
+            parts = self._by_owner(column, effects)
+        else:
+            factors = next(one for one in self.factors if one.features == column.features)
+            first, second, product = factors.parts(features.level_codes)
+            parts = np.column_stack([first, second]) + product[:, None] / 2
+            variances = np.array(
+                [np.var(means[:, 0], dtype=float) + 1e-12 for means in factors.means]
+            )
+        # Each part's share is part / sum, damped where the sum is near 0.
+        total, damping = parts.sum(axis=1, keepdims=True), _CANCELLING_SHARE * variances
+        return (parts * total + damping) / (total**2 + damping.sum())
+
+    def by_feature(self, by_column: Array, features: Features | None = None) -> Array:
+        """Add the derived columns on the last axis to the user's own, for these rows if any."""
+        totals = by_column[..., : self.n_features].copy()
+        for column in self.columns:
+            shares = self._shares(column, features)
+            totals[..., list(column.features)] += by_column[..., column.index, None] * shares
+        return totals

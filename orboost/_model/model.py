@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from .._inputs.features import Features, is_kernel_ready
-from .._inputs.few_rows import read_few_rows
+from .._inputs.few_rows import level_codes, read_few_rows
 from .._inputs.schema import Schema
 from .._inputs.table import Table
 from .._utils.math import Array
@@ -13,6 +13,8 @@ from .._utils.record import record
 from .calibration import Calibration, Link
 from .effects import Effects
 from .ensemble import Ensemble
+from .levels import Codes
+from .raters import Scales, Widening
 from .varying import Varying
 
 
@@ -78,30 +80,34 @@ class Model:
     history: History | None = None
     blend: Blend | None = None
     varying: Varying | None = None
+    scales: Scales | None = None
+    widening: Widening | None = None
 
     @property
     def link(self) -> Link:
         return self.calibration.link
 
-    def quick_block(self, X: Any) -> Array | None:
-        """The columns that the ensemble reads, if X is small and plain enough to skip `features`."""
+    def quick_block(self, X: Any) -> tuple[Array, Codes] | None:
+        """The ensemble's columns and the rows' codes, if X is small and plain enough to skip `features`."""
         schema = self.schema
+        codes: dict[int, Array] | None = {}
         if type(X) is np.ndarray:
             fits = schema.is_numeric and X.ndim == 2 and X.shape[1] == len(schema.kinds)
-            return (
+            block = (
                 X if fits and len(X) <= self.ensemble.serial_rows and is_kernel_ready(X) else None
             )
-        block = None if self.effects.texts else read_few_rows(X, schema)
-        if block is None or not schema.n_split:
-            return block
-        values = self.effects.level_values(
-            lambda j: np.fmin(block[:, j], len(schema.levels[j])).astype(np.intp)
-        )
-        derived = self.effects.arrange(values)
+        else:
+            block = None if self.effects.texts else read_few_rows(X, schema)
+        if block is not None and schema.all_levels:
+            codes = level_codes(block, schema)
+        if block is None or codes is None:
+            return None
         for j, n_split in schema.n_split.items():
-            if n_split < len(schema.levels[j]):
-                block[block[:, j] >= n_split, j] = np.nan
-        return np.column_stack([block, *derived]) if derived else block
+            block[codes[j] >= n_split, j] = np.nan
+        if self.effects.columns:
+            derived = self.effects.arrange(self.effects.level_values(codes.__getitem__))
+            block = np.column_stack([block, *derived])
+        return block, codes.__getitem__
 
     def features(self, table: Table, owner: str) -> Features:
         """The columns that the ensemble reads."""

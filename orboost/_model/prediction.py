@@ -1,39 +1,72 @@
 """What a model says of some rows, once their potentials are known."""
 
+import functools
+from dataclasses import replace
+
 import numpy as np
 
 from .._inputs.features import Features
-from .._utils.math import Array, from_cumulative
+from .._utils.math import Array, from_cumulative, logistic
 from .._utils.record import record
+from .calibration import Link
 from .intervals import conformal_depth, deep_ranks, depths_by_rank, depths_of, own_depth
+from .levels import Codes
 from .model import Model
+from .raters import mapped_potential
 from .score_histogram import nearest
-from .varying import cheapest, shifted_cumulative
+from .varying import cheapest
+
+# Held-out rows cannot vouch for a row that is much less known than they were, as a new user may be.
+# If its logits are flattened by more than this, its interval holds its own coverage too.
+_UNLIKE_FACTOR = 0.9
+
+
+def row_logits(link: Link, potential: Array, offsets: Array | None, factors: Array | None) -> Array:
+    logits = link.logits(potential)
+    if offsets is not None:
+        logits += offsets
+    return logits if factors is None else logits * factors
 
 
 @record
 class Prediction:
-    """The potentials of some rows, and their shifts if the thresholds vary."""
+    """Some rows' potentials, and what else sets their logits: (link + offsets) * factors + shifts."""
 
     model: Model
     potential: Array
-    shifts: Array | None = None
+    offsets: Array | None = None  # from their raters' scales
+    factors: Array | None = None  # from what is not known of their levels
+    shifts: Array | None = None  # from thresholds that vary
 
     @classmethod
     def of(cls, model: Model, features: Features, n_jobs: int | None) -> "Prediction":
-        potential = model.ensemble.potential(features, n_jobs)
+        sums = model.ensemble.potential(features, n_jobs)
+        prediction = cls.of_sums(model, sums, features.level_codes)
         if model.varying is None:
-            return cls(model, potential)
-        return cls(model, potential, model.varying.shifts.of(features, potential, n_jobs))
+            return prediction
+        shifts = model.varying.shifts.of(features, prediction.potential, n_jobs)
+        return replace(prediction, shifts=shifts)
+
+    @classmethod
+    def of_sums(cls, model: Model, sums: Array, codes: Codes) -> "Prediction":
+        """From the ensemble's sums, with no shifts."""
+        scales, codes, offsets, factors = model.scales, functools.cache(codes), None, None
+        if scales is not None:
+            logits = scales.logits(sums, codes)
+            sums = mapped_potential(scales.link, logits)
+            offsets = logits - scales.fitted.logits(sums)
+        if model.widening is not None:
+            factors = model.widening.factors(model.effects.uncertainty(codes))
+        return cls(model, sums, offsets, factors)
 
     def logits(self) -> Array:
-        logits = self.model.link.logits(self.potential)
-        return logits if self.shifts is None else np.sort(logits + self.shifts, axis=1)
+        logits = row_logits(self.model.link, self.potential, self.offsets, self.factors)
+        if self.shifts is not None:
+            return np.sort(logits + self.shifts, axis=1)
+        return logits if self.offsets is None else np.sort(logits, axis=1)
 
     def cumulative(self) -> Array:
-        if self.shifts is None:
-            return self.model.link.cumulative(self.potential)
-        return shifted_cumulative(self.model.link.logits(self.potential), self.shifts)
+        return np.maximum.accumulate(logistic(self.logits()), axis=1)
 
     def probabilities(self) -> Array:
         return from_cumulative(self.cumulative())
@@ -73,4 +106,6 @@ class Prediction:
             least = conformal_depth(depths, weights, coverage)
             if self.shifts is not None:  # or a narrow group would pay for a wide one's excess
                 least = np.minimum(least, own_depth(cumulative, coverage))
+            elif self.factors is not None and (is_unlike := self.factors < _UNLIKE_FACTOR).any():
+                least = np.minimum(least, np.where(is_unlike, own_depth(cumulative, coverage), 1))
         return deep_ranks(depths_of(cumulative), least)

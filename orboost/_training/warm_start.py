@@ -21,7 +21,7 @@ from .._utils.warn import warn
 from .data.constraints import Constraints
 from .data.dataset import Dataset
 from .data.partition import Partition
-from .effects.levels import Overlap
+from .effects.mixed_model import Overlap
 from .engine.booster import Rounds
 from .held_out.calibrate import with_cost
 from .parameters import Parameters

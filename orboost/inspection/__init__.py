@@ -1,12 +1,13 @@
-"""Reading a fitted model: the effect of a feature, a scorecard, and a report for a reviewer."""
+"""Reading a fitted model: the effects of features and levels, a scorecard, and a report for a reviewer."""
 
 from typing import Any as _Any
 
 from ._effects import effects
+from ._levels import levels
 from ._page import Report
 from ._scorecard import Scorecard, scorecard
 
-__all__ = ["Report", "Scorecard", "effects", "report", "scorecard"]
+__all__ = ["Report", "Scorecard", "effects", "levels", "report", "scorecard"]
 
 
 def report(model: _Any, X: _Any, y: _Any, *, sample_weight: _Any = None) -> Report:
@@ -21,4 +22,5 @@ def report(model: _Any, X: _Any, y: _Any, *, sample_weight: _Any = None) -> Repo
 
 
 # Pickles name these by their module.
-Report.__module__ = Scorecard.__module__ = effects.__module__ = scorecard.__module__ = __name__
+for _public in (Report, Scorecard, effects, levels, scorecard):
+    _public.__module__ = __name__

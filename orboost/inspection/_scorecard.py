@@ -105,10 +105,10 @@ def _rows(steps: Steps, kind: str | None) -> list[tuple[str, float]]:
             ", ".join(f'"{v}"' if isinstance(v, str) else str(v) for v in levels)
             for levels in steps.levels
         ]
-        return [
-            *zip(bins, steps.points.tolist(), strict=True),
-            ("missing or unseen", steps.missing),
-        ]
+        others = [("unseen", steps.unseen), ("missing", steps.missing)]
+        if steps.unseen == steps.missing:
+            others = [("missing or unseen", steps.missing)]
+        return [*zip(bins, steps.points.tolist(), strict=True), *others]
     unit = " s" if kind == DURATION else ""
     cuts = [
         time_text(cut) if kind == TIME else repr(cut).removesuffix(".0") + unit

@@ -55,7 +55,11 @@ def _conditions(steps: Steps, column: str, kind: str | None) -> list[str]:
     # Where a database has NaN, it is the largest number. Negated it still is, and so stays missing.
     if len(steps.cuts) and steps.cuts[-1] > -np.inf:
         return [*below, f"-1e0 * {column} < {_double(0.0 - steps.cuts[-1])}"]
-    return [*below, f"({column} <= 0 OR -1e0 * {column} < 0)"]
+    return [*below, _is_a_number(column)]
+
+
+def _is_a_number(column: str) -> str:
+    return f"({column} <= 0 OR -1e0 * {column} < 0)"
 
 
 def _case(steps: Steps, name: str, kind: str | None) -> str:
@@ -64,11 +68,16 @@ def _case(steps: Steps, name: str, kind: str | None) -> str:
             f"Column {name!r} holds durations, which databases do not write alike. "
             "Convert it to a number of days or seconds, and refit."
         )
-    conditions = _conditions(steps, "t." + _quoted(name, '"'), kind)
+    column = "t." + _quoted(name, '"')
+    conditions = _conditions(steps, column, kind)
     lines = [
         f"WHEN {test} THEN {_double(points)}"
         for test, points in zip(conditions, steps.points, strict=True)
     ]
+    if steps.levels is not None and steps.unseen != steps.missing:
+        is_numeric = steps.levels and all(is_number(v) for group in steps.levels for v in group)
+        has_value = _is_a_number(column) if is_numeric else f"{column} IS NOT NULL"
+        lines.append(f"WHEN {has_value} THEN {_double(steps.unseen)}")
     return "\n      ".join(["CASE", *lines, f"ELSE {_double(steps.missing)} END"])
 
 

@@ -21,9 +21,10 @@ class Steps:
     """One feature's points: in the ranges between `cuts`, or else for each list of levels."""
 
     points: Array
-    missing: float  # the points of a missing value, and of a level that is in no list
+    missing: float  # the points of a missing value
     cuts: Array  # rising; a value on a cut is in the range below it
     levels: list[list[Any]] | None = None
+    unseen: float = np.nan  # the points of a level that is in no list
 
 
 def as_steps(model: Model) -> tuple[float, list[Steps]]:
@@ -47,6 +48,11 @@ def _owners(model: Model) -> Array:
         raise ValueError(
             f"A scorecard has one set of thresholds, and this model's vary. {_WAY_OUT} "
             "Leave varying_thresholds off."
+        )
+    if model.scales is not None or model.schema.identifiers:
+        raise ValueError(
+            "A scorecard has one table for each feature, and this model reads raters' scales or "
+            f"numbers as levels. {_WAY_OUT}"
         )
     if len(trees) < len(model.ensemble) or not len(trees):
         raise ValueError(
@@ -84,20 +90,20 @@ def _steps(model: Model, trees: Trees, j: int) -> Steps:
         points = _evaluate(trees, {j: np.append(cuts, [np.inf, np.nan])})
         changes = np.flatnonzero(np.diff(points[:-1]))
         return Steps(points[np.append(changes, len(cuts))], float(points[-1]), cuts[changes])
-    levels, codes = schema.levels[j], np.arange(len(schema.levels[j]) + 1)
+    levels, codes = schema.levels[j], np.arange(len(schema.levels[j]) + 2)
     columns = {j: np.where(codes < schema.n_split.get(j, len(levels)), codes, np.nan)}
-    by_role = model.effects.level_values(lambda other: codes if other == j else codes[:0])
+    by_role = model.effects.level_values(lambda other: codes if other == j else 0 * codes)
     for column in model.effects.columns:
         if column.features == (j,) and (column.role, j) in by_role:
             columns[column.index] = by_role[column.role, j]
-    *by_level, missing = _evaluate(trees, columns).tolist()
+    *by_level, unseen, missing = _evaluate(trees, columns).tolist()
     if schema.kinds[j] == ORDERED:  # only neighbours merge
-        groups = np.split(codes[:-1], np.flatnonzero(np.diff(by_level)) + 1)
+        groups = np.split(codes[:-2], np.flatnonzero(np.diff(by_level)) + 1)
     else:
         order = np.argsort(by_level, kind="stable")
         groups = np.split(order, np.flatnonzero(np.diff(np.take(by_level, order))) + 1)
-    groups = [group for group in groups if len(group) and len(trees)]
+    has_levels = len(trees) and (levels != [""] or schema.n_split.get(j) != 0)
+    groups = [group for group in groups if len(group) and has_levels]
     points = np.array([by_level[group[0]] for group in groups])
-    return Steps(
-        points, missing, np.zeros(0), [[levels[c] for c in group.tolist()] for group in groups]
-    )
+    listed = [[levels[code] for code in group.tolist()] for group in groups]
+    return Steps(points=points, missing=missing, cuts=np.zeros(0), levels=listed, unseen=unseen)

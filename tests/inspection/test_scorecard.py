@@ -200,3 +200,18 @@ def test_each_features_points_average_zero_over_the_training_rows():
         points = [rows.points[[holds(bin_, x) for bin_ in rows.bin]].sum() for x in X[:400, j] ** 3]
         assert abs(np.mean(points)) <= 0.15 * np.std(points)
     assert scorecard(model).base == pytest.approx(model.predict_potential(X**3).mean(), abs=1e-6)
+
+
+@pytest.mark.parametrize("as_text", [True, False])
+def test_an_unseen_level_and_a_missing_one_have_a_row_each(as_text):
+    rng = np.random.default_rng(0)
+    user, is_guest = rng.integers(0, 40, 2000), rng.random(2000) < 0.2
+    y = np.digitize(
+        np.where(is_guest, -4, rng.normal(size=40)[user]) + rng.logistic(size=2000), [-1, 1]
+    )
+    X = pd.DataFrame({"user": np.append(user, 99)}).astype(str if as_text else float)
+    X = X.mask(np.append(is_guest, False)[:, None])
+    model = ORBoostCV(categorical_features=[0], **ADDITIVE).fit(X[:-1], y)
+    points = dict(zip(*map(scorecard(model).table.get, ("bin", "points")), strict=True))
+    assert points["missing"] < points["unseen"] - 0.5
+    assert_sql_agrees(model, X)

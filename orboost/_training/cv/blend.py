@@ -53,7 +53,7 @@ def _priced_weights(potentials: Array, costs: list[int], held_out: HeldOut) -> A
     return weights
 
 
-def blend(families: dict[str, Family], validation: Validation, is_validated: bool) -> Blended:
+def blend(families: dict[str, Family], validation: Validation) -> Blended:
     """Weigh the families on the held-out rows, and add up their fold models."""
     bests, n_folds = [family.best for family in families.values()], len(validation.folds)
     potentials = np.array([best.potential for best in bests])
@@ -67,7 +67,7 @@ def blend(families: dict[str, Family], validation: Validation, is_validated: boo
         "family": np.repeat(list(families), n_folds),
         "fold": np.tile(np.arange(n_folds, dtype=np.int64), len(families)),
         "rounds": np.repeat(np.array([best.rounds for best in bests], np.int64), n_folds),
-        "held_out_loss": losses if is_validated else np.full(len(losses), np.nan),
+        "held_out_loss": losses if validation.is_honest else np.full(len(losses), np.nan),
     }
     by_family = dict(zip(families, weights.tolist(), strict=True))
     return Blended(

@@ -1,7 +1,6 @@
 """Fitting ORBoostCV: from the user's arguments to a model and its out-of-fold potentials."""
 
 import functools
-import math
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
@@ -17,14 +16,14 @@ from ..._utils.math import Array, means_by_row
 from ..._utils.progress import ProgressBar
 from ..._utils.record import record
 from ..._utils.warn import warn
-from ..data.constraints import Constraints, read_constraints
+from ..data.constraints import Constraints, is_additive_model, may_interact, read_constraints
 from ..data.dataset import Dataset
 from ..data.partition import Given
 from ..data.prepare import prepare, without_dominant_rows
-from ..effects.fit import add_effects, may_have_effects
+from ..effects.fit import add_effects, add_joint_effects, may_have_effects
+from ..effects.readings import with_identifiers, with_tags
 from ..encoding.encoders import Encoder, learn_encoder, view_of
 from ..engine.backend import LocalBackend
-from ..held_out.calibrate import calibrate_folds, calibrate_shifts, decide
 from ..held_out.folds import Folds, hashed_folds
 from ..held_out.runs import FoldRuns, Validation
 from ..held_out.scores import HeldOut
@@ -33,11 +32,11 @@ from ..parameters import Parameters, resolve_seed
 from ..settings import Settings, apply_parameters, family_settings
 from ..specs import LEARNERS
 from .blend import blend
+from .conclude import conclude
 from .family import Family, boost_family
 from .linear import fit_linear
 from .linear_inputs import LinearInputs, choose_inputs
 from .screening import shortlist_size, shortlists
-from .varying import fit_shifts
 
 
 @record
@@ -54,40 +53,45 @@ def fit_cv(
     backend = LocalBackend(given, None, parameters.n_jobs)
     data = without_dominant_rows(prepare(backend.train, None, parameters, owner, holds_out=True))
     cost = read_optional_cost(parameters.cost, len(data.classes))
-    read_constraints(parameters, data)  # a mistake is refused before any work
+    constraints = read_constraints(parameters, data)  # a mistake is refused before any work
     seed = resolve_seed(parameters.random_state)
     data, folds = split(data, parameters.cv, given, groups, seed)
-    is_validated = len(folds) > 0
-    if not is_validated:
+    is_honest, uncertainty = len(folds) > 0, None
+    if is_honest:
+        data, uncertainty = _with_effects(data, backend, folds, parameters, constraints)
+    else:
         data, folds = _without_held_out_rows(data, backend, seed)
-    elif may_have_effects(data):
-        data = add_effects(data, backend, folds, folds)
-    held_out, constraints = HeldOut.in_folds(data, folds, 1.0), read_constraints(parameters, data)
-    patience = parameters.early_stopping_rounds
-    validation = Validation(backend, data, folds, held_out, 1.0, seed, patience)
+    constraints = read_constraints(parameters, data)
+    validation = Validation(
+        backend=backend, data=data, folds=folds, held_out=HeldOut.in_folds(data, folds, 1.0),
+        share=1.0, seed=seed, patience=parameters.early_stopping_rounds, is_honest=is_honest,
+    )  # fmt: skip
     size = shortlist_size(data, parameters)
-    settings = family_settings(parameters, data, size is not None, is_validated)
+    settings = family_settings(parameters, data, size is not None, is_honest)
     linear_inputs = functools.cache(lambda: choose_inputs(data.sample(), constraints.usable))
     if size and (any(settings.values()) or parameters.varying_thresholds):
         validation = replace(validation, shortlists=shortlists(validation, linear_inputs(), size))
     families = _fit_families(validation, settings, linear_inputs, parameters, constraints)
-    blended = blend(families, validation, is_validated)
-    ensemble, potential, varying, by_row = blended.ensemble, blended.potential, None, None
-    calibration = calibrate_folds(held_out, potential, data.train.totals, ensemble)
-    if parameters.varying_thresholds and is_validated:
-        link = calibration.link
-        if fitted := fit_shifts(validation, parameters, constraints, link, potential):
-            shifts, by_row = fitted
-            logits = link.logits(potential) + by_row
-            calibration, varying = calibrate_shifts(calibration, shifts, logits, held_out)
-    thresholds, varying = decide(calibration, varying, cost, ensemble)
-    model = Model(
-        schema=data.schema, effects=data.effects, classes=data.classes, ensemble=ensemble,
-        thresholds=thresholds, calibration=calibration, blend=blended.summary, varying=varying,
-    )  # fmt: skip
-    rows = held_out.rows if is_validated else held_out.rows[:0]
-    scored = Prediction(model, potential[: len(rows)], by_row)
-    return model, _by_given_row(scored, rows, data, given[0], parameters.n_jobs)
+    blended = blend(families, validation)
+    scored = conclude(validation, blended, uncertainty, parameters, constraints, cost)
+    rows = validation.held_out.rows
+    if not is_honest:
+        scored, rows = Prediction(scored.model, scored.potential[:0]), rows[:0]
+    return scored.model, _by_given_row(scored, rows, data, given[0], parameters.n_jobs)
+
+
+def _with_effects(
+    data: Dataset, backend: LocalBackend, folds: Folds, parameters: Parameters, limits: Constraints
+) -> tuple[Dataset, Array | None]:
+    """Add the derived columns, with the second readings that the constraints allow."""
+    more: list[int] = []
+    if not is_additive_model(parameters, limits):
+        data, more = with_identifiers(data, folds, limits.monotonic == 0)
+        if isinstance(parameters.text_features, str):
+            data = with_tags(data)
+    if not (more or may_have_effects(data)):
+        return data, None
+    return add_joint_effects(data, backend, folds, more, partial(may_interact, parameters, limits))
 
 
 def _without_held_out_rows(
@@ -118,7 +122,7 @@ def _by_given_row(
         rows = np.append(partition.kept[rows], dropped)
     means = partial(means_by_row, rows=rows, n_rows=partition.n_given, absent=np.nan)
     potential = means(np.concatenate([part.potential for part in parts]))
-    if model.varying is None:
+    if not (model.varying or model.scales or model.widening):
         return OutOfFold(potential, None)
     return OutOfFold(potential, means(np.concatenate([part.probabilities() for part in parts])))
 
@@ -152,9 +156,8 @@ def _fit_families(
                 width = len(columns) if columns is not None and spec.reads_bins else data.n_columns
                 validation.backend.check_room(width, spec.bytes_a_cell * len(validation.folds))
                 encoder = encoder_for(view_of(settings.learner, parameters.max_bins, robust=True))
-                rival = min((family.best.score for family in families.values()), default=math.inf)
                 reporter = partial(report, name, settings.n_estimators)
                 families[name] = boost_family(
-                    FoldRuns(validation, encoder, settings), rival, reporter
+                    FoldRuns(validation, encoder, settings), list(families.values()), reporter
                 )
     return {name: families[name] for name in automatic}

@@ -10,9 +10,7 @@ from dataclasses import replace
 import numpy as np
 
 from ... import _core
-from ..._model.calibration import Link
 from ..._model.ensemble import Ensemble
-from ..._model.measures import row_losses
 from ..._model.varying import Shifts, shifted_cumulative
 from ..._utils.math import Array, from_cumulative, log, logistic, means_by_row, on_grid
 from ..._utils.record import record
@@ -20,10 +18,11 @@ from ..data.constraints import Constraints
 from ..encoding.encoders import Encoder, learn_encoder
 from ..held_out.folds import Folds
 from ..held_out.runs import FoldRuns, Validation
-from ..held_out.scores import HeldOut
+from ..held_out.scores import HeldOut, mean_over_error
 from ..held_out.stopping import best_check
 from ..parameters import Parameters
 from ..settings import Settings, apply_parameters, fold_tree_settings
+from .raters import is_better
 
 _MOST_BOUNDARIES = 7  # that get trees, which bounds the time; the others are interpolated
 _FEWEST_ON_A_SIDE = 10  # rows of a boundary; fewer could not show a gain
@@ -45,10 +44,10 @@ def fit_shifts(
     validation: Validation,
     parameters: Parameters,
     constraints: Constraints,
-    link: Link,
     potential: Array,
+    logits: Array,
 ) -> tuple[Shifts, Array] | None:
-    """Fit shifts to the held-out rows' potentials, and return them with those rows' own.
+    """Fit shifts to the held-out rows' potentials and logits, and return them with those rows' own.
 
     Returns None if they do not predict the held-out rows better.
     """
@@ -60,7 +59,7 @@ def fit_shifts(
         return None
     validation, encoder = _with_potential(validation, parameters, constraints, by_row)
     settings = apply_parameters(fold_tree_settings(parameters, data), parameters, data, seed)
-    logits, kept = link.logits(by_row), {}
+    logits, kept = means_by_row(logits, rows, data.train.n_rows, 0.0), {}
     for k in boundaries:
         seeded = replace(settings, seed=seed ^ (_FIRST_STREAM + k) << 32)
         if boundary := _fit_boundary(validation, encoder, seeded, k, logits[:, k]):
@@ -77,8 +76,8 @@ def fit_shifts(
         is_monotonic=bool(constraints.monotonic.any()),
     )
     held_out, by_fold = validation.held_out, shifts.spread([one.held_out for one in kept.values()])
-    before = shifted_cumulative(logits[held_out.rows], np.zeros(by_fold.shape))
-    if not _is_better(before, shifted_cumulative(logits[held_out.rows], by_fold), held_out):
+    old, new = (shifted_cumulative(logits[held_out.rows], shift) for shift in (0.0, by_fold))
+    if not is_better(from_cumulative(old), from_cumulative(new), held_out, _LEAST_TOTAL_EVIDENCE):
         return None
     if len(held_out.rows) < len(rows):  # some fold had no scored rows to train on
         by_fold = means_by_row(by_fold, held_out.rows, data.train.n_rows, 0.0)[rows]
@@ -151,23 +150,7 @@ def _fit_boundary(
 
     rounds, _, (now, intercept) = best_check(advance, settings.n_estimators)
     gains = log(logistic(signs * now) / logistic(signs * start))
-    if _evidence(gains, held_out.weights) < _LEAST_EVIDENCE:
+    if mean_over_error(gains, held_out.weights) < _LEAST_EVIDENCE:
         return None
     ensemble = runs.ensemble(rounds).scaled(-2 / len(folds))
     return _Boundary(ensemble=ensemble, intercept=intercept, held_out=now - start - intercept)
-
-
-def _evidence(gains: Array, weights: Array) -> float:
-    """The mean gain, in standard errors."""
-    mean = np.average(gains, weights=weights)
-    return float(mean * weights.sum() / math.sqrt((weights * (gains - mean) ** 2).sum() + 1e-9))
-
-
-def _is_better(before: Array, after: Array, held_out: HeldOut) -> bool:
-    """Whether neither the ranked probability score nor the log loss rises, and one clearly falls."""
-    old, new, ranks = from_cumulative(before), from_cumulative(after), held_out.ranks
-    gains = [
-        _evidence(row_losses(name, ranks, old) - row_losses(name, ranks, new), held_out.weights)
-        for name in ("rps", "log_loss")
-    ]
-    return min(gains) > 0 and max(gains) >= _LEAST_TOTAL_EVIDENCE

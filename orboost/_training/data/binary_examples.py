@@ -37,7 +37,7 @@ def numeric_matrix(table: Table, features: Features) -> Any:
             raise ValueError(
                 f"{describe(features.schema.names, j)} holds text. Encode it as numbers."
             )
-        matrix[:, j] = np.array([*levels, np.nan], np.float64)[features.level_codes(j)]
+        matrix[:, j] = np.array([*levels, np.nan, np.nan], np.float64)[features.level_codes(j)]
     return matrix
 
 

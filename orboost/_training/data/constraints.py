@@ -7,7 +7,7 @@ import numpy as np
 
 from ..._inputs.schema import Schema
 from ..._inputs.table import describe
-from ..._model.effects import LEVEL_SIZE
+from ..._model.effects import EFFECT_SUM, LEVEL_SIZE
 from ..._utils.math import Array
 from ..._utils.record import record
 from ..parameters import Parameters
@@ -71,6 +71,22 @@ def is_additive(parameters: Parameters) -> bool:
     return isinstance(limits := parameters.interaction_cst, str) and limits == "no_interactions"
 
 
+def may_interact(parameters: Parameters, constraints: Constraints, a: int, b: int) -> bool:
+    """Whether the model may combine two features. Stumps never do, and nor do trees of one level."""
+    names = parameters.weak_learners
+    shallow = {"stump", "tree", "deep_tree"} if parameters.max_depth == 1 else {"stump"}
+    if not isinstance(names, str) and set(names) <= shallow:
+        return False
+    return constraints.interactions is None or constraints.interactions.allow(np.array([a, b]))
+
+
+def is_additive_model(parameters: Parameters, constraints: Constraints) -> bool:
+    """Whether the user has kept every two features apart, as a scorecard needs."""
+    if (limits := constraints.interactions) is None:
+        return not may_interact(parameters, constraints, 0, 0)
+    return limits.most_features == 1 or limits.groups.sum(axis=0).max() <= 1
+
+
 def read_constraints(parameters: Parameters, data: Dataset) -> Constraints:
     size = data.train.size
     least = max(parameters.min_samples_leaf / size, min(_LEAST_BIN_SHARE, _LEAST_BIN_ROWS / size))
@@ -121,6 +137,13 @@ def _read_interactions(parameters: Parameters, data: Dataset) -> Interactions | 
         # An additive model sees a level through its effect alone, so its table has a row a bin.
         if column.role == LEVEL_SIZE and is_additive(parameters):
             groups[[column.index, *column.features]] = False
+    if is_named and not is_additive(parameters):  # a pair's columns combine only with its own two
+        for pair in {
+            c.features for c in effects.columns if len(c.features) == 2 and c.role != EFFECT_SUM
+        }:
+            in_pair = [set(column.features) <= set(pair) for column in effects.columns]
+            group = np.append(np.isin(np.arange(schema.n_features), pair), in_pair)
+            groups = np.column_stack([groups, group])
     most_features = _MOST_FEATURES[given] if is_named else 0
     return Interactions(effects.feature_of, groups.astype(np.uint8), most_features)
 

@@ -58,6 +58,7 @@ class Totals:
 
     n_rows: int
     by_rank: Array  # their weight
+    row_weight: float  # its mean, as it was given
 
 
 @record
@@ -78,6 +79,7 @@ class Dataset:
     classes: Array
     schema: Schema
     prose: dict[int, bool]  # the columns to read as words, and whether the user named each
+    tags: tuple[int, ...]  # those of them that hold lists, and not prose
     repeats: Repeats
     owner: str  # the estimator's name, for messages
     effects: Effects
@@ -89,7 +91,8 @@ class Dataset:
 
     @property
     def totals(self) -> Totals:
-        return Totals(self.train.n_rows, self.train.totals)
+        train = self.train
+        return Totals(train.n_rows, train.totals, float(train.rows_by_rank.sum()) / train.n_rows)
 
     @property
     def sample_share(self) -> float:

@@ -77,7 +77,7 @@ def prepare(
     return Dataset(
         train=rows.apply(RankedPartition.with_schema, schema, owner),
         held_out=others.apply(RankedPartition.with_schema, schema, owner) if others else None,
-        classes=classes, schema=schema, prose=prose, repeats=repeats, owner=owner,
+        classes=classes, schema=schema, prose=prose, tags=(), repeats=repeats, owner=owner,
         effects=Effects(schema.n_features),
     )  # fmt: skip
 

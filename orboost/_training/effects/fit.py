@@ -7,31 +7,111 @@ import numpy as np
 
 from ... import _core
 from ..._inputs.learn_schema import no_levels
-from ..._inputs.schema import Schema
-from ..._model.effects import LEVEL_EFFECT, LEVEL_SIZE, TEXT_SCORE, ByRole, Effects, TextEffects
+from ..._inputs.schema import FEW_LEVELS, Schema
+from ..._model.effects import (
+    LEVEL_EFFECT,
+    LEVEL_SIZE,
+    TEXT_ROLES,
+    TEXT_SCORE,
+    ByRole,
+    Effects,
+    TextEffects,
+)
+from ..._model.levels import MISSING
 from ..._utils.math import Array
-from ..data.dataset import Dataset, Totals
+from ..data.dataset import Dataset
 from ..data.partition import Partition
-from ..engine.backend import Backend
+from ..engine.backend import Backend, LocalBackend
 from ..held_out.folds import Folds
-from .cross_fit import CrossFit
-from .levels import Factor, FittedLevels, Overlap, fit_levels, many_levels
+from .cross_fit import ALL_ROWS, CrossFit
+from .levels import MixedFit, fit_levels
+from .mixed_model import Factor, FittedLevels, Overlap
+from .pairs import Allows, PairSearch
 from .texts import add_text, fit_text
+
+# Where trees split on many levels, this share of the training rows hide theirs. Otherwise no row
+# would show the trees what to do with a new level, or only those that have none would.
+_HIDDEN_SHARE = 0.04
 
 
 def may_have_effects(data: Dataset) -> bool:
-    return bool(data.prose or many_levels(data.schema))
+    return bool(data.prose or 0 in data.schema.n_split.values())
+
+
+def _fit_main_effects(
+    data: Dataset, backend: Backend, fits: CrossFit, more: list[int]
+) -> tuple[Dataset, list[Factor], MixedFit]:
+    """Add the words' scores, and fit the levels of the columns that have many, and of some `more`."""
+    for j in data.prose:
+        data = add_text(data, backend, fits, j)
+    schema, factors = data.schema, []
+    for j in sorted([*more, *(j for j, n_split in schema.n_split.items() if not n_split)]):
+        # A column with no levels that recur may still tell whether it has a value.
+        if len(schema.all_levels[j]) > 1 or data.train.partitions.sum(_count_missing, j):
+            factors.append(Factor((j,), schema.unseen_code(j)))
+    return data, factors, fit_levels(data, backend, fits, factors, data.totals)
+
+
+def _count_missing(partition: Partition, j: int) -> int:
+    codes = partition.features.level_codes(j)
+    return int(np.count_nonzero(codes > partition.features.schema.unseen_code(j)))
 
 
 def add_effects(data: Dataset, backend: Backend, main: Folds, nested: Folds | None) -> Dataset:
-    """Fit the words' scores and the levels' effects, with a view for each of the `nested` folds."""
+    """Fit a single run's effects, with a view for each of the `nested` folds."""
     fits = CrossFit.of(main, nested)
-    for j in data.prose:
-        data = add_text(data, backend, fits, j)
-    factors = [Factor(j, len(data.schema.levels[j])) for j in many_levels(data.schema)]
-    fitted, interacting = fit_levels(data, backend, fits, factors, data.totals)
-    effects = replace(data.effects, levels=tuple(column.for_new_rows for column in fitted))
-    return _finish(data, _settle_levels(data.schema, fitted, interacting), effects, fitted, fits)
+    data, _, fit = _fit_main_effects(data, backend, fits, [])
+    effects = replace(data.effects, levels=tuple(column.for_new_rows for column in fit.levels))
+    schema = forget_levels(_with_splits(data.schema, fit.interacting), effects, ())
+    return _finish(data, schema, effects, fit.levels, fits, {})
+
+
+def add_joint_effects(
+    data: Dataset, backend: LocalBackend, folds: Folds, more: list[int], allows: Allows
+) -> tuple[Dataset, Array | None]:
+    """Fit the effects of ORBoostCV, which also tries pairs of columns.
+
+    Also returns each row's uncertainty in each view, if there are effects of levels. The schema
+    keeps every level, since a rater with no effect may still have a scale.
+    """
+    fits, latent = CrossFit.of(folds, folds), []
+    data, factors, fit = _fit_main_effects(data, backend, fits, more)
+    # No fold reads the first view, but bins are learnt from it. Cut between one level's values in
+    # different fits, they would let a tree put its value for new rows with another level's.
+    fits = replace(fits, views=np.vstack([np.full_like(fits.views[0], ALL_ROWS), fits.views[1:]]))
+    if columns := [factor.features[0] for factor in factors if factor.n_levels > 1]:
+        search = PairSearch(data, backend, fits, fit, allows)
+        if pairs := search.pair_levels(columns):
+            known = {
+                one.for_new_rows.features: one.for_new_rows.effects[MISSING] for one in fit.levels
+            }
+            factors = [
+                replace(factor, keeps_missing=bool(known[factor.features]))
+                if factor.features in known
+                else factor
+                for factor in factors
+            ]
+            fit = fit_levels(data, backend, fits, factors + pairs, data.totals)
+            search = PairSearch(data, backend, fits, fit, allows)
+        latent = search.latent_factors(columns)
+    effects = replace(
+        data.effects,
+        levels=tuple(column.for_new_rows for column in fit.levels),
+        factors=tuple(pair.for_new_rows for pair in latent),
+    )
+    views = {key: values for pair in latent for key, values in pair.views.items()}
+    data = _finish(
+        data, _with_splits(data.schema, fit.interacting), effects, fit.levels, fits, views
+    )
+    if not fit.levels:
+        return data, None
+    served_by = fits.views[:, data.partition.row_blocks()]
+    uncertainty = np.zeros(served_by.shape) + sum(pair.variances for pair in latent)
+    for column, levels in zip(fit.levels, effects.levels, strict=True):
+        assert levels.precision is not None
+        codes = levels.codes(data.partition.features.level_codes)
+        uncertainty += levels.precision.variances(column.rows[codes, served_by])
+    return data, uncertainty
 
 
 def carry_effects(
@@ -47,14 +127,15 @@ def carry_effects(
         data = fit_text(data, backend, fits, text.feature)[0]
         data = data.apply(_with_earlier_scores, text, 1 - overlap.repeated)
     pooled = data.train.totals + others * data.train.weight_scale  # which standardise the rank
-    totals = Totals(data.train.n_rows, pooled * (data.train.totals.sum() / pooled.sum()))
+    totals = replace(data.totals, by_rank=pooled * (data.train.totals.sum() / pooled.sum()))
     factors = [
-        Factor(old.feature, len(old.effects) - 1, None, old, overlap) for old in earlier.levels
+        Factor(old.features, data.schema.unseen_code(*old.features), earlier=old, overlap=overlap)
+        for old in earlier.levels
     ]
-    fitted = fit_levels(data, backend, fits, factors, totals)[0]
-    if overlap.new > 0:
+    fitted = fit_levels(data, backend, fits, factors, totals).levels
+    if overlap.new > 0 and all(old.precision for old in earlier.levels):
         earlier = replace(earlier, levels=tuple(column.for_new_rows for column in fitted))
-    return _finish(data, data.schema, earlier, fitted, fits)
+    return _finish(data, data.schema, earlier, fitted, fits, {})
 
 
 def _with_earlier_scores(partition: Partition, text: TextEffects, share: float) -> Partition:
@@ -64,28 +145,45 @@ def _with_earlier_scores(partition: Partition, text: TextEffects, share: float) 
 
 
 def _finish(
-    data: Dataset, schema: Schema, effects: Effects, fitted: list[FittedLevels], fits: CrossFit
+    data: Dataset,
+    schema: Schema,
+    effects: Effects,
+    fitted: list[FittedLevels],
+    fits: CrossFit,
+    views: ByRole,
 ) -> Dataset:
-    """The dataset under its final schema, with the columns of these levels."""
+    """The dataset under its final schema, with these views and the columns of these levels."""
     return replace(
         data,
-        train=data.train.apply(_with_levels, schema, effects, fitted, fits),
+        train=data.train.apply(_with_levels, schema, effects, fitted, fits, views),
         held_out=data.held_out and data.held_out.apply(_as_new_rows, schema, effects),
         schema=schema,
         effects=effects,
     )
 
 
-def _settle_levels(
-    schema: Schema, fitted: list[FittedLevels], interacting: Container[int]
-) -> Schema:
-    """Let trees split on the commonest levels that interact, and forget those of no use."""
-    levels, n_split = dict(schema.levels), dict(schema.n_split)
-    for j in (j for j in n_split if n_split[j] < len(levels[j])):
-        n_split[j] = min(len(levels[j]), _core.MAX_BINS) if j in interacting else 0
-        if all(column.for_new_rows.feature != j for column in fitted):
-            levels[j] = levels[j][: n_split[j]] or no_levels(levels[j])
-    return Schema(schema.names, schema.kinds, levels, n_split)
+def _with_splits(schema: Schema, interacting: Container[int]) -> Schema:
+    """Let trees split on the commonest levels of the columns that interact."""
+    most = {
+        j: min(len(schema.levels[j]), _core.MAX_BINS) for j in schema.n_split if j in interacting
+    }
+    return replace(schema, n_split=schema.n_split | most)
+
+
+def forget_levels(schema: Schema, effects: Effects, also_used: Container[int]) -> Schema:
+    """Drop the levels that nothing reads, so that they are not saved."""
+    used = {
+        j for column in effects.columns if column.role not in TEXT_ROLES for j in column.features
+    }
+    used |= {text.feature for text in effects.texts if text.is_tags}
+    unused = [j for j in schema.all_levels if j not in used and j not in also_used]
+    levels = {
+        j: schema.levels[j][:n_split] or no_levels(schema.levels[j])
+        for j, n_split in schema.n_split.items()
+        if j in unused
+    }
+    identifiers = {j: values for j, values in schema.identifiers.items() if j not in unused}
+    return replace(schema, levels=schema.levels | levels, identifiers=identifiers)
 
 
 def _with_levels(
@@ -94,13 +192,17 @@ def _with_levels(
     effects: Effects,
     fitted: list[FittedLevels],
     fits: CrossFit,
+    views: ByRole,
 ) -> Partition:
-    features, views = partition.features.with_schema(schema), ByRole()
+    features, views = partition.features.with_schema(schema), dict(views)
+    if any(n_split > FEW_LEVELS for n_split in schema.n_split.values()):
+        draws = _core.hash_rows(1, partition.first_row, partition.n_rows)
+        features = features.with_hidden_levels(draws < _HIDDEN_SHARE * _core.DRAW_RANGE)
     served_by = fits.views.astype(np.int32)[:, partition.row_blocks()] if fitted else None
     for column in fitted:
-        j = column.for_new_rows.feature
-        views[LEVEL_EFFECT, j] = column.effects[features.level_codes(j), served_by]
-        views[LEVEL_SIZE, j] = column.sizes[features.level_codes(j), served_by]
+        codes, key = column.for_new_rows.codes(features.level_codes), column.for_new_rows.features
+        views[LEVEL_EFFECT, *key] = column.effects[codes, served_by]
+        views[LEVEL_SIZE, *key] = column.sizes[codes, served_by]
     return replace(partition, features=features).with_effects(effects, views)
 
 

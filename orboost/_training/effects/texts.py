@@ -54,7 +54,10 @@ def fit_text(data: Dataset, backend: Backend, fits: CrossFit, j: int) -> tuple[D
     """The dataset with column j's score, and its held-out correlation in standard errors."""
     texts = {text for block in data.sample().features.texts(j) for text in block}
     vocabulary, squares = learn_vocabulary(sorted(texts))
-    blank = TextEffects(j, data.prose[j], vocabulary, squares, np.zeros(len(vocabulary)), 0.0)
+    blank = TextEffects(
+        feature=j, is_named=data.prose[j], is_tags=j in data.tags, vocabulary=vocabulary,
+        squares=squares, coefficients=np.zeros(len(vocabulary)), intercept=0.0,
+    )  # fmt: skip
     data = data.apply(_tokenise, blank)
     size = data.train.partitions.sum(_count_terms) / data.train.n_rows, len(vocabulary)
     table, evidence = backend.on_workers(data, partial(_fit, blank, fits, data.totals), size)

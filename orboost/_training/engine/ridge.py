@@ -33,6 +33,7 @@ class Share:
     target: Array
     weights: Array
     blocks: Array
+    row_weight: float  # the mean of the weights as they were given
 
     @classmethod
     def of(cls, comm: _core.Communicator, ranges: Sequence[RowRange], totals: Totals) -> "Share":
@@ -42,7 +43,7 @@ class Share:
         weights = gather(ranges, Partition.row_weights) * (totals.n_rows / totals.by_rank.sum())
         target = gather(ranges, lambda partition, rows: by_rank[partition.ranks[rows]])
         blocks = gather(ranges, Partition.row_blocks, np.int32)
-        return cls(comm, totals.n_rows, target, weights, blocks)
+        return cls(comm, totals.n_rows, target, weights, blocks, totals.row_weight)
 
     def sums(self, values: Array, groups: Array, n_groups: int) -> Array:
         """Sum by group, over the rows of all the workers. A grid makes their order irrelevant."""

@@ -50,19 +50,22 @@ def calibrate_folds(
     return calibrate(rows, held_out.observations, totals, ensemble.max_abs_potential, prior)
 
 
-def calibrate_shifts(
-    calibration: Calibration, shifts: Shifts, logits: Array, held_out: HeldOut
-) -> tuple[Calibration, Varying]:
-    """Set the intervals again for thresholds that vary, given the held-out rows' shifted logits."""
+def with_row_depths(calibration: Calibration, logits: Array, held_out: HeldOut) -> Calibration:
+    """Set the intervals again, for held-out rows whose logits do not follow from their potential."""
+    cumulative, rows = shifted_cumulative(logits, 0.0), np.arange(len(logits))
+    depths = Depths.of(cumulative, rows, held_out.ranks, held_out.weights, held_out.observations)
+    return replace(calibration, depths=depths)
+
+
+def calibrate_shifts(shifts: Shifts, logits: Array, held_out: HeldOut) -> Varying:
+    """Find what thresholds that vary need of the held-out rows, given their shifted logits."""
     cumulative, ranks, weights = shifted_cumulative(logits, 0.0), held_out.ranks, held_out.weights
-    depths = Depths.of(cumulative, np.arange(len(ranks)), ranks, weights, held_out.observations)
     n_ranks = len(held_out.observations)
     by_mean = count_rows(-cumulative.sum(axis=1), ranks, weights, n_ranks, KEPT_BINS)
     means, true, counts = by_mean.cells()
     predicted = by_mean.thresholds("qwk", 0.0).searchsorted(means, "right")
     kappa = float(np.nan_to_num(Pairs(true, predicted, counts).qwk()).clip(_LEAST_KAPPA, 1))
-    varying = Varying(shifts=shifts, kappa=kappa, cost=cost_matrix("mae", np.ones(n_ranks)))
-    return replace(calibration, depths=depths), varying
+    return Varying(shifts=shifts, kappa=kappa, cost=cost_matrix("mae", np.ones(n_ranks)))
 
 
 def without_slivers(thresholds: Array, totals: Array, far: float) -> Array:

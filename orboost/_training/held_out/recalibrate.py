@@ -8,14 +8,14 @@ import numpy as np
 from ..._inputs.labels import check_two_ranks, true_ranks
 from ..._inputs.weights import as_counts
 from ..._model.model import Model
-from ..._model.prediction import Prediction
+from ..._model.prediction import Prediction, row_logits
 from ..._model.score_histogram import count_rows
 from ..._model.thresholds import Cost
 from ..._model.varying import shifted_cumulative
 from ..._utils.math import Array
 from ..._utils.warn import warn
 from ..data.prepare import warn_of_thin_rows
-from .calibrate import calibrate_folds, calibrate_shifts, decide
+from .calibrate import calibrate_folds, calibrate_shifts, decide, with_row_depths
 from .scores import HeldOut, count_given
 
 _NEWTON_STEPS = 12  # each of at most 1 in log-odds
@@ -43,12 +43,16 @@ def recalibrated(prediction: Prediction, y: Any, sample_weight: Any, cost: Cost 
             "On these rows the rank does not rise with the model's potential, so the copy gives "
             "about the same answer for every row. Check that y is in the order of classes_."
         )
-    varying = model.varying
-    if varying is not None and prediction.shifts is not None:
-        logits = calibration.link.logits(potential) + prediction.shifts[rows]
-        change = _intercepts(logits, ranks, held_out.weights)
-        shifts = replace(varying.shifts, intercepts=varying.shifts.intercepts + change)
-        calibration, varying = calibrate_shifts(calibration, shifts, logits + change, held_out)
+    varying, adjustments = model.varying, (prediction.offsets, prediction.factors)
+    if varying is not None or any(values is not None for values in adjustments):
+        logits = row_logits(calibration.link, prediction.potential, *adjustments)[rows]
+        if varying is not None and prediction.shifts is not None:
+            logits += prediction.shifts[rows]
+            change = _intercepts(logits, ranks, held_out.weights)
+            shifts = replace(varying.shifts, intercepts=varying.shifts.intercepts + change)
+            logits += change
+            varying = calibrate_shifts(shifts, logits, held_out)
+        calibration = with_row_depths(calibration, logits, held_out)
     thresholds, varying = decide(calibration, varying, cost, model.ensemble)
     return replace(model, thresholds=thresholds, calibration=calibration, varying=varying)
 

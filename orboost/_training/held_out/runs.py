@@ -32,6 +32,7 @@ class Validation:
     share: float  # of the rows, which are scored
     seed: int
     patience: int | None = None
+    is_honest: bool = True  # if not, no rows could be held out, and the training rows are scored
     shortlists: list[Array] | None = (
         None  # of wide data, the columns that each fold's trees may use
     )
@@ -116,7 +117,9 @@ class BestRound:
 
 
 def find_best_round(
-    runs: FoldRuns, rival: float = math.inf, report: Callable[[int], None] | None = None
+    runs: FoldRuns,
+    gives_up: Callable[[float, float, BestRound], bool] | None = None,
+    report: Callable[[int], None] | None = None,
 ) -> BestRound:
     """Boost until the calibrated score stops falling. `report` is told the rounds at each check."""
     held_out, odds = runs.validation.held_out, None
@@ -133,4 +136,4 @@ def find_best_round(
             report(len(runs.rates))
         return score, BestRound(len(runs.rates), score, losses, potential, level)
 
-    return best_check(advance, runs.settings.n_estimators, runs.validation.patience, rival)[2]
+    return best_check(advance, runs.settings.n_estimators, runs.validation.patience, gives_up)[2]

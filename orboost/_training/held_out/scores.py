@@ -1,5 +1,6 @@
 """Held-out rows: what they are worth as evidence, and how well some potentials predict them."""
 
+import math
 from dataclasses import replace
 from functools import cached_property
 
@@ -41,6 +42,12 @@ def evidence_factor(totals: Array, observations: Array) -> float:
     It is Kish's formula again. Weighing a rank more therefore never makes its rows more.
     """
     return float(totals.sum() / (totals**2 / np.maximum(observations, 1e-300)).sum())
+
+
+def mean_over_error(gains: Array, weights: Array) -> float:
+    """The mean of some held-out rows' gains, in its standard errors."""
+    mean = np.average(gains, weights=weights)
+    return float(mean * weights.sum() / math.sqrt((weights * (gains - mean) ** 2).sum() + 1e-9))
 
 
 def count_given(ranks: Array, weights: Array, n_ranks: int, per_count: Array | None) -> Array:

@@ -17,14 +17,10 @@ State = TypeVar("State")
 _CHECK_SHARE, _FEWEST_BETWEEN_CHECKS = 0.15, 10
 _PATIENCE_SHARE, _LEAST_PATIENCE = 0.4, 40
 
-# Stopping and the blend minimise log(score + _SCORE_FLOOR) + _SIZE_PENALTY * log(size).
+# Stopping and the blend minimise log(score + SCORE_FLOOR) + _SIZE_PENALTY * log(size).
 _SIZE_PENALTY = 0.003  # doubling the size must gain 0.003 * log(2), or 0.2%
-_SCORE_FLOOR = 1e-3  # keeps the logarithm finite on separable data
+SCORE_FLOOR = 1e-3  # keeps the logarithm finite on separable data
 _SIZE_OFFSET = 50  # a run's size is its rounds plus this, so the first rounds are penalised little
-
-# Give up on a family whose score would still be 15% above the best so far, even if the gain from
-# its last doubling of the rounds came three more times.
-_GIVE_UP_RATIO, _EXTRAPOLATED_DOUBLINGS = 1.15, 3
 
 
 @record
@@ -51,20 +47,20 @@ def boost_until_stopped(
 
 def priced(score: float, size: float) -> float:
     """What to minimise, given a held-out score and anything in proportion to a prediction's time."""
-    return float(log(score + _SCORE_FLOOR) + _SIZE_PENALTY * log(size))
+    return float(log(score + SCORE_FLOOR) + _SIZE_PENALTY * log(size))
 
 
 def best_check(
     advance: Callable[[int], tuple[float, State]],
     most_rounds: int,
     patience: int | None = None,
-    rival: float = math.inf,
+    gives_up: Callable[[float, float, State], bool] | None = None,
 ) -> tuple[int, float, State]:
     """Boost folds in step, which is steadier than stopping each on its own rows.
 
     advance(n) boosts them for n more rounds, and gives their held-out score and anything else to
     keep. Returns the rounds and those two, at the best check. With no `patience`, the folds also
-    stop once they cannot hope to come near a `rival` score.
+    stop if gives_up(score, its fall over the last doubling of the rounds, the rest).
     """
     stopping = _core.EarlyStopping(patience or _LEAST_PATIENCE, 0 if patience else _PATIENCE_SHARE)
     scores: dict[int, float] = {}
@@ -77,14 +73,11 @@ def best_check(
         n_rounds = min(n_rounds, most_rounds - done, patience or n_rounds)
         done += n_rounds
         scores[done], states[done] = advance(n_rounds)
-        gives_up = not patience and done >= _LEAST_PATIENCE and _is_far_behind(scores, done, rival)
-        return Step(np.array([priced(scores[done], done + _SIZE_OFFSET)]), n_rounds, gives_up)
+        is_last = False
+        if gives_up and not patience and done >= _LEAST_PATIENCE:
+            halfway = scores[max(rounds for rounds in scores if 2 * rounds <= done)]
+            is_last = gives_up(scores[done], max(halfway - scores[done], 0), states[done])
+        return Step(np.array([priced(scores[done], done + _SIZE_OFFSET)]), n_rounds, is_last)
 
     best = boost_until_stopped(check, stopping, 0, most_rounds)
     return best, scores[best], states[best]
-
-
-def _is_far_behind(scores: dict[int, float], rounds: int, rival: float) -> bool:
-    now, halfway = scores[rounds], scores[max(done for done in scores if 2 * done <= rounds)]
-    hoped = now - _EXTRAPOLATED_DOUBLINGS * max(halfway - now, 0)
-    return hoped + _SCORE_FLOOR > _GIVE_UP_RATIO * (rival + _SCORE_FLOOR)

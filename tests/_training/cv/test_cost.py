@@ -1,6 +1,7 @@
 """What keeps the default model light, and wide data quick."""
 
 import tracemalloc
+from functools import partial
 
 import numpy as np
 import pytest
@@ -8,6 +9,8 @@ from numpy.testing import assert_array_equal
 
 from orboost import ORBoostCV, metrics
 from orboost._training.cv.blend import _priced_weights
+from orboost._training.cv.family import is_hopeless
+from orboost._training.held_out.runs import BestRound
 from orboost._training.held_out.scores import HeldOut
 from orboost._training.held_out.stopping import best_check
 from orboost.datasets import make_ordinal
@@ -28,16 +31,21 @@ def test_a_family_stays_only_if_its_gain_is_worth_its_cost(blur, cost, stays):
     assert (_priced_weights(potentials, [300, cost], HELD_OUT)[1] > 0) == stays
 
 
-def rounds_run(blur, **options):
+def at_best(potential):
+    score, losses = HELD_OUT.score(potential)
+    return BestRound(1, score, losses, potential, 0.0)
+
+
+def rounds_run(blur, rival=None, held_out=None):
     steps = []
 
     def advance(n_rounds):
         steps.append(n_rounds)
-        return HELD_OUT.score(TRUTH + blur(sum(steps)) * NOISE)[0], sum(steps)
+        now = at_best(TRUTH + blur(sum(steps)) * NOISE)
+        return now.score, now
 
-    kept, _, state = best_check(advance, 10_000, **options)
-    assert state == kept
-    return kept, sum(steps)
+    gives_up = None if rival is None else partial(is_hopeless, held_out, at_best(rival))
+    return best_check(advance, 10_000, None, gives_up)[0], sum(steps)
 
 
 def test_a_run_stops_where_more_rounds_buy_almost_nothing():
@@ -46,9 +54,16 @@ def test_a_run_stops_where_more_rounds_buy_almost_nothing():
 
 
 def test_a_family_that_is_far_behind_stops_early_unless_it_is_catching_up():
-    rival = HELD_OUT.score(TRUTH)[0]
-    assert rounds_run(lambda rounds: 1.5 - rounds / 2000, rival=rival)[1] == 40
-    assert rounds_run(lambda rounds: 30 / rounds, rival=rival)[1] > 200
+    assert rounds_run(lambda rounds: 1.5 - rounds / 2000, rival=TRUTH)[1] == 40
+    assert rounds_run(lambda rounds: 30 / rounds, rival=TRUTH)[1] > 200
+
+
+def test_a_family_that_is_close_behind_goes_on_only_if_it_adds_to_the_best():
+    def blur(rounds):
+        return 0.4 - rounds / 4000
+
+    assert rounds_run(blur, rival=TRUTH + 0.1 * NOISE, held_out=HELD_OUT)[1] == 40
+    assert rounds_run(blur, rival=TRUTH - 0.1 * NOISE, held_out=HELD_OUT)[1] > 200
 
 
 def wide(n, width, seed=0):

@@ -47,7 +47,7 @@ def test_effects_are_the_mixed_models_best_predictions():
     by_shop = ((y - y.mean()) / y.std()).reshape(400, 6)
     within, between = by_shop.var(axis=1, ddof=1).mean(), 6 * by_shop.mean(axis=1).var(ddof=1)
     expected = (1 - within / between) * by_shop.mean(axis=1)
-    assert_allclose(data.effects.levels[0].effects, [*expected, 0], atol=0.01)
+    assert_allclose(data.effects.levels[0].effects, [*expected, 0, 0], atol=0.01)
 
 
 def test_effects_are_fitted_jointly():
@@ -61,7 +61,7 @@ def test_effects_are_fitted_jointly():
     data = cross_fitted(pd.DataFrame({"item": item, "rater": rater}).astype("category"), y)[0]
     assert np.corrcoef(np.bincount(item, y) / np.bincount(item), quality)[0, 1] < 0.5
     assert (
-        np.corrcoef(data.effects.levels[0].effects[:-1], quality[data.schema.levels[0]])[0, 1]
+        np.corrcoef(data.effects.levels[0].effects[:-2], quality[data.schema.levels[0]])[0, 1]
         > 0.98
     )
 
@@ -71,7 +71,7 @@ def test_other_columns_do_not_hide_an_effect():
     effect, patient, dose = rng.normal(size=300), np.arange(900) % 300, rng.integers(0, 10, 900)
     y = np.rint(3 * dose + effect[patient] + rng.normal(0, 0.5, 900))
     data = cross_fitted(pd.DataFrame({"patient": pd.Categorical(patient), "dose": dose}), y)[0]
-    assert np.corrcoef(data.effects.levels[0].effects[:-1], effect)[0, 1] > 0.9
+    assert np.corrcoef(data.effects.levels[0].effects[:-2], effect)[0, 1] > 0.9
 
 
 @pytest.mark.parametrize("n_folds", [2, 5, 10])

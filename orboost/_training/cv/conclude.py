@@ -1,0 +1,75 @@
+"""From the blend's held-out sums to a whole model, and to what it says of those rows."""
+
+from ..._model.calibration import Link
+from ..._model.model import Model
+from ..._model.prediction import Prediction, row_logits
+from ..._model.raters import Scales, logits_of, mapped_potential
+from ..._model.thresholds import Cost
+from ..._utils.math import Array
+from ..data.constraints import Constraints, is_additive_model
+from ..effects.fit import forget_levels
+from ..held_out.calibrate import calibrate_folds, calibrate_shifts, decide, with_row_depths
+from ..held_out.runs import Validation
+from ..parameters import Parameters
+from .blend import Blended
+from .raters import fit_tilts, fit_widening
+from .varying import fit_shifts
+
+# A rater's tilts say a little of the mean rank that the effects do not. On rating logs, undoing 0.5
+# to 1 of their move was better than none, and this was best.
+_MEAN_KEPT = 0.7
+
+
+def conclude(
+    validation: Validation,
+    blended: Blended,
+    uncertainty: Array | None,
+    parameters: Parameters,
+    constraints: Constraints,
+    cost: Cost | None,
+) -> Prediction:
+    """Calibrate the blend, with whatever else the held-out rows show to help.
+
+    `uncertainty` is each row's in each view. Returns the model's prediction of the held-out rows.
+    """
+    data, held_out, ensemble = validation.data, validation.held_out, blended.ensemble
+    potential, totals = blended.potential, data.train.totals
+    calibration = calibrate_folds(held_out, potential, totals, ensemble)
+    scales = offsets = widening = factors = varying = shifts = None
+    # A rater's scale interacts with every feature.
+    is_free = constraints.interactions is None and not is_additive_model(parameters, constraints)
+    if validation.is_honest and is_free:
+        link, mean_kept = calibration.link, _MEAN_KEPT
+        if constraints.monotonic.any():  # only a plain tilt of a plain link keeps rows in order
+            link, mean_kept = Link(link.slope, link.cuts), 0.0
+        if tilts := fit_tilts(validation, link, potential, mean_kept):
+            logits = logits_of(tilts.chances)
+            potential = mapped_potential(link, logits)
+            calibration = calibrate_folds(held_out, potential, totals, ensemble)
+            scales = Scales(
+                tilts=tilts.by_column, mean_kept=mean_kept, link=link, fitted=calibration.link
+            )
+            offsets = logits - calibration.link.logits(potential)
+    if uncertainty is not None:
+        uncertainty = uncertainty[1 + held_out.folds, held_out.rows]
+        logits = row_logits(calibration.link, potential, offsets, None)
+        widening = fit_widening(held_out, logits, uncertainty)
+        factors = widening.factors(uncertainty)
+    if scales or widening or parameters.varying_thresholds:
+        logits = row_logits(calibration.link, potential, offsets, factors)
+        may_vary = parameters.varying_thresholds and validation.is_honest
+        if may_vary and (
+            fitted := fit_shifts(validation, parameters, constraints, potential, logits)
+        ):
+            logits, shifts = logits + fitted[1], fitted[1]
+            varying = calibrate_shifts(fitted[0], logits, held_out)
+        if scales or widening or varying:
+            calibration = with_row_depths(calibration, logits, held_out)
+    thresholds, varying = decide(calibration, varying, cost, ensemble)
+    model = Model(
+        schema=forget_levels(data.schema, data.effects, scales.tilts if scales else ()),
+        effects=data.effects, classes=data.classes, ensemble=ensemble, thresholds=thresholds,
+        calibration=calibration, blend=blended.summary, varying=varying, scales=scales,
+        widening=widening,
+    )  # fmt: skip
+    return Prediction(model, potential, offsets, factors, shifts)

@@ -1,0 +1,181 @@
+"""Latent factors between two columns of levels: this user likes this kind of film.
+
+The target is b + b + U . V plus noise, fitted by variational Bayes (src/effects/factors.pxi). Each
+coordinate's prior variance is estimated, so factors that are not needed shrink to nothing. A level's
+prior mean is a regression on what needs no label: how many rows it has, and with whom.
+"""
+
+import math
+from functools import cached_property
+
+import numpy as np
+
+from ... import _core
+from ..._model.levels import UNSEEN
+from ..._utils.math import Array, log, solve, starts_of
+from ..._utils.record import record
+
+_FIRST_SPREAD, _FIRST_PRECISION, _FIRST_NOISE_PRECISION = 0.3, 5.0, 2.0  # of a standardised rank
+# The priors stay as they began for a few sweeps, or factors would vanish before they found anything.
+# Their means are then refitted every few sweeps, which is enough for so slow a change.
+_SWEEPS_BEFORE_PRIORS, _SWEEPS_A_REGRESSION = 4, 3
+_N_VECTORS, _POWER_STEPS = 24, 8  # singular vectors of who rated what, and the steps that find them
+_VECTOR_PENALTY = 200.0  # in levels; the vectors have variance 1
+_HALF_KNOWN_ROWS = 5.0  # a level counts in that regression for rows / (rows + this)
+_FEWEST_ROWS_QUANTILE = 0.01  # a level with no rows is given as many as so rare a one has
+_LEAST_SPREAD = 0.01  # of a factor's product over the rows; under it, the factor is dropped
+
+
+@record
+class Side:
+    """The training rows, sorted by their level in one of two columns."""
+
+    codes: Array
+    order: Array
+    starts: Array  # of each level
+    others: Array  # each row's level in the other column
+
+    @classmethod
+    def of(cls, codes: Array, others: Array, n_codes: int) -> "Side":
+        order = np.argsort(codes, kind="stable")
+        return cls(codes, order, starts_of(np.bincount(codes, minlength=n_codes)), others[order])
+
+    @cached_property
+    def counts(self) -> Array:
+        return np.diff(self.starts)
+
+
+@record
+class Posterior:
+    """The means and variances of both sides, each of shape (codes, 1 + factors, FITS)."""
+
+    means: list[Array]
+    variances: list[Array]
+
+
+def prior_inputs(sides: list[Side]) -> list[Array]:
+    """For each side: 1, the log count, and singular vectors of who rated what, all standardised.
+
+    The matrix is scaled by 1 / sqrt(rows of one level * rows of the other).
+    """
+    scales = [(1 / np.sqrt(np.maximum(s.counts, 1))).astype(np.float32)[:, None] for s in sides]
+    vectors = [np.zeros(0), _draws(len(scales[1]), 1 + _N_VECTORS)]
+    vectors[1][:, 0] = np.sqrt(sides[1].counts)  # the first one is known, and says nothing more
+    for i in [0, 1] * _POWER_STEPS:
+        sums = _core.sum_neighbours(
+            sides[i].starts, sides[i].others, scales[1 - i] * vectors[1 - i]
+        )
+        vectors[i] = _orthonormal(scales[i] * sums)
+    return [
+        _standardised(side.counts, table[:, 1:]) for side, table in zip(sides, vectors, strict=True)
+    ]
+
+
+def _draws(n_rows: int, n_columns: int) -> Array:
+    """Uniform, with mean 0 and variance 1."""
+    uniform = _core.hash_rows(0, 0, n_rows * n_columns).reshape(n_rows, -1) / _core.DRAW_RANGE
+    return ((uniform - 0.5) * math.sqrt(12)).astype(np.float32)
+
+
+def _orthonormal(vectors: Array) -> Array:
+    """Gram and Schmidt's, on the columns' inner products. A column that adds nothing becomes 0."""
+    gram, change = _core.multiply(vectors.T, vectors).astype(float), np.eye(vectors.shape[1])
+    for k in range(len(gram)):
+        scale = 1 / math.sqrt(gram[k, k]) if gram[k, k] > 1e-5 * gram[0, 0] or k == 0 else 0.0
+        change[:, k] *= scale
+        overlaps = gram[k, k + 1 :] * scale
+        change[:, k + 1 :] -= change[:, k, None] * overlaps
+        gram[k + 1 :, k + 1 :] -= overlaps[:, None] * overlaps
+    return _core.multiply(vectors, change.astype(np.float32))
+
+
+def _standardised(counts: Array, vectors: Array) -> Array:
+    rising, weights = np.sort(counts[counts > 0]), counts / (counts + _HALF_KNOWN_ROWS)
+    fewest = rising[int(_FEWEST_ROWS_QUANTILE * len(rising))]
+    # A level with many rows has shown more of its taste, and so its vector is longer.
+    lengths = np.sqrt(np.sqrt(counts))[:, None]
+    inputs = np.column_stack([log(np.maximum(counts, fewest)), vectors * lengths])
+    inputs -= np.average(inputs, axis=0, weights=weights)
+    inputs[:, 1:] /= np.sqrt(np.average(inputs[:, 1:] ** 2, axis=0, weights=weights) + 1e-12)
+    inputs[counts == 0, 1:] = 0
+    inputs[UNSEEN] = 0
+    inputs[UNSEEN, 0] = inputs[:, 0].min()
+    return np.column_stack([np.ones(len(inputs)), inputs]).astype(np.float32)
+
+
+class _PriorMeans:
+    """Each fit's ridge regression of one side's coordinates on its inputs."""
+
+    def __init__(self, inputs: Array, counts: Array) -> None:
+        self.inputs, self.is_seen = inputs, counts > 0
+        self.weights = (counts / (counts + _HALF_KNOWN_ROWS)).astype(np.float32)
+        identity = np.eye(inputs.shape[1])
+        penalties = identity * _VECTOR_PENALTY
+        penalties[0, 0] = 1  # the intercept goes nearly free
+        grams = (_core.multiply(inputs.T, inputs * column[:, None]) for column in self.weights.T)
+        self.inverses = np.stack([solve(gram + penalties, identity) for gram in grams], axis=-1)
+
+    def refit(self, means: Array) -> Array:
+        weighted = (self.weights[:, None] * means).reshape(len(means), -1)
+        moments = _core.multiply(self.inputs.T, weighted).reshape(-1, *means.shape[1:])
+        slopes = (self.inverses[:, :, None] * moments).sum(axis=1).astype(np.float32)
+        priors = _core.multiply(self.inputs, slopes.reshape(len(slopes), -1)).reshape(means.shape)
+        # To a fit that has no row of a level, that level is new.
+        return np.where(self.is_seen[:, None], priors, priors[UNSEEN])
+
+
+def fit_latent(
+    sides: list[Side],
+    rows: tuple[Array, Array, Array],
+    inputs: list[Array],
+    size: tuple[int, int],
+    comm: _core.Communicator,
+) -> Posterior:
+    """Fit FITS models side by side.
+
+    `rows` are each row's target, weight and byte of fits, and `size` the factors and the sweeps.
+    With no `inputs`, the prior means are 0.
+    """
+    (target, weights, fits), (n_factors, n_sweeps) = rows, size
+    by_row = target.astype(np.float32), weights.astype(np.float32), fits
+    sorted_rows = [(s.starts, s.others, *(values[s.order] for values in by_row)) for s in sides]
+    in_fit = [weights * (fits >> fit & 1) for fit in range(_core.FITS)]
+    counts = [
+        np.column_stack([np.bincount(s.codes, w, len(s.counts)) for w in in_fit]) for s in sides
+    ]
+    del in_fit
+    regressions = [_PriorMeans(*pair) for pair in zip(inputs, counts, strict=False)]
+    means, variances, priors = (
+        [np.zeros((len(side.counts), 1 + n_factors, _core.FITS), np.float32) for side in sides]
+        for _ in range(3)
+    )
+    means[1][:, 1:] = _FIRST_SPREAD * _draws(len(means[1]), n_factors)[:, :, None]
+    precisions = np.full((2, 1 + n_factors, _core.FITS), _FIRST_PRECISION, np.float32)
+    noise = np.full(_core.FITS, _FIRST_NOISE_PRECISION, np.float32)
+    for sweep in range(-_SWEEPS_BEFORE_PRIORS, n_sweeps - _SWEEPS_BEFORE_PRIORS):
+        for i in (0, 1):
+            errors = _core.sweep_levels(
+                sorted_rows[i], means[1 - i], variances[1 - i], priors[i], precisions[i], noise,
+                means[i], variances[i], comm,
+            )  # fmt: skip
+            if sweep < 0:
+                continue
+            if regressions and sweep % _SWEEPS_A_REGRESSION == 0:
+                priors[i] = regressions[i].refit(means[i])
+            is_seen = counts[i] > 0
+            squares = ((means[i] - priors[i]) ** 2 + variances[i]) * is_seen[:, None]
+            precisions[i] = (is_seen.sum(axis=0) + 1) / (squares.sum(axis=0) + 1e-4)
+        if sweep >= 0:
+            noise[:] = (counts[0].sum(axis=0) + 1) / (errors + 1e-3 * counts[0].sum(axis=0) + 1)
+    for i in (0, 1):  # a level that a fit has not seen has the spread of all the others
+        is_new, n_seen = (counts[i] == 0)[:, None], np.count_nonzero(counts[i], axis=0) + 1e-9
+        spread = np.where(is_new, 0, (priors[i] - priors[i][UNSEEN]) ** 2).sum(axis=0) / n_seen
+        means[i] = np.where(is_new, priors[i], means[i])
+        variances[i] = np.where(
+            is_new, (1 / precisions[i] + spread).astype(np.float32), variances[i]
+        )
+    first, second = ((means[i] ** 2 * counts[i][:, None]).sum(axis=0) for i in (0, 1))
+    is_idle = np.sqrt(first * second) < _LEAST_SPREAD * counts[0].sum(axis=0)
+    for table in means:
+        table[:, 1:][:, is_idle[1:]] = 0
+    return Posterior(means, variances)

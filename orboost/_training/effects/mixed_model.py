@@ -1,0 +1,190 @@
+"""Crossed random intercepts: the target is a sum of one effect from each factor, plus noise.
+
+Each factor has its own penalty, the ratio of the noise's variance to its effects'.
+"""
+
+from dataclasses import replace
+
+import numpy as np
+
+from ... import _core
+from ..._inputs.features import Features
+from ..._model.levels import MISSING, UNSEEN, LevelEffects, Pairs, Precision
+from ..._utils.math import Array, log, quantile_places, starts_of
+from ..._utils.record import record
+from ..data.partition import Partition
+from ..engine.ridge import CrossRidge, Share
+from .cross_fit import ALL_ROWS, CrossFit
+
+# The variances are estimated with a few of the solver's steps between. They start from a penalty
+# that is typical of raters, and stay where fixed point can serve them.
+_STEPS_A_ROUND, _FIRST_PENALTY, _PENALTY_RANGE = 8, 5.0, (1e-3, 1e9)
+_LEAST_FREEDOM_LEFT = 0.1  # of the rows, for the noise: crossed factors' shares are overcounted
+_LEAST_SEEN_SHARE = 0.01  # of held-out rows must have a level that their fold has trained on
+# The learners must not meet a size far from all those that they know, nor learn of every large
+# level from one giant. So sizes start at this quantile of the rows', and end at so many times the
+# rows of the level that has this place among the commonest.
+_LEAST_SIZE_QUANTILE, _GIANT_TIMES, _GIANT_PLACE = 0.01, 2, 3
+
+
+@record
+class Overlap:
+    """How a warm start's batch and the earlier rows overlap."""
+
+    repeated: float  # the share of the earlier rows that are in the batch
+    new: float  # the share of the batch that is not among them
+
+
+@record
+class Factor:
+    """A column of levels, a pair of them, or a covariate in bins."""
+
+    features: tuple[int, ...]
+    n_levels: int  # its codes also have one for an unseen level, and one for a missing value
+    cuts: Array | None = None  # of a covariate, ending with infinity
+    pairs: Pairs | None = None
+    keeps_missing: bool | None = None  # set if it has joined already: whether missing values differ
+    earlier: LevelEffects | None = None  # under a warm start
+    overlap: Overlap = Overlap(repeated=1.0, new=0.0)
+
+    @property
+    def n_codes(self) -> int:
+        return self.n_levels + 2
+
+    def prior(self, share: Share, codes: Array) -> tuple[Array, Array]:
+        """Each level's earlier rows that are not in the batch, and their part of its effect."""
+        if self.earlier is None or self.earlier.precision is None or self.overlap.repeated == 1:
+            return np.zeros(self.n_codes), np.zeros(self.n_codes)
+        before = self.earlier.precision.rows / share.row_weight
+        again = (1 - self.overlap.new) * share.sums(share.weights, codes, self.n_codes)
+        rows = np.maximum(before - again, 0)
+        return rows, self.earlier.effects * rows / np.maximum(before, 1e-9)
+
+    def codes(self, partition: Partition, rows: slice = slice(None)) -> Array:
+        return self.codes_in(partition.features, rows)
+
+    def codes_in(self, features: Features, rows: slice = slice(None)) -> Array:
+        if self.cuts is not None:
+            return self.cuts.searchsorted(features.column(self.features[0], rows)).astype(np.int32)
+        codes = [features.level_codes(j, rows) for j in self.features]
+        return codes[0] if self.pairs is None else self.pairs.codes(*codes)
+
+
+@record
+class FittedLevels:
+    """One factor's tables in each fit, of shape (codes, fits)."""
+
+    effects: Array
+    sizes: Array
+    rows: Array  # with none for an unseen level or a missing value
+    for_new_rows: LevelEffects
+
+
+class MixedModel:
+    """The ridge regression on some factors, and the estimation of their penalties."""
+
+    def __init__(self, share: Share, codes: dict[Factor, Array], fits: CrossFit) -> None:
+        n, starts = len(share.target), starts_of([factor.n_codes for factor in codes])
+        self.priors = {factor: factor.prior(share, codes[factor]) for factor in codes}
+        for factor in (factor for factor in codes if factor.earlier):
+            share = replace(share, target=share.target - self.priors[factor][1][codes[factor]])
+        self.share, self.codes, self.fits, self.noise = share, codes, fits, 1.0
+        self.spans = dict(zip(codes, map(slice, starts, starts[1:]), strict=True))
+        columns = np.empty((n, len(codes)), np.int32)
+        for place, factor in enumerate(codes):
+            columns[:, place] = codes[factor] + starts[place]
+        design = _core.Design(
+            np.zeros((n, 0), np.float32), starts[-1], np.arange(n + 1, dtype=np.intp) * len(codes),
+            columns.reshape(-1), None, np.ones(n, np.float32),
+        )  # fmt: skip
+        self.ridge = CrossRidge(share, design, fits.passes[0])
+        self.counts = self.ridge.column_sums(np.ones(n))
+        # An effect moves from its prior no more freely than its earlier rows allow.
+        self.floors = np.concatenate([*(rows for rows, _ in self.priors.values()), [0]])
+        self.by_factor = dict.fromkeys(codes, _FIRST_PENALTY)
+
+    @property
+    def penalties(self) -> Array:
+        sizes = [*(factor.n_codes for factor in self.by_factor), 1]
+        return np.maximum(np.repeat([*self.by_factor.values(), _FIRST_PENALTY], sizes), self.floors)
+
+    def _residuals(self) -> Array:
+        return self.share.target - self.ridge.predictions(self.fits.trains[[ALL_ROWS]])
+
+    def fit(self, n_rounds: int) -> Array:
+        """Estimate the penalties and the effects, and return the residuals.
+
+        It is Schall's iteration: each variance is a sum of squares over its degrees of freedom.
+        """
+        share, counts = self.share, self.counts[:, ALL_ROWS]
+        for _ in range(n_rounds):
+            self.ridge.solve(self.penalties[:, None], _STEPS_A_ROUND)
+            effects = self.ridge.coefficients[:, ALL_ROWS]
+            freedom = counts / (counts + self.penalties)
+            left = max(share.n_rows - freedom.sum(), share.n_rows * _LEAST_FREEDOM_LEFT)
+            self.noise = share.sum((share.weights * self._residuals()) ** 2) / float(left)
+            for factor, span in self.spans.items():
+                penalty = self.noise * freedom[span].sum() / ((effects[span] ** 2).sum() + 1e-30)
+                self.by_factor[factor] = float(np.clip(penalty, *_PENALTY_RANGE))
+        self.ridge.solve(self.penalties[:, None])
+        return self._residuals()
+
+    def is_seen(self, factor: Factor) -> bool:
+        """Whether enough held-out rows have a level that their fold's training rows have too."""
+        codes, fit = self.codes[factor], self.fits.tests.argmax(axis=0)[self.share.blocks]
+        is_held_out = fit != ALL_ROWS
+        is_seen = (codes < factor.n_levels) & (self.counts[self.spans[factor]][codes, fit] > 0)
+        least = _LEAST_SEEN_SHARE * self.share.mean(is_held_out)
+        return self.share.mean(is_held_out & is_seen) > least
+
+    def levels(self, keeps_missing: dict[Factor, bool]) -> list[FittedLevels]:
+        """Solve the other fits with the same penalties, and give some factors' tables.
+
+        Unless a factor `keeps_missing`, a missing value is treated as an unseen level is.
+        """
+        by_pass = [(self.ridge.coefficients, self.counts)]
+        for trains in self.fits.passes[1:] if keeps_missing else ():
+            ridge = CrossRidge(self.share, self.ridge.design, trains)
+            ridge.solve(self.penalties[:, None])
+            by_pass.append((ridge.coefficients, ridge.column_sums(np.ones(len(self.share.target)))))
+        effects, counts = (np.hstack(tables) for tables in zip(*by_pass, strict=True))
+        return [
+            self._levels(factor, effects[self.spans[factor]], counts[self.spans[factor]], keeps)
+            for factor, keeps in keeps_missing.items()
+        ]
+
+    def _levels(self, factor: Factor, effects: Array, counts: Array, keeps: bool) -> FittedLevels:
+        earlier_rows, earlier_effects = (prior[:, None] for prior in self.priors[factor])
+        effects, counts, unit = (
+            effects + earlier_effects,
+            counts + earlier_rows,
+            self.share.row_weight,
+        )
+        effects[MISSING] = effects[MISSING] - effects[UNSEEN] if keeps else 0
+        effects[UNSEEN] = counts[UNSEEN] = 0
+        squares = (counts * effects**2)[:, ALL_ROWS].sum()
+        rows, penalty = (counts * unit).astype(np.float32), self.by_factor[factor]
+        precision = Precision(
+            rows=rows[:, ALL_ROWS].copy(), penalty=penalty * unit,
+            prior=max(self.noise / penalty, 1e-12), noise=self.noise,
+        )  # fmt: skip
+        rows[MISSING] = counts[MISSING] = 0
+        effects, sizes = effects.astype(np.float32), self._sizes(counts, keeps)
+        for_new_rows = LevelEffects(
+            features=factor.features, pairs=factor.pairs, precision=precision,
+            effects=effects[:, ALL_ROWS].copy(), sizes=sizes[:, ALL_ROWS].copy(),
+            variance=float(squares / (self.share.n_rows + earlier_rows.sum())),
+        )  # fmt: skip
+        return FittedLevels(effects, sizes, rows, for_new_rows)
+
+    def _sizes(self, counts: Array, keeps_missing: bool) -> Array:
+        """log(1 + rows). They are scaled to the outer fits' rows, to mean the same in every view."""
+        outer, shares = slice(1, len(self.fits.tests)), self.fits.shares
+        scales = shares[outer].mean() / np.maximum(shares, 1e-300)
+        scales[outer] = 1
+        counts, rising = counts * scales, np.sort(counts[:, ALL_ROWS])
+        least, typical = rising[quantile_places(rising, np.array([_LEAST_SIZE_QUANTILE, 0.5]))]
+        least = max(least - 1, 0) * scales[ALL_ROWS]  # a row does not count itself
+        counts[MISSING] = typical * scales[ALL_ROWS] if keeps_missing else 0
+        most = _GIANT_TIMES * rising[-min(_GIANT_PLACE, len(rising))]
+        return log(1 + np.clip(counts, min(least, most), most)).astype(np.float32)
