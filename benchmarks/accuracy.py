@@ -1,6 +1,6 @@
 """The default estimators on every set and split, against the best of six peers on each set.
 
-It scores the folder that it is given, and the folder "varied" inside it.
+It scores the folder that it is given, and the folders "varied" and "logs" inside it.
 """
 
 import argparse
@@ -10,6 +10,7 @@ from functools import partial
 import matplotlib.pyplot as plt
 import numpy as np
 import pandas as pd
+from logs import report_logs
 from report import DOCS, publish, timed
 from suite import Split, Suite, command_line, resumable, score
 
@@ -73,11 +74,15 @@ def draw(by_suite: dict[str, pd.DataFrame]) -> None:
 def score_table(suite: Suite, ours: dict[str, pd.DataFrame]) -> pd.DataFrame:
     peers = suite.peers.groupby(["peer", "name"])[["mae", "rps"]].mean()
     rows = {}
-    for name, own in (ours | {peer: peers.loc[peer] for peer in suite.peer_means("mae")}).items():
-        ratios = suite.ratios(own.mae, "mae")
+    for name, results in (
+        ours | {peer: peers.loc[peer] for peer in suite.peer_means("mae")}
+    ).items():
+        ratios = suite.ratios(results.mae, "mae")
         rows[f"`{name}`"] = {
             "MAE score": f"{score(ratios):.3f}",
-            "RPS score": f"{score(suite.ratios(own.rps, 'rps')):.3f}" if own.rps.any() else "",
+            "RPS score": f"{score(suite.ratios(results.rps, 'rps')):.3f}"
+            if results.rps.any()
+            else "",
             "Median MAE ratio": f"{ratios.median():.3f}",
             "Worst": f"{ratios.max():.3f}",
             "Sets lost": f"{(ratios > 1).sum()} of {len(ratios)}" if name in ours else "",
@@ -92,8 +97,8 @@ def report(title: str, suite: Suite, arguments: argparse.Namespace) -> pd.DataFr
         (e, n, seed) for e in ("ORBoostCV", "ORBoost") for n in names for seed in suite.seeds(n)
     ]
     path = arguments.results / f"accuracy-{title}.jsonl"
-    found = resumable(path, partial(measure, suite), jobs, arguments.processes)
-    means = found.groupby(level=[0, 1], sort=False).mean()
+    measured = resumable(path, partial(measure, suite), jobs, arguments.processes)
+    means = measured.groupby(level=[0, 1], sort=False).mean()
     blend, single = means.loc["ORBoostCV"], means.loc["ORBoost"]
     publish(
         PAGE, f"{title} scores", score_table(suite, {"ORBoostCV()": blend, "ORBoost()": single})
@@ -133,6 +138,7 @@ def main() -> None:
     arguments = parser.parse_args()
     suites = {"plain": arguments.data, "varied": Suite(arguments.data.folder / "varied")}
     draw({title: report(title, suite, arguments) for title, suite in suites.items()})
+    report_logs(arguments)
     if not arguments.no_timing:
         report_time(arguments.data, arguments)
 
