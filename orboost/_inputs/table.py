@@ -45,6 +45,14 @@ class Table:
         places = {name: j for j, name in enumerate(self.names or ())}
         return replace(self, names=names, columns=[self.columns[places[name]] for name in names])
 
+    def with_blank(self, name: Any) -> "Table":
+        """With one more column of that name, in which every value is missing."""
+        columns = [
+            *map(self.column, range(self.n_columns)),
+            Column(None, np.full(self.n_rows, np.nan)),
+        ]
+        return Table(self.n_rows, len(columns), [*(self.names or ()), name], None, columns)
+
     @cached_property
     def _by_column(self) -> Any:
         return self.matrix.tocsc()
@@ -59,8 +67,8 @@ class Table:
         return Column(NUMBER, np.bincount(rows, values.astype(np.float64), self.n_rows) * 1.0)
 
     def take(self, rows: Array) -> "Table":
-        """Some of the rows, given in rising order. If any is repeated, none is left out."""
-        if len(rows) == self.n_rows:
+        """Some of the rows, in the order given."""
+        if len(rows) == self.n_rows and (np.diff(rows) > 0).all():
             return self
         matrix = None if self.matrix is None else self.matrix[rows]
         columns = [column.take(rows) for column in self.columns]
