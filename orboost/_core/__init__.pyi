@@ -259,3 +259,26 @@ def fit_tilts(
     most_steps: int,
     covariance: _Array | None = None,
 ) -> None: ...
+def absorb_effects(
+    places: _Array,
+    targets: _Array,
+    weights: _Array,
+    times: _Array,
+    penalties: _Array,
+    noise: float,
+    level: float,
+    gain: float,
+    states: _Array,
+    is_fixed: _Array,
+    trail: _Array | None = None,
+) -> _Array: ...
+def absorb_factors(
+    places: _Array,
+    targets: _Array,
+    weights: _Array,
+    noise: float,
+    means: _Array,
+    variances: _Array,
+    is_fixed: _Array,
+    trail: _Array | None = None,
+) -> None: ...

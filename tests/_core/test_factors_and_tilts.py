@@ -94,3 +94,54 @@ def test_tilts_are_the_posterior_mode_and_their_covariance_the_inverse_hessian(s
         size * (np.diag(q) - np.outer(q, q)) + precision for size, q in zip(n, chances, strict=True)
     ]
     assert_allclose(covariance, np.linalg.inv(hessians).sum(axis=0), rtol=0.01, atol=1e-3)
+
+
+def test_absorbing_rows_gives_one_columns_exact_posterior_and_its_recent_means():
+    rng = np.random.default_rng(0)
+    codes, z, w, times = (
+        rng.integers(0, 5, 400),
+        rng.normal(size=400),
+        0.5 + rng.random(400),
+        rng.random(400),
+    )
+    states, trail = np.zeros((5, 6)), np.zeros((1, 400, 6))
+    states[:, 5], is_fixed = np.nan, (np.arange(5) == 4).astype(np.uint8)
+    _core.absorb_effects(
+        codes[:, None].astype(np.intp),
+        z,
+        w,
+        times,
+        np.array([3.0]),
+        0.7,
+        0,
+        0,
+        states,
+        is_fixed,
+        trail,
+    )
+    for level, rows in enumerate(codes == np.arange(4)[:, None]):
+        assert_allclose(trail[0, rows, 0], np.cumsum((w * z)[rows]) / (np.cumsum(w[rows]) + 3))
+        fast = 0
+        for target, weight, total in zip(z[rows], w[rows], np.cumsum(w[rows]), strict=True):
+            fast += max(0.4 * weight, weight / (total + 3)) * (target - fast)
+        assert_allclose(states[level, [1, 2, 5]], [w[rows].sum(), fast, times[rows].max()])
+    assert not states[4, :5].any()
+
+
+def test_absorbing_one_row_is_kalmans_update_of_effects_and_of_factors():
+    rng, places, free = np.random.default_rng(0), np.array([[0, 1]], np.intp), np.zeros(2, np.uint8)
+    means, variances = rng.normal(size=(2, 4)), rng.random((2, 4))
+    slopes = np.column_stack([np.ones(2), means[::-1, 1:]]).ravel()
+    covariance = np.linalg.inv(np.diag(1 / variances.ravel()) + np.outer(slopes, slopes) * 2 / 0.7)
+    surprise = 1.5 - means[:, 0].sum() - means[0, 1:] @ means[1, 1:]
+    expected = means.ravel() + covariance @ slopes * surprise * 2 / 0.7
+    _core.absorb_factors(places, np.array([1.5]), np.array([2.0]), 0.7, means, variances, free)
+    assert_allclose(means.ravel(), expected)
+    assert_allclose(variances.ravel(), covariance.diagonal())
+    states, penalties = np.pad([[0.2, 5], [-0.1, 1]], ((0, 0), (0, 4))), np.array([3.0, 2.0])
+    expected = states[:, 0] + np.linalg.solve(np.diag([8, 3]) + 2, [2 * 1.3] * 2)
+    rows = places, np.array([1.5]), np.array([2.0]), np.zeros(1)
+    assert_allclose(
+        _core.absorb_effects(*rows, penalties, 0.7, 0.1, 0.05, states, free), 0.1 + 0.13
+    )
+    assert_allclose(states[:, 0], expected)
