@@ -76,6 +76,7 @@ class ORBoostCV(_BlendedRuns):
         class_weight: _Any = None,
         categorical_features: _Any = "from_dtype",
         text_features: _Any = "auto",
+        time_feature: str | int | None = None,
         monotonic_cst: _Any = None,
         interaction_cst: _Any = None,
         varying_thresholds: bool = False,

@@ -35,7 +35,7 @@ def to_onnx(model: Any) -> Any:
         raise TypeError(
             f"to_onnx exports ORBoost, RankBoost and ORBoostCV, not {type(model).__name__}."
         )
-    fitted = model._model
+    fitted = model._settled
     labels, label_kind = _label_table(fitted.classes)
     graph = Graph([*OUTPUTS, *(fitted.schema.text_names or [])])
     tables = LevelTables(graph)

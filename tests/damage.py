@@ -43,6 +43,8 @@ def use(data):
     if model._model.calibration.held_out is not None:
         assert len(model.predict_interval(X, by_rank=True)) == 2
         assert np.isfinite(model.with_cost("mse").thresholds_).all()
+    if model._model.effects.baseline is not None:
+        assert np.isfinite(model.update(X, model.classes_[:2]).predict_proba(X)).all()
     return True
 
 

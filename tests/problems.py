@@ -77,6 +77,16 @@ def rating_log(n, seed=0, taste=1.0, habit=1.0, n_users=150, n_items=60):
     return pd.DataFrame({"user": named("u", user), "item": named("i", item), "x": x}), y
 
 
+def timed_log(n, seed=0):
+    """Users who come for a while and whose mood wanders, on items that stay. Times are whole days."""
+    pd = pytest.importorskip("pandas")
+    rng, day = np.random.default_rng(seed), np.arange(n) // 10
+    user, item, x = day // 3 + rng.integers(0, 12, n), rng.integers(0, 60, n), rng.normal(size=n)
+    mood = 1.5 * rng.normal(size=user.max() + 1)[user] + np.sin(day / 6 + 7 * user)
+    X = pd.DataFrame({"user": named("u", user), "item": named("i", item), "x": x, "day": day})
+    return X, draw(mood + rng.normal(size=60)[item] + x / 2, rng)
+
+
 GOOD = ["wonderful", "Wonderfully", "good", "moving", "отличный", "好"]
 BAD = ["boring", "bored", "bad", "awful", "ужасный", "差"]
 FILLER = ["the", "film", "was", "and", "plot", "acting", "very", "a", "it's", ",", "!", "映画"]

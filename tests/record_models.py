@@ -7,7 +7,7 @@ from unittest import mock
 
 import numpy as np
 from least_squares import LeastSquares
-from problems import reviews
+from problems import rating_log, reviews
 
 from orboost import ORBoost, ORBoostCV, RankBoost
 from orboost._io.upgrade import FORMAT_VERSION
@@ -42,16 +42,26 @@ models["varying"] = ORBoostCV(cv=2, varying_thresholds=True, cost="qwk", **small
 models["additive"] = ORBoost(interaction_cst=[{0}, {1}, {2}], eval_metric="qwk", **small)
 models["additive"].fit(X, y, eval_set=(X, y))
 
+# These have factors and raters' scales. One has numbered users and pairs, and the other times.
+log, ratings = rating_log(2500, n_users=40, n_items=20, taste=2)
+log["user"], log["site"] = log.user.str[1:].astype(int), np.resize(["a", "b", "c"], 2500)
+log["day"] = np.arange(2500) // 10
+ratings = np.where((log.item + log.site).map(lambda pair: sum(pair.encode()) % 7) == 0, 4, ratings)
+for name, time_feature in [("log", None), ("timed", "day")]:
+    models[name] = ORBoostCV(cv=2, n_estimators=3, max_depth=3, time_feature=time_feature)
+    models[name].fit(log, ratings).update(log[:9].assign(user=99), ratings[:9])
+
 folder = Path(__file__).parent / "saved" / f"format-{FORMAT_VERSION}"
 folder.mkdir(parents=True, exist_ok=True)
 expected = {"rows": [X[:8], numbers[:8].tolist(), rated[:8].to_dict("records")]}
+expected["rows"].append(log[:8].assign(user=[99, 98, *log.user[2:8]], day=260).to_dict("records"))
 if (folder / "expected.txt").exists():
     expected = json.loads((folder / "expected.txt").read_text())
 models = {name: model for name, model in models.items() if name not in expected}
 for name, model in models.items():
     model.save(folder / f"{name}.json")
     methods = ("predict", "predict_potential", "predict_proba", "predict_interval")
-    rows = expected["rows"][2 if name == "reviews" else 0]
+    rows = expected["rows"][{"reviews": 2, "log": 3, "timed": 3}.get(name, 0)]
     expected[name] = {method: getattr(model, method)(rows).tolist() for method in methods}
 if "Reduction" not in expected:
     models["Reduction"] = ReductionClassifier(LeastSquares()).fit(numbers, ranks)

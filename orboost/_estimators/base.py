@@ -15,6 +15,7 @@ from .._inputs.labels import read_labels
 from .._inputs.schema import Schema
 from .._inputs.table import read_table
 from .._model.levels import Codes
+from .._model.live import is_live, settled
 from .._model.model import Model
 from .._model.prediction import Prediction
 from .._model.raters import mapped_potential
@@ -76,35 +77,40 @@ class ThresholdedEnsemble(Classifier):
             return model.blend.importances.copy()
         return model.effects.by_feature(importances(model.ensemble, model.effects.width))
 
-    def _features(self, X: Any) -> Features:
+    @property
+    def _settled(self) -> Model:
+        """The model with plain tables, for all that does more than predict."""
         model = self._model
-        return model.features(read_table(X), type(self).__name__)
+        if "_settled" not in vars(model):  # it is immutable, so this cannot go stale
+            vars(model)["_settled"] = settled(model) if is_live(model) else None
+        return vars(model)["_settled"] or model
+
+    # An update may replace the model at any time, so each method below reads it only once.
+
+    def _features(self, X: Any, model: Model | None = None) -> Features:
+        check("n_jobs", self.n_jobs, *self._rules["n_jobs"])
+        return (model or self._model).features(read_table(X), type(self).__name__)
 
     def predict_potential(self, X: Any) -> Array:
         """The score H(x) of each row, shape (n,)."""
         model = self._fitted or self._model
-        sums, codes = self._sums(X)
+        sums, codes = self._sums(model, X)
         if model.scales is None:
             return sums
         return mapped_potential(model.scales.link, model.scales.logits(sums, codes))
 
-    def _sums(self, X: Any) -> tuple[Array, Codes]:
+    def _sums(self, model: Model, X: Any) -> tuple[Array, Codes]:
         """The ensemble's sum for each row, and the rows' codes in the columns of levels."""
-        model = self._fitted or self._model
         if quick := model.quick_block(X):
-            sums = np.empty(len(quick[0]))
-            model.ensemble.fill(quick[0], sums)
-            return sums, quick[1]
-        check("n_jobs", self.n_jobs, *self._rules["n_jobs"])
-        features = self._features(X)
+            return model.ensemble.sums(quick[0]), quick[1]
+        features = self._features(X, model)
         return model.ensemble.potential(features, self.n_jobs), features.level_codes
 
     def _prediction(self, X: Any) -> Prediction:
         model = self._model
         if model.varying is None:
-            return Prediction.of_sums(model, *self._sums(X))
-        check("n_jobs", self.n_jobs, *self._rules["n_jobs"])
-        return Prediction.of(model, self._features(X), self.n_jobs)
+            return Prediction.of_sums(model, *self._sums(model, X))
+        return Prediction.of(model, self._features(X, model), self.n_jobs)
 
     def _ranks_of(self, X: Any) -> Array:
         if self._model.varying is None:
@@ -181,7 +187,8 @@ class ThresholdedEnsemble(Classifier):
         """Each feature's share of each row's potential, then a base value: (n, features + 1)."""
         from .._model.explain import contributions_by_feature
 
-        return contributions_by_feature(self._model, self._features(X), self.n_jobs)
+        model = self._settled
+        return contributions_by_feature(model, self._features(X, model), self.n_jobs)
 
     def margins(self, X: Any, y: Any) -> Array:
         """How far each row lies on the right side of each threshold, normalised: (n, K - 1)."""
@@ -205,7 +212,7 @@ class ThresholdedEnsemble(Classifier):
         from .._io.file import write_file
 
         self._checked_parameters()  # or the file would not load
-        write_file(path, self._saved_as, self._saved_parameters(), self._model)
+        write_file(path, self._saved_as, self._saved_parameters(), self._settled)
 
     def _saved_parameters(self) -> dict[str, Any]:
         """Those of the class that will load the file. A generator is code, which it cannot hold."""
@@ -227,7 +234,7 @@ class ThresholdedEnsemble(Classifier):
                 for name, value in vars(self).items()
                 if name not in ("_fitted", "_names_as_set")
             },
-            "model": self._fitted and write_model(self._fitted),
+            "model": self._fitted and write_model(self._settled),
         }
 
     def __setstate__(self, state: dict[str, Any]) -> None:

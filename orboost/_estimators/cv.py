@@ -45,6 +45,26 @@ class BlendedRuns(ThresholdedEnsemble):
         self.oof_potential_, self._oof_proba = out_of_fold.potential, out_of_fold.probabilities
         return self
 
+    def update(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """Take new labelled rows into what the model knows of each level, new levels included.
+
+        The trees, the words and the calibration stay. Its cost follows the new rows. A failed update
+        changes nothing, and a thread that predicts meanwhile sees the model before it or after it.
+
+        Parameters
+        ----------
+        X : array or data frame of shape (n, features)
+            Rows in any order. A late one counts as any other, and one with no time as the latest.
+        y : array of shape (n,)
+            Their labels, which must be among `classes_`.
+        sample_weight : array of shape (n,), optional
+        """
+        from .._training.effects.update import ONE_AT_A_TIME, updated
+
+        with ONE_AT_A_TIME:
+            self._fitted = updated(self._model, X, y, sample_weight, type(self).__name__)
+        return self
+
     @property
     def _blend(self) -> Blend:
         assert self._model.blend is not None

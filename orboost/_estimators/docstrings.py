@@ -116,6 +116,9 @@ CV_HELP = {
     "early_stopping_rounds": """int or None
         How many rounds a family goes on without a gain on the held-out rows. None is 40, or 40%
         of its rounds up to the last gain if that is more.""",
+    "time_feature": """str, int or None
+        The name or number of the column that says when each row happened, as dates or numbers. The
+        model then learns each row from earlier ones, and is judged on later ones. See `update`.""",
     "varying_thresholds": """bool
         If true, each row has its own thresholds (non-proportional odds), which further trees learn.
         They are kept only if the held-out rows gain by them. See `predict_thresholds`.""",

@@ -124,7 +124,7 @@ class Features:
         unseen = np.flatnonzero(np.isnan(codes)).tolist()
         if not unseen or self.schema.all_levels[j] in ([], [""]):
             return codes
-        codes[unseen] = [self.schema.spellings(j).code(coded.levels[place]) for place in unseen]
+        codes[unseen] = [self.schema.stray_code(j, coded.levels[place]) for place in unseen]
         if j in self.schema.identifiers:
             return codes
         rows = np.bincount(coded.codes.astype(np.intp) + 1, minlength=len(codes) + 1)[1:]
@@ -170,7 +170,7 @@ class Features:
         source, unseen = self._identifiers.get(j) or self._columns[j], self.schema.unseen_code(j)
         if not isinstance(source, tuple):  # it has no values
             return np.full(self.n_rows, unseen + 1, np.int32)[rows]
-        by_level = np.append(np.fmin(source[1][:-1], unseen), unseen + 1)
+        by_level = np.append(np.where(np.isnan(source[1][:-1]), unseen, source[1][:-1]), unseen + 1)
         return by_level.astype(np.int32)[source[0][rows]]
 
     def texts(self, j: int) -> Iterator[list[str]]:
@@ -189,7 +189,9 @@ class Features:
         values, n_split = as_floats(self._values(j, rows)), self.schema.n_split.get(j)
         if self._hidden is not None and not self.schema.has_few_levels(j):
             values = np.where(self._hidden[rows], np.nan, values)
-        if n_split is None or n_split == len(self.schema.levels[j]):
+        if n_split is None or (
+            n_split == len(self.schema.levels[j]) and j not in self.schema.added
+        ):
             return values
         return np.where(values < n_split, values, np.nan)
 

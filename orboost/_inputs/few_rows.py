@@ -42,13 +42,21 @@ def read_few_rows(X: Any, schema: Schema) -> Array | None:
 
 def level_codes(block: Array, schema: Schema) -> dict[int, Array] | None:
     """The codes of the levels in a few rows. None if doubles may have merged some identifiers."""
-    codes: dict[int, Any] = {j: np.fmin(block[:, j], len(v) + 1) for j, v in schema.levels.items()}
-    for j, levels in schema.identifiers.items():
+    codes: dict[int, Any] = {}
+    for j, levels in schema.levels.items():
+        codes[j] = [code if code == code else len(levels) + 1 for code in block[:, j].tolist()]
+    for j in schema.identifiers:
         if len(block) > _FEW_ROWS or (np.abs(block[:, j]) >= EXACT_INTEGERS).any():
             return None
-        known, unseen = schema.codes[j], len(levels)
-        codes[j] = [known.get(v, unseen if v == v else unseen + 1) for v in block[:, j].tolist()]
+        codes[j] = [_identifier_code(value, j, schema) for value in block[:, j].tolist()]
     return {j: np.array(values, np.intp) for j, values in codes.items()}
+
+
+def _identifier_code(value: float, j: int, schema: Schema) -> float:
+    if value != value:
+        return schema.unseen_code(j) + 1
+    code = schema.codes[j][value] if value in schema.codes[j] else schema.stray_code(j, value)
+    return code if code == code else schema.unseen_code(j)
 
 
 def _convert(rows: Sequence[Sequence[Any]], schema: Schema) -> Array | None:
@@ -78,4 +86,5 @@ def _unseen(value: Any, j: int, schema: Schema) -> float | None:
     """A new rater or item is ordinary. Other unseen values may deserve a warning or an error."""
     if schema.has_few_levels(j) or schema.holds_text[j] != {type(value) is str}:
         return None
-    return float(np.fmin(schema.spellings(j).code(plain(value)), schema.unseen_code(j)))
+    code = schema.stray_code(j, plain(value))
+    return code if code == code else schema.unseen_code(j)

@@ -1,5 +1,6 @@
 """What a model knows of its columns: their names, their kinds and their categories."""
 
+import copy
 import itertools
 from collections.abc import Sequence
 from dataclasses import field
@@ -18,6 +19,27 @@ MAX_LEVELS = 2**22  # of one column; rarer ones count as unseen
 
 
 @record
+class Added:
+    """The levels that updates have added to a column. Their codes follow that of a missing value.
+
+    Later versions of a model share the dict and add to it, so only its first `n` levels count.
+    """
+
+    places: dict[Any, int]
+    n: int
+
+    @property
+    def levels(self) -> list[Any]:
+        return list(self.places)[: self.n]
+
+    def with_more(self, levels: Sequence[Any]) -> "Added":
+        is_latest = len(self.places) == self.n
+        places = self.places if is_latest else dict(zip(self.levels, itertools.count()))
+        places.update(zip(levels, itertools.count(self.n)))
+        return Added(places, self.n + len(levels))
+
+
+@record
 class Schema:
     """The columns that a model was fitted on."""
 
@@ -28,6 +50,7 @@ class Schema:
     n_split: dict[int, int]
     # Of columns of whole numbers that are also read as levels, those levels, commonest first.
     identifiers: dict[int, list[Any]] = field(default_factory=dict)
+    added: dict[int, Added] = field(default_factory=dict)
 
     @property
     def n_features(self) -> int:
@@ -80,6 +103,17 @@ class Schema:
         if j not in self._spellings:
             self._spellings[j] = Spellings(self.all_levels[j])
         return self._spellings[j]
+
+    def stray_code(self, j: int, level: Any) -> float:
+        """The code of a value that is not among the fit's levels as it is spelt, or NaN."""
+        if (added := self.added.get(j)) and (place := added.places.get(level, added.n)) < added.n:
+            return self.unseen_code(j) + 2 + place
+        return self.spellings(j).code(level)
+
+    def with_added(self, j: int, levels: Sequence[Any]) -> "Schema":
+        twin = copy.copy(self)  # with all that it has cached, which only the fit's levels decide
+        vars(twin)["added"] = self.added | {j: self.added.get(j, Added({}, 0)).with_more(levels)}
+        return twin
 
     def locate(self, column: Any, parameter: str) -> int:
         """The number of a column that a parameter gives by name or by number."""

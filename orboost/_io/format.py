@@ -16,7 +16,7 @@ from .._model.ensemble import Ensemble, LinearTerms
 from .._model.intervals import Depths
 from .._model.measures import METRICS
 from .._model.model import Automatic, Blend, History, Model, Seen
-from .._model.raters import Scales, Widening
+from .._model.raters import Scales, Tilts, Widening
 from .._model.ridge_term import RidgeTerm
 from .._model.score_histogram import ScoreHistogram
 from .._model.trees import Trees
@@ -74,7 +74,9 @@ def _write_trees(trees: Trees) -> dict[str, Any] | None:
 def _write_scales(scales: Scales) -> dict[str, Any]:
     return {
         "features": list(scales.tilts),
-        "columns": [{"tilts": tilts} for tilts in scales.tilts.values()],
+        "columns": [
+            write_fields(one, "values observed expected precision") for one in scales.tilts.values()
+        ],
         "mean_kept": scales.mean_kept,
         "link": write_fields(scales.link, _LINK),
         "fitted": write_fields(scales.fitted, _LINK),
@@ -124,7 +126,7 @@ def read_model(document: Fields, is_blend: bool) -> Model:
     except (TypeError, ArithmeticError) as error:
         raise ValueError(f"classes cannot serve as labels ({error})") from None
     n_cuts = len(classes) - 1
-    effects = read_effects(document.section("effects"), schema)
+    effects = read_effects(document.section("effects"), schema, len(classes))
     n_columns = effects.width
     ensemble = Ensemble(
         _read_trees(document.section("trees"), n_columns),
@@ -171,13 +173,15 @@ def read_model(document: Fields, is_blend: bool) -> Model:
 
 
 def _read_scales(section: Fields, schema: Schema, n_cuts: int) -> Scales:
-    columns, within = section.sections("columns"), (-_LARGEST_TILT, _LARGEST_TILT)
-    tilts = {
-        j: column.array("tilts", np.float32, (schema.unseen_code(j) + 2, n_cuts + 1), within)
-        for j, column in zip(
-            read_level_columns(section, schema, len(columns)), columns, strict=True
+    columns, n_ranks, tilts = section.sections("columns"), n_cuts + 1, {}
+    for j, column in zip(read_level_columns(section, schema, len(columns)), columns, strict=True):
+        shape = schema.unseen_code(j) + 2, n_ranks
+        tilts[j] = Tilts(
+            values=column.array("values", np.float32, shape, (-_LARGEST_TILT, _LARGEST_TILT)),
+            observed=column.array("observed", np.float32, shape, _NOT_NEGATIVE),
+            expected=column.array("expected", np.float32, shape, _NOT_NEGATIVE),
+            precision=column.array("precision", np.float64, (n_ranks, n_ranks)),
         )
-    }
     link, fitted = (_read_link(section.section(name), n_cuts) for name in ("link", "fitted"))
     return Scales(tilts, section.number("mean_kept", float, 0, 1), link, fitted)
 

@@ -1,5 +1,7 @@
 """The part of a model's document that describes its columns: the schema, and the effects."""
 
+import sys
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -8,8 +10,9 @@ from .. import _core
 from .._inputs.columns import CATEGORY, DURATION, NUMBER, ORDERED, TIME
 from .._inputs.schema import MAX_LEVELS, Schema
 from .._inputs.text import MAX_WORDS, Vocabulary
+from .._model.clock import LAST, Clock
 from .._model.effects import Effects, TextEffects
-from .._model.levels import LatentFactors, LevelEffects, Pairs, Precision
+from .._model.levels import Baseline, LatentFactors, LevelEffects, Pairs, Precision
 from .fields import LARGEST, Fields, write_fields
 
 _LONGEST_PLAIN_LIST = 2**16
@@ -82,11 +85,13 @@ def write_effects(effects: Effects) -> dict[str, Any]:
         for text in effects.texts
     ]
     levels = [
-        write_fields(column, "effects sizes variance")
+        write_fields(column, "effects sizes variance recent")
         | {
             "features": list(column.features),
             "pairs": column.pairs and column.pairs.keys,
-            "precision": write_fields(column.precision, "rows penalty prior noise"),
+            "precision": column.precision
+            and write_fields(column.precision, "rows penalty prior noise")
+            | {"size_rule": np.array(column.precision.size_rule)},
         }
         for column in effects.levels
     ]
@@ -97,13 +102,29 @@ def write_effects(effects: Effects) -> dict[str, Any]:
                 for means, variances in zip(pair.means, pair.variances, strict=True)
             ],
             "features": list(pair.features),
+            "noise": pair.noise,
         }
         for pair in effects.factors
     ]
-    return {"texts": texts, "levels": levels, "factors": factors}
+    return {
+        "texts": texts,
+        "levels": levels,
+        "factors": factors,
+        "baseline": effects.baseline and _write_baseline(effects.baseline),
+        "clock": write_fields(effects.clock, "feature now unit level gain"),
+    }
 
 
-def read_effects(section: Fields, schema: Schema) -> Effects:
+def _write_baseline(baseline: Baseline) -> dict[str, Any]:
+    covariates = [
+        {"column": j, "cuts": cuts, "effects": effects}
+        for j, (cuts, effects) in baseline.covariates.items()
+    ]
+    fields = write_fields(baseline, "targets intercept class_factors weight_scale row_weight")
+    return fields | {"covariates": covariates}
+
+
+def read_effects(section: Fields, schema: Schema, n_ranks: int) -> Effects:
     texts = tuple(_read_text(item, schema) for item in section.sections("texts"))
     levels = tuple(_read_levels(item, schema) for item in section.sections("levels"))
     factors = tuple(_read_factors(item, schema) for item in section.sections("factors"))
@@ -112,7 +133,44 @@ def read_effects(section: Fields, schema: Schema) -> Effects:
     )
     section.require(len({one.features for one in levels}) == len(levels), "levels", "repeat one")
     section.require(len({one.features for one in factors}) == len(factors), "factors", "repeat one")
-    return Effects(schema.n_features, texts, levels, factors)
+    clock = _read_clock(section.section("clock"), schema) if section.has("clock") else None
+    is_timed = [column.recent is not None and column.pairs is None for column in levels]
+    section.require(all(is_timed) if clock else not any(is_timed), "levels", "must match the clock")
+    effects = Effects(schema.n_features, texts, levels, factors, clock=clock)
+    if not section.has("baseline"):
+        return effects
+    section.require(levels and all(one.precision for one in levels), "baseline", "must be null")
+    return replace(
+        effects, baseline=_read_baseline(section.section("baseline"), effects.width, n_ranks)
+    )
+
+
+def _read_clock(section: Fields, schema: Schema) -> Clock:
+    feature, largest = section.number("feature", int, 0, schema.n_features - 1), sys.float_info.max
+    section.require(feature not in schema.all_levels, "feature", "must hold times or numbers")
+    return Clock(
+        feature=feature,
+        now=section.number("now", float, -largest, largest),
+        unit=section.number("unit", float, 1e-300, largest),
+        level=section.number("level", float, *_EFFECT),
+        gain=section.number("gain", float, 0),
+    )
+
+
+def _read_baseline(section: Fields, width: int, n_ranks: int) -> Baseline:
+    covariates = {}
+    for item in section.sections("covariates"):
+        cuts = item.array("cuts", np.float64, (None,), (-np.inf, np.inf))
+        effects = item.array("effects", np.float64, (len(cuts) + 2,), _EFFECT)
+        covariates[item.number("column", int, 0, width - 1)] = cuts, effects
+    return Baseline(
+        targets=section.array("targets", np.float64, (n_ranks,)),
+        intercept=section.number("intercept", float, *_EFFECT),
+        covariates=covariates,
+        class_factors=section.array("class_factors", np.float64, (n_ranks,), (0, 1e100)),
+        weight_scale=section.number("weight_scale", float, 0, 1e31),
+        row_weight=section.number("row_weight", float, 1e-30),
+    )
 
 
 def _read_feature(section: Fields, schema: Schema) -> int:
@@ -143,7 +201,17 @@ def _read_levels(section: Fields, schema: Schema) -> LevelEffects:
             penalty=known.number("penalty", float, 1e-30),
             prior=known.number("prior", float, 1e-30),
             noise=known.number("noise", float, 0),
+            size_rule=tuple(known.array("size_rule", np.float64, (3,), (0, LARGEST)).tolist()),
         )
+    recent = (
+        section.array("recent", np.float64, (*shape, LAST + 1), None)
+        if section.has("recent")
+        else None
+    )
+    fits = recent is None or (
+        (np.abs(recent[:, :LAST]) < LARGEST).all() and not np.isinf(recent).any()
+    )
+    section.require(fits, "recent", "must be finite")
     return LevelEffects(
         features=features,
         effects=section.array("effects", np.float32, shape, _EFFECT),
@@ -151,6 +219,7 @@ def _read_levels(section: Fields, schema: Schema) -> LevelEffects:
         variance=section.number("variance", float, 0),
         precision=precision,
         pairs=pairs,
+        recent=recent,
     )
 
 
@@ -165,7 +234,7 @@ def _read_factors(section: Fields, schema: Schema) -> LatentFactors:
         )
         for name, within in [("means", _EFFECT), ("variances", (0, _EFFECT[1]))]
     )
-    return LatentFactors(features, means, variances)
+    return LatentFactors(features, means, variances, section.number("noise", float, 1e-30))
 
 
 def _read_text(section: Fields, schema: Schema) -> TextEffects:

@@ -9,6 +9,7 @@ from .._inputs.columns import is_number
 from .._inputs.schema import Schema
 from .._inputs.table import describe
 from .._inputs.text import STEM_LENGTH, word_pattern
+from .._model.clock import LAST, LEVEL_GAP, MODEL_GAP, OVERALL_LEVEL, Clock
 from .._model.effects import (
     FACTOR_PRODUCT,
     FACTOR_SCORE,
@@ -82,7 +83,7 @@ def read_features(graph: Graph, schema: Schema, effects: Effects, tables: LevelT
     is_text = {j: not all(map(is_number, levels)) for j, levels in schema.levels.items()}
     if not any(is_text.values()):
         x = graph.input("X", DOUBLE, schema.n_features)
-        if not schema.all_levels:
+        if not (schema.all_levels or effects.columns):
             return x
         columns = [graph.columns(x, [j]) for j in range(schema.n_features)]
     else:
@@ -113,6 +114,8 @@ def read_features(graph: Graph, schema: Schema, effects: Effects, tables: LevelT
         entries = tables.entries(column, schema)
         derived[LEVEL_EFFECT, *column.features] = tables.gather(column.effects, entries)
         derived[LEVEL_SIZE, *column.features] = tables.gather(column.sizes, entries)
+    if effects.clock is not None:
+        derived |= _in_time(graph, columns[effects.clock.feature], effects, effects.clock, tables)
     for factors in effects.factors:
         product = graph.row_sums(
             graph("Mul", *tables.sides(factors, factors.means, slice(1, None)))
@@ -121,6 +124,31 @@ def read_features(graph: Graph, schema: Schema, effects: Effects, tables: LevelT
         derived[FACTOR_SCORE, *factors.features] = graph("Add", biases, product)
         derived[FACTOR_PRODUCT, *factors.features] = product
     return graph("Concat", *columns, *effects.arrange(derived, partial(graph, "Add")), axis=1)
+
+
+def _in_time(
+    graph: Graph, given: str, effects: Effects, clock: Clock, tables: LevelTables
+) -> ByRole:
+    """The columns of _model/clock.py."""
+    times = graph("Where", graph("Greater", given, clock.now), given, clock.now)
+
+    def gaps(earlier: Any) -> str:
+        spans = graph("Sub", graph("Div", times, clock.unit), earlier)
+        spans = graph("Where", graph("Greater", spans, 1e300), 1e300, spans)
+        return graph("Log", graph("Add", spans, 1.0))
+
+    values: ByRole = {
+        (OVERALL_LEVEL, clock.feature): graph("Where", graph("IsNaN", times), times, clock.level),
+        (MODEL_GAP, clock.feature): gaps(clock.now / clock.unit),
+    }
+    for column in effects.levels:
+        assert column.recent is not None
+        j, never = column.features[0], np.full(len(column.effects), np.nan)
+        for key, table in clock.level_values(j, column.effects, column.recent, never).items():
+            values[key] = tables.gather(table, tables.codes[j])
+        last = tables.gather(column.recent[:, LAST] / clock.unit, tables.codes[j])
+        values[LEVEL_GAP, j, clock.feature] = gaps(last)
+    return values
 
 
 def _score_text(graph: Graph, column: str, text: TextEffects) -> ByRole:

@@ -44,7 +44,9 @@ def _logits(graph: Graph, potential: str, link: Link) -> str:
 
 
 def _tilted_logits(graph: Graph, sums: str, scales: Scales, tables: LevelTables) -> str:
-    tilts = graph("Sum", *(tables.gather(t, tables.codes[j]) for j, t in scales.tilts.items()))
+    tilts = graph(
+        "Sum", *(tables.gather(t.values, tables.codes[j]) for j, t in scales.tilts.items())
+    )
     chances = graph("Max", probabilities(graph, _logits(graph, sums, scales.link)), LEAST_CHANCE)
     ranks = np.arange(len(scales.link.cuts) + 1.0)
     halfway = graph("Mul", chances, graph("Exp", graph("Mul", tilts, 0.5)))
@@ -74,10 +76,12 @@ def _mapped_potential(graph: Graph, logits: str, link: Link) -> str:
 def _uncertainty(graph: Graph, model: Model, tables: LevelTables) -> str:
     effects = model.effects
     terms = [
-        tables.gather(variances, tables.entries(column, model.schema))
-        for column, variances in zip(effects.levels, effects.variances, strict=True)
+        tables.gather(
+            column.uncertainty(np.arange(len(column.effects))), tables.entries(column, model.schema)
+        )
+        for column in effects.levels
     ]
-    for factors in effects.factors:
+    for factors in () if effects.clock else effects.factors:
         means = tables.sides(factors, factors.means, slice(1, None))
         variances = tables.sides(factors, factors.variances, slice(1, None))
         by_side = [graph("Mul", graph("Mul", means[i], means[i]), variances[1 - i]) for i in (0, 1)]

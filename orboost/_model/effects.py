@@ -17,7 +17,8 @@ from .._inputs.text import MAX_CHARACTERS, Terms, Vocabulary
 from .._utils.math import Array
 from .._utils.record import record
 from .._utils.warn import warn
-from .levels import MISSING, UNSEEN, Codes, LatentFactors, LevelEffects
+from .clock import CLOCK_ROLES, LEVEL_GAP, LEVEL_ROLES, Clock
+from .levels import Baseline, Codes, LatentFactors, LevelEffects
 
 TERM_GRID = 2.0**20  # a term's coefficient is a multiple of 1 / this, so a text's sum is exact
 # Where a row's effects cancel, their sum's contribution is shared by their variances instead. The
@@ -100,6 +101,8 @@ class Effects:
     texts: tuple[TextEffects, ...] = ()
     levels: tuple[LevelEffects, ...] = ()
     factors: tuple[LatentFactors, ...] = ()
+    baseline: Baseline | None = None  # if the levels can be updated
+    clock: Clock | None = None  # if the fit had a time_feature
 
     @cached_property
     def columns(self) -> list[DerivedColumn]:
@@ -113,6 +116,10 @@ class Effects:
             layout.append((tuple(dict.fromkeys(sum(levels, ()))), EFFECT_SUM))
         roles = FACTOR_SCORE, FACTOR_PRODUCT
         layout += [(factors.features, role) for factors in self.factors for role in roles]
+        if self.clock is not None:
+            time = (self.clock.feature,)
+            layout += [(j + time if r == LEVEL_GAP else j, r) for j in levels for r in LEVEL_ROLES]
+            layout += [(time, role) for role in CLOCK_ROLES]
         return [DerivedColumn(i, *entry) for i, entry in enumerate(layout, self.n_features)]
 
     @property
@@ -135,40 +142,39 @@ class Effects:
             for column in self.columns
         ]
 
-    def level_values(self, codes: Codes) -> ByRole:
-        """The columns that come from levels."""
-        values, codes = ByRole(), functools.cache(codes)
+    def level_values(self, codes: Codes, read: Callable[[int], Array]) -> ByRole:
+        """The columns that come from levels and times, given ways to read codes and numbers."""
+        values, codes, clock = ByRole(), functools.cache(codes), self.clock
+        if clock is not None:
+            times = np.fmax(read(clock.feature).astype(np.float64), clock.now)
+            values |= clock.values(times, clock.level, clock.now)
         for column in self.levels:
             entries = column.codes(codes)
-            values[LEVEL_EFFECT, *column.features] = column.effects[entries]
+            effects = values[LEVEL_EFFECT, *column.features] = column.effects[entries]
             values[LEVEL_SIZE, *column.features] = column.sizes[entries]
+            if clock is not None and column.recent is not None:
+                values |= clock.level_values(
+                    column.features[0], effects, column.recent[entries], times
+                )
         for factors in self.factors:
             first, second, product = factors.parts(codes)
             values[FACTOR_SCORE, *factors.features] = first + second + product
             values[FACTOR_PRODUCT, *factors.features] = product
         return values
 
-    @cached_property
-    def variances(self) -> list[Array]:
-        """Of each level's effect. Whose a row is, is as unknown if it is missing as if it is new."""
-        tables = []
-        for column in self.levels:
-            assert column.precision is not None
-            tables.append(column.precision.variances(column.precision.rows))
-            tables[-1][[UNSEEN, MISSING]] = column.precision.prior
-        return tables
-
     def uncertainty(self, codes: Codes) -> Array:
         """The variance of what each row's levels truly add to it, about what the model has."""
-        codes, tables = functools.cache(codes), zip(self.levels, self.variances, strict=True)
-        terms = [variances[column.codes(codes)] for column, variances in tables]
-        return functools.reduce(np.add, terms + [f.product_variance(codes) for f in self.factors])
+        codes = functools.cache(codes)
+        terms = [column.uncertainty(column.codes(codes)) for column in self.levels]
+        if self.clock is None:  # in time, the training rows have no such term to calibrate it on
+            terms += [pair.product_variance(codes) for pair in self.factors]
+        return functools.reduce(np.add, terms)
 
     def extend(self, features: Features) -> Features:
         """Add the derived columns of new rows."""
         if not self.columns:
             return features
-        values = self.level_values(features.level_codes)
+        values = self.level_values(features.level_codes, features.column)
         for text in self.texts:
             values |= text.values(features)
         return features.with_derived(self.arrange(values))

@@ -111,6 +111,11 @@ class Ensemble:
         """Up to this many rows are not worth a second thread."""
         return 2 * _STEPS_A_THREAD // self.steps
 
+    def sums(self, block: Array) -> Array:
+        sums = np.empty(len(block))
+        self.fill(block, sums)
+        return sums
+
     def fill(self, block: Array, potential: Array) -> None:
         """Write the potentials of a matrix of floats that has every column."""
         self._kernel(block, potential, False)

@@ -105,10 +105,22 @@ class Model:
         for j, n_split in schema.n_split.items():
             block[codes[j] >= n_split, j] = np.nan
         if self.effects.columns:
-            derived = self.effects.arrange(self.effects.level_values(codes.__getitem__))
-            block = np.column_stack([block, *derived])
+            values = self.effects.level_values(codes.__getitem__, block.T.__getitem__)
+            block = np.column_stack([block, *self.effects.arrange(values)])
         return block, codes.__getitem__
 
     def features(self, table: Table, owner: str) -> Features:
         """The columns that the ensemble reads."""
-        return self.effects.extend(Features(table, self.schema, owner))
+        return self.effects.extend(Features(self.with_times(table), self.schema, owner))
+
+    def with_times(self, table: Table) -> Table:
+        """A table with names may leave out the column of times, which are then missing."""
+        names, clock = self.schema.names, self.effects.clock
+        if (
+            clock
+            and names
+            and table.names
+            and set(names) - set(table.names) == {names[clock.feature]}
+        ):
+            return table.with_blank(names[clock.feature])
+        return table

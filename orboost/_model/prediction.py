@@ -86,6 +86,12 @@ class Prediction:
         above = np.nextafter(potential, np.inf)
         return np.where(is_reached, np.minimum(moved, potential), np.maximum(moved, above))
 
+    def _is_unlike_held_out_rows(self) -> Array:
+        """Those of a fit in time include new levels and stale ones, so they are like any row."""
+        if self.factors is None or self.model.effects.clock is not None:
+            return np.zeros(0, bool)
+        return self.factors < _UNLIKE_FACTOR
+
     def intervals(self, coverage: float, by_rank: bool) -> Array:
         """The lowest and the highest plausible rank of each row."""
         calibration, cumulative = self.model.calibration, self.cumulative()
@@ -106,6 +112,6 @@ class Prediction:
             least = conformal_depth(depths, weights, coverage)
             if self.shifts is not None:  # or a narrow group would pay for a wide one's excess
                 least = np.minimum(least, own_depth(cumulative, coverage))
-            elif self.factors is not None and (is_unlike := self.factors < _UNLIKE_FACTOR).any():
+            elif (is_unlike := self._is_unlike_held_out_rows()).any():
                 least = np.minimum(least, np.where(is_unlike, own_depth(cumulative, coverage), 1))
         return deep_ranks(depths_of(cumulative), least)

@@ -12,8 +12,20 @@ from .calibration import Link
 from .levels import Codes
 
 LEAST_CHANCE = 1e-15  # keeps logits finite; it is about the rounding of a probability near 1
+TILT_GRID = 2.0**10  # is far finer than their noise, and packs well
+NEWTON_STEPS = 12  # at most, that fit a level's tilts
 LEAST_SPREAD = 0.01  # is added to a row's variance of the rank, which may be 0
 _LEAST_SLOPE = 0.25  # of the link; with less, the potential would be stretched without bound
+
+
+@record
+class Tilts:
+    """One column's tilts, and what an update needs to fit them again. Tables are (levels, K)."""
+
+    values: Array
+    observed: Array  # the weight of each level's rows of each rank
+    expected: Array  # and what their probabilities expected
+    precision: Array  # of the tilts' normal prior
 
 
 @record
@@ -24,13 +36,13 @@ class Scales:
     the tilted logits, to where a rater with no tilt would have the same median.
     """
 
-    tilts: dict[int, Array]  # by column, of shape (levels, K)
+    tilts: dict[int, Tilts]  # by column
     mean_kept: float  # the share of a tilt's move of the mean rank that is undone
     link: Link  # from the ensemble's sum to the probabilities that are tilted
     fitted: Link  # the model's own link at the fit; only a later change to it adds to the logits
 
     def row_tilts(self, codes: Codes) -> list[Array]:
-        return [tilts[codes(j)].astype(np.float64) for j, tilts in self.tilts.items()]
+        return [tilts.values[codes(j)].astype(np.float64) for j, tilts in self.tilts.items()]
 
     def logits(self, sums: Array, codes: Codes) -> Array:
         chances = np.maximum(self.link.probabilities(sums), LEAST_CHANCE)

@@ -71,6 +71,7 @@ RULES: dict[str, tuple[Allowed, ...]] = {
     "class_weight": (one_of(None, "balanced"), _DICT),
     "categorical_features": (one_of(None, "from_dtype"), _LIST),
     "text_features": (NONE, AUTO, _LIST),
+    "time_feature": (NONE, Allowed("a column's name", lambda v: isinstance(v, str)), integer(0)),
     "monotonic_cst": (NONE, _LIST, _DICT),
     "interaction_cst": (one_of(None, "no_interactions", "pairwise"), _GROUPS),
     "early_stopping_rounds": (NONE, integer(1)),
@@ -115,6 +116,7 @@ class Parameters:
     class_weight: Any = None
     categorical_features: Any = None
     text_features: Any = None
+    time_feature: Any = None
     monotonic_cst: Any = None
     interaction_cst: Any = None
     early_stopping_rounds: int | None = None

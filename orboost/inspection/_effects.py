@@ -103,8 +103,8 @@ def _some_rows(n_rows: int) -> Array:
 
 def find_dial(model: Any, X: Any, feature: int | str) -> Dial:
     estimator, seen = estimator_in(model, X)
-    fitted, table = estimator._model, read_table(seen)
-    names = feature_names(model, fitted.schema)
+    fitted, table = estimator._settled, read_table(seen)
+    table, names = fitted.with_times(table), feature_names(model, fitted.schema)
     if seen is not X and (not isinstance(feature, str) or feature in (read_table(X).names or ())):
         return _pipeline_dial(model, X, feature)
     is_made = seen is not X and feature in names

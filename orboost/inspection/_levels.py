@@ -44,7 +44,7 @@ def levels(model: Any, feature: int | str) -> dict[str, Array]:
         raise TypeError(
             f"levels takes an ORBoost, RankBoost or ORBoostCV, not {type(estimator).__name__}."
         )
-    fitted: Model = estimator._model
+    fitted: Model = estimator._settled
     j = fitted.schema.locate(feature, "feature")
     column = next((one for one in fitted.effects.levels if one.features == (j,)), None)
     if column is None or fitted.schema.all_levels[j] in ([], [""]):
@@ -75,8 +75,10 @@ def _in_log_odds(model: Model, column: LevelEffects) -> tuple[Array, Array, Arra
     residuals = column.effects * (1 + precision.penalty / np.maximum(rows, 1e-9))  # unshrunk
     # What is not known of the other columns' effects blurs each row too.
     blur = sum(
-        np.average(variances, weights=other.precision.rows + 1e-9)
-        for other, variances in zip(model.effects.levels, model.effects.variances, strict=True)
+        np.average(
+            other.uncertainty(np.arange(len(other.effects))), weights=other.precision.rows + 1e-9
+        )
+        for other in model.effects.levels
         if other.precision and other is not column
     )
     n_observations = rows * precision.noise / (precision.penalty * precision.prior + 1e-300)

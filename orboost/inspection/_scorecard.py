@@ -34,7 +34,7 @@ class Scorecard:
     thresholds: Array
 
     def __init__(self, estimator: ThresholdedEnsemble) -> None:
-        model: Model = estimator._model
+        model: Model = estimator._settled
         self._estimator = estimator._with_model(model)  # a later fit does not reach this copy
         self.base, by_feature = as_steps(model)
         self.thresholds = model.thresholds.copy()

@@ -49,6 +49,11 @@ def _owners(model: Model) -> Array:
             f"A scorecard has one set of thresholds, and this model's vary. {_WAY_OUT} "
             "Leave varying_thresholds off."
         )
+    if model.effects.clock is not None:
+        raise ValueError(
+            "A scorecard is fixed, and a model with a time_feature follows the time since each "
+            "level's last row. Fit without time_feature."
+        )
     if model.scales is not None or model.schema.identifiers:
         raise ValueError(
             "A scorecard has one table for each feature, and this model reads raters' scales or "
@@ -92,7 +97,7 @@ def _steps(model: Model, trees: Trees, j: int) -> Steps:
         return Steps(points[np.append(changes, len(cuts))], float(points[-1]), cuts[changes])
     levels, codes = schema.levels[j], np.arange(len(schema.levels[j]) + 2)
     columns = {j: np.where(codes < schema.n_split.get(j, len(levels)), codes, np.nan)}
-    by_role = model.effects.level_values(lambda other: codes if other == j else 0 * codes)
+    by_role = model.effects.level_values(lambda other: codes if other == j else 0 * codes, np.zeros)
     for column in model.effects.columns:
         if column.features == (j,) and (column.role, j) in by_role:
             columns[column.index] = by_role[column.role, j]

@@ -87,7 +87,7 @@ def test_a_loaded_model_can_be_continued_and_given_another_cost(data, tmp_path):
 def test_models_of_every_released_format_still_open(path):
     model = load(path) if path.suffix == ".json" else pickle.loads(path.read_bytes())
     recorded = json.loads(path.with_name("expected.txt").read_text())
-    rows = recorded["rows"][{"Reduction": 1, "reviews": 2}.get(path.stem, 0)]
+    rows = recorded["rows"][{"Reduction": 1, "reviews": 2, "log": 3, "timed": 3}.get(path.stem, 0)]
     for method, expected in recorded[path.stem].items():
         assert getattr(model, method)(rows).tolist() == expected
 

@@ -55,7 +55,7 @@ def _priced_weights(potentials: Array, costs: list[int], held_out: HeldOut) -> A
 
 def blend(families: dict[str, Family], validation: Validation) -> Blended:
     """Weigh the families on the held-out rows, and add up their fold models."""
-    bests, n_folds = [family.best for family in families.values()], len(validation.folds)
+    bests, n_folds = [family.best for family in families.values()], validation.held_out.n_folds
     potentials = np.array([best.potential for best in bests])
     costs = [family.ensemble.steps for family in families.values()]
     weights = _priced_weights(potentials, costs, validation.held_out)
@@ -71,7 +71,9 @@ def blend(families: dict[str, Family], validation: Validation) -> Blended:
     }
     by_family = dict(zip(families, weights.tolist(), strict=True))
     return Blended(
-        ensemble=join([family.ensemble.scaled(weight / n_folds) for weight, family in kept]),
+        ensemble=join(
+            [family.ensemble.scaled(weight / validation.folds.n_kept) for weight, family in kept]
+        ),
         summary=Blend(weights=by_family, results=results, importances=shares / (shares.sum() or 1)),
         potential=on_grid((weights[:, None] * potentials).sum(axis=0)),
     )

@@ -5,9 +5,8 @@ from ..._model.model import Model
 from ..._model.prediction import Prediction, row_logits
 from ..._model.raters import Scales, logits_of, mapped_potential
 from ..._model.thresholds import Cost
-from ..._utils.math import Array
 from ..data.constraints import Constraints, is_additive_model
-from ..effects.fit import forget_levels
+from ..effects.fit import Fitted, forget_levels
 from ..held_out.calibrate import calibrate_folds, calibrate_shifts, decide, with_row_depths
 from ..held_out.runs import Validation
 from ..parameters import Parameters
@@ -23,14 +22,14 @@ _MEAN_KEPT = 0.7
 def conclude(
     validation: Validation,
     blended: Blended,
-    uncertainty: Array | None,
+    fitted: Fitted,
     parameters: Parameters,
     constraints: Constraints,
     cost: Cost | None,
 ) -> Prediction:
     """Calibrate the blend, with whatever else the held-out rows show to help.
 
-    `uncertainty` is each row's in each view. Returns the model's prediction of the held-out rows.
+    Returns the model's prediction of the held-out rows.
     """
     data, held_out, ensemble = validation.data, validation.held_out, blended.ensemble
     potential, totals = blended.potential, data.train.totals
@@ -42,7 +41,7 @@ def conclude(
         link, mean_kept = calibration.link, _MEAN_KEPT
         if constraints.monotonic.any():  # only a plain tilt of a plain link keeps rows in order
             link, mean_kept = Link(link.slope, link.cuts), 0.0
-        if tilts := fit_tilts(validation, link, potential, mean_kept):
+        if tilts := fit_tilts(validation, blended, link, mean_kept, fitted.cutoffs):
             logits = logits_of(tilts.chances)
             potential = mapped_potential(link, logits)
             calibration = calibrate_folds(held_out, potential, totals, ensemble)
@@ -50,8 +49,8 @@ def conclude(
                 tilts=tilts.by_column, mean_kept=mean_kept, link=link, fitted=calibration.link
             )
             offsets = logits - calibration.link.logits(potential)
-    if uncertainty is not None:
-        uncertainty = uncertainty[1 + held_out.folds, held_out.rows]
+    if (views := fitted.uncertainty) is not None:
+        uncertainty = views[1 + held_out.folds if len(views) > 1 else 0, held_out.rows]
         logits = row_logits(calibration.link, potential, offsets, None)
         widening = fit_widening(held_out, logits, uncertainty)
         factors = widening.factors(uncertainty)
@@ -59,10 +58,10 @@ def conclude(
         logits = row_logits(calibration.link, potential, offsets, factors)
         may_vary = parameters.varying_thresholds and validation.is_honest
         if may_vary and (
-            fitted := fit_shifts(validation, parameters, constraints, potential, logits)
+            varied := fit_shifts(validation, parameters, constraints, potential, logits)
         ):
-            logits, shifts = logits + fitted[1], fitted[1]
-            varying = calibrate_shifts(fitted[0], logits, held_out)
+            logits, shifts = logits + varied[1], varied[1]
+            varying = calibrate_shifts(varied[0], logits, held_out)
         if scales or widening or varying:
             calibration = with_row_depths(calibration, logits, held_out)
     thresholds, varying = decide(calibration, varying, cost, ensemble)

@@ -58,5 +58,8 @@ def boost_family(runs: FoldRuns, others: list[Family], report: Callable[[int], N
         is_first = all(len(family.ensemble) <= 1 for family in others)
         gives_up = partial(is_hopeless, None if is_first else runs.validation.held_out, rival)
     best = find_best_round(runs, gives_up, report)
-    ensemble, rates = runs.ensemble(best.rounds), np.tile(runs.rates[: best.rounds], len(runs.runs))
+    ensemble, rates = (
+        runs.ensemble(best.rounds),
+        np.tile(runs.rates[: best.rounds], runs.validation.folds.n_kept),
+    )
     return Family(ensemble, best, importances(ensemble, runs.validation.data.n_columns, rates))

@@ -1,6 +1,7 @@
 """Fitting ORBoostCV: from the user's arguments to a model and its out-of-fold potentials."""
 
 import functools
+import numbers
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
@@ -8,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from ... import _core
 from ..._inputs.table import read_table
 from ..._model.model import Model
 from ..._model.prediction import Prediction
@@ -20,11 +22,12 @@ from ..data.constraints import Constraints, is_additive_model, may_interact, rea
 from ..data.dataset import Dataset
 from ..data.partition import Given
 from ..data.prepare import prepare, without_dominant_rows
-from ..effects.fit import add_effects, add_joint_effects, may_have_effects
+from ..effects.fit import Fitted, add_effects, add_history, add_joint_effects, may_have_effects
 from ..effects.readings import with_identifiers, with_tags
 from ..encoding.encoders import Encoder, learn_encoder, view_of
 from ..engine.backend import LocalBackend
 from ..held_out.folds import Folds, hashed_folds
+from ..held_out.forward import forward_folds, in_time_order
 from ..held_out.runs import FoldRuns, Validation
 from ..held_out.scores import HeldOut
 from ..held_out.splits import FEWEST_ROWS, split
@@ -53,14 +56,17 @@ def fit_cv(
     backend = LocalBackend(given, None, parameters.n_jobs)
     data = without_dominant_rows(prepare(backend.train, None, parameters, owner, holds_out=True))
     cost = read_optional_cost(parameters.cost, len(data.classes))
-    constraints = read_constraints(parameters, data)  # a mistake is refused before any work
+    if parameters.time_feature is not None:
+        data = in_time_order(data, parameters.time_feature)
+    limits = read_constraints(parameters, data)  # a mistake is refused before any work
     seed = resolve_seed(parameters.random_state)
-    data, folds = split(data, parameters.cv, given, groups, seed)
-    is_honest, uncertainty = len(folds) > 0, None
-    if is_honest:
-        data, uncertainty = _with_effects(data, backend, folds, parameters, constraints)
+    if parameters.time_feature is None:
+        fitted, folds = _shuffled(data, backend, given, groups, parameters, limits, seed)
     else:
-        data, folds = _without_held_out_rows(data, backend, seed)
+        fitted, folds = _in_time(data, backend, given, groups, parameters, limits, seed)
+    data, is_honest = fitted.data, len(folds) > 0
+    if not is_honest:
+        folds = _without_held_out_rows(data, folds)
     constraints = read_constraints(parameters, data)
     validation = Validation(
         backend=backend, data=data, folds=folds, held_out=HeldOut.in_folds(data, folds, 1.0),
@@ -73,41 +79,90 @@ def fit_cv(
         validation = replace(validation, shortlists=shortlists(validation, linear_inputs(), size))
     families = _fit_families(validation, settings, linear_inputs, parameters, constraints)
     blended = blend(families, validation)
-    scored = conclude(validation, blended, uncertainty, parameters, constraints, cost)
+    scored = conclude(validation, blended, fitted, parameters, constraints, cost)
     rows = validation.held_out.rows
     if not is_honest:
         scored, rows = Prediction(scored.model, scored.potential[:0]), rows[:0]
     return scored.model, _by_given_row(scored, rows, data, given[0], parameters.n_jobs)
 
 
-def _with_effects(
-    data: Dataset, backend: LocalBackend, folds: Folds, parameters: Parameters, limits: Constraints
-) -> tuple[Dataset, Array | None]:
-    """Add the derived columns, with the second readings that the constraints allow."""
-    more: list[int] = []
-    if not is_additive_model(parameters, limits):
-        data, more = with_identifiers(data, folds, limits.monotonic == 0)
-        if isinstance(parameters.text_features, str):
-            data = with_tags(data)
+def _shuffled(
+    data: Dataset,
+    backend: LocalBackend,
+    given: Given,
+    groups: Any,
+    parameters: Parameters,
+    limits: Constraints,
+    seed: int,
+) -> tuple[Fitted, Folds]:
+    """Draw the folds, and fit the derived columns within them."""
+    data, folds = split(data, parameters.cv, given, groups, seed)
+    if not len(folds):
+        data, effect_folds, _ = hashed_folds(data, seed, 1)
+        if may_have_effects(data):
+            data = add_effects(data, backend, effect_folds, None)
+        return Fitted(data), effect_folds.where(slice(0))
+    halves = np.take(folds.tests[::2].any(axis=0), data.partition.row_blocks())
+    if halves.all():  # as under repeated folds
+        halves = folds.tests[0][data.partition.row_blocks()]
+    data, more = _with_readings(data, halves, parameters, limits)
     if not (more or may_have_effects(data)):
-        return data, None
-    return add_joint_effects(data, backend, folds, more, partial(may_interact, parameters, limits))
+        return Fitted(data), folds
+    allows = partial(may_interact, parameters, limits)
+    return add_joint_effects(data, backend, folds, more, allows), folds
 
 
-def _without_held_out_rows(
-    data: Dataset, backend: LocalBackend, seed: int
-) -> tuple[Dataset, Folds]:
+def _in_time(
+    data: Dataset,
+    backend: LocalBackend,
+    given: Given,
+    groups: Any,
+    parameters: Parameters,
+    limits: Constraints,
+    seed: int,
+) -> tuple[Fitted, Folds]:
+    """Derive each row's columns from earlier rows. The folds go forward, unless they are the user's."""
+    has_splitter = not isinstance(parameters.cv, numbers.Integral)
+    if groups is not None and not has_splitter:
+        raise ValueError(
+            "groups cannot stay whole in folds that go by time. Pass groups or time_feature, or with "
+            "both a splitter as cv."
+        )
+    folds, halves = (
+        forward_folds(data, parameters.cv),
+        _core.hash_rows(seed, 0, data.train.n_rows) % 2,
+    )
+    data, more = _with_readings(data, halves, parameters, limits)
+    fitted = add_history(
+        data, backend, folds, more, partial(may_interact, parameters, limits), seed
+    )
+    if has_splitter:
+        data, folds = split(fitted.data, parameters.cv, given, groups, seed)
+        fitted = replace(fitted, data=data)
+    return fitted, folds
+
+
+def _with_readings(
+    data: Dataset, halves: Array, parameters: Parameters, limits: Constraints
+) -> tuple[Dataset, list[int]]:
+    """Add the second readings that the constraints allow. Also lists the further columns of levels."""
+    if is_additive_model(parameters, limits):
+        return data, []
+    data, more = with_identifiers(data, halves, limits.is_read & (limits.monotonic == 0))
+    return with_tags(data) if isinstance(parameters.text_features, str) else data, more
+
+
+def _without_held_out_rows(data: Dataset, folds: Folds) -> Folds:
     """Make one fold that trains on every row, and is scored on them too."""
     if data.train.n_rows >= FEWEST_ROWS:
         warn(
             "No rows can be held out: no fold has both rows to test and two ranks to train on, as "
-            "when there is only one group. The probabilities and intervals come from the training "
-            "rows, and will be too sure. Check cv and groups, or call recalibrate on other rows."
+            "when there is only one group or one time. The probabilities and intervals come from the "
+            "training rows, and will be too sure. Check cv, groups and time_feature, or call "
+            "recalibrate on other rows."
         )
-    data, effect_folds, whole = hashed_folds(data, seed, 1)
-    if may_have_effects(data):
-        data = add_effects(data, backend, effect_folds, None)
-    return data, replace(whole, trains=whole.tests)
+    every_block = np.ones((1, len(folds.sizes)), bool)
+    return replace(folds, trains=every_block, tests=every_block)
 
 
 def _by_given_row(

@@ -35,11 +35,12 @@ def fit_linear(validation: Validation, inputs: LinearInputs, constraint: Array) 
 
 def _fit(validation: Validation, chosen: LinearInputs, constraint: Array) -> Family:
     inputs, tests, held_out = chosen.all, validation.folds.tests, validation.held_out
+    kept, n_kept = validation.folds.kept, validation.folds.n_kept
     signs = np.where(inputs["level"] == _core.NUMBER_INPUT, constraint[inputs["feature"]], 0)
     by_fold = np.zeros((len(tests), validation.data.train.n_rows))
 
     def task(folds: FoldRidge) -> tuple[Array, Array]:
-        solution = _solve(folds, tests, signs)
+        solution = _solve(folds, tests, kept, signs)
         for only, predicted in zip(np.eye(len(tests), dtype=bool), by_fold, strict=True):
             predicted[folds.rows] = folds.ridge.predictions(tests & only[:, None])
         return solution
@@ -47,7 +48,7 @@ def _fit(validation: Validation, chosen: LinearInputs, constraint: Array) -> Fam
     coefficients, squares = chosen.on_folds(validation, task)
     used = np.flatnonzero(on_coefficient_grid(coefficients[:-1]))
     # A potential has no intercept, but each fold keeps its distance from the others'.
-    potential = by_fold[held_out.folds, held_out.rows] - coefficients[-1] / len(tests)
+    potential = by_fold[held_out.folds, held_out.rows] - coefficients[-1] / n_kept
     if not len(used):
         potential[:] = 0
     score, losses = held_out.score(potential)
@@ -60,15 +61,15 @@ def _fit(validation: Validation, chosen: LinearInputs, constraint: Array) -> Fam
     )
 
 
-def _solve(folds: FoldRidge, tests: Array, signs: Array) -> tuple[Array, Array]:
-    """The sum of the folds' coefficients, and each input's mean square."""
+def _solve(folds: FoldRidge, tests: Array, kept: slice, signs: Array) -> tuple[Array, Array]:
+    """The sum of the kept folds' coefficients, and each input's mean square."""
     ridge = folds.ridge
     squares = folds.sums(np.ones(ridge.design.n_rows), squared=True).sum(axis=1)
     squares /= squares[-1]
     penalties = np.full(len(squares), squares.sum())
     penalties *= ridge.search(tests, folds.penalties(penalties), _PENALTIES, _GIVE_UP)[0]
     while True:  # a coefficient that breaks its constraint is fixed at zero, and the rest refitted
-        coefficients = folds.by_input(ridge.coefficients).sum(axis=1)
+        coefficients = folds.by_input(ridge.coefficients)[:, kept].sum(axis=1)
         breaks = coefficients * np.append(signs, 0) < 0
         if not breaks.any():
             return coefficients, squares

@@ -1,7 +1,7 @@
 """Fitting each rater's use of the scale, and the widening for what is not known of a level.
 
 Both start from the out-of-fold probabilities. A held-out row's tilts come from its fold's training
-rows alone.
+rows alone, or in time from the rows before its cutoff.
 """
 
 import math
@@ -13,11 +13,13 @@ from ... import _core
 from ..._model.calibration import Link
 from ..._model.levels import UNSEEN
 from ..._model.measures import row_losses
-from ..._model.raters import LEAST_CHANCE, Widening, tilted
+from ..._model.raters import LEAST_CHANCE, NEWTON_STEPS, TILT_GRID, Tilts, Widening, tilted
 from ..._utils.math import Array, exp, from_cumulative, log, logistic, solve
 from ..._utils.record import record
+from ..effects.history import last_known
 from ..held_out.runs import Validation
 from ..held_out.scores import HeldOut, mean_over_error
+from .blend import Blended
 
 _MOST_RANKS = 32  # each level solves a system of this size
 _FEWEST_LEVELS = 6  # fewer are no panel of raters; thresholds that vary serve such a column
@@ -26,8 +28,7 @@ _LEAST_AGREEMENT, _LEAST_GAIN = 3.0, 3.0
 # The tilts' covariance is estimated by so many rounds of EM, on so many of the commonest levels. It
 # starts from this variance, and is drawn towards its own diagonal by as much as one level a rank.
 _EM_ROUNDS, _EM_LEVELS, _FIRST_VARIANCE = 10, 1000, 0.5
-_NEWTON_STEPS = 12
-_TILT_GRID = 2.0**10  # is far finer than their noise, and packs well
+_ROWS_AN_ERA = 5000  # enough that a few busy raters do not set its shares
 # The uncertainty counts for one of these multiples of what theory says. Theory's own is preferred by
 # a normal prior with this standard deviation, which decides where the held-out rows cannot.
 _MULTIPLES, _MULTIPLE_SPREAD = (0.25, 0.5, 0.75, 1.0, 1.5, 2.0), 0.25
@@ -35,34 +36,55 @@ _LEAST_NOISE_SHARE = 0.1  # of the held-out rows' squared error
 
 
 @record
-class Tilts:
+class FittedTilts:
     """The tilts of the columns that have any, and the held-out rows' probabilities with them."""
 
-    by_column: dict[int, Array]
+    by_column: dict[int, Tilts]
     chances: Array
 
 
-def fit_tilts(validation: Validation, link: Link, sums: Array, mean_kept: float) -> Tilts | None:
+def fit_tilts(
+    validation: Validation, blended: Blended, link: Link, mean_kept: float, cutoffs: Array | None
+) -> FittedTilts | None:
     """Try each column of levels in turn, and keep those whose tilts predict held-out rows better."""
-    data, held_out = validation.data, validation.held_out
+    data, held_out, partition = validation.data, validation.held_out, validation.data.partition
     columns = [*data.schema.n_split, *data.schema.identifiers]
     columns = [j for j in columns if data.schema.unseen_code(j) >= _FEWEST_LEVELS]
     if not columns or not 2 < len(data.classes) <= _MOST_RANKS:
         return None
-    chances = plain = np.maximum(link.probabilities(sums), LEAST_CHANCE)
-    by_column = {}
-    total, blocks = np.zeros(chances.shape), data.partition.row_blocks(held_out.rows)
+    chances = plain = np.maximum(link.probabilities(blended.potential), LEAST_CHANCE)
+    total, by_column = np.zeros(chances.shape), {}
+    if cutoffs is not None:  # the early rows tell of their levels too, though no fold held them out
+        sums, weights = blended.ensemble.potential(partition.features), partition.row_weights()
+        sums[held_out.rows] = blended.potential
+        every_row = partition.ranks, weights / weights.mean(), link.probabilities(sums)
+        _follow_eras(*(values[: held_out.rows.min()] for values in every_row))
     for j in columns:
-        codes = data.partition.features.level_codes(j)[held_out.rows]
-        column = _Column(held_out, codes, data.schema.unseen_code(j) + 2, chances)
+        codes, n_codes = partition.features.level_codes(j), data.schema.unseen_code(j) + 2
+        column = _Column(codes[held_out.rows], n_codes, held_out.ranks, held_out.weights, chances)
         if column.agreement() < _LEAST_AGREEMENT:
             continue
-        tilts, by_row = column.cross_fit(validation.folds.trains[:, blocks])
+        if cutoffs is None:
+            trains = validation.folds.trains[:, partition.row_blocks(held_out.rows)]
+            tilts, by_row = column.cross_fit(trains, held_out.folds)
+        else:
+            tilts, by_row = _Column(codes, n_codes, *every_row).in_time(cutoffs, held_out.rows)
         with_column = tilted(plain, total + by_row, mean_kept)
         if is_better(chances, with_column, held_out, _LEAST_GAIN):
-            by_column[j] = (np.rint(tilts * _TILT_GRID) / _TILT_GRID).astype(np.float32)
-            chances, total = with_column, total + by_row
-    return Tilts(by_column, chances) if by_column else None
+            by_column[j], chances, total = tilts, with_column, total + by_row
+    return FittedTilts(by_column, chances) if by_column else None
+
+
+def _follow_eras(ranks: Array, weights: Array, chances: Array) -> None:
+    """Scale early rows' probabilities, in place, to the ranks' shares in their own time.
+
+    The link describes later rows. If half stars had yet to be brought in, that was no rater's habit.
+    """
+    for start in range(0, len(ranks), _ROWS_AN_ERA):
+        era = slice(start, start + _ROWS_AN_ERA)
+        observed = np.bincount(ranks[era], weights[era], chances.shape[1])
+        chances[era] *= (observed + 1) / ((weights[era, None] * chances[era]).sum(axis=0) + 1)
+        chances[era] /= chances[era].sum(axis=1, keepdims=True)
 
 
 def is_better(old: Array, new: Array, held_out: HeldOut, least: float) -> bool:
@@ -79,17 +101,18 @@ def is_better(old: Array, new: Array, held_out: HeldOut, least: float) -> bool:
 
 @record
 class _Column:
-    """The held-out rows' codes in one column, and their probabilities so far."""
+    """Some rows' codes in one column, and their probabilities so far."""
 
-    held_out: HeldOut
     codes: Array
     n_codes: int
+    ranks: Array
+    weights: Array
     chances: Array
 
     def _counts(self, weights: Array) -> tuple[Array, Array]:
         """The weight of each level and rank, as observed and as expected. A new level has none."""
         n_ranks = self.chances.shape[1]
-        cells = self.codes.astype(np.intp) * n_ranks + self.held_out.ranks
+        cells = self.codes.astype(np.intp) * n_ranks + self.ranks
         observed = np.bincount(cells, weights, self.n_codes * n_ranks).reshape(-1, n_ranks)
         by_rank = [np.bincount(self.codes, weights * p, self.n_codes) for p in self.chances.T]
         observed[UNSEEN:] = 0
@@ -97,34 +120,59 @@ class _Column:
 
     def agreement(self) -> float:
         """In standard errors, how far two rows of one level miss their probabilities alike."""
-        weights, chances = self.held_out.weights, self.chances
+        weights, chances = self.weights, self.chances
         observed, expected = (table[:UNSEEN] for table in self._counts(weights))
         # Each row's squared distance from its probabilities.
-        misses = (
-            (chances**2).sum(axis=1) + 1 - 2 * chances[np.arange(len(chances)), self.held_out.ranks]
-        )
+        misses = (chances**2).sum(axis=1) + 1 - 2 * chances[np.arange(len(chances)), self.ranks]
         alone = np.bincount(self.codes, weights**2 * misses, self.n_codes)[:UNSEEN]
         terms = (((observed - expected) ** 2).sum(axis=1) - alone) / (alone + 1)
         variances = 2 * (alone / (alone + 1)) ** 2 / (chances.shape[1] - 1)
         return float(terms.sum() / math.sqrt(variances.sum() + 1e-12))
 
-    def cross_fit(self, trains: Array) -> tuple[Array, Array]:
+    def cross_fit(self, trains: Array, folds: Array) -> tuple[Tilts, Array]:
         """Each level's tilts from all the rows, and each row's from those that its fold trains on."""
-        weights = self.held_out.weights
+        weights = self.weights
         observed, expected = self._counts(weights)
         tilts, precision = np.zeros(observed.shape), _precision(observed, expected)
-        _core.fit_tilts(observed, expected, precision, tilts, _NEWTON_STEPS)
+        _core.fit_tilts(observed, expected, precision, tilts, NEWTON_STEPS)
         # Pooling a level's rows is exact once each is divided by its own sum of p * exp(tilt).
         sums = (self.chances * exp(tilts[self.codes])).sum(axis=1, keepdims=True)
         pooled, by_row = replace(self, chances=self.chances / sums), np.zeros(self.chances.shape)
         for fold, is_trained in enumerate(trains):
-            in_fold, rows = np.zeros(tilts.shape), self.held_out.folds == fold
-            _core.fit_tilts(
-                *pooled._counts(weights * is_trained), precision, in_fold, _NEWTON_STEPS
-            )
+            in_fold, rows = np.zeros(tilts.shape), folds == fold
+            _core.fit_tilts(*pooled._counts(weights * is_trained), precision, in_fold, NEWTON_STEPS)
             by_row[rows] = in_fold[self.codes[rows]]
-        _core.fit_tilts(*pooled._counts(weights), precision, tilts, _NEWTON_STEPS)
-        return tilts, by_row
+        return _finished(*pooled._counts(weights), precision), by_row
+
+    def in_time(self, cutoffs: Array, rows: Array) -> tuple[Tilts, Array]:
+        """Each level's tilts from all the rows, and some rows' from those before their cutoffs."""
+        observed, expected = self._counts(self.weights)
+        precision, known = _precision(observed, expected), last_known(self.codes, cutoffs, rows)
+        order, n_ranks = np.argsort(self.codes, kind="stable"), observed.shape[1]
+        places = np.empty(len(order), np.intp)
+        places[order] = np.arange(len(order))
+        starts = self.codes[order].searchsorted(self.codes[rows])
+        stops = np.where(
+            (known < 0) | (self.codes[rows] >= self.n_codes + UNSEEN), starts, places[known] + 1
+        )
+        so_far = []
+        for by_row in (np.eye(n_ranks)[self.ranks], self.chances):
+            totals = np.cumsum(
+                np.pad((by_row * self.weights[:, None])[order], ((1, 0), (0, 0))), axis=0
+            )
+            so_far.append(totals[stops] - totals[starts])
+        by_row = np.zeros((len(rows), n_ranks))
+        _core.fit_tilts(so_far[0], so_far[1], precision, by_row, NEWTON_STEPS)
+        return _finished(observed, expected, precision), by_row
+
+
+def _finished(observed: Array, expected: Array, precision: Array) -> Tilts:
+    values: Array = np.zeros(observed.shape)
+    expected[UNSEEN:] = 0
+    _core.fit_tilts(observed, expected, precision, values, NEWTON_STEPS)
+    tables = (np.rint(table * TILT_GRID) / TILT_GRID for table in (values, observed, expected))
+    values, observed, expected = (np.array(table, np.float32) for table in tables)
+    return Tilts(values=values, observed=observed, expected=expected, precision=precision)
 
 
 def _precision(observed: Array, expected: Array) -> Array:
@@ -134,7 +182,7 @@ def _precision(observed: Array, expected: Array) -> Array:
     precision, shrinkage = identity / _FIRST_VARIANCE, len(identity) / (len(tilts) + len(identity))
     for _ in range(_EM_ROUNDS):
         covariance = np.zeros(identity.shape)
-        _core.fit_tilts(observed, expected, precision, tilts, _NEWTON_STEPS, covariance)
+        _core.fit_tilts(observed, expected, precision, tilts, NEWTON_STEPS, covariance)
         covariance += (tilts[:, :, None] * tilts[:, None]).sum(axis=0)
         covariance *= (1 - shrinkage * (1 - identity)) / len(tilts)
         precision = np.ascontiguousarray(solve(covariance + 1e-4 * identity, identity))

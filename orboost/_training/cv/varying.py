@@ -89,8 +89,8 @@ def _on_scored_rows(validation: Validation) -> Validation:
     folds, lists = validation.folds, validation.shortlists
     folds = replace(folds, trains=folds.trains & folds.tests.any(axis=0))
     kept = np.flatnonzero(folds.train_totals.any(axis=1))
-    if not len(kept):
-        return replace(validation, folds=folds.where(kept))
+    if not folds.tests[kept].any():
+        return replace(validation, folds=folds.where(slice(0)))
     views = {
         key: views[np.append(0, 1 + kept)] if len(views) > 1 else views
         for key, views in validation.data.partition.views.items()
@@ -146,11 +146,11 @@ def _fit_boundary(
         thresholds = np.array([pieces[-1].thresholds[-1, 0] for pieces in runs.pieces])
         now = 2 * (thresholds[held_out.folds] - potential)
         log_loss = -np.average(log(logistic(signs * now)), weights=held_out.weights)
-        return float(log_loss), (now, 2 * math.fsum(thresholds) / len(folds))
+        return float(log_loss), (now, 2 * math.fsum(thresholds[folds.kept]) / folds.n_kept)
 
     rounds, _, (now, intercept) = best_check(advance, settings.n_estimators)
     gains = log(logistic(signs * now) / logistic(signs * start))
     if mean_over_error(gains, held_out.weights) < _LEAST_EVIDENCE:
         return None
-    ensemble = runs.ensemble(rounds).scaled(-2 / len(folds))
+    ensemble = runs.ensemble(rounds).scaled(-2 / folds.n_kept)
     return _Boundary(ensemble=ensemble, intercept=intercept, held_out=now - start - intercept)

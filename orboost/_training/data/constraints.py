@@ -37,22 +37,23 @@ class Constraints:
     """Each array has an entry for each column."""
 
     monotonic: Array  # -1, 0 or 1
+    is_read: Array  # the times are not: only the columns that are derived from them are
     interactions: Interactions | None = None
     least_bin_share: float = 0.0  # of the weight; above 0 only in an additive model
 
     @property
     def usable(self) -> Array:
         limits = self.interactions
-        return (
-            np.ones(len(self.monotonic), bool) if limits is None else limits.groups.sum(axis=1) > 0
-        )
+        return self.is_read if limits is None else self.is_read & limits.groups.any(axis=1)
 
     def of_columns(self, columns: Array) -> "Constraints":
         limits = self.interactions
         limits = limits and Interactions(
             limits.feature_of[columns], limits.groups[columns], limits.most_features
         )
-        return Constraints(self.monotonic[columns], limits, self.least_bin_share)
+        return Constraints(
+            self.monotonic[columns], self.is_read[columns], limits, self.least_bin_share
+        )
 
     def with_potential(self) -> "Constraints":
         """For the potential as one more column. It moves with every constrained feature, so it is
@@ -64,7 +65,7 @@ class Constraints:
             limits.most_features,
         )
         monotonic = np.append(self.monotonic, np.int32(self.monotonic.any()))
-        return Constraints(monotonic, limits, self.least_bin_share)
+        return Constraints(monotonic, np.append(self.is_read, True), limits, self.least_bin_share)
 
 
 def is_additive(parameters: Parameters) -> bool:
@@ -92,6 +93,7 @@ def read_constraints(parameters: Parameters, data: Dataset) -> Constraints:
     least = max(parameters.min_samples_leaf / size, min(_LEAST_BIN_SHARE, _LEAST_BIN_ROWS / size))
     return Constraints(
         _read_monotonic(parameters.monotonic_cst, data),
+        np.arange(data.n_columns) != data.time_feature,
         _read_interactions(parameters, data),
         least if is_additive(parameters) else 0.0,
     )
@@ -119,6 +121,8 @@ def _read_monotonic(monotonic_cst: Any, data: Dataset) -> Array:
                 f"monotonic_cst constrains {what}, which is categorical and has no order. "
                 "Make it an ordered category or numbers, or drop the constraint."
             )
+        if constraint and j == data.time_feature:
+            raise ValueError(f"monotonic_cst cannot constrain {what}, which is the time_feature.")
         constraints[j] = constraint
     return constraints
 

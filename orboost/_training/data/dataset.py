@@ -60,6 +60,12 @@ class Totals:
     by_rank: Array  # their weight
     row_weight: float  # its mean, as it was given
 
+    @property
+    def standardised_ranks(self) -> Array:
+        shares, values = self.by_rank / self.by_rank.sum(), np.arange(len(self.by_rank))
+        centred = values - (shares * values).sum()
+        return centred / np.sqrt((shares * centred**2).sum())
+
 
 @record
 class Sample:
@@ -83,6 +89,8 @@ class Dataset:
     repeats: Repeats
     owner: str  # the estimator's name, for messages
     effects: Effects
+    class_factors: Array  # what class_weight has multiplied each rank's weights by
+    time_feature: int | None = None  # if there is one, the training rows are in its order
 
     @property
     def n_columns(self) -> int:

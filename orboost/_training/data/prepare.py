@@ -62,6 +62,7 @@ def prepare(
     if others is not None:
         size = max(others.n_rows, others.size)
         warn_of_thin_rows("eval_set", others.totals, size, rows.totals, classes)
+    factors = np.ones(len(classes))
     if parameters.class_weight is not None:
         factors = class_factors(parameters.class_weight, classes, rows.totals)
         rows, others = _weigh_ranks(rows, factors), others and _weigh_ranks(others, factors)
@@ -77,7 +78,7 @@ def prepare(
     return Dataset(
         train=rows.apply(RankedPartition.with_schema, schema, owner),
         held_out=others.apply(RankedPartition.with_schema, schema, owner) if others else None,
-        classes=classes, schema=schema, prose=prose, tags=(), repeats=repeats, owner=owner,
+        classes=classes, schema=schema, prose=prose, tags=(), class_factors=factors, repeats=repeats, owner=owner,
         effects=Effects(schema.n_features),
     )  # fmt: skip
 

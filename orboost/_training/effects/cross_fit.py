@@ -12,6 +12,7 @@ from ... import _core
 from ..._utils.math import Array
 from ..._utils.record import record
 from ..held_out.folds import INNER_FOLDS, Folds
+from ..held_out.forward import N_BLOCKS
 
 ALL_ROWS = 0
 
@@ -24,6 +25,7 @@ class CrossFit:
     tests: Array  # by fit, for the first few: their held-out rows choose the penalties and columns
     views: Array  # the fit that serves each block: first for the whole dataset, then in each fold
     shares: Array  # of the weight, that each fit trains on
+    in_time: bool = False  # each block is served by a fit on those before it
 
     @classmethod
     def of(cls, main: Folds, nested: Folds | None) -> "CrossFit":
@@ -53,6 +55,19 @@ class CrossFit:
             tests=np.pad(main.tests[: _core.FITS - 1], ((1, 0), (0, 0))),
             views=np.array([first, *by_fold]),
             shares=(trains * weights).sum(axis=1) / weights.sum(),
+        )
+
+    @classmethod
+    def forward(cls, folds: Folds) -> "CrossFit":
+        """For blocks in time. Fit b trains on those before block b, and the last on none."""
+        blocks, weights = np.arange(N_BLOCKS), folds.totals.sum(axis=1)
+        trains = np.array([blocks < end for end in (N_BLOCKS, *blocks[1:], 0)])
+        return cls(
+            trains=trains,
+            tests=np.diag(blocks > 0),
+            views=np.where(blocks > 0, blocks, N_BLOCKS)[None],
+            shares=(trains * weights).sum(axis=1) / weights.sum(),
+            in_time=True,
         )
 
     @property

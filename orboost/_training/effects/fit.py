@@ -17,13 +17,15 @@ from ..._model.effects import (
     Effects,
     TextEffects,
 )
-from ..._model.levels import MISSING
+from ..._model.levels import MISSING, Baseline
 from ..._utils.math import Array
+from ..._utils.record import record
 from ..data.dataset import Dataset
 from ..data.partition import Partition
 from ..engine.backend import Backend, LocalBackend
 from ..held_out.folds import Folds
 from .cross_fit import ALL_ROWS, CrossFit
+from .history import draw_cutoffs, replay
 from .levels import MixedFit, fit_levels
 from .mixed_model import Factor, FittedLevels, Overlap
 from .pairs import Allows, PairSearch
@@ -66,14 +68,68 @@ def add_effects(data: Dataset, backend: Backend, main: Folds, nested: Folds | No
     return _finish(data, schema, effects, fit.levels, fits, {})
 
 
+@record
+class Fitted:
+    """The dataset of ORBoostCV with its derived columns, and what later stages need to know of them.
+
+    The schema keeps every level, since a rater with no effect may still have a scale.
+    """
+
+    data: Dataset
+    uncertainty: Array | None = None  # of each row in each view, if there are effects of levels
+    cutoffs: Array | None = None  # in time, how many rows each row knows
+
+
+def _baseline(data: Dataset, backend: LocalBackend, fit: MixedFit) -> Baseline:
+    given = backend.train.partition.weights
+    # Weights that average under 1 have been scaled to average 1.
+    mean_given = 1.0 if given is None or given.max() > len(given) else float(given.mean())
+    return Baseline(
+        targets=data.totals.standardised_ranks,
+        intercept=fit.intercept,
+        covariates={
+            f.features[0]: (f.cuts, v.copy())
+            for f, v in fit.covariates.items()
+            if f.cuts is not None
+        },
+        class_factors=data.class_factors,
+        weight_scale=1 / min(max(mean_given, 1e-30), 1),
+        row_weight=data.totals.row_weight,
+    )
+
+
+def add_history(
+    data: Dataset, backend: LocalBackend, folds: Folds, more: list[int], allows: Allows, seed: int
+) -> Fitted:
+    """Give each row derived columns from earlier rows alone.
+
+    A mixed model on all the rows only chooses the columns of levels and their penalties.
+    """
+    fits, time = CrossFit.forward(folds), data.time_feature
+    assert time is not None
+    data, factors, fit = _fit_main_effects(data, backend, fits, more)
+    cutoffs = draw_cutoffs(data.partition.features.column(time), seed)
+    baseline, chosen = _baseline(data, backend, fit), [one.for_new_rows for one in fit.levels]
+    levels, clock, views, uncertainty = replay(data, chosen, baseline, cutoffs)
+    latent, columns = [], [factor.features[0] for factor in factors if factor.n_levels > 1]
+    if levels and len(columns) > 1:
+        known = np.sum([views[LEVEL_EFFECT, *column.features][0] for column in levels], axis=0)
+        latent = PairSearch(data, backend, fits, fit, allows).factors_in_time(
+            columns, known, cutoffs
+        )
+    views |= {key: values for pair in latent for key, values in pair.views.items()}
+    effects = replace(
+        data.effects, levels=levels, factors=tuple(pair.for_new_rows for pair in latent),
+        baseline=baseline if levels else None, clock=clock,
+    )  # fmt: skip
+    data = _finish(data, data.schema, effects, [], fits, views)
+    return Fitted(data, uncertainty[None] if levels else None, cutoffs)
+
+
 def add_joint_effects(
     data: Dataset, backend: LocalBackend, folds: Folds, more: list[int], allows: Allows
-) -> tuple[Dataset, Array | None]:
-    """Fit the effects of ORBoostCV, which also tries pairs of columns.
-
-    Also returns each row's uncertainty in each view, if there are effects of levels. The schema
-    keeps every level, since a rater with no effect may still have a scale.
-    """
+) -> Fitted:
+    """Fit the effects of ORBoostCV, which also tries pairs of columns."""
     fits, latent = CrossFit.of(folds, folds), []
     data, factors, fit = _fit_main_effects(data, backend, fits, more)
     # No fold reads the first view, but bins are learnt from it. Cut between one level's values in
@@ -98,20 +154,21 @@ def add_joint_effects(
         data.effects,
         levels=tuple(column.for_new_rows for column in fit.levels),
         factors=tuple(pair.for_new_rows for pair in latent),
+        baseline=_baseline(data, backend, fit) if fit.levels else None,
     )
     views = {key: values for pair in latent for key, values in pair.views.items()}
     data = _finish(
         data, _with_splits(data.schema, fit.interacting), effects, fit.levels, fits, views
     )
     if not fit.levels:
-        return data, None
+        return Fitted(data)
     served_by = fits.views[:, data.partition.row_blocks()]
     uncertainty = np.zeros(served_by.shape) + sum(pair.variances for pair in latent)
     for column, levels in zip(fit.levels, effects.levels, strict=True):
         assert levels.precision is not None
         codes = levels.codes(data.partition.features.level_codes)
         uncertainty += levels.precision.variances(column.rows[codes, served_by])
-    return data, uncertainty
+    return Fitted(data, uncertainty)
 
 
 def carry_effects(

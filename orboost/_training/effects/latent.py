@@ -51,6 +51,7 @@ class Posterior:
 
     means: list[Array]
     variances: list[Array]
+    noise_precisions: Array
 
 
 def prior_inputs(sides: list[Side]) -> list[Array]:
@@ -178,4 +179,4 @@ def fit_latent(
     is_idle = np.sqrt(first * second) < _LEAST_SPREAD * counts[0].sum(axis=0)
     for table in means:
         table[:, 1:][:, is_idle[1:]] = 0
-    return Posterior(means, variances)
+    return Posterior(means, variances, noise)

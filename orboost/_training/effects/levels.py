@@ -19,6 +19,7 @@ from ..encoding.cuts import cut_places
 from ..encoding.shard import RowRange, gather
 from ..engine.backend import Backend
 from ..engine.ridge import Share
+from ..held_out.forward import N_EARLY_BLOCKS
 from .cross_fit import ALL_ROWS, CrossFit
 from .mixed_model import Factor, FittedLevels, MixedModel
 
@@ -36,7 +37,10 @@ class MixedFit:
 
     levels: list[FittedLevels]
     interacting: list[int]  # the columns whose levels change what a covariate does
-    covariates: dict[Factor, Array]  # their effects, from the fit on all the rows
+    covariates: dict[
+        Factor, Array
+    ]  # their effects, from the fit on all the rows, or in time on the earliest
+    intercept: float
 
 
 def fit_levels(
@@ -44,7 +48,7 @@ def fit_levels(
 ) -> MixedFit:
     """Fit those of the factors whose levels differ in their mean target."""
     if not factors:
-        return MixedFit([], [], {})
+        return MixedFit([], [], {}, 0.0)
     covariates = _choose_covariates(data.sample(), factors)
     size = len(factors) + len(covariates), sum(factor.n_levels for factor in factors)
     return backend.on_workers(data, partial(_fit, factors, covariates, fits, totals), size)
@@ -96,7 +100,9 @@ def _fit(
         del model
     # If each level lies in one fold (patients, with groups=patient), its held-out effect is always
     # 0. Such a factor helped to estimate the others, but gives the trees no column.
-    usable = [f for f in factors if joined.get(f, True) or f.earlier or model.is_seen(f)]
+    usable = [
+        f for f in factors if joined.get(f, True) or f.earlier or fits.in_time or model.is_seen(f)
+    ]
     sides = [_side(share, codes[covariate]) for covariate in covariates]
     interacting = [
         factor.features[0]
@@ -108,11 +114,12 @@ def _fit(
             for side in sides
         )
     ]
-    effects = model.ridge.coefficients[:, ALL_ROWS]
+    effects = model.ridge.coefficients[:, N_EARLY_BLOCKS if fits.in_time else ALL_ROWS]
     return MixedFit(
         levels=model.levels({factor: joined[factor] for factor in usable if factor in joined}),
         interacting=interacting,
         covariates={covariate: effects[model.spans[covariate]] for covariate in covariates},
+        intercept=float(effects[-1]),
     )
 
 

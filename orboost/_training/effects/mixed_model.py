@@ -164,12 +164,13 @@ class MixedModel:
         effects[UNSEEN] = counts[UNSEEN] = 0
         squares = (counts * effects**2)[:, ALL_ROWS].sum()
         rows, penalty = (counts * unit).astype(np.float32), self.by_factor[factor]
+        counts[MISSING] = 0
+        sizes, (scale, *ends) = self._sizes(counts, keeps)
         precision = Precision(
             rows=rows[:, ALL_ROWS].copy(), penalty=penalty * unit,
-            prior=max(self.noise / penalty, 1e-12), noise=self.noise,
+            prior=max(self.noise / penalty, 1e-12), noise=self.noise, size_rule=(scale / unit, *ends),
         )  # fmt: skip
-        rows[MISSING] = counts[MISSING] = 0
-        effects, sizes = effects.astype(np.float32), self._sizes(counts, keeps)
+        rows[MISSING], effects = 0, effects.astype(np.float32)
         for_new_rows = LevelEffects(
             features=factor.features, pairs=factor.pairs, precision=precision,
             effects=effects[:, ALL_ROWS].copy(), sizes=sizes[:, ALL_ROWS].copy(),
@@ -177,8 +178,8 @@ class MixedModel:
         )  # fmt: skip
         return FittedLevels(effects, sizes, rows, for_new_rows)
 
-    def _sizes(self, counts: Array, keeps_missing: bool) -> Array:
-        """log(1 + rows). They are scaled to the outer fits' rows, to mean the same in every view."""
+    def _sizes(self, counts: Array, keeps_missing: bool) -> tuple[Array, list[float]]:
+        """log(1 + rows), and its rule. Rows are scaled to the outer fits', to be alike in all views."""
         outer, shares = slice(1, len(self.fits.tests)), self.fits.shares
         scales = shares[outer].mean() / np.maximum(shares, 1e-300)
         scales[outer] = 1
@@ -187,4 +188,5 @@ class MixedModel:
         least = max(least - 1, 0) * scales[ALL_ROWS]  # a row does not count itself
         counts[MISSING] = typical * scales[ALL_ROWS] if keeps_missing else 0
         most = _GIANT_TIMES * rising[-min(_GIANT_PLACE, len(rising))]
-        return log(1 + np.clip(counts, min(least, most), most)).astype(np.float32)
+        rule = [float(value) for value in (scales[ALL_ROWS], min(least, most), most)]
+        return log(1 + np.clip(counts, rule[1], rule[2])).astype(np.float32), rule

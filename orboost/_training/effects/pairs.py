@@ -20,6 +20,7 @@ from ..data.dataset import Dataset
 from ..engine.backend import LocalBackend
 from ..engine.ridge import Share
 from .cross_fit import ALL_ROWS, CrossFit
+from .history import replay_factors
 from .latent import Posterior, Side, fit_latent, prior_inputs
 from .levels import MixedFit, evidence
 from .mixed_model import Factor
@@ -124,25 +125,54 @@ class PairSearch:
         terms = weights * residuals * change
         return float(terms.sum() / math.sqrt((terms**2).sum() + 1e-12))
 
-    def latent_factors(self, columns: list[int]) -> list[FittedFactors]:
-        """Fit the pairs of columns whose factors predict held-out rows better than their effects."""
+    def _likely_pairs(self, columns: list[int]) -> list[tuple[int, int]]:
+        """The strongest pair of columns, whose priors may help anyway, and any that pass a trial."""
         residuals = self.target - sum(self.held_out_effects.values())
         most_levels = self.share.n_rows / _LEAST_ROWS_A_LEVEL
         columns = [j for j in columns if self.schema.unseen_code(j) <= most_levels]
         pairs = [(a, b) for a, b, _ in self._candidates(columns, [])]
-        fitted: list[FittedFactors] = []
 
         def trial(pair: tuple[int, int]) -> float:
             sides = self._sides(pair)
             posterior = self._fit(sides, 0, [], _TRIAL_SIZE)
             return self._gain(residuals, _by_row(posterior, sides, self.judge)[1])
 
-        # The strongest pair is always fitted, since its priors may help where no factor does.
         gains = dict(zip(pairs[1:], self.backend.side_by_side(trial, pairs[1:]), strict=True))
         likely = sorted(
             (pair for pair in gains if gains[pair] > _LEAST_EVIDENCE), key=gains.__getitem__
         )
-        for a, b in (pairs[:1] + likely[::-1])[:_MOST_PAIRS]:
+        return (pairs[:1] + likely[::-1])[:_MOST_PAIRS]
+
+    def factors_in_time(
+        self, columns: list[int], effects: Array, cutoffs: Array
+    ) -> list[FittedFactors]:
+        """Fit the pairs of columns whose products add to the rows' `effects`, all from earlier rows.
+
+        Their priors have no inputs, since those would tell whom a level is yet to meet.
+        """
+        residuals, fitted = self.target - effects, []
+        for pair in self._likely_pairs(columns):
+            sides = self._sides(pair)
+            posterior, share = (
+                self._fit(sides, 0, [], _FULL_SIZE),
+                replace(self.share, target=self.target),
+            )
+            score, product = replay_factors(
+                posterior, [side.codes for side in sides], share, cutoffs
+            )
+            if self._gain(residuals, product) > _LEAST_GAIN:
+                views = {(FACTOR_SCORE, *pair): score[None], (FACTOR_PRODUCT, *pair): product[None]}
+                fitted.append(
+                    FittedFactors(self._for_new_rows(pair, posterior), views, np.zeros(1))
+                )
+                residuals = residuals - product
+        return fitted
+
+    def latent_factors(self, columns: list[int]) -> list[FittedFactors]:
+        """Fit the pairs of columns whose factors predict held-out rows better than their effects."""
+        residuals = self.target - sum(self.held_out_effects.values())
+        fitted: list[FittedFactors] = []
+        for a, b in self._likely_pairs(columns):
             sides = self._sides((a, b))
             inputs = prior_inputs(sides)
             first = self._fit(sides, 0, inputs, _FULL_SIZE)
@@ -168,17 +198,20 @@ class PairSearch:
                 tables[:, view, rows] = _by_row(posterior, some, fits[rows])
 
         self.backend.side_by_side(fill, range(0, len(self.fits.trains), _core.FITS))
-        means, variances = ([t[:, :, ALL_ROWS] for t in side] for side in vars(lead).values())
+        views = {(FACTOR_SCORE, *pair): tables[0], (FACTOR_PRODUCT, *pair): tables[1]}
+        return FittedFactors(self._for_new_rows(pair, lead), views, tables[2])
+
+    def _for_new_rows(self, pair: tuple[int, int], lead: Posterior) -> LatentFactors:
+        means, variances = (
+            [t[:, :, ALL_ROWS] for t in side] for side in (lead.means, lead.variances)
+        )
         kept = np.union1d([0], np.flatnonzero(means[0].any(axis=0)))
-        factors = LatentFactors(
+        return LatentFactors(
             features=pair,
             means=tuple(np.rint(table[:, kept] * FACTOR_GRID) / FACTOR_GRID for table in means),
-            variances=tuple(
-                np.rint(table[:, kept] * FACTOR_GRID) / FACTOR_GRID for table in variances
-            ),
+            variances=tuple(table[:, kept] for table in variances),
+            noise=self.share.row_weight / float(lead.noise_precisions[ALL_ROWS]),
         )
-        views = {(FACTOR_SCORE, *pair): tables[0], (FACTOR_PRODUCT, *pair): tables[1]}
-        return FittedFactors(factors, views, tables[2])
 
 
 def _by_row(posterior: Posterior, sides: list[Side], fits: Array) -> tuple[Array, Array, Array]:

@@ -11,7 +11,6 @@ from ..._inputs.schema import FEW_LEVELS
 from ..._inputs.text import looks_like_tags
 from ..._utils.math import Array
 from ..data.dataset import Dataset
-from ..held_out.folds import Folds
 
 _PROBED_ROWS = 1000  # that must be whole numbers before a column is read to its end
 _LEAST_ROUGHNESS = 3.5  # standard errors; many columns are tried
@@ -33,16 +32,15 @@ def with_tags(data: Dataset) -> Dataset:
     return replace(data, prose=prose, tags=tuple(tags))
 
 
-def with_identifiers(data: Dataset, folds: Folds, is_free: Array) -> tuple[Dataset, list[int]]:
+def with_identifiers(
+    data: Dataset, is_held_out: Array, is_free: Array
+) -> tuple[Dataset, list[int]]:
     """Find the free columns of whole numbers or ordered categories that act as levels.
 
     Returns the dataset, whose schema has the numbers' levels, and all those columns.
     """
     partition, schema, identifiers, ordered = data.partition, data.schema, {}, []
     features, weights = partition.features, partition.row_weights()
-    is_held_out = np.take(folds.tests[::2].any(axis=0), partition.row_blocks())
-    if is_held_out.all():  # as under repeated folds
-        is_held_out = folds.tests[0][partition.row_blocks()]
     # Raters who differ only in taste or in their use of the scale differ in their spread.
     targets = (
         partition.ranks,

@@ -37,9 +37,7 @@ class Share:
 
     @classmethod
     def of(cls, comm: _core.Communicator, ranges: Sequence[RowRange], totals: Totals) -> "Share":
-        shares, values = totals.by_rank / totals.by_rank.sum(), np.arange(len(totals.by_rank))
-        centred = values - (shares * values).sum()
-        by_rank = centred / np.sqrt((shares * centred**2).sum())
+        by_rank = totals.standardised_ranks
         weights = gather(ranges, Partition.row_weights) * (totals.n_rows / totals.by_rank.sum())
         target = gather(ranges, lambda partition, rows: by_rank[partition.ranks[rows]])
         blocks = gather(ranges, Partition.row_blocks, np.int32)

@@ -45,6 +45,15 @@ class Folds:
     def __len__(self) -> int:
         return len(self.trains)
 
+    @property
+    def kept(self) -> slice:
+        """The folds whose models are averaged: all, or else a last one that holds nothing out."""
+        return slice(None) if self.tests[-1].any() else slice(-1, None)
+
+    @property
+    def n_kept(self) -> int:
+        return len(self.trains[self.kept])
+
     def where(self, kept: Array | slice) -> "Folds":
         return replace(self, trains=self.trains[kept], tests=self.tests[kept])
 

@@ -100,8 +100,9 @@ class FoldRuns:
         return np.concatenate(potentials), np.array(means)
 
     def ensemble(self, n_rounds: int) -> Ensemble:
-        """The sum of the folds' models, as they were after so many rounds."""
-        by_fold = (join([piece.ensemble for piece in pieces]) for pieces in self.pieces)
+        """The sum of the kept folds' models, as they were after so many rounds."""
+        kept = self.pieces[self.validation.folds.kept]
+        by_fold = (join([piece.ensemble for piece in pieces]) for pieces in kept)
         return join([ensemble.between(0, n_rounds) for ensemble in by_fold])
 
 
@@ -122,13 +123,13 @@ def find_best_round(
     report: Callable[[int], None] | None = None,
 ) -> BestRound:
     """Boost until the calibrated score stops falling. `report` is told the rounds at each check."""
-    held_out, odds = runs.validation.held_out, None
+    held_out, folds, odds = runs.validation.held_out, runs.validation.folds, None
 
     def advance(n_rounds: int) -> tuple[float, BestRound]:
         nonlocal odds
         potential, means = runs.advance(n_rounds)
         # A run's potentials are fixed only up to a shift, so the folds are brought to one level.
-        level = math.fsum(means) / len(means)
+        level = math.fsum(means[folds.kept]) / folds.n_kept
         potential += (level - means)[held_out.folds]
         odds = held_out.fit_odds(potential[None], odds)
         score, losses = held_out.score(potential, odds)

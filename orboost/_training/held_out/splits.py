@@ -52,6 +52,10 @@ def split(data: Dataset, cv: Any, given: Given, groups: Any, seed: int) -> tuple
     return data, Folds.of(data, trains, tests).usable()
 
 
+def most_folds(asked: int, n_rows: int) -> int:
+    return min(asked, n_rows, *(most for rows, most in _MOST_FOLDS if n_rows > rows))
+
+
 def _read_groups(groups: Any, partition: Partition) -> Array:
     """A code for each row that has weight."""
     codes = read_labels(groups, "groups").coded.sorted_codes()
@@ -71,7 +75,7 @@ def _deal(
 ) -> tuple[Array, Array, Array]:
     """Deal out the rows or groups. Returns each row's block, and the folds' tables of blocks."""
     n = partition.n_rows
-    n_folds = min(int(n_folds), n, *(most for rows, most in _MOST_FOLDS if n > rows))
+    n_folds = most_folds(int(n_folds), n)
     if groups is None:  # each rank's rows in turn
         fold_of = np.empty(n, np.intp)
         fold_of[np.lexsort((_core.hash_rows(seed, 0, n), partition.ranks))] = np.arange(n) % n_folds

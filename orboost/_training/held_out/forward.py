@@ -1,0 +1,68 @@
+"""Folds in time: each trains on the past, and holds out what came next. The rows are in this process."""
+
+import numbers
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from ..._inputs.columns import DURATION, NUMBER, TIME
+from ..._inputs.features import Features
+from ..._inputs.table import describe
+from ..data.dataset import Dataset
+from ..data.partition import Partition
+from .folds import Folds
+from .splits import FEWEST_ROWS, most_folds
+
+# The rows lie in so many blocks of time. The folds hold out the last few, so the first trains on
+# over half the rows.
+N_BLOCKS, N_EARLY_BLOCKS = 8, 5
+_FOLDS_FOR_THE_LAST = 1  # the model that is kept takes about as long as so many of them
+
+
+def in_time_order(data: Dataset, time_feature: Any) -> Dataset:
+    """Sort the rows by time, and put them in blocks. Equal times share a block."""
+    j, partition = data.schema.locate(time_feature, "time_feature"), data.partition
+    column, kind = describe(data.schema.names, j), data.schema.kinds[j]
+    if kind not in (NUMBER, TIME, DURATION):
+        held = "no values" if kind is None else "text or categories"
+        raise ValueError(
+            f"time_feature must name a column of dates or numbers. {column} holds {held}: convert "
+            "it, as with pandas.to_datetime."
+        )
+    times = partition.features.column(j)
+    if not np.isfinite(times).all():
+        raise ValueError(
+            f"{column} is the time_feature, and is missing or infinite in "
+            f"{np.count_nonzero(~np.isfinite(times)):,} training rows. Fill those in, or drop them."
+        )
+    # Ties go by the rows' contents, so that the order in which they came does not matter.
+    order = np.lexsort(
+        (partition.row_weights(), partition.ranks, data.train.targets().hashes, times)
+    )
+    blocks = (times[order].searchsorted(times[order], "right") - 1) * N_BLOCKS // len(order)
+
+    def in_order(rows: Partition) -> Partition:
+        table = rows.table.take(order)
+        weights, hashes = (v if v is None else v[order] for v in (rows.weights, rows.hashes))
+        return replace(
+            rows, table=table, features=Features(table, data.schema, data.owner), weights=weights,
+            hashes=hashes, ranks=rows.ranks[order], blocks=blocks.astype(np.uint8),
+            kept=order if rows.kept is None else rows.kept[order],
+        )  # fmt: skip
+
+    return replace(data.apply(in_order), time_feature=j)
+
+
+def forward_folds(data: Dataset, cv: Any) -> Folds:
+    """Folds that hold out the latest blocks; and last, if there are any, one that trains on all."""
+    blocks, n = np.arange(N_BLOCKS), data.train.n_rows
+    n_folds = most_folds(int(cv) if isinstance(cv, numbers.Integral) else N_BLOCKS, n)
+    n_folds = min(n_folds - _FOLDS_FOR_THE_LAST, N_BLOCKS - N_EARLY_BLOCKS)
+    runs = np.array_split(blocks[N_EARLY_BLOCKS:], max(n_folds, 1))
+    trains, tests = [blocks < run[0] for run in runs], [np.isin(blocks, run) for run in runs]
+    folds = Folds.of(data, np.array(trains), np.array(tests)).usable()
+    if n < FEWEST_ROWS or not len(folds):
+        return folds.where(slice(0))
+    trains, tests = [*folds.trains, blocks >= 0], [*folds.tests, blocks < 0]
+    return replace(folds, trains=np.array(trains), tests=np.array(tests))
