@@ -14,6 +14,7 @@ from orboost import ORBoostCV, metrics
 
 PAGE = "accuracy.md"
 TRAIN_SHARE = 0.8
+PERIODS = {"daily": 86_400, "each": 1}  # in seconds, between updates
 
 
 def read(folder: Path, name: str, by_time: bool) -> tuple[pd.DataFrame, np.ndarray, int]:
@@ -30,12 +31,26 @@ def answers(model: ORBoostCV, X: pd.DataFrame) -> np.ndarray:
     return np.column_stack([model.predict(X), model.predict_interval(X), model.predict_proba(X)])
 
 
+def serve(model: ORBoostCV, X: pd.DataFrame, y: np.ndarray, periods: pd.Series) -> np.ndarray:
+    """Predict each period's rows, and then update the model with them."""
+    starts, pieces = np.flatnonzero(periods.diff() != 0), []
+    for rows in map(slice, starts, [*starts[1:], len(y)]):
+        pieces.append(answers(model, X[rows]))
+        model.update(X[rows], y[rows])
+    return np.vstack(pieces)
+
+
 def measure(folder: Path, name: str, split: str) -> dict[str, float]:
-    X, y, n = read(folder, name, by_time=False)
+    X, y, n = read(folder, name, by_time=split != "random")
     start = time.process_time()
-    model = ORBoostCV(n_jobs=1).fit(X[:n], y[:n])
+    model = ORBoostCV(time_feature=None if split == "random" else "time", n_jobs=1).fit(
+        X[:n], y[:n]
+    )
     seconds, truth = time.process_time() - start, y[n:]
-    predicted, low, high, *chances = answers(model, X[n:]).T
+    if split in PERIODS:
+        predicted, low, high, *chances = serve(model, X[n:], truth, X.time[n:] // PERIODS[split]).T
+    else:
+        predicted, low, high, *chances = answers(model, X[n:]).T
     is_covered, is_new = (low <= truth) & (truth <= high), ~X.user[n:].isin(X.user[:n]).to_numpy()
     return {
         "mae": metrics.mae(truth, predicted),
@@ -50,7 +65,7 @@ def measure(folder: Path, name: str, split: str) -> dict[str, float]:
 def report_logs(arguments: argparse.Namespace) -> None:
     folder = arguments.data.folder / "logs"
     peers = pd.read_csv(folder / "peers.csv", index_col="peer").groupby(["name", "split"])
-    jobs = [job for job in peers.groups if job[1] == "random"]
+    jobs = list(peers.groups)
     path = arguments.results / "logs.jsonl"
     ours = resumable(path, partial(measure, folder), jobs, arguments.processes)
     ratios = (ours[["mae", "rps"]] + 0.02) / (peers[["mae", "rps"]].min().loc[jobs].values + 0.02)
