@@ -2,6 +2,7 @@
 
 import io
 import pickle
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -66,7 +67,7 @@ def test_a_new_user_gets_wider_probabilities_and_intervals_that_cover(model):
     assert 0.88 < covered(model, NEW_X, NEW_Y) < 0.93
     assert covered(model, strangers, NEW_Y) > 0.89
     widened = metrics.log_loss(NEW_Y, model.predict_proba(strangers))
-    narrow = model._with_model(type(model._model)(**vars(model._model) | {"widening": None}))
+    narrow = model._with_model(replace(model._model, widening=None))
     assert widened < metrics.log_loss(NEW_Y, narrow.predict_proba(strangers)) - 0.03
 
 
