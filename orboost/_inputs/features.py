@@ -151,7 +151,9 @@ class Features:
             )
             warn(
                 f"{describe(self.schema.names, j)} holds categories that fit did not see, such as "
-                f"{example}. They are read as missing. Spell them as in fit, or pass None."
+                f"{example}. They are read as {'missing' if is_small else 'new levels'}. "
+                "Spell them as in fit, or pass None.",
+                cause=("unseen", j),
             )
 
     def _values(self, j: int, rows: slice) -> Array:

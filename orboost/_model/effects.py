@@ -90,7 +90,7 @@ def read_terms(
         )
         if is_named:
             raise ValueError(f"{fault} Cut or split the longer texts.")
-        warn(f"{fault} The rest of such a text is not read.")
+        warn(f"{fault} The rest of such a text is not read.", cause=("long text", j))
 
 
 @record

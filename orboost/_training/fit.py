@@ -9,6 +9,7 @@ import numpy as np
 
 from .._model.model import Automatic, Model
 from .._model.thresholds import read_optional_cost
+from .._utils.warn import each_warning_once
 from .conclude import conclude, make_history
 from .data.constraints import Constraints, read_constraints
 from .data.dataset import Dataset
@@ -36,6 +37,7 @@ from .warm_start import (
 )
 
 
+@each_warning_once()
 def fit_run(
     make_backend: Callable[[Given, Given | None], AbstractContextManager[Backend]],
     train: Given,

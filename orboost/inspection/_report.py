@@ -19,6 +19,7 @@ from .._model.prediction import Prediction
 from .._utils.math import Array
 from .._utils.optional import require
 from .._utils.record import record
+from .._utils.warn import each_warning_once
 from .._version import __version__
 from ._bootstrap import MEASURES, N_RESAMPLES, measures_with_intervals
 from ._effects import NothingToVary
@@ -46,6 +47,7 @@ class _Rows:
     labels: list[Any]
 
 
+@each_warning_once()
 def write_report(model: Any, X: Any, y: Any, sample_weight: Any) -> Report:
     estimator, seen = estimator_in(model, X)
     prediction, fitted = estimator._prediction(seen), estimator._model

@@ -5,7 +5,7 @@ import warnings
 import numpy as np
 import pytest
 
-from orboost import DataWarning, ORBoost, ORBoostCV, RankBoost, fit_thresholds
+from orboost import DataWarning, ORBoost, ORBoostCV, RankBoost, fit_thresholds, inspection
 
 pd = pytest.importorskip("pandas")
 pytestmark = pytest.mark.filterwarnings("error::orboost.DataWarning")
@@ -139,3 +139,13 @@ def test_no_benchmark_set_draws_a_warning_that_it_does_not_deserve(suite):
     assert told == [
         (n, RankBoost, "Column 'text' looks like prose") for n in ("sst5", "drug_reviews")
     ]
+
+
+def test_a_column_is_warned_of_once_however_often_a_call_reads_it(frame):
+    pytest.importorskip("matplotlib")
+    X, y = frame
+    model, respelt = ORBoost(n_estimators=5).fit(X, y), X.assign(town=X.town.str.upper())
+    assert "'town'" in warning_of(inspection.report, model, respelt, y)
+    assert "'town'" in warning_of(inspection.effects, model, respelt, "size")
+    assert "'town'" in warning_of(model.fit, X, y, eval_set=(respelt, y))
+    assert "'town'" in warning_of(model.predict, respelt)  # and a later call is warned afresh

@@ -17,7 +17,7 @@ from ..._model.thresholds import read_optional_cost
 from ..._utils.math import Array, means_by_row
 from ..._utils.progress import ProgressBar
 from ..._utils.record import record
-from ..._utils.warn import warn
+from ..._utils.warn import each_warning_once, warn
 from ..data.constraints import Constraints, is_additive_model, may_interact, read_constraints
 from ..data.dataset import Dataset
 from ..data.partition import Given
@@ -50,6 +50,7 @@ class OutOfFold:
     probabilities: Array | None  # if they do not follow from the potential
 
 
+@each_warning_once()
 def fit_cv(
     given: Given, groups: Any, parameters: Parameters, owner: str
 ) -> tuple[Model, OutOfFold]:

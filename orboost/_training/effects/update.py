@@ -21,6 +21,7 @@ from ..._model.model import Model
 from ..._model.raters import NEWTON_STEPS, TILT_GRID, Scales
 from ..._utils.math import Array, starts_of
 from ..._utils.record import record
+from ..._utils.warn import each_warning_once
 from .history import EFFECT, RECENT, ROWS, absorb
 
 ONE_AT_A_TIME = threading.Lock()  # hold it from reading a model until its successor is in place
@@ -43,6 +44,7 @@ class _Rows:
         )
 
 
+@each_warning_once()
 def updated(model: Model, X: Any, y: Any, sample_weight: Any, owner: str) -> Model:
     """The model after these rows. It is left as it was, and shares most of its memory."""
     baseline, clock = model.effects.baseline, model.effects.clock
