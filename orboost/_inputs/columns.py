@@ -91,7 +91,7 @@ def factorize(values: Array, what: str) -> Coded:
     except TypeError as error:
         raise TypeError(
             f"{what} holds a value that cannot be used: each argument must be a string, a number "
-            f"or a date ({error})."
+            f"or a date ({error}). Spread a list or a vector over columns, or join its parts as a|b|c."
         ) from None
     codes = np.fromiter(map(places.__getitem__, items), np.int32, len(items))
     return _without_missing(Coded(codes, list(places)))

@@ -10,7 +10,7 @@ import numpy as np
 from .._utils.math import Array
 from .._utils.warn import warn
 from .columns import NUMBER, Coded, Column, is_number, parses_as_number
-from .schema import Schema, shortlist
+from .schema import CASELESS, NAMED, PROSE, Schema, shortlist
 from .table import Table, describe
 
 _BLOCK_CELLS = 2**20
@@ -50,7 +50,7 @@ class Features:
         twin.schema, twin._columns = schema, dict(self._columns)
         twin._identifiers = {j: c for j, c in self._identifiers.items() if j in schema.identifiers}
         for j, levels in schema.levels.items():
-            if levels != self.schema.levels[j]:
+            if levels != self.schema.levels[j] or schema.traits.get(j) != self.schema.traits.get(j):
                 twin._columns[j] = twin._translate(self._table.column(self._order[j]), j)
         return twin
 
@@ -125,7 +125,7 @@ class Features:
         if not unseen or self.schema.all_levels[j] in ([], [""]):
             return codes
         codes[unseen] = [self.schema.stray_code(j, coded.levels[place]) for place in unseen]
-        if j in self.schema.identifiers:
+        if j in self.schema.identifiers or self.schema.has(j, NAMED, PROSE, CASELESS):
             return codes
         rows = np.bincount(coded.codes.astype(np.intp) + 1, minlength=len(codes) + 1)[1:]
         self._warn_of_unseen(j, coded.levels, rows * np.isnan(codes), int(rows.sum()))

@@ -1,22 +1,34 @@
-"""Learning a schema: which columns are categories, ordered or prose, and what their levels are."""
+"""Learning a schema: which columns are categories or ordered, and what their levels are."""
 
 import itertools
-import re
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
 
-from .. import _core
 from .._utils.math import Array
 from .._utils.record import record
-from .._utils.warn import warn
-from .columns import CATEGORY, ORDERED, parses_as_number
-from .schema import FEW_LEVELS, MAX_LEVELS, Schema
+from .columns import CATEGORY, ORDERED
+from .kinds import judge, warn_of_disguise
+from .schema import (
+    DECLARED,
+    DISTINCT,
+    FEW_LEVELS,
+    MAX_LEVELS,
+    MIXED,
+    NAMED,
+    PROSE,
+    SENTENCES,
+    WORDS,
+    Schema,
+)  # fmt: skip
+from .spellings import twins
 from .table import Table, describe
-from .text import looks_like_prose
 
-_FEWEST_IDENTIFIERS = 5
+# Listing every text could take as much room as the rows. It is done only if this share of the
+# sample's texts repeat, and those of one row are kept only if the second share of them all do.
+_SOME_REPEAT, _MOST_REPEAT = 0.05, 0.25
 
 
 @record
@@ -61,18 +73,19 @@ def named_columns(schema: Schema, given: Any, parameter: str) -> set[int]:
 
 def learn_schema(
     typed: Schema,
-    sample: Callable[[], Table],
-    count_all: Callable[[int], LevelCounts],
+    sample: Callable[[], tuple[Table, Array]],
+    count_all: Callable[[int, bool], LevelCounts],
     categorical_features: Any,
     text_features: Any,
-) -> tuple[Schema, dict[int, bool]]:
-    """The schema, and for each column of prose whether the user named it.
+) -> Schema:
+    """Judge the columns of categories, and list their levels.
 
-    `typed` has the kinds and the orders that the columns' types show. `count_all` reads every row.
+    `typed` has the kinds and the orders that the columns' types show. `sample` gives some rows with
+    their ranks. `count_all(j, is_weighted)` reads every row.
     """
     declared = named_columns(typed, categorical_features, "categorical_features")
-    prose = dict.fromkeys(named_columns(typed, text_features, "text_features"), True)
-    for j in prose:
+    named = named_columns(typed, text_features, "text_features")
+    for j in named:
         if typed.kinds[j] not in (CATEGORY, ORDERED, None):
             raise ValueError(
                 f"text_features names a column that is not text: "
@@ -80,43 +93,46 @@ def learn_schema(
             )
     kinds = [CATEGORY if j in declared else kind for j, kind in enumerate(typed.kinds)]
     levels, n_split = {j: order for j, order in typed.levels.items() if j not in declared}, {}
+    traits = {j: {DECLARED} for j in declared}
+    traits |= {j: traits.get(j, set()) | {NAMED} for j in named if kinds[j] is not None}
     for j in (j for j, kind in enumerate(kinds) if kind == CATEGORY):
-        seen = count_levels(sample(), None, j)
-        values, rows = (
-            list(itertools.compress(seen.levels, seen.weights)),
-            seen.weights[seen.weights > 0],
-        )
-        is_plain = j not in declared and j not in prose and not sample().column(j).is_declared
-        is_plain = is_plain and not _warn_of_disguise(describe(typed.names, j), values, rows)
-        if is_plain and len(values) > FEW_LEVELS and looks_like_prose(values, rows.sum()):
-            prose |= _found_prose(j, describe(typed.names, j), text_features)
-        # With very few rows, or with no other column, distinct values are still worth learning.
-        fewest = FEW_LEVELS if typed.n_features == 1 else _FEWEST_IDENTIFIERS
-        if (j in prose and len(values) > FEW_LEVELS) or (len(values) > fewest and rows.max() == 1):
-            # Prose or an identifier: gathering all its values could take as much room as the rows.
-            levels[j] = commonest(values, rows * (rows > 1)) or no_levels(values)
-            n_split[j] = 0
+        table, ranks = sample()
+        seen, sums = count_levels(table, None, j), count_levels(table, ranks, j).weights
+        values = list(itertools.compress(seen.levels, seen.weights))
+        rows, sums = seen.weights[seen.weights > 0], sums[seen.weights > 0]
+        is_plain = j not in traits and not table.column(j).is_declared
+        guessed = judge(values, rows, sums / rows, is_plain, typed.n_features == 1)
+        warn_of_disguise(describe(typed.names, j), guessed, values)
+        traits[j] = traits.get(j, set()) | guessed
+        is_text = len(values) > FEW_LEVELS and traits[j] & {NAMED, PROSE, SENTENCES, WORDS}
+        if is_text or DISTINCT in traits[j]:
+            levels[j], n_split[j] = _repeated_texts(values, rows, partial(count_all, j, False)), 0
         else:
-            seen = count_all(j)
+            seen = count_all(j, True)
+            if same := twins(seen.levels):
+                merged = [same.get(level, level) for level in seen.levels]
+                seen = LevelCounts([], np.zeros(0)) + LevelCounts(merged, seen.weights)
+                traits[j] |= set() if set(map(type, same)) == {str} else {MIXED}
             levels[j] = commonest(seen.levels, seen.weights)
             n_split[j] = len(levels[j]) if len(levels[j]) <= FEW_LEVELS else 0
-    prose = {j: prose[j] for j in sorted(prose) if kinds[j] is not None}
-    return Schema(typed.names, kinds, levels, n_split), prose
+    return Schema(typed.names, kinds, levels, n_split, traits=dict(sorted(traits.items())))
+
+
+def _repeated_texts(
+    values: list[Any], rows: Array, count_all: Callable[[], LevelCounts]
+) -> list[Any]:
+    """The levels of prose or of an identifier, given the sample's values and the rows of each."""
+    if np.mean(rows > 1) >= _SOME_REPEAT:
+        seen = count_all()
+        values, rows = seen.levels, seen.weights
+    if np.mean(rows[rows > 0] > 1) >= _MOST_REPEAT:  # they are names, as of products
+        return commonest(values, rows)
+    return commonest(values, np.where(rows > 1, rows, 0)) or no_levels(values)
 
 
 def no_levels(values: Sequence[Any]) -> list[Any]:
     """The levels of a column whose values are of no use. They still say whether it holds text."""
     return [""] if any(isinstance(value, str) for value in values) else []
-
-
-def _found_prose(j: int, column: str, text_features: Any) -> dict[int, bool]:
-    if text_features is None:
-        warn(
-            f"{column} looks like prose, but each whole text is being read as a category. To read "
-            'its words, name it in text_features or pass text_features="auto". To keep it as '
-            "categories, name it in categorical_features."
-        )
-    return {j: False} if isinstance(text_features, str) else {}
 
 
 def commonest(levels: list[Any], counts: Array) -> list[Any]:
@@ -129,26 +145,3 @@ def commonest(levels: list[Any], counts: Array) -> list[Any]:
     )
     kept = by_value[np.argsort(-counts[by_value], kind="stable")[:MAX_LEVELS]]
     return list(dict.fromkeys(map(levels.__getitem__, kept.tolist())))
-
-
-_DISGUISES = {
-    "dates": re.compile(r"\s*(\d{4}([-/.])\d\d?\2\d\d?|\d\d?([-/.])\d\d?\3\d{4})([ T].*)?"),
-    "numbers": re.compile(r"\s*[-+−$€£]?\s*[.,]?\d[\d.,'’\s]*([eE][-+]?\d+)?[%€]?\s*"),
-}
-
-
-def _warn_of_disguise(column: str, levels: list[Any], counts: Array) -> bool:
-    places = np.flatnonzero(counts)
-    places = places[np.argsort(_core.hash_rows(0, 0, len(places)))[:2000]]
-    values, counts = [levels[place] for place in places.tolist()], counts[places]
-    texts = sorted(value for value in values if isinstance(value, str))
-    for kind, pattern in _DISGUISES.items() if texts else ():
-        fits = np.array([bool(pattern.fullmatch(str(value))) for value in values])
-        if counts[fits].sum() >= 0.8 * counts.sum() or fits.mean() >= 0.9:
-            example = next((text for text in texts if not parses_as_number(text)), texts[0])
-            warn(
-                f"{column} is nearly all {kind} but holds text such as {example!r}, so it is being "
-                f"read as categories. Convert it to {kind}, or name it in categorical_features."
-            )
-            return True
-    return False

@@ -17,6 +17,22 @@ from .spellings import Spellings
 FEW_LEVELS = 16  # a column with more gets an effect for each level, and is not split as categories
 MAX_LEVELS = 2**22  # of one column; rarer ones count as unseen
 
+# The traits of a column of categories or text. The model file holds these names.
+TRAITS = (
+    DECLARED := "declared",  # it is named in categorical_features
+    NAMED := "named",  # it is named in text_features
+    PROSE := "prose",
+    SENTENCES := "sentences",  # as prose, but for a few values that fill most rows
+    WORDS := "words",  # texts that share a word have like ranks
+    TAGS := "tags",
+    DISTINCT := "distinct",  # no value repeats
+    DATES := "dates",  # this and the next two are written as text
+    NUMBERS := "numbers",
+    VECTORS := "vectors",
+    MIXED := "mixed",  # some values came both as text and as numbers
+    CASELESS := "caseless",  # whole texts are matched as their words are read
+)
+
 
 @record
 class Added:
@@ -51,6 +67,7 @@ class Schema:
     # Of columns of whole numbers that are also read as levels, those levels, commonest first.
     identifiers: dict[int, list[Any]] = field(default_factory=dict)
     added: dict[int, Added] = field(default_factory=dict)
+    traits: dict[int, set[str]] = field(default_factory=dict)  # see kinds.py
 
     @property
     def n_features(self) -> int:
@@ -59,6 +76,10 @@ class Schema:
     @property
     def text_names(self) -> list[str] | None:
         return self.names if self.names and isinstance(self.names[0], str) else None
+
+    def has(self, j: int, *traits: str) -> bool:
+        """Whether a column has any of these traits."""
+        return not self.traits.get(j, set()).isdisjoint(traits)
 
     @cached_property
     def name_set(self) -> set[Any]:
@@ -88,7 +109,8 @@ class Schema:
     def holds_text(self) -> dict[int, set[bool]]:
         """For each column with levels: True if some are text, and False if some are not."""
         return {
-            j: {kind is str for kind in set(map(type, values))} for j, values in self.levels.items()
+            j: {True, False} if self.has(j, MIXED) else {t is str for t in set(map(type, values))}
+            for j, values in self.levels.items()
         }
 
     @cached_property
@@ -101,7 +123,7 @@ class Schema:
 
     def spellings(self, j: int) -> Spellings:
         if j not in self._spellings:
-            self._spellings[j] = Spellings(self.all_levels[j])
+            self._spellings[j] = Spellings(self.all_levels[j], self.has(j, CASELESS))
         return self._spellings[j]
 
     def stray_code(self, j: int, level: Any) -> float:

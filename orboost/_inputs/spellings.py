@@ -1,7 +1,8 @@
 """Matching a category that is spelt otherwise than in training, though its value is the same.
 
 Levels are kept as text or numbers. So (30, 45] and (30.0, 45.0] differ, and so do one instant in two
-time zones, an accent in its two Unicode forms, and 0.1 in single and in double precision.
+time zones, an accent in its two Unicode forms, 0.1 in single and in double precision, and an
+identifier as 1234, "1234" and "1234.0".
 """
 
 import contextlib
@@ -15,13 +16,20 @@ from typing import Any
 import numpy as np
 
 from .columns import EXACT_INTEGERS, parses_as_number
+from .text import as_read
 
 _INTERVAL = re.compile(r"([(\[])(.+), (.+)([)\]])")
+_WHOLE = re.compile(r"(0|-?[1-9][0-9]*)(\.0)?")  # as str writes an integer, or a float that is one
+_LARGE = re.compile(r"-?[1-9](\.[0-9]+)?e\+[0-9][0-9]")  # and a float of 17 digits or more
 _TIME = re.compile(r"\d{4}-\d\d-\d\d([ T].+)?")
 _DURATION = re.compile(r"(?:(-?\d+) days?,? )?\+?(\d+):(\d\d):(\d\d(?:\.\d+)?)")
 
 
 def _value_of(text: str) -> Any:
+    if match := _WHOLE.fullmatch(text):
+        return int(match[1])
+    if _LARGE.fullmatch(text):
+        return float(text)
     if match := _INTERVAL.fullmatch(text):
         ends = [
             float(end) if parses_as_number(end) else _value_of(end) for end in match.group(2, 3)
@@ -37,34 +45,75 @@ def _value_of(text: str) -> Any:
     return unicodedata.normalize("NFC", text)
 
 
-def _key(level: Any, is_known: bool) -> Any:
+def _keys(level: Any, is_known: bool) -> list[Any]:
+    """The values by which a level may match another."""
     if isinstance(level, str):
-        return _value_of(level) if len(level) < 200 else level
+        value = _value_of(level) if len(level) < 200 else level
+        return _keys(value, is_known) if isinstance(value, int | float) else [value]
     if EXACT_INTEGERS <= abs(level) < 2**1000:
         # A double may stand for an integer that rounds to it, but one integer never for another.
-        return isinstance(level, float) == is_known, float(level)
-    is_single = isinstance(level, float) and level % 1 and float(np.float32(level)) == level
-    return float(str(np.float32(level))) if is_single else level
+        return [level, (isinstance(level, float) == is_known, float(level))]
+    return [float(str(np.float32(level))) if _is_single(level) else level]
+
+
+def _is_single(level: Any) -> bool:
+    return isinstance(level, float) and level % 1 > 0 and float(np.float32(level)) == level
+
+
+def twins(levels: Sequence[Any]) -> dict[Any, Any]:
+    """Find the levels that spell another one's whole number, and give that other for each.
+
+    Among codes such as "250.1", "250.0" is left apart from "250".
+    """
+    texts = {level for level in levels if isinstance(level, str)}
+    pairs = {}
+    if len(texts) < len(levels):
+        whole = (level for level in levels if type(level) in (int, float) and level % 1 == 0)
+        pairs = {number: text for number in whole if (text := str(int(number))) in texts}
+    decimals = [text for text in texts if "." in text and parses_as_number(text)]
+    if all(text.endswith(".0") for text in decimals):
+        pairs |= {text: text[:-2] for text in decimals if text[:-2] in texts}
+    return pairs
+
+
+def _letters(text: str) -> str:
+    return text.strip().casefold().removesuffix(".0").replace(",", "").lstrip("0")
 
 
 class Spellings:
     """The codes of a column's levels by value. A value that two levels share matches neither."""
 
-    def __init__(self, levels: Sequence[Any]) -> None:
-        self._levels, self._codes = levels, dict[Any, float]()
+    def __init__(self, levels: Sequence[Any], is_caseless: bool = False) -> None:
+        self._levels, self._is_caseless, self._codes = levels, is_caseless, dict[Any, float]()
         for code, level in enumerate(levels):
-            if type(level) is str and level.isascii() and level[:1] not in "([-0123456789":
-                continue  # it has no other spelling
-            key = _key(level, True)
-            self._codes[key] = np.nan if key in self._codes else code
+            is_plain = type(level) is str and level.isascii() and level[:1] not in "([-0123456789"
+            if is_caseless or not is_plain:  # or else it has no other spelling
+                for key in self._keys(level, True):
+                    self._codes[key] = np.nan if key in self._codes else code
+
+    def _keys(self, level: Any, is_known: bool) -> list[Any]:
+        return [as_read(str(level))] if self._is_caseless else _keys(level, is_known)
 
     def code(self, level: Any) -> float:
-        return self._codes.get(_key(level, False), np.nan) if self._codes else np.nan
+        keys = self._keys(level, False) if self._codes else []
+        return next((self._codes[key] for key in keys if key in self._codes), np.nan)
+
+    def others(self, code: int) -> list[Any]:
+        """The usual other spellings of a level, of its own type, for an export to list."""
+        level: Any = self._levels[code]
+        forms: list[Any] = []
+        if isinstance(level, str) and not level.isascii():
+            forms = [unicodedata.normalize("NFC", level), unicodedata.normalize("NFD", level)]
+        elif isinstance(level, str) and (match := _WHOLE.fullmatch(level)):
+            forms = [match[1], f"{match[1]}.0"]
+        elif isinstance(level, float) and abs(level) < EXACT_INTEGERS:
+            forms = [float(np.float32(level)), float(str(np.float32(level)))]
+        return [form for form in dict.fromkeys(forms) if form != level and self.code(form) == code]
 
     @cached_property
     def _by_letters(self) -> dict[str, str]:
-        return {level.strip().casefold(): level for level in self._levels if isinstance(level, str)}
+        return {_letters(level): level for level in self._levels if isinstance(level, str)}
 
     def near(self, level: Any) -> str | None:
-        """A known level that differs only in case or in the spaces around it."""
-        return self._by_letters.get(level.strip().casefold()) if isinstance(level, str) else None
+        """A known level that differs only in case, outer spaces, commas or leading zeros."""
+        return self._by_letters.get(_letters(level)) if isinstance(level, str) else None

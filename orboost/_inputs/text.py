@@ -1,4 +1,4 @@
-"""Prose: telling it from categories, and reading it as a set of words and pairs of words."""
+"""Reading prose as a set of words and pairs of words."""
 
 import functools
 import itertools
@@ -7,7 +7,6 @@ import unicodedata
 import zlib
 from collections.abc import Callable, Sequence
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 
@@ -20,9 +19,6 @@ MAX_WORDS = 2**16  # and as many stems
 MAX_PAIRS = 2**18
 _SUMMED_TEXTS = 2**14  # at a time, which bounds the memory
 _SAMPLE_CHARACTERS = 2**25  # the vocabulary comes from about this much text
-_JUDGED_TEXTS, _JUDGED_LENGTH = 1000, 200  # from which a column's kind is guessed
-# Tags: this share of the distinct values are lists, and a part is in so many of them on average.
-_TAG_SEPARATOR, _LEAST_LIST_SHARE, _LEAST_TAG_USES = re.compile("[|;,]"), 0.3, 2
 
 # Ranges of code points, written out so that no version of Unicode or of a regex engine changes them.
 _SPACES = "0-20 7f-a0 2000-200b 2028-202f 3000-3000 feff-feff"
@@ -49,30 +45,18 @@ def _word_finder() -> Callable[[str], list[str]]:
     return re.compile(word_pattern(r"\U%08x")).findall
 
 
-def looks_like_prose(values: Sequence[Any], n_rows: float) -> bool:
-    """Whether a column's distinct values seldom repeat, and have three words or more on average."""
-    if len(values) < min(n_rows / 10, 1000) or not all(type(value) is str for value in values):
-        return False
-    texts = [text[:_JUDGED_LENGTH] for text in _hashed_share(values, _JUDGED_TEXTS / len(values))]
+def count_spaced_words(texts: Sequence[str]) -> float:
+    """Count what lies between spaces. In a script without them, four characters are a word."""
     unspaced = re.compile("[" + _ranges(_UNSPACED, r"\U%08x") + "]")
-    n_words = sum(len(text.split()) + len(unspaced.findall(text)) / 4 for text in texts)
-    return n_words >= 3 * len(texts)
+    return sum(len(text.split()) + len(unspaced.findall(text)) / 4 for text in texts)
 
 
-def looks_like_tags(values: Sequence[Any]) -> bool:
-    """Whether a column's distinct values are often lists, such as a|b|c, whose parts recur."""
-    if not all(type(value) is str for value in values):
-        return False
-    texts = _hashed_share(values, _JUDGED_TEXTS / max(len(values), 1))
-    lists = [
-        [part.strip() for part in _TAG_SEPARATOR.split(text[:_JUDGED_LENGTH])] for text in texts
-    ]
-    parts = list(itertools.chain.from_iterable(lists))
-    has_lists = sum(len(tags) > 1 for tags in lists) > _LEAST_LIST_SHARE * len(lists)
-    return has_lists and len(parts) >= _LEAST_TAG_USES * len(set(parts))
+def as_read(text: str) -> str:
+    """A text as its words are read from it: cut short, normalised and in lower case."""
+    return unicodedata.normalize("NFC", text[:MAX_CHARACTERS]).lower()
 
 
-def _hashed_share(texts: Sequence[str], share: float) -> Sequence[str]:
+def hashed_share(texts: Sequence[str], share: float) -> Sequence[str]:
     """A sample that does not depend on the order of the texts."""
     if share >= 1:
         return texts
@@ -92,9 +76,7 @@ class _Words:
     @classmethod
     def of(cls, texts: Sequence[str]) -> "_Words":
         find = _word_finder()
-        by_text = [
-            find(unicodedata.normalize("NFC", text[:MAX_CHARACTERS]).lower()) for text in texts
-        ]
+        by_text = [find(as_read(text)) for text in texts]
         words = list(itertools.chain.from_iterable(by_text))
         places = dict(zip(dict.fromkeys(words), itertools.count()))
         lengths = np.fromiter(map(len, by_text), np.intp, len(by_text))
@@ -122,6 +104,12 @@ def _once_a_text(texts: Array, terms: Array) -> tuple[Array, Array]:
     size = int(terms.max(initial=0)) + 1
     keys = np.sort((texts * size + terms)[terms >= 0])
     return np.divmod(keys[run_starts(keys)], size)
+
+
+def words_by_text(texts: Sequence[str]) -> tuple[Array, Array]:
+    """List each text's distinct words, as the number of the text and a number for the word."""
+    words = _Words.of(texts)
+    return _once_a_text(words.texts, words.places)
 
 
 @record
@@ -204,7 +192,7 @@ def learn_vocabulary(texts: Sequence[str]) -> tuple[Vocabulary, Array]:
     """The commonest terms of those in two or more distinct texts, and the square of each one's
     inverse document frequency, as a whole number of 1 / 1024."""
     size = sum(min(len(text), MAX_CHARACTERS) for text in texts)
-    texts = _hashed_share(texts, _SAMPLE_CHARACTERS / max(size, 1))
+    texts = hashed_share(texts, _SAMPLE_CHARACTERS / max(size, 1))
     words, counts = _Words.of(texts), []
 
     def commonest(owners: Array, keys: Array, most: int) -> Array:

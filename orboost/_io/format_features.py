@@ -8,7 +8,7 @@ import numpy as np
 
 from .. import _core
 from .._inputs.columns import CATEGORY, DURATION, NUMBER, ORDERED, TIME
-from .._inputs.schema import MAX_LEVELS, Schema
+from .._inputs.schema import MAX_LEVELS, TRAITS, Schema
 from .._inputs.text import MAX_WORDS, Vocabulary
 from .._model.clock import LAST, Clock
 from .._model.effects import Effects, TextEffects
@@ -50,6 +50,7 @@ def write_schema(schema: Schema) -> dict[str, Any]:
         "identifiers": [
             {"feature": j, "levels": _pack(levels)} for j, levels in schema.identifiers.items()
         ],
+        "traits": [sorted(schema.traits.get(j, ())) for j in sorted(schema.levels)],
     }
 
 
@@ -75,7 +76,11 @@ def read_schema(section: Fields) -> Schema:
         entry.require(kinds[j] == NUMBER, "feature", "must be a column of numbers")
         identifiers[j] = _unpack(entry, "levels", entry.get("levels", list, np.ndarray), MAX_LEVELS)
         entry.require(set(map(type, identifiers[j])) <= {int, float}, "levels", "must be numbers")
-    return Schema(names, kinds, levels, n_split, identifiers)
+    traits = section.items("traits", len(coded), list)
+    fits = all(type(trait) is str and trait in TRAITS for some in traits for trait in some)
+    section.require(fits, "traits", "holds an unknown one")
+    by_column = dict(zip(coded, map(set, traits), strict=True))
+    return Schema(names, kinds, levels, n_split, identifiers, traits=by_column)
 
 
 def write_effects(effects: Effects) -> dict[str, Any]:

@@ -28,11 +28,11 @@ def _from_version_1(document: dict[str, Any]) -> dict[str, Any]:
 
 
 def _from_version_2(document: dict[str, Any]) -> dict[str, Any]:
-    """Version 3 adds identifiers, pairs, latent factors and tags. It tells a missing value from an
+    """Version 3 adds traits, identifiers, pairs, latent factors and tags. It tells a missing value from an
     unseen level, and keeps held-out depths in any model and not only in one that varies."""
     whole, changed = Fields(document), dict[str, Any]()
     if whole.has("features"):  # a pickled ReductionClassifier
-        changed["features"] = whole.section("features").as_dict() | {"identifiers": []}
+        changed["features"] = _with_traits(whole.section("features"), [])
     if whole.has("model"):
         model, depths = whole.section("model"), None
         if model.has("varying"):
@@ -41,7 +41,7 @@ def _from_version_2(document: dict[str, Any]) -> dict[str, Any]:
             depths = table.as_dict() | {"observations": counts.sum(axis=0)}
         texts, levels = map(model.section("effects").sections, ("texts", "levels"))
         changed["model"] = model.as_dict() | {
-            "features": model.section("features").as_dict() | {"identifiers": []},
+            "features": _with_traits(model.section("features"), texts),
             "effects": {
                 "texts": [text.as_dict() | {"is_tags": False} for text in texts],
                 "levels": [_with_missing_entry(column) for column in levels],
@@ -50,6 +50,16 @@ def _from_version_2(document: dict[str, Any]) -> dict[str, Any]:
             "depths": depths,
         }
     return document | changed
+
+
+def _with_traits(features: Fields, texts: list[Fields]) -> dict[str, Any]:
+    """The only traits that are known are those of the columns that were read as prose."""
+    prose = {t.get("feature", int): "named" if t.get("is_named", bool) else "prose" for t in texts}
+    kinds = enumerate(features.items("kinds", None, str, type(None)))
+    traits = [
+        [prose[j]] if j in prose else [] for j, kind in kinds if kind in ("category", "ordered")
+    ]
+    return features.as_dict() | {"identifiers": [], "traits": traits}
 
 
 def _with_missing_entry(column: Fields) -> dict[str, Any]:

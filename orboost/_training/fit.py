@@ -11,11 +11,12 @@ from .._model.model import Automatic, Model
 from .._model.thresholds import read_optional_cost
 from .._utils.warn import each_warning_once
 from .conclude import conclude, make_history
-from .data.constraints import Constraints, read_constraints
+from .data.constraints import Constraints, is_additive_model, read_constraints
 from .data.dataset import Dataset
 from .data.partition import Given
 from .data.prepare import prepare
 from .effects.fit import add_effects, carry_effects, may_have_effects
+from .effects.readings import with_words
 from .encoding.encoders import learn_encoder, view_of
 from .encoding.width import columns_to_bin
 from .engine.backend import Backend
@@ -56,7 +57,9 @@ def fit_run(
     with make_backend(train, held_out) as backend:
         data = prepare(backend.train, backend.held_out, parameters, owner, earlier, has_trial)
         cost = read_optional_cost(parameters.cost, len(data.classes))
-        read_constraints(parameters, data)  # a mistake is refused before any work
+        limits = read_constraints(parameters, data)  # a mistake is refused before any work
+        if earlier is None:
+            data = with_words(data, parameters.text_features, is_additive_model(parameters, limits))
         seed, batch = resolve_seed(parameters.random_state), Batch.of(data, earlier)
         if earlier is not None:
             n_rounds = count_new_rounds(earlier, parameters)

@@ -101,7 +101,7 @@ class Parameters:
 
     loss: str = "pairs"  # RankBoost has no such parameter
     weak_learner: str = "tree"
-    weak_learners: Sequence[str] = "auto"
+    weak_learners: Sequence[str] = ()  # a single run has weak_learner instead
     cv: Any = 5
     n_estimators: int | str = "auto"
     learning_rate: float | str = "auto"

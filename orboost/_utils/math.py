@@ -9,6 +9,7 @@ from .. import _core
 Array: TypeAlias = np.ndarray[Any, Any]
 
 LARGEST_LOGIT = 300.0  # the logistic function is flat beyond this, and its exponential is finite
+_USUAL_PENALTY = 5.0  # noise over the variance of groups' means, where `agreement` is most powerful
 
 
 def exp(values: Any) -> Array:
@@ -83,6 +84,18 @@ def quantile_places(weights: Array, fractions: Any) -> Any:
     """The first place at which each fraction of the total weight is reached."""
     totals = np.cumsum(weights)
     return np.minimum(np.searchsorted(totals, fractions * totals[-1]), len(totals) - 1)
+
+
+def agreement(n: Array, first: Array, second: Array, fourth: Array) -> float:
+    """Test whether centred values of one group agree. Returns standard errors.
+
+    It takes each group's size and its sums of those powers, and adds up the products of all the pairs
+    of values that share a group. Each group's sum is divided by its size plus a penalty, or a giant
+    would drown the others.
+    """
+    weights = np.where(n > 1, 1 / (n + _USUAL_PENALTY), 0)
+    variance = 2 * (weights**2 * (second**2 - fourth)).sum()
+    return (weights * (first**2 - second)).sum() / np.sqrt(variance) if variance > 1e-14 else 0.0
 
 
 def solve(matrix: Array, target: Array) -> Array:

@@ -23,7 +23,7 @@ from ..data.dataset import Dataset
 from ..data.partition import Given
 from ..data.prepare import prepare, without_dominant_rows
 from ..effects.fit import Fitted, add_effects, add_history, add_joint_effects, may_have_effects
-from ..effects.readings import with_identifiers, with_tags
+from ..effects.readings import with_identifiers, with_words
 from ..encoding.encoders import Encoder, learn_encoder, view_of
 from ..engine.backend import LocalBackend
 from ..held_out.folds import Folds, hashed_folds
@@ -60,6 +60,7 @@ def fit_cv(
     if parameters.time_feature is not None:
         data = in_time_order(data, parameters.time_feature)
     limits = read_constraints(parameters, data)  # a mistake is refused before any work
+    data = with_words(data, parameters.text_features, is_additive_model(parameters, limits))
     seed = resolve_seed(parameters.random_state)
     if parameters.time_feature is None:
         fitted, folds = _shuffled(data, backend, given, groups, parameters, limits, seed)
@@ -106,7 +107,7 @@ def _shuffled(
     halves = np.take(folds.tests[::2].any(axis=0), data.partition.row_blocks())
     if halves.all():  # as under repeated folds
         halves = folds.tests[0][data.partition.row_blocks()]
-    data, more = _with_readings(data, halves, parameters, limits)
+    data, more = _with_more_levels(data, halves, parameters, limits)
     if not (more or may_have_effects(data)):
         return Fitted(data), folds
     allows = partial(may_interact, parameters, limits)
@@ -133,7 +134,7 @@ def _in_time(
         forward_folds(data, parameters.cv),
         _core.hash_rows(seed, 0, data.train.n_rows) % 2,
     )
-    data, more = _with_readings(data, halves, parameters, limits)
+    data, more = _with_more_levels(data, halves, parameters, limits)
     fitted = add_history(
         data, backend, folds, more, partial(may_interact, parameters, limits), seed
     )
@@ -143,14 +144,13 @@ def _in_time(
     return fitted, folds
 
 
-def _with_readings(
+def _with_more_levels(
     data: Dataset, halves: Array, parameters: Parameters, limits: Constraints
 ) -> tuple[Dataset, list[int]]:
-    """Add the second readings that the constraints allow. Also lists the further columns of levels."""
+    """Read numbers as levels where the constraints allow. Also lists the further columns of levels."""
     if is_additive_model(parameters, limits):
         return data, []
-    data, more = with_identifiers(data, halves, limits.is_read & (limits.monotonic == 0))
-    return with_tags(data) if isinstance(parameters.text_features, str) else data, more
+    return with_identifiers(data, halves, limits.is_read & (limits.monotonic == 0))
 
 
 def _without_held_out_rows(data: Dataset, folds: Folds) -> Folds:

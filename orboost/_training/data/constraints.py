@@ -72,11 +72,16 @@ def is_additive(parameters: Parameters) -> bool:
     return isinstance(limits := parameters.interaction_cst, str) and limits == "no_interactions"
 
 
-def may_interact(parameters: Parameters, constraints: Constraints, a: int, b: int) -> bool:
-    """Whether the model may combine two features. Stumps never do, and nor do trees of one level."""
-    names = parameters.weak_learners
+def _is_stumps(parameters: Parameters) -> bool:
+    """Whether every term is one split, as in a stump or a tree of one level."""
+    names = parameters.weak_learners if len(parameters.weak_learners) else [parameters.weak_learner]
     shallow = {"stump", "tree", "deep_tree"} if parameters.max_depth == 1 else {"stump"}
-    if not isinstance(names, str) and set(names) <= shallow:
+    return not isinstance(names, str) and set(names) <= shallow
+
+
+def may_interact(parameters: Parameters, constraints: Constraints, a: int, b: int) -> bool:
+    """Whether the model may combine two features."""
+    if _is_stumps(parameters):
         return False
     return constraints.interactions is None or constraints.interactions.allow(np.array([a, b]))
 

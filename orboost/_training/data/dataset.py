@@ -84,8 +84,7 @@ class Dataset:
     held_out: Subset[Partition] | None
     classes: Array
     schema: Schema
-    prose: dict[int, bool]  # the columns to read as words, and whether the user named each
-    tags: tuple[int, ...]  # those of them that hold lists, and not prose
+    prose: list[int]  # the columns to read by their words
     repeats: Repeats
     owner: str  # the estimator's name, for messages
     effects: Effects

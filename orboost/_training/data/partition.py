@@ -173,8 +173,8 @@ class RankedPartition(BasePartition):
     def sampled_table(self, share: float) -> Table:
         return self.table.take(self.sampled_rows(share))
 
-    def level_counts(self, j: int) -> LevelCounts:
-        return count_levels(self.table, self.weights, j)
+    def level_counts(self, j: int, is_weighted: bool) -> LevelCounts:
+        return count_levels(self.table, self.weights if is_weighted else None, j)
 
     def with_schema(self, schema: Schema, owner: str) -> "Partition":
         try:
@@ -197,6 +197,10 @@ class Partition(RankedPartition):
         weights = None if self.weights is None else self.weights[rows]
         derived = [column[rows] for column in self.features.derived]
         return self.table.take(rows), self.ranks[rows], weights, derived
+
+    def under(self, schema: Schema) -> Self:
+        """Under a schema that differs only in its levels."""
+        return replace(self, features=self.features.with_schema(schema))
 
     def with_views(self, views: ByRole) -> Self:
         """With these derived columns, in their order."""

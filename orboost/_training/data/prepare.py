@@ -11,7 +11,7 @@ import numpy as np
 from ..._inputs.columns import CATEGORY, ORDERED
 from ..._inputs.labels import check_two_ranks, find_classes, label_list
 from ..._inputs.learn_schema import learn_schema
-from ..._inputs.schema import Schema, shortlist
+from ..._inputs.schema import NAMED, PROSE, Schema, shortlist
 from ..._inputs.table import Table, concatenate
 from ..._inputs.weights import FEWEST_EFFECTIVE_ROWS, all_zero_error, class_factors, effective_size
 from ..._model.effects import Effects
@@ -67,18 +67,17 @@ def prepare(
         factors = class_factors(parameters.class_weight, classes, rows.totals)
         rows, others = _weigh_ranks(rows, factors), others and _weigh_ranks(others, factors)
     if earlier is None:
-        schema, prose = _learn_schema(rows, surveys, parameters)
+        schema = _learn_schema(rows, surveys, parameters)
+        traits = (NAMED, PROSE) if isinstance(parameters.text_features, str) else (NAMED,)
+        prose = [j for j in schema.traits if schema.has(j, *traits)]
     else:
-        schema, prose = (
-            earlier.schema,
-            {text.feature: text.is_named for text in earlier.effects.texts},
-        )
+        schema, prose = earlier.schema, [text.feature for text in earlier.effects.texts]
     if copied := [j for j in prose if _has_copied_texts(rows, j)]:
         rows, repeats = rows.apply(with_text_hashes, copied[0], True), Repeats.COPIES
     return Dataset(
         train=rows.apply(RankedPartition.with_schema, schema, owner),
         held_out=others.apply(RankedPartition.with_schema, schema, owner) if others else None,
-        classes=classes, schema=schema, prose=prose, tags=(), class_factors=factors, repeats=repeats, owner=owner,
+        classes=classes, schema=schema, prose=prose, class_factors=factors, repeats=repeats, owner=owner,
         effects=Effects(schema.n_features),
     )  # fmt: skip
 
@@ -231,7 +230,7 @@ def _sample_table(rows: Subset[RankedPartition], n_features: int) -> Table:
 
 def _learn_schema(
     rows: Subset[RankedPartition], surveys: list[Survey], parameters: Parameters
-) -> tuple[Schema, dict[int, bool]]:
+) -> Schema:
     kinds = [
         CATEGORY if CATEGORY in shown else next(filter(None, shown), None)
         for shown in zip(*(survey.kinds for survey in surveys), strict=True)
@@ -242,10 +241,15 @@ def _learn_schema(
         if declared and declared[0] and all(order == declared[0] for order in declared):
             kinds[j], orders[j] = ORDERED, declared[0]
 
+    @functools.cache
+    def sample() -> tuple[Table, Array]:
+        share = sample_share(rows.n_rows, len(kinds))
+        return _sample_table(rows, len(kinds)), rows.targets(share).ranks
+
     return learn_schema(
         Schema(surveys[0].names, kinds, orders, {}),
-        functools.cache(partial(_sample_table, rows, len(kinds))),
-        lambda j: rows.partitions.sum(RankedPartition.level_counts, j),
+        sample,
+        partial(rows.partitions.sum, RankedPartition.level_counts),
         parameters.categorical_features,
         parameters.text_features,
     )

@@ -4,7 +4,6 @@ Some other columns join the mixed model in bins, as covariates, so that what the
 blur the effects.
 """
 
-import math
 from collections.abc import Sequence
 from functools import partial
 
@@ -12,7 +11,7 @@ import numpy as np
 
 from ... import _core
 from ..._model.levels import MISSING
-from ..._utils.math import Array, distinct
+from ..._utils.math import Array, agreement, distinct
 from ..._utils.record import record
 from ..data.dataset import Dataset, Sample, Totals
 from ..encoding.cuts import cut_places
@@ -28,7 +27,6 @@ _VARIANCE_ROUNDS = 6  # of Schall's iteration, which has settled by then
 # In standard errors, for a column to get effects, for its missing values to get one, and for trees
 # to split on it. The last is highest because it is tried with every covariate.
 _LEAST_EVIDENCE, _LEAST_MISSING_EVIDENCE, _LEAST_INTERACTION = 2.5, 3.0, 4.0
-_USUAL_PENALTY = 5.0  # the test of a column is most powerful where its penalty is this
 
 
 @record
@@ -141,15 +139,7 @@ def _missing_differs(share: Share, residuals: Array, codes: Array, factor: Facto
 
 
 def evidence(share: Share, values: Array, codes: Array, n_levels: int) -> float:
-    """Test whether the first n_levels differ in their mean value. Returns standard errors.
-
-    It sums the products of the values of all the pairs of rows that share a level. An identifier
-    has no such pairs. Each level's sum is divided by its rows plus a penalty, or a giant would
-    drown the others.
-    """
+    """Test whether the first n_levels differ in their mean value. Returns standard errors."""
     terms, groups = share.weights * (values - share.mean(values)), np.minimum(codes, n_levels)
     powers = np.ones(len(codes)), terms, terms**2, (terms**2) ** 2
-    n, first, second, fourth = (share.sums(power, groups, n_levels + 1)[:-1] for power in powers)
-    weights = np.where(n > 1, 1 / (n + _USUAL_PENALTY), 0)
-    variance = 2 * (weights**2 * (second**2 - fourth)).sum()
-    return (weights * (first**2 - second)).sum() / math.sqrt(variance) if variance > 1e-14 else 0.0
+    return agreement(*(share.sums(power, groups, n_levels + 1)[:-1] for power in powers))

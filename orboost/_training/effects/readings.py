@@ -1,16 +1,19 @@
-"""Second readings of a column, which ORBoostCV tries: numbers as levels, and lists as tags."""
+"""Second readings of a column, kept if held-out rows bear them out: words, and numbers as levels."""
 
 import math
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
 from ..._inputs.columns import NUMBER, ORDERED
 from ..._inputs.learn_schema import commonest
-from ..._inputs.schema import FEW_LEVELS
-from ..._inputs.text import looks_like_tags
+from ..._inputs.schema import DATES, FEW_LEVELS, PROSE, SENTENCES, TAGS, WORDS
+from ..._inputs.table import describe
 from ..._utils.math import Array
+from ..._utils.warn import warn
 from ..data.dataset import Dataset
+from ..data.partition import Partition
 
 _PROBED_ROWS = 1000  # that must be whole numbers before a column is read to its end
 _LEAST_ROUGHNESS = 3.5  # standard errors; many columns are tried
@@ -20,16 +23,26 @@ _LARGEST_TERM = 4.0  # so that one step, such as an age of consent, is not enoug
 _OVERLAP = 35 / 18
 
 
-def with_tags(data: Dataset) -> Dataset:
-    """Read lists such as a|b|c by their parts, as well as whole."""
-    features, schema = data.partition.features, data.schema
-    tags = [
-        j
-        for j, n_split in schema.n_split.items()
-        if not n_split and j not in data.prose and looks_like_tags(features.coded(j).levels)
-    ]
-    prose = dict(sorted((data.prose | dict.fromkeys(tags, False)).items()))
-    return replace(data, prose=prose, tags=tuple(tags))
+def with_words(data: Dataset, text_features: Any, is_additive: bool) -> Dataset:
+    """Read tags and short or rare texts by their words, as well as whole, or else warn of the loss.
+
+    An additive model does not, since it would then have no scorecard.
+    """
+    schema, is_automatic = data.schema, isinstance(text_features, str)
+    unread = [j for j in schema.traits if j not in data.prose]
+    if is_automatic and not is_additive:
+        more = [j for j in unread if schema.has(j, TAGS, SENTENCES, WORDS)]
+        return replace(data, prose=sorted([*data.prose, *more]))
+    for j in unread if is_automatic or text_features is None else []:
+        if schema.has(j, PROSE, WORDS) and not schema.has(j, DATES):
+            holds = "looks like prose" if schema.has(j, PROSE) else "has words that tell the rank"
+            automatic = "" if is_automatic or is_additive else ' or pass text_features="auto"'
+            warn(
+                f"{describe(schema.names, j)} {holds}, but each whole text is being read as a "
+                f"category. To read its words, name it in text_features{automatic}. To keep it as "
+                "categories, name it in categorical_features."
+            )
+    return data
 
 
 def with_identifiers(
@@ -67,7 +80,7 @@ def with_identifiers(
                 identifiers[j] = commonest(levels, counts[1:])
     if identifiers:
         schema = replace(schema, identifiers=identifiers)
-        data = data.apply(lambda rows: replace(rows, features=rows.features.with_schema(schema)))
+        data = data.apply(Partition.under, schema)
     return replace(data, schema=schema), [*identifiers, *ordered]
 
 

@@ -13,7 +13,8 @@ from typing import Any
 import numpy as np
 
 from ... import _core
-from ..._inputs.text import Terms, join_terms, learn_vocabulary
+from ..._inputs.schema import CASELESS, NAMED, TAGS
+from ..._inputs.text import Terms, as_read, join_terms, learn_vocabulary
 from ..._model.effects import (
     TERM_GRID,
     TEXT_LENGTH,
@@ -47,15 +48,33 @@ class TokenisedPartition(Partition):
 def add_text(data: Dataset, backend: Backend, fits: CrossFit, j: int) -> Dataset:
     """Give the dataset column j's score and length, if the score is of use on held-out rows."""
     scored, evidence = fit_text(data, backend, fits, j)
-    return scored if evidence >= _LEAST_EVIDENCE else data
+    return _with_caseless_levels(scored, j) if evidence >= _LEAST_EVIDENCE else data
+
+
+def _with_caseless_levels(data: Dataset, j: int) -> Dataset:
+    """Match a column's whole texts as its words are read. The commonest spelling names each level."""
+    schema = data.schema
+    if schema.has_few_levels(j):
+        return data
+    spelt: dict[str, Any] = {}
+    for level in schema.levels[j]:
+        spelt.setdefault(as_read(str(level)), level)
+    schema = replace(
+        schema,
+        levels=schema.levels | {j: list(spelt.values())},
+        traits=schema.traits | {j: schema.traits[j] | {CASELESS}},
+    )
+    return replace(data.apply(Partition.under, schema), schema=schema)
 
 
 def fit_text(data: Dataset, backend: Backend, fits: CrossFit, j: int) -> tuple[Dataset, float]:
     """The dataset with column j's score, and its held-out correlation in standard errors."""
     texts = {text for block in data.sample().features.texts(j) for text in block}
     vocabulary, squares = learn_vocabulary(sorted(texts))
+    is_named = data.schema.has(j, NAMED)
     blank = TextEffects(
-        feature=j, is_named=data.prose[j], is_tags=j in data.tags, vocabulary=vocabulary,
+        feature=j, is_named=is_named, is_tags=data.schema.has(j, TAGS) and not is_named,
+        vocabulary=vocabulary,
         squares=squares, coefficients=np.zeros(len(vocabulary)), intercept=0.0,
     )  # fmt: skip
     data = data.apply(_tokenise, blank)

@@ -1,0 +1,163 @@
+"""A column's signal is used, or the user is told."""
+
+import io
+import unicodedata
+
+import numpy as np
+import pytest
+from numpy.testing import assert_array_equal
+
+from orboost import DataWarning, ORBoost, ORBoostCV, load
+from orboost._training.data import dataset
+
+pd = pytest.importorskip("pandas")
+pytestmark = pytest.mark.filterwarnings("error::orboost.DataWarning")
+QUICK = {"n_estimators": 30, "learning_rate": 0.3}
+AUTOMATIC = [ORBoostCV(weak_learners=["tree"], **QUICK), ORBoost(text_features="auto", **QUICK)]
+
+
+def fifths(score):
+    return np.digitize(score, np.quantile(score, [0.2, 0.4, 0.6, 0.8]))
+
+
+def error(model, X, y):
+    n = len(y) * 3 // 4
+    return np.abs(model.fit(X[:n], y[:n]).predict(X[n:]) - y[n:]).mean()
+
+
+def titles(form):
+    rng = np.random.default_rng(0)
+    words = rng.integers(0, 80, (2000, 2))
+    X = pd.DataFrame({"x": rng.random(2000), "title": [form.format(*pair) for pair in words]})
+    return X, fifths(rng.normal(size=80)[words].sum(axis=1))
+
+
+@pytest.mark.parametrize("model", AUTOMATIC, ids=repr)
+@pytest.mark.parametrize("form", ["w{} w{}", "w{}-w{}", "w{}/w{}"])
+def test_short_texts_whose_words_recur_are_read_by_them(model, form):
+    assert error(model, *titles(form)) < 0.45  # 1.2 without them
+
+
+@pytest.mark.parametrize("model", [ORBoost(), ORBoostCV(interaction_cst="no_interactions")])
+def test_words_that_matter_and_go_unread_are_warned_of(model):
+    X, y = titles("w{} w{}")
+    with pytest.warns(DataWarning, match="'title' has words that tell the rank.*text_features"):
+        model.set_params(n_estimators=2).fit(X, y)
+    model.fit(X, y[::-1])
+    model.fit(X.assign(title=[f"ORD-{i % 7}-{i}" for i in range(2000)]), y)
+
+
+@pytest.mark.parametrize("blanks", [[""], [" ", "n/a", "-"], ["No comment was given"], [None]])
+def test_a_comment_that_few_write_is_read_whatever_marks_the_blanks(blanks):
+    rng, n = np.random.default_rng(0), 2000
+    mood = rng.normal(size=n)
+    texts = [f"day {i} was {'great' if m > 0 else 'awful'}" for i, m in enumerate(mood)]
+    X = pd.DataFrame({"note": np.where(rng.random(n) < 0.06, texts, rng.choice(blanks, n))})
+    model = AUTOMATIC[0].fit(X, fifths(mood))
+    bad, good = model.predict(pd.DataFrame({"note": ["it was awful", "it was great"]}))
+    assert bad < 2 < good
+
+
+def test_names_keep_their_levels_beyond_the_sample(monkeypatch):
+    monkeypatch.setattr(dataset, "SAMPLE_ROWS", 1000)
+    monkeypatch.setattr(dataset, "_FEWEST_SAMPLE_ROWS", 1000)
+    rng = np.random.default_rng(0)
+    names = np.array([f"a{a} b{b} c{c}" for a, b, c in rng.integers(0, 40, (2000, 3))])
+    codes = rng.integers(0, 2000, 12_000)
+    X, y = pd.DataFrame({"product": names[codes]}), fifths(rng.normal(size=2000)[codes])
+    declared = error(ORBoost(categorical_features=["product"], **QUICK), X, y)
+    assert error(AUTOMATIC[1], X, y) < declared + 0.02
+
+
+def test_whole_texts_are_matched_as_their_words_are_read():
+    rng = np.random.default_rng(0)
+    names = np.array([f"Café{a} B{b} C{c}" for a, b, c in rng.integers(0, 8, (200, 3))], object)
+    codes = rng.integers(0, 200, 1500)
+    X, y = pd.DataFrame({"name": names[codes]}), fifths(rng.normal(size=200)[codes])
+    X.loc[:300, "name"] = X.name[:301].str.upper()
+    model, file = AUTOMATIC[0].fit(X, y), io.BytesIO()
+    assert model._model.effects.texts
+    assert len(model._schema.levels[0]) == len(set(names[codes]))
+    model.save(file)
+    respelt = X.map(lambda text: unicodedata.normalize("NFD", text).swapcase())
+    twin = load(io.BytesIO(file.getvalue()))
+    assert_array_equal(twin.predict_potential(respelt), model.predict_potential(X))
+
+
+def users(first=1000):
+    rng = np.random.default_rng(0)
+    codes = rng.integers(0, 100, 1500)
+    return [first + 7 * int(code) for code in codes], fifths(rng.normal(size=100)[codes])
+
+
+@pytest.mark.parametrize(("then", "now"), [("{}", "{}.0"), ("{}.0", "{}")])
+def test_an_identifier_is_the_same_with_a_decimal_point(then, now):
+    ids, y = users()
+    X, respelt = ([{"user": form.format(i)} for i in ids] for form in (then, now))
+    model = ORBoost(categorical_features=["user"], **QUICK).fit(X, y)
+    for rows in (slice(3), slice(None)):
+        assert_array_equal(model.predict_potential(respelt[rows]), model.predict_potential(X[rows]))
+
+
+@pytest.mark.parametrize(("then", "now"), [("{:06}", "{}"), ("{}", "{:,}"), ("{:06}", "{}.0")])
+def test_an_identifier_that_has_lost_its_zeros_is_warned_of(then, now):
+    ids, y = users()
+    model = ORBoost(categorical_features=[0], **QUICK).fit([[then.format(i)] for i in ids], y)
+    with pytest.warns(DataWarning, match="where fit had.*read as new levels"):
+        model.predict([[now.format(i)] for i in ids])
+
+
+@pytest.mark.parametrize("first", [1000, 2**62])
+@pytest.mark.parametrize("other", [int, "{}.0".format])
+def test_two_spellings_of_an_identifier_in_training_are_one_level(first, other):
+    ids, y = users(first)
+    mixed = [{"user": other(i) if row % 2 else str(i)} for row, i in enumerate(ids)]
+    clean = [{"user": str(i)} for i in ids]
+    model, reference = (
+        ORBoost(categorical_features=["user"], **QUICK).fit(X, y) for X in (mixed, clean)
+    )
+    assert model._schema.levels == reference._schema.levels
+    for X in (mixed, mixed[1::2], clean):
+        labels = model.predict(X)
+        assert np.mean(labels == (y if len(X) == len(y) else y[1::2])) > 0.9
+
+
+def test_codes_with_decimals_stay_apart():
+    X = [[code] for code in ["250", "250.0", "250.1", "007", "7"] * 20]
+    model = ORBoost(categorical_features=[0], n_estimators=200).fit(X, [0, 1, 2, 3, 4] * 20)
+    assert model.predict(X[:5]).tolist() == [0, 1, 2, 3, 4]
+
+
+@pytest.mark.parametrize("width", [2, 300])
+@pytest.mark.parametrize("cell", [tuple, str, lambda v: str(v.tolist()), lambda v: (*v.tolist(),)])
+def test_vectors_in_cells_are_warned_of(cell, width):
+    vectors = np.random.default_rng(0).normal(size=(60, width))
+    with pytest.warns(DataWarning, match="'v' holds several numbers.*over columns"):
+        ORBoost(n_estimators=1).fit({"v": pd.Series(map(cell, vectors))}, np.arange(60) % 3)
+
+
+def test_lists_in_cells_are_refused_with_the_way_out():
+    with pytest.raises(TypeError, match="'v'.*over columns"):
+        ORBoost().fit(pd.DataFrame({"v": list(np.eye(9))}), np.arange(9) % 3)
+
+
+@pytest.mark.parametrize(
+    "form",
+    [
+        "%m/%d/%y", "%m/%d/%y %H:%M", "%d-%b-%Y %H:%M:%S", "%b %d, %Y", "%d %B %Y", "%Y-%m",
+        "%d.%m.%y", "%b-%y", "%B %Y", "%m/%Y", "%A, %B %d, %Y", "%d%b%Y", "%a %b %d %H:%M:%S %Y",
+        "%a, %d %b %Y %H:%M:%S GMT", "%Y-W%W", "%Y%m%dT%H%M%S", "%I:%M %p", "%Y年%m月%d日",
+    ],
+)  # fmt: skip
+def test_dates_as_people_write_them_are_warned_of(form):
+    days = pd.date_range("2020", periods=300, freq="100000s")
+    with pytest.warns(DataWarning, match="'when' is nearly all dates") as caught:
+        ORBoost(n_estimators=1).fit({"when": days.strftime(form)}, fifths(np.arange(300)))
+    assert len(caught) == 1
+
+
+@pytest.mark.parametrize("form", ["{0}-{1}", "({0}, {1}]", "May{0}x", "v1.{0}.{1}", "Mar {0}"])
+def test_codes_that_only_resemble_dates_or_vectors_are_quiet(form):
+    codes = np.arange(300) % 9
+    model = ORBoost(n_estimators=1).fit([[form.format(i, i + 20)] for i in codes], codes % 3)
+    assert len(model._schema.levels[0]) == 9
