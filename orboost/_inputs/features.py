@@ -292,9 +292,11 @@ def _match_columns(table: Table, schema: Schema, owner: str) -> Sequence[int]:
         faults = [f"lacks the columns {shortlist(missing)}"] if missing else []
         if extra:
             faults.append(f"has columns not seen in fit: {shortlist(extra)}")
-        if faults:
+        if not faults:
+            return [places[name] for name in schema.names]
+        if not table.is_foreign or table.n_columns != schema.n_features:
             raise ValueError(f"X {' and '.join(faults)}. Pass the columns that fit had.")
-        return [places[name] for name in schema.names]
+        warn(f"X {' and '.join(faults)}, so they are matched by position. Name them as in fit.")
     if table.n_columns != schema.n_features:
         raise ValueError(
             f"X has {table.n_columns} features, but {owner} is expecting "

@@ -31,6 +31,7 @@ class Table:
     names: list[Any] | None = None  # all text, or all integers
     matrix: Any = None  # a real NumPy array or a SciPy CSR matrix; otherwise there are columns
     columns: Sequence[Column] = ()
+    is_foreign: bool = False  # it came from a library whose names may also be matched by position
 
     @property
     def is_sparse(self) -> bool:
@@ -72,7 +73,7 @@ class Table:
             return self
         matrix = None if self.matrix is None else self.matrix[rows]
         columns = [column.take(rows) for column in self.columns]
-        return Table(len(rows), self.n_columns, self.names, matrix, columns)
+        return replace(self, n_rows=len(rows), matrix=matrix, columns=columns)
 
 
 def describe(names: Sequence[Any] | None, j: int) -> str:
@@ -100,7 +101,19 @@ def read_table(X: Any) -> Table:
         return _read_columns(
             len(X), names, [object_array([row.get(n) for row in X]) for n in names]
         )
+    if library is None and hasattr(X, "columns"):
+        return replace(_read_foreign(X), is_foreign=True)
     return _read_array(X)
+
+
+def _read_foreign(X: Any) -> Table:
+    """Read any other library's frame with its names. Narwhals wraps a frame that may be known."""
+    if hasattr(X, "to_native") and library_of(X.to_native()):
+        return read_table(X.to_native())
+    table, names = _read_array(X), list(X.columns)
+    if table.n_columns != len({name for name in names if isinstance(name, str)}):
+        return table
+    return Table(table.n_rows, len(names), names, columns=[*map(table.column, range(len(names)))])
 
 
 def _read_dict(X: Mapping[Any, Any]) -> Table:

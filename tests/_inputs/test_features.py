@@ -331,3 +331,23 @@ def test_under_a_new_schema_forgotten_levels_are_unseen():
     assert_array_equal(after.level_codes(0), levels)
     assert_array_equal(after.column(1), [np.nan] * 3 + levels[3:])
     assert_array_equal(before.level_codes(1), levels)
+
+
+class OtherFrame:
+    def __init__(self, frame):
+        self.columns, self._values = list(frame.columns), frame.to_numpy()
+
+    def __array__(self, dtype=None, copy=None):
+        return self._values
+
+
+@pytest.mark.parametrize("library", ["narwhals", "another"])
+def test_any_librarys_frame_is_matched_by_name(library, frame):
+    wrap = OtherFrame if library == "another" else pytest.importorskip(library).from_native
+    X, y = frame
+    model = ORBoost(n_estimators=10).fit(wrap(X), y)
+    expected = model.predict_potential(X)
+    assert model.feature_names_in_.tolist() == list(X)
+    assert_array_equal(model.predict_potential(wrap(X.iloc[:, ::-1])), expected)
+    with pytest.warns(UserWarning, match="matched by position"):
+        assert_array_equal(model.predict_potential(wrap(X.add_prefix("_"))), expected)
