@@ -18,6 +18,7 @@ _NON_ANSWER = re.compile(
     r"|(unknown|unsure|missing|skipped|inapplicable|undecided|n/?a|dk|iap|dk/\w+)$)",
     re.IGNORECASE,
 )
+_RANGE = re.compile(r"([0-9]+(?:\.[0-9]+)?)(?: ?(?:[-–]|to) ?([0-9]+(?:\.[0-9]+)?))?")
 
 
 def warn_of_non_answers(labels: Sequence[Any]) -> None:
@@ -52,14 +53,35 @@ def warn_of_rounding(labels: Sequence[Any]) -> None:
         )
 
 
-def warn_of_overlap(labels: Sequence[Any]) -> None:
+def _ends(label: Any) -> tuple[Any, Any] | None:
+    """The two ends of a label that is a range: a pair of numbers, or text such as "3-5" or "4"."""
+    if isinstance(label, str) and (match := _RANGE.fullmatch(label.strip())):
+        label = float(match[1]), float(match[2] or match[1])
+    is_pair = isinstance(label, tuple) and len(label) == 2 and all(map(is_number, label))
+    return label if is_pair and label[0] <= label[1] else None
+
+
+def _overlaps(labels: Sequence[Any]) -> list[tuple[Any, Any]]:
     if all(type(label).__name__ == "Interval" and hasattr(label, "overlaps") for label in labels):
-        for low, high in itertools.pairwise(sorted(labels)):
-            if low.overlaps(high):
-                return warn(
-                    f"y's labels {low} and {high} overlap, so they have no clear order. Cut all "
-                    "the rows at the same points, or pass ranks=[...], lowest first."
-                )
+        return [pair for pair in itertools.pairwise(sorted(labels)) if pair[0].overlaps(pair[1])]
+    ends = {label: pair for label in labels if (pair := _ends(label))}
+    if len(ends) < len(labels):
+        return []
+    # (0, 5) and (5, 10) only touch. But (3, 3) is one of the values of (3, 5).
+    return [
+        (low, high)
+        for low, high in itertools.pairwise(sorted(labels, key=ends.__getitem__))
+        if ends[high][0] < ends[low][1]
+        or (ends[high][0] == ends[low][0] and ends[high] != ends[low])
+    ]
+
+
+def warn_of_overlap(labels: Sequence[Any]) -> None:
+    for low, high in _overlaps(labels)[:1]:
+        warn(
+            f"y's labels {low} and {high} overlap, so they have no clear order. Cut all the rows "
+            "at the same points, or pass ranks=[...], lowest first."
+        )
 
 
 def is_alphabetical(labels: Sequence[Any]) -> bool:

@@ -149,3 +149,23 @@ def test_a_column_is_warned_of_once_however_often_a_call_reads_it(frame):
     assert "'town'" in warning_of(inspection.effects, model, respelt, "size")
     assert "'town'" in warning_of(model.fit, X, y, eval_set=(respelt, y))
     assert "'town'" in warning_of(model.predict, respelt)  # and a later call is warned afresh
+
+
+@pytest.mark.parametrize(
+    ("labels", "overlap"),
+    [
+        ([(1, 1), (3, 3), (3, 5), (6, 6)], True),
+        ([(0, 2), (1, 3), (4, 5), (6, 7)], True),
+        (["1", "2", "2-3", "3"], True),
+        ([(0, 5), (5, 10), (10, 20), (20, 20)], False),
+        (["0", "1-2", "3 to 5", "6"], False),
+        ([(1, 1), (1, 2), (2, 1), (2, 2)], False),  # grades and subgrades
+    ],
+)
+def test_ranges_as_labels(data, labels, overlap):
+    X, y = data[0], pd.Series([labels[rank - 1] for rank in data[1]])
+    y = pd.Categorical(y, labels, ordered=True) if isinstance(labels[0], str) else y
+    if overlap:
+        assert "overlap" in warning_of(ORBoost(n_estimators=1).fit, X, y)
+    else:
+        assert ORBoost(n_estimators=1).fit(X, y).classes_.tolist() == labels
