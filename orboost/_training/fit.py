@@ -15,6 +15,7 @@ from .data.constraints import Constraints, is_additive_model, read_constraints
 from .data.dataset import Dataset
 from .data.partition import Given
 from .data.prepare import prepare
+from .data.special_codes import warn_of_special_codes
 from .effects.fit import add_effects, carry_effects, may_have_effects
 from .effects.readings import with_words
 from .encoding.encoders import learn_encoder, view_of
@@ -58,6 +59,7 @@ def fit_run(
         data = prepare(backend.train, backend.held_out, parameters, owner, earlier, has_trial)
         cost = read_optional_cost(parameters.cost, len(data.classes))
         limits = read_constraints(parameters, data)  # a mistake is refused before any work
+        warn_of_special_codes(data, limits.monotonic)
         if earlier is None:
             data = with_words(data, parameters.text_features, is_additive_model(parameters, limits))
         seed, batch = resolve_seed(parameters.random_state), Batch.of(data, earlier)

@@ -169,3 +169,19 @@ def test_ranges_as_labels(data, labels, overlap):
         assert "overlap" in warning_of(ORBoost(n_estimators=1).fit, X, y)
     else:
         assert ORBoost(n_estimators=1).fit(X, y).classes_.tolist() == labels
+
+
+@pytest.mark.parametrize("codes", [[-999], [-1], [-9, -8, -7], [0], [99], [9998, 9999], [365243]])
+def test_a_special_code_under_a_constraint(make_each, codes):
+    rng = np.random.default_rng(0)
+    months, is_coded = rng.integers(1, 84, 1500), rng.random(1500) < 0.2
+    X = np.where(is_coded, rng.choice(codes, 1500), months)[:, None]
+    model, (against, along) = make_each(monotonic_cst=[1]), (90, 0) if codes[0] < 1 else (0, 90)
+    y, harmless = (
+        np.digitize(np.where(is_coded, like, months) + 9 * rng.logistic(size=1500), [30, 60])
+        for like in (against, along)
+    )
+    message = warning_of(model.fit, X, y)
+    assert all(f" {code} " in message for code in codes)
+    model.fit(X, harmless)
+    model.fit(months[:, None], -(months // 30))  # a constraint that is merely wrong
