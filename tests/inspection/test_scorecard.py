@@ -215,3 +215,18 @@ def test_an_unseen_level_and_a_missing_one_have_a_row_each(as_text):
     points = dict(zip(*map(scorecard(model).table.get, ("bin", "points")), strict=True))
     assert points["missing"] < points["unseen"] - 0.5
     assert_sql_agrees(model, X)
+
+
+@pytest.mark.parametrize(
+    "model",
+    [
+        ORBoost(weak_learner="stump", n_estimators=30),
+        RankBoost(max_depth=1, n_estimators=30),
+        ORBoostCV(weak_learners=["stump"], n_estimators=30),
+    ],
+    ids=repr,
+)
+def test_stumps_on_two_columns_of_levels_are_additive(model):
+    X, y, _ = reviews(1500, 30, 30)
+    assert len(model.fit(X[["user", "item"]], y)._model.effects.levels) == 2
+    assert_sql_agrees(model, X[["user", "item"]])

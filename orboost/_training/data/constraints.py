@@ -96,11 +96,16 @@ def is_additive_model(parameters: Parameters, constraints: Constraints) -> bool:
 def read_constraints(parameters: Parameters, data: Dataset) -> Constraints:
     size = data.train.size
     least = max(parameters.min_samples_leaf / size, min(_LEAST_BIN_SHARE, _LEAST_BIN_ROWS / size))
+    is_read = np.arange(data.n_columns) != data.time_feature
+    if _is_stumps(parameters):  # a split on the sum would make its columns interact
+        is_read[[column.index for column in data.effects.columns if column.role == EFFECT_SUM]] = (
+            False
+        )
     return Constraints(
-        _read_monotonic(parameters.monotonic_cst, data),
-        np.arange(data.n_columns) != data.time_feature,
-        _read_interactions(parameters, data),
-        least if is_additive(parameters) else 0.0,
+        monotonic=_read_monotonic(parameters.monotonic_cst, data),
+        is_read=is_read,
+        interactions=_read_interactions(parameters, data),
+        least_bin_share=least if is_additive(parameters) else 0.0,
     )
 
 
