@@ -25,6 +25,8 @@ from .._utils.checks import BOOLEAN, PROBABILITY, Allowed, check
 from .._utils.math import Array
 from .sklearn_compat import Classifier, default_parameters
 
+_SHOWN_COLUMNS = 100  # in a notebook
+
 
 class ThresholdedEnsemble(Classifier):
     """An estimator whose fitted state is one `Model`."""
@@ -203,6 +205,21 @@ class ThresholdedEnsemble(Classifier):
 
     def _summary(self) -> dict[str, Any]:
         return super()._summary() | {"features": self.n_features_in_, "terms": self.n_estimators_}
+
+    def _details_html(self) -> str:
+        import html
+
+        from .._model.readings import plainest_last, readings
+
+        model = self._settled
+        by_column, rows = readings(model), []
+        shown = plainest_last(by_column, _SHOWN_COLUMNS)
+        for j in shown:
+            cells = model.schema.names[j] if model.schema.names else f"x{j}", *by_column[j]
+            tags = (f'<td style="text-align:left">{html.escape(str(cell))}</td>' for cell in cells)
+            rows.append(f"<tr>{''.join(tags)}</tr>")
+        title = f"How columns were read ({len(shown):,} of {len(by_column):,})"
+        return f"<details><summary>{title}</summary><table>{''.join(rows)}</table></details>"
 
     def save(self, path: str | os.PathLike[str] | IO[Any]) -> None:
         """Write the model file, which `orboost.load` reads, to a path or an open file.

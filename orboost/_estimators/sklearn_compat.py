@@ -140,7 +140,10 @@ class Classifier:
         title = (
             f"<b>{html.escape(type(self).__name__)}</b> ({'fitted' if fitted else 'not fitted'})"
         )
-        return f"<div>{title}<table>{rows}</table></div>"
+        return f"<div>{title}<table>{rows}</table>{self._details_html() if fitted else ''}</div>"
+
+    def _details_html(self) -> str:
+        return ""
 
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "classes_")

@@ -1,13 +1,14 @@
-"""Reading a fitted model: the effects of features and levels, a scorecard, and a report for a reviewer."""
+"""Reading a fitted model: its columns, the effects of features and levels, a scorecard, and a report."""
 
 from typing import Any as _Any
 
+from ._columns import columns
 from ._effects import effects
 from ._levels import levels
 from ._page import Report
 from ._scorecard import Scorecard, scorecard
 
-__all__ = ["Report", "Scorecard", "effects", "levels", "report", "scorecard"]
+__all__ = ["Report", "Scorecard", "columns", "effects", "levels", "report", "scorecard"]
 
 
 def report(model: _Any, X: _Any, y: _Any, *, sample_weight: _Any = None) -> Report:
@@ -22,5 +23,5 @@ def report(model: _Any, X: _Any, y: _Any, *, sample_weight: _Any = None) -> Repo
 
 
 # Pickles name these by their module.
-for _public in (Report, Scorecard, effects, levels, scorecard):
+for _public in (Report, Scorecard, columns, effects, levels, scorecard):
     _public.__module__ = __name__

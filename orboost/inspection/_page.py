@@ -18,6 +18,7 @@ _STYLE = """
 .orboost th, .orboost td { padding: .3rem .9rem; text-align: right; border-bottom: 1px solid #e6e9ee }
 .orboost th { vertical-align: bottom }
 .orboost td + td { white-space: nowrap }
+.orboost .of-words :is(th, td) { text-align: left; white-space: normal; vertical-align: top }
 .orboost tr > :first-child { text-align: left; padding-left: 0 }
 .orboost .figures { display: grid; gap: 1rem; grid-template-columns: repeat(auto-fill, minmax(min(22rem, 100%), 1fr)) }
 .orboost img { width: 100%; height: auto }
@@ -59,11 +60,11 @@ def element(tag: str, text: Any, kind: str = "") -> str:
     return f"<{tag}{attribute}>{html.escape(str(text))}</{tag}>"
 
 
-def table(header: Sequence[str], rows: Iterable[Sequence[Any]]) -> str:
+def table(header: Sequence[str], rows: Iterable[Sequence[Any]], kind: str = "figures") -> str:
     lines = [[element("th", cell) for cell in header]]
     lines += [[element("td", cell) for cell in row] for row in rows]
     body = "\n".join(f"<tr>{''.join(cells)}</tr>" for cells in lines)
-    return f'<div class="scroll"><table>\n{body}\n</table></div>'
+    return f'<div class="scroll"><table class="of-{kind}">\n{body}\n</table></div>'
 
 
 def figures(images: Iterable[tuple[str, str]]) -> str:

@@ -16,6 +16,7 @@ from .._inputs.labels import label_list, true_ranks
 from .._inputs.weights import as_counts, read_weights
 from .._model.measures import Pairs
 from .._model.prediction import Prediction
+from .._model.readings import plainest_last, readings
 from .._utils.math import Array
 from .._utils.optional import require
 from .._utils.record import record
@@ -27,7 +28,7 @@ from ._models import estimator_in, feature_names
 from ._one_score import LEAST_GAP, LEVEL, departures
 from ._page import Report, element, figures, table
 
-_LISTED, _DRAWN, _TESTED, _NAMED = 15, 4, 100, 5  # features
+_LISTED, _DRAWN, _TESTED, _NAMED, _DESCRIBED = 15, 4, 100, 5, 100  # features
 _COVERAGE = 0.9
 _SUSPECT_RATIO, _SUSPECT_ROWS = 0.7, 100  # of the error on so many rows, to that on held-out ones
 
@@ -63,7 +64,7 @@ def write_report(model: Any, X: Any, y: Any, sample_weight: Any) -> Report:
         _pictures(rows, y, weights),
         _by_rank(rows),
     ]
-    sections += [_one_score(rows), _features(rows)]
+    sections += [_one_score(rows), _features(rows), _columns(rows)]
     title = f"Validation report: {type(estimator).__name__}"
     return Report(title, (part for section in sections for part in section))
 
@@ -228,3 +229,13 @@ def _features(rows: _Rows) -> Iterator[str]:
             )
         except NothingToVary as error:
             yield element("p", error)
+
+
+def _columns(rows: _Rows) -> Iterator[str]:
+    by_column = readings(rows.estimator._settled)
+    shown = plainest_last(by_column, _DESCRIBED)
+    yield element("h2", "How each column was read")
+    lines = [(rows.names[j], *by_column[j]) for j in shown]
+    yield table(["Column", "Read as", "Why"], lines, "words")
+    if n_more := len(by_column) - len(shown):
+        yield element("p", f"inspection.columns(model) lists {n_more:,} more.")

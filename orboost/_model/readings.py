@@ -1,0 +1,100 @@
+"""How a fitted model reads each column, and why, in words."""
+
+from .._inputs import schema as traits
+from .._inputs.columns import DURATION, NUMBER, ORDERED, TIME
+from .model import Model
+
+_PLAIN = {
+    None: ("ignored", "It had no values in training."),
+    NUMBER: ("number", "It holds numbers."),
+    TIME: ("time", "It holds dates, which are read as seconds since 1970 in UTC."),
+    DURATION: ("time", "It holds durations, which are read as seconds."),
+    ORDERED: ("ordered", "Its type gives its categories an order."),
+}
+_REMARKS = {
+    traits.DECLARED: "It is named in categorical_features.",
+    traits.DATES: "It looks like dates written as text; convert it to use their order.",
+    traits.NUMBERS: "It looks like numbers written as text; convert it to use their order.",
+    traits.VECTORS: "Each cell holds several numbers; spread them over columns to use them.",
+    traits.MIXED: "A value is the same whether it comes as a number or as text.",
+}
+_WHY_WORDS = {
+    traits.NAMED: "It is named in text_features",
+    traits.PROSE: "It holds sentences that seldom repeat",
+    traits.TAGS: "It holds lists whose parts recur",
+    traits.SENTENCES: "Apart from a few common values, it holds sentences that seldom repeat",
+    traits.WORDS: "Its texts seldom repeat but their words do",
+}
+
+
+def readings(model: Model) -> list[tuple[str, str]]:
+    """For each column, what it is read as and a note that says why."""
+    uses: dict[int, list[str]] = {}
+    for column in model.effects.levels:
+        for j in column.features:
+            uses.setdefault(j, []).append(
+                "an effect for each pair" if column.pairs else "an effect"
+            )
+    for j in (j for pair in model.effects.factors for j in pair.features):
+        uses.setdefault(j, []).append("latent factors")
+    for j in model.scales.tilts if model.scales else ():
+        uses.setdefault(j, []).append("its own use of the scale")
+    return [
+        _reading(model, j, " and ".join(dict.fromkeys(uses.get(j, ()))))
+        for j in range(model.schema.n_features)
+    ]
+
+
+def plainest_last(by_column: list[tuple[str, str]], most: int) -> list[int]:
+    """Choose the columns to show, in their order. Plain numbers are the first to be left out."""
+    return sorted(sorted(range(len(by_column)), key=lambda j: by_column[j][0] == "number")[:most])
+
+
+def _reading(model: Model, j: int, uses: str) -> tuple[str, str]:
+    """`uses` says what each of the column's levels has in the model, if anything."""
+    schema, clock = model.schema, model.effects.clock
+    kind = schema.kinds[j]
+    if clock is not None and j == clock.feature:
+        return "time", "It is the time_feature, which puts the rows in order."
+    if j in schema.identifiers or (kind == ORDERED and uses and _has_many_levels(model, j)):
+        also = "a number" if kind == NUMBER else "ordered"
+        return "levels", (
+            f"Its values stand out from their neighbours on held-out rows, so each of its "
+            f"{len(schema.all_levels[j]):,} levels has {uses}. It is also read as {also}."
+        )
+    why = next((words for trait, words in _WHY_WORDS.items() if schema.has(j, trait)), None)
+    text = next((text for text in model.effects.texts if text.feature == j), None)
+    if text is not None:
+        read_as, parts = ("tags", "parts") if text.is_tags else ("prose", "words")
+        note = f"{why}, and its {parts} tell the rank on held-out rows."
+        if uses:
+            note += f" Whole texts are also read as levels, each with {uses}."
+    elif kind in _PLAIN:
+        read_as, note = _PLAIN[kind]
+        note += f" Each also has {uses}." if uses else ""
+    else:
+        read_as, note = _of_categories(model, j, uses)
+        if why:
+            note += f" {why}, but its words were not read, or did not help on held-out rows."
+    remarks = [words for trait, words in _REMARKS.items() if schema.has(j, trait)]
+    return read_as, " ".join([note, *remarks])
+
+
+def _has_many_levels(model: Model, j: int) -> bool:
+    return len(model.schema.levels[j]) > traits.FEW_LEVELS
+
+
+def _of_categories(model: Model, j: int, uses: str) -> tuple[str, str]:
+    schema = model.schema
+    n_levels, n_split = len(schema.levels[j]), schema.n_split[j]
+    if n_split and not (uses and _has_many_levels(model, j)):
+        also = f" Each also has {uses}." if uses else ""
+        return "category", f"It has {n_levels:,} categories with no order.{also}"
+    if uses and n_levels > 1:
+        also = f" Trees also split on the {n_split} commonest." if n_split else ""
+        return "levels", f"It has {n_levels:,} levels, and each has {uses}.{also}"
+    if uses:
+        return "levels", "Its values hardly repeat, so only whether it has one is used."
+    if schema.has(j, traits.DISTINCT):
+        return "ignored", "No value repeats, as in an identifier of rows."
+    return "ignored", "Its levels did not differ by more than chance on held-out rows."
