@@ -230,3 +230,18 @@ def test_stumps_on_two_columns_of_levels_are_additive(model):
     X, y, _ = reviews(1500, 30, 30)
     assert len(model.fit(X[["user", "item"]], y)._model.effects.levels) == 2
     assert_sql_agrees(model, X[["user", "item"]])
+
+
+@pytest.mark.parametrize("fitted_in", ["f4", "f8"])
+@pytest.mark.parametrize("step", [1, 0.1, 0.01, 0.25, 1e-5, 1 / 3, 1000.1])
+def test_no_cut_sits_on_a_value_in_either_precision(step, fitted_in):
+    rng = np.random.default_rng(0)
+    grid = np.round(np.arange(-20, 40) * step, 9)
+    codes = rng.choice(np.flatnonzero(np.arange(60) % 3), 3000)  # a third are first met later
+    X = np.where(codes > 57, np.inf, grid[codes])[:, None].astype(fitted_in)
+    model = ORBoost(interaction_cst="no_interactions", n_estimators=100).fit(X, codes // 2)
+    cuts = model._model.ensemble.trees.cut
+    assert len(set(cuts)) > 15
+    assert not np.isin(cuts, [*X.ravel(), *X.ravel().astype("f4")]).any()
+    single, double = (model.predict_potential(grid[:, None].astype(kind)) for kind in ("f4", "f8"))
+    assert_array_equal(single, double)

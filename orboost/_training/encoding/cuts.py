@@ -7,6 +7,7 @@ from ..._utils.math import Array, midpoints, quantile_places
 
 _NOISE = 10.0  # a chi-square that the best cut of a column of noise seldom passes
 _EVEN_SHARE = 0.01  # as if every cut parted mean ranks by the root of this, in standard deviations
+_MOST_DECIMALS = 6  # single precision holds no more
 
 
 def cut_places(totals: Array, max_bins: int) -> Array:
@@ -49,11 +50,42 @@ def telling_places(totals: Array, sums: Array, max_bins: int, least: float) -> A
     return places[ends[1:-1] - 1]
 
 
-def round_cuts(low: Array, high: Array) -> Array:
-    """For people to read: the cut of fewest digits for each pair, with low <= cut < high."""
+def round_cuts(values: Array, places: Array) -> Array:
+    """Cut after these distinct values, at numbers of few digits that no row has in either precision.
+
+    0.3 in single precision is above 0.3 in double. So among values of one decimal, the cut is 0.35.
+    """
+    decimals = _count_decimals(values)
 
     def shortest(low: float, middle: float, high: float) -> float:
-        tries = (float(f"{value:.{digits}g}") for digits in range(1, 18) for value in (middle, low))
-        return next(cut for cut in tries if low <= cut < high)
+        centre = low + max(abs(low), 1) if high == np.inf else middle
+        tries = [float(f"{centre:.{digits}g}") for digits in range(1, 18)]
+        if decimals:
+            tries = [
+                round(cut + 0.5 / 10**decimals, decimals + 1)
+                if cut == round(cut, decimals) and cut != _in_each_precision(cut)[1]
+                else cut
+                for cut in tries
+            ]
+        gaps = [(max(_in_each_precision(low)), min(_in_each_precision(high))), (low, high)]
+        return next((cut for below, above in gaps for cut in tries if below < cut < above), middle)
 
-    return np.array(list(map(shortest, low, midpoints(low, high), high)), np.float64)
+    low, high = values[places], values[places + 1]
+    return np.array(list(map(shortest, low.tolist(), midpoints(low, high), high.tolist())), float)
+
+
+def _in_each_precision(value: float) -> tuple[float, float, float]:
+    """A value as it is, in single precision, and as that is printed."""
+    with np.errstate(over="ignore"):
+        single = np.float32(value)
+    return value, float(single), float(str(single))
+
+
+def _count_decimals(values: Array) -> int | None:
+    """How many decimals all the values were rounded to, if they were."""
+    values = values[np.abs(values) < 2**24]
+    for decimals in range(_MOST_DECIMALS + 1):
+        scaled = values * 10**decimals
+        if (np.abs(scaled - np.rint(scaled)) <= np.minimum(np.abs(scaled) / 2**23, 0.05)).all():
+            return decimals
+    return None

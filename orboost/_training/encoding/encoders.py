@@ -164,7 +164,7 @@ def _learn_bins(
             additive_cuts(column, totals) if least else cut_places(totals, max_bins or len(values))
         )
         typical = 1 + int(np.searchsorted(below, quantile_places(totals, 0.5)))
-        cuts = (round_cuts if least else midpoints)(values[below], values[below + 1])
+        cuts = round_cuts(values, below) if least else midpoints(values[below], values[below + 1])
         return cuts, typical, varies
 
     features = np.arange(sample.n_columns) if columns is None else columns
