@@ -19,6 +19,7 @@ from .data.special_codes import warn_of_special_codes
 from .effects.fit import add_effects, carry_effects, may_have_effects
 from .effects.readings import with_words
 from .encoding.encoders import learn_encoder, view_of
+from .encoding.thin_bins import shrink_thin_bins
 from .encoding.width import columns_to_bin
 from .engine.backend import Backend
 from .engine.booster import Plan
@@ -85,6 +86,8 @@ def fit_run(
         watcher = MetricWatcher(metric, data, loss, cost) if metric else None
         run, total = backend.start(data, plan, past), plan.settings.n_estimators
         rounds, measures = boost(run, total, past, parameters, callback, watcher, data)
+        shrunk = shrink_thin_bins(rounds.ensemble, data, constraints, len(past) if past else 0)
+        rounds = replace(rounds, ensemble=shrunk)
         history = make_history(rounds, measures, parameters, automatic, data, batch, cost)
         calibration = None
         if trial is not None and len(rounds) == total:  # or a callback has cut the run short

@@ -7,7 +7,7 @@ import numpy as np
 
 from .._inputs.columns import ORDERED
 from .._inputs.table import describe
-from .._model.ensemble import Ensemble
+from .._model.additive import SEVERAL, evaluate, owners_of
 from .._model.model import Model
 from .._model.trees import Trees
 from .._utils.math import Array, on_grid
@@ -63,10 +63,8 @@ def _owners(model: Model) -> Array:
         raise ValueError(
             f"A scorecard needs steps, and this model has linear or smooth terms. {_WAY_OUT}"
         )
-    by_split = model.effects.feature_of[trees.feature]
-    owners = np.full(len(trees), -1)
-    owners[np.repeat(np.arange(len(trees)), trees.n_splits)] = by_split
-    if (np.repeat(owners, trees.n_splits) != by_split).any() or (owners >= schema.n_features).any():
+    owners = owners_of(trees, model.effects.feature_of)
+    if SEVERAL in owners or (owners >= schema.n_features).any():
         raise ValueError(
             f"A scorecard needs an additive model, and this one's features interact. {_WAY_OUT}"
         )
@@ -79,20 +77,11 @@ def _owners(model: Model) -> Array:
     return owners
 
 
-def _evaluate(trees: Trees, columns: dict[int, Array]) -> Array:
-    numbers = sorted(columns)
-    block = np.column_stack([columns[j] for j in numbers]).astype(np.float64)
-    points = np.empty(len(block))
-    renumbered = replace(trees, feature=np.searchsorted(numbers, trees.feature).astype(np.int32))
-    Ensemble(renumbered).fill(block, points)
-    return points
-
-
 def _steps(model: Model, trees: Trees, j: int) -> Steps:
     schema = model.schema
     if j not in schema.levels:
         cuts = np.unique(trees.cut[trees.cut < np.inf])
-        points = _evaluate(trees, {j: np.append(cuts, [np.inf, np.nan])})
+        points = evaluate(trees, {j: np.append(cuts, [np.inf, np.nan])})
         changes = np.flatnonzero(np.diff(points[:-1]))
         return Steps(points[np.append(changes, len(cuts))], float(points[-1]), cuts[changes])
     levels, codes = schema.levels[j], np.arange(len(schema.levels[j]) + 2)
@@ -101,7 +90,7 @@ def _steps(model: Model, trees: Trees, j: int) -> Steps:
     for column in model.effects.columns:
         if column.features == (j,) and (column.role, j) in by_role:
             columns[column.index] = by_role[column.role, j]
-    *by_level, unseen, missing = _evaluate(trees, columns).tolist()
+    *by_level, unseen, missing = evaluate(trees, columns).tolist()
     if schema.kinds[j] == ORDERED:  # only neighbours merge
         groups = np.split(codes[:-2], np.flatnonzero(np.diff(by_level)) + 1)
     else:

@@ -240,8 +240,39 @@ def test_no_cut_sits_on_a_value_in_either_precision(step, fitted_in):
     codes = rng.choice(np.flatnonzero(np.arange(60) % 3), 3000)  # a third are first met later
     X = np.where(codes > 57, np.inf, grid[codes])[:, None].astype(fitted_in)
     model = ORBoost(interaction_cst="no_interactions", n_estimators=100).fit(X, codes // 2)
-    cuts = model._model.ensemble.trees.cut
+    cuts = np.setdiff1d(model._model.ensemble.trees.cut, np.inf)
     assert len(set(cuts)) > 15
     assert not np.isin(cuts, [*X.ravel(), *X.ravel().astype("f4")]).any()
     single, double = (model.predict_potential(grid[:, None].astype(kind)) for kind in ("f4", "f8"))
     assert_array_equal(single, double)
+
+
+@pytest.mark.parametrize(
+    "model",
+    [
+        ORBoost(n_estimators=100, **ADDITIVE),
+        ORBoostCV(weak_learners=["tree"], cv=2, **ADDITIVE),
+        ORBoostCV(weak_learners=["deep_tree"], cv=2, **ADDITIVE),
+    ],
+    ids=repr,
+)
+@pytest.mark.parametrize("kind", ["number", "flag", "missing category", "rare category"])
+def test_a_bin_of_few_rows_gets_few_points_and_one_of_many_keeps_its_own(model, kind):
+    rng = np.random.default_rng(0)
+    v = rng.random(2000)
+    column = {"number": v, "flag": np.rint(v)}.get(kind, np.where(v > 0.5, "high", "low"))
+    odd, shares = "odd" if kind == "rare category" else None, []
+    for n_odd in (0, 1, 300):
+        X = pd.DataFrame({"v": [odd] * n_odd + column[n_odd:].tolist()})
+        y = np.digitize(5 * v + rng.logistic(size=2000), [1, 2, 3, 4])
+        y[:n_odd] = 4
+        usual = model.fit(X, y).predict_potential(X[n_odd:])
+        gap = model.predict_potential([{"v": odd}])[0] - usual.mean()
+        shares.append(gap / np.ptp(usual) * 2)
+        np.testing.assert_allclose(
+            model.predict_contributions(X).sum(axis=1), model.predict_potential(X), atol=1e-9
+        )
+        assert_array_equal(pickle.loads(pickle.dumps(model)).predict(X), model.predict(X))
+    assert abs(shares[0]) < 1e-6
+    assert abs(shares[1]) < 0.3
+    assert shares[2] > 1

@@ -26,6 +26,7 @@ from ..data.special_codes import warn_of_special_codes
 from ..effects.fit import Fitted, add_effects, add_history, add_joint_effects, may_have_effects
 from ..effects.readings import with_identifiers, with_words
 from ..encoding.encoders import Encoder, learn_encoder, view_of
+from ..encoding.thin_bins import shrink_thin_bins
 from ..engine.backend import LocalBackend
 from ..held_out.folds import Folds, hashed_folds
 from ..held_out.forward import forward_folds, in_time_order
@@ -83,6 +84,7 @@ def fit_cv(
         validation = replace(validation, shortlists=shortlists(validation, linear_inputs(), size))
     families = _fit_families(validation, settings, linear_inputs, parameters, constraints)
     blended = blend(families, validation)
+    blended = replace(blended, ensemble=shrink_thin_bins(blended.ensemble, data, constraints))
     scored = conclude(validation, blended, fitted, parameters, constraints, cost)
     rows = validation.held_out.rows
     if not is_honest:
