@@ -9,12 +9,14 @@ import numpy as np
 from .._estimators.base import ThresholdedEnsemble
 from .._inputs.columns import DURATION, TIME, object_array
 from .._inputs.labels import label_list
+from .._inputs.schema import shortlist
 from .._model.model import Model
 from .._utils.math import Array
 from .._utils.pipelines import best_of
+from .._utils.warn import warn
 from ._models import feature_names
 from ._sql import select, time_text
-from ._steps import Steps, as_steps
+from ._steps import Steps, as_steps, reachable_ranks
 
 
 class Scorecard:
@@ -38,6 +40,7 @@ class Scorecard:
         self._estimator = estimator._with_model(model)  # a later fit does not reach this copy
         self.base, by_feature = as_steps(model)
         self.thresholds = model.thresholds.copy()
+        self._notice = _notice(model, reachable_ranks(self.base, by_feature, model.thresholds))
         names, kinds = feature_names(None, model.schema), model.schema.kinds
         self._features = list(zip(by_feature, names, kinds, strict=True))
         rows = [(name, *row) for steps, name, kind in self._features for row in _rows(steps, kind)]
@@ -70,12 +73,14 @@ class Scorecard:
     def __repr__(self) -> str:
         lines = self._lines()
         first, second = (min(max(len(line[i]) for line in lines), 40) for i in (0, 1))
-        return "\n".join(f"{a:<{first}}  {b:<{second}}  {c:>8}" for a, b, c in lines)
+        rows = [f"{a:<{first}}  {b:<{second}}  {c:>8}" for a, b, c in lines]
+        return "\n".join([*rows, self._notice]).rstrip()
 
     def _repr_html_(self) -> str:
         rows = ("".join(f"<td>{html.escape(cell)}</td>" for cell in line) for line in self._lines())
         head = "<th>feature</th><th>bin</th><th>points</th>"
-        return "<table>" + "".join(f"<tr>{row}</tr>" for row in (head, *rows)) + "</table>"
+        table = "<table>" + "".join(f"<tr>{row}</tr>" for row in (head, *rows)) + "</table>"
+        return table + (f"<p>{html.escape(self._notice)}</p>" if self._notice else "")
 
 
 def scorecard(model: Any) -> Scorecard:
@@ -90,7 +95,32 @@ def scorecard(model: Any) -> Scorecard:
             f"scorecard takes an ORBoost, RankBoost or ORBoostCV, not {type(model).__name__}. For a "
             "pipeline, pass its last step; the tables are then of the columns that this step sees."
         )
-    return Scorecard(model)
+    card = Scorecard(model)
+    if card._notice:
+        warn(card._notice)
+    return card
+
+
+def _notice(model: Model, is_reachable: Array) -> str:
+    """Say which ranks the card does not give, if there are any."""
+    is_given = is_reachable
+    if (held_out := model.calibration.held_out) is not None:
+        ranks = model.thresholds.searchsorted(held_out.cells()[0], "right")
+        is_given = np.bincount(ranks, minlength=len(model.classes)) > 0
+    faults = [
+        words.format(shortlist(label_list(model.classes[is_absent])))
+        for words, is_absent in [
+            ("never gives the ranks {}", ~is_reachable),
+            ("gave the ranks {} to none of the held-out rows", is_reachable & ~is_given),
+        ]
+        if is_absent.any()
+    ]
+    if not faults:
+        return ""
+    return (
+        f"This card {', and '.join(faults)}. A rare rank is seldom any row's best guess. If it must "
+        'be given, pass cost="qwk", a cost matrix or class_weight="balanced".'
+    )
 
 
 def _matters(steps: Steps) -> bool:

@@ -13,6 +13,7 @@ from .._model.trees import Trees
 from .._utils.math import Array, on_grid
 from .._utils.record import record
 
+_MOST_RANGES = 256
 _WAY_OUT = 'Fit trees with interaction_cst="no_interactions", and max_bins=10 for short tables.'
 
 
@@ -25,6 +26,10 @@ class Steps:
     cuts: Array  # rising; a value on a cut is in the range below it
     levels: list[list[Any]] | None = None
     unseen: float = np.nan  # the points of a level that is in no list
+
+    @property
+    def all_points(self) -> Array:
+        return np.unique([*self.points, self.missing, *[self.unseen] * (self.levels is not None)])
 
 
 def as_steps(model: Model) -> tuple[float, list[Steps]]:
@@ -39,6 +44,22 @@ def as_steps(model: Model) -> tuple[float, list[Steps]]:
     return float(means.sum()), [
         _steps(model, centred.where(owners == j), j) for j in range(n_features)
     ]
+
+
+def reachable_ranks(base: float, by_feature: list[Steps], thresholds: Array) -> Array:
+    """Whether some choice of bins gives each rank. Among very many sums, near ones count as a range."""
+    lows = highs = np.array([base])
+    for steps in by_feature:
+        lows, highs = (np.add.outer(steps.all_points, ends).ravel() for ends in (lows, highs))
+        order = np.argsort(lows, kind="stable")
+        lows, highs = lows[order], np.maximum.accumulate(highs[order])
+        gaps = lows[1:] - highs[:-1]
+        widest = np.sort(np.argsort(-gaps)[: min(_MOST_RANGES, np.count_nonzero(gaps > 0))])
+        lows, highs = lows[np.append(0, widest + 1)], highs[np.append(widest, -1)]
+    first, last = (thresholds.searchsorted(ends, "right")[:, None] for ends in (lows, highs))
+    ranks = np.arange(len(thresholds) + 1)
+    has_room = np.diff(thresholds, prepend=-np.inf, append=np.inf) > 0
+    return ((first <= ranks) & (ranks <= last)).any(axis=0) & has_room
 
 
 def _owners(model: Model) -> Array:

@@ -1,8 +1,10 @@
 """Scorecards: the table, read as a person would read it, and the SQL, in real databases."""
 
+import itertools
 import pickle
 import re
 import sqlite3
+import warnings
 from contextlib import closing
 
 import numpy as np
@@ -13,6 +15,7 @@ from problems import reviews
 from orboost import ORBoost, ORBoostCV, RankBoost, metrics
 from orboost.datasets import make_ordinal
 from orboost.inspection import scorecard
+from orboost.inspection._steps import Steps, reachable_ranks
 
 pd = pytest.importorskip("pandas")
 pytestmark = pytest.mark.filterwarnings("ignore:.*that fit did not see")
@@ -276,3 +279,31 @@ def test_a_bin_of_few_rows_gets_few_points_and_one_of_many_keeps_its_own(model, 
     assert abs(shares[0]) < 1e-6
     assert abs(shares[1]) < 0.3
     assert shares[2] > 1
+
+
+@pytest.mark.parametrize("kind", [ORBoost, ORBoostCV])
+@pytest.mark.parametrize(
+    ("cuts", "absent"), [([-1, 1, 6], 3), ([-1, -0.99, 1], 1), ([-1, 0, 1], None)]
+)
+@pytest.mark.parametrize("width", [1, 4])
+def test_the_card_says_when_it_does_not_give_a_rank(kind, cuts, absent, width):
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(2000, width)) / np.sqrt(width)
+    model = kind(**ADDITIVE).fit(X, np.digitize(X.sum(axis=1) + rng.logistic(size=2000), cuts))
+    with warnings.catch_warnings(record=True, action="always") as caught:
+        card = scorecard(model)
+    if absent in (None, *model.predict(X)):
+        assert not caught
+    else:
+        for text in (str(caught[0].message), repr(card), card._repr_html_()):
+            assert re.search(f"the ranks {absent}.* cost", text)
+
+
+def test_the_reachable_ranks_are_those_of_brute_force():
+    rng = np.random.default_rng(0)
+    for _ in range(50):
+        tables = [Steps(rng.integers(-9, 9, 2) * 1.0, 0.0, np.zeros(1)) for _ in range(3)]
+        thresholds = np.sort(rng.integers(-12, 12, 8))
+        sums = [1 + sum(one) for one in itertools.product(*([*t.points, 0] for t in tables))]
+        expected = np.isin(np.arange(9), thresholds.searchsorted(sums, "right"))
+        assert_array_equal(reachable_ranks(1.0, tables, thresholds), expected)
