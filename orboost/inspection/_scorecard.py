@@ -14,8 +14,9 @@ from .._model.model import Model
 from .._utils.math import Array
 from .._utils.pipelines import best_of
 from .._utils.warn import warn
+from ._dialects import dialect_named, time_text
 from ._models import feature_names
-from ._sql import select, time_text
+from ._sql import select
 from ._steps import Steps, as_steps, reachable_ranks
 
 
@@ -54,14 +55,18 @@ class Scorecard:
     def __reduce__(self) -> tuple[Any, ...]:
         return scorecard, (self._estimator,)
 
-    def to_sql(self, table: str | tuple[str, ...]) -> str:
+    def to_sql(self, table: str | tuple[str, ...], *, dialect: str | None = None) -> str:
         """A SELECT of each row's label, then its potential, then the table's own columns.
 
         `table` is a name, or a tuple such as ``("schema", "name")``. Its columns have the features'
         names, or x0, x1, ... if those had none.
+
+        `dialect` is sqlglot's name for a database, such as "postgres" or "mysql", and needs the "sql"
+        extra. With None, the query is one that both SQLite and DuckDB run.
         """
         used = [feature for feature in self._features if _matters(feature[0])]
-        return select(table, self.base, used, self.thresholds, label_list(self._estimator.classes_))
+        labels = label_list(self._estimator.classes_)
+        return select(dialect_named(dialect), table, self.base, used, self.thresholds, labels)
 
     def _lines(self) -> list[tuple[str, str, str]]:
         labels = label_list(self._estimator.classes_)

@@ -1,5 +1,6 @@
 """An additive model as a step function of each feature. Every sum here is exact."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -25,6 +26,7 @@ class Steps:
     missing: float  # the points of a missing value
     cuts: Array  # rising; a value on a cut is in the range below it
     levels: list[list[Any]] | None = None
+    other_spellings: Sequence[list[Any]] = ()  # that match the levels of each list
     unseen: float = np.nan  # the points of a level that is in no list
 
     @property
@@ -121,4 +123,9 @@ def _steps(model: Model, trees: Trees, j: int) -> Steps:
     groups = [group for group in groups if len(group) and has_levels]
     points = np.array([by_level[group[0]] for group in groups])
     listed = [[levels[code] for code in group.tolist()] for group in groups]
-    return Steps(points=points, missing=missing, cuts=np.zeros(0), levels=listed, unseen=unseen)
+    spellings = schema.spellings(j)
+    others = [[form for code in group for form in spellings.others(code)] for group in groups]
+    return Steps(
+        points=points, missing=missing, cuts=np.zeros(0), levels=listed, other_spellings=others,
+        unseen=unseen,
+    )  # fmt: skip
