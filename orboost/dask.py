@@ -8,6 +8,7 @@ import numpy as np
 
 from . import ORBoost, _core
 from ._distributed.client import DaskBackend
+from ._distributed.dask_internals import empty_frame
 from ._distributed.partitions import (
     concatenate_rows,
     delayed_partitions,
@@ -96,7 +97,7 @@ class DaskORBoost(ORBoost):
             X = with_whole_rows(X)
             pieces, sizes, empty = X.to_delayed().ravel(), X.chunks[0], np.zeros((0, *X.shape[1:]))
         else:
-            pieces, empty = X.to_delayed(), X._meta
+            pieces, empty = X.to_delayed(), empty_frame(X)
             sizes = [np.nan] * len(pieces)
             # Unknown categories have a placeholder, and an empty column says nothing of its values.
             empty = empty.astype(dict.fromkeys(empty.select_dtypes("category"), object))

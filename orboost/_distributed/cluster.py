@@ -12,7 +12,7 @@ from typing import Any
 
 from .._utils.optional import require
 from .._version import __version__
-from . import session
+from . import dask_internals, session
 from .links import Lost
 from .partitions import Source, align, delayed_partitions
 from .worker import Place
@@ -59,7 +59,7 @@ class Cluster:
 
     def call(self, method: str, *args: Any) -> Any:
         """A method of every worker's `WorkerState`."""
-        message = distributed.protocol.pickle.dumps((method, args))
+        message = dask_internals.dumps((method, args))
         (answer,) = self._run(self.workers[:1], session.command, self.fit, message).values()
         if answer is None:
             raise Lost("The workers have ended their work.")
@@ -172,7 +172,7 @@ class Cluster:
         async def run() -> Any:
             return await self.client.run(function, *args, workers=workers, **options)
 
-        pending = asyncio.run_coroutine_threadsafe(run(), self.client.loop.asyncio_loop)
+        pending = asyncio.run_coroutine_threadsafe(run(), dask_internals.event_loop(self.client))
         try:
             while not concurrent.futures.wait([pending], timeout=_LOOK_SECONDS).done:
                 if not {*workers, *self.workers} <= set(self.client.nthreads()):

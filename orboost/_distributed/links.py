@@ -9,10 +9,8 @@ import queue
 from collections.abc import Callable
 from typing import Any
 
-from .._utils.optional import require
+from . import dask_internals
 from .collectives import Message
-
-distributed = require("distributed", "dask")
 
 OPERATION = "orboost-link"  # under which a worker's server accepts these connections
 CLIENT = -1  # as a place
@@ -64,7 +62,7 @@ class WorkerLinks:
             "sender": self.addresses.index(worker.address),
         }
         try:
-            comm = await distributed.comm.connect(address, **worker.connection_args)
+            comm = await dask_internals.connect(worker, address)
             await comm.write({"op": OPERATION, "reply": False, **greeting})
             # Nothing comes back, but only a reader learns that the other end has hung up.
             self.carriers.append(asyncio.ensure_future(self.read(comm, place)))
@@ -102,4 +100,4 @@ def _wrap(message: Message) -> list[Any]:
     """Dask copies a plain message several times, and a marked one never; but marking takes time."""
     if len(message) < _LONG_MESSAGE:
         return [bytes(message)]
-    return [distributed.protocol.to_serialize(memoryview(message))]
+    return [dask_internals.uncopied(memoryview(message))]

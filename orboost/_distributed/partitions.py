@@ -10,6 +10,7 @@ from .._utils.math import starts_of
 from .._utils.optional import require
 from .._utils.record import record
 from .._utils.warn import warn
+from .dask_internals import SHUFFLE_TASK
 
 
 def is_collection(value: Any) -> bool:
@@ -39,7 +40,7 @@ def warn_of_separate_shuffles(collections: Sequence[Any]) -> None:
         {str(key[0] if type(key) is tuple else key) for key in collection.__dask_graph__()}
         for collection in lazy
     ]
-    shuffles = {frozenset(name for name in keys if "shuffle-barrier" in name) for keys in names}
+    shuffles = {frozenset(name for name in keys if SHUFFLE_TASK in name) for keys in names}
     if len(shuffles - {frozenset()}) > 1:
         warn(
             "X and y come from separate shuffles (a sort, a merge or set_index), so their rows may "

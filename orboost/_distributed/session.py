@@ -12,6 +12,7 @@ from typing import Any
 
 from .. import _core
 from .._utils.optional import require
+from . import dask_internals
 from .collectives import Peers
 from .links import CLIENT, OPERATION, Lost, WorkerLinks
 from .worker import WorkerState
@@ -19,7 +20,6 @@ from .worker import WorkerState
 distributed = require("distributed", "dask")
 
 _WATCH_SECONDS, _STOP_SECONDS = 0.2, 5.0
-_RUNNING = ("executing", "long-running")  # of the states that a worker gives its tasks
 
 _sessions: dict[tuple[str, str], "Session"] = {}  # by fit and address: workers may share a process
 
@@ -40,8 +40,7 @@ class Session:
 
     async def watch(self, key: tuple[str, int]) -> None:
         """Until the client stops it, or Dask no longer wants the task."""
-        tasks = self.links.worker.state.tasks
-        while not self.is_stopped.is_set() and getattr(tasks.get(key), "state", "") in _RUNNING:
+        while not self.is_stopped.is_set() and dask_internals.is_running(self.links.worker, key):
             with contextlib.suppress(TimeoutError):
                 await asyncio.wait_for(self.is_stopped.wait(), _WATCH_SECONDS)
         self.links.close()
@@ -79,8 +78,8 @@ class Session:
 async def serve(fit: str, place: int, n_threads: int) -> None:
     """The task. It is a coroutine, since Dask would sample a thread's stack a hundred times a second."""
     worker, key = distributed.get_worker(), task_key(fit, place)
-    _secede(worker, key)
-    worker.handlers[OPERATION] = _accept
+    dask_internals.secede(worker, key)
+    dask_internals.accept(worker, OPERATION, _accept)
     session = _sessions[fit, worker.address] = Session(worker, fit)
     try:
         threading.Thread(
@@ -95,13 +94,6 @@ async def serve(fit: str, place: int, n_threads: int) -> None:
 
 def task_key(fit: str, place: int) -> tuple[str, int]:
     return f"orboost-{fit}", place
-
-
-def _secede(worker: Any, key: tuple[str, int]) -> None:
-    """What distributed.secede does for a thread. Other tasks may then run beside this one, and
-    adaptive scaling does not retire its worker."""
-    event = require("distributed.worker_state_machine", "dask").SecedeEvent
-    worker.handle_stimulus(event(key=key, compute_duration=0.0, stimulus_id=f"secede-{key[0]}"))
 
 
 async def _accept(comm: Any, fit: str, address: str, sender: int) -> None:

@@ -1,7 +1,6 @@
 """What one Dask worker holds of a fit, and the commands that it carries out with the others."""
 
 import asyncio
-import contextlib
 import functools
 import operator
 import zlib
@@ -16,8 +15,8 @@ from .._training.data.partition import RawPartition, read_partition
 from .._training.engine.booster import Plan, Rounds
 from .._training.engine.process import Process, Task, ThreadedRun
 from .._utils.math import Array
-from .._utils.optional import require
 from .._utils.threads import thread_map, usable_cores
+from . import dask_internals
 from .collectives import Peers
 from .links import Lost
 from .partitions import Source
@@ -50,10 +49,12 @@ class WorkerState:
         """Read the partitions that are to live here, and return the checksums of all."""
 
         def fetch(key: Any) -> Any:
-            loop = self.worker.loop.asyncio_loop
-            return asyncio.run_coroutine_threadsafe(
-                _fetch(self.worker, key, holders[key]), loop
-            ).result()
+            fetching = dask_internals.fetch(self.worker, key, holders[key])
+            loop = dask_internals.event_loop(self.worker)
+            try:
+                return asyncio.run_coroutine_threadsafe(fetching, loop).result()
+            except KeyError:
+                raise Lost(f"The partition {key} has left its worker.") from None
 
         def read(place: Place) -> int:
             self.stages[place[0]][place] = read_partition(sources[place].rows(fetch), *place)
@@ -103,22 +104,6 @@ class WorkerState:
 
 def _add(one: Any, other: Any) -> Any:
     return other if one is None else one if other is None else one + other
-
-
-async def _fetch(worker: Any, key: Any, holders: list[str]) -> Any:
-    """A task's result. Unlike a task's dependency, it leaves no replica for Dask to count and keep."""
-    if key in worker.data:
-        return worker.data[key]
-    get_data = require("distributed.worker", "dask").get_data_from_worker
-    for holder in holders:
-        with contextlib.suppress(OSError):
-            while (answer := await get_data(worker.rpc, [key], holder, who=worker.address))[
-                "status"
-            ] == "busy":
-                await asyncio.sleep(0.1)
-            if key in answer["data"]:
-                return answer["data"][key]
-    raise Lost(f"The partition {key} has left its worker.")
 
 
 def _checksum(partition: RawPartition) -> int:
