@@ -15,6 +15,7 @@ from .._version import __version__
 from . import dask_internals, session
 from .links import Lost
 from .partitions import Source, align, delayed_partitions
+from .placement import allowed_workers, share_out
 from .worker import Place
 
 distributed = require("distributed", "dask")
@@ -48,7 +49,7 @@ class Cluster:
             sources |= {(held_out, index): source for index, source in enumerate(computed)}
         workers, by_name = self._open(), self.client.who_has(futures)
         holders = {future.key: list(by_name.get(future.key, ())) for future in futures}
-        homes = _share_out(sources, holders, workers)
+        homes = share_out(sources, holders, workers)
         self.workers = [worker for worker in workers if homes[worker]]
         self._stop([worker for worker in self.tasks if worker not in self.workers])
         self._run(self.workers, session.join, self.fit, self.workers)
@@ -100,9 +101,11 @@ class Cluster:
     def _living(self) -> dict[str, int]:
         """Each worker's threads."""
         deadline = time.monotonic() + _WAIT_FOR_WORKERS
-        while not (workers := self.client.nthreads()):
+        while not (workers := allowed_workers(self.client)):
             if time.monotonic() > deadline:
-                raise RuntimeError("The cluster has no workers left, so the fit cannot go on.")
+                raise RuntimeError(
+                    "The cluster has no workers left, or none that dask.annotate allows, so the fit cannot go on."
+                )
             time.sleep(0.2)
         return workers
 
@@ -127,10 +130,11 @@ class Cluster:
         for place, (worker, n_threads) in enumerate(sorted(living.items())):
             wanted = self.n_jobs or -1
             n_threads = min(wanted, n_threads) if wanted > 0 else max(n_threads + 1 + wanted, 1)
-            self.tasks[worker] = self.client.submit(
-                session.serve, self.fit, place, n_threads,
-                key=session.task_key(self.fit, place), workers=[worker], priority=2**20,
-            )  # fmt: skip
+            with require("dask", "dask").annotate(allow_other_workers=False):
+                self.tasks[worker] = self.client.submit(
+                    session.serve, self.fit, place, n_threads,
+                    key=session.task_key(self.fit, place), workers=[worker], priority=2**20,
+                )  # fmt: skip
         begun: set[str] = set()
         latest = time.monotonic()  # when the last one began
         while waiting := [worker for worker in self.tasks if worker not in begun]:
@@ -182,26 +186,3 @@ class Cluster:
             raise Lost("A worker cannot be reached.") from error
         finally:
             pending.cancel()
-
-
-def _share_out(
-    sources: dict[Place, Source], holders: dict[Any, list[str]], workers: list[str]
-) -> dict[str, dict[Place, Source]]:
-    """Give each worker about as many rows, and move as few as that allows."""
-    homes: dict[str, dict[Place, Source]] = {worker: {} for worker in workers}
-    for held_out in (False, True):
-        waiting = {place: source for place, source in sources.items() if place[0] == held_out}
-        loads = dict.fromkeys(workers, 0)
-        share = sum(source.n_rows for source in waiting.values()) / len(workers)
-        for must_stay in (True, False):
-            for place, source in sorted(waiting.items(), key=lambda item: -item[1].n_rows):
-                near = [
-                    w
-                    for w in holders[source.X]
-                    if w in loads and loads[w] + source.n_rows <= 1.02 * share
-                ]
-                if near or not must_stay:
-                    worker = min(near or loads, key=loads.__getitem__)
-                    loads[worker] += source.n_rows
-                    homes[worker][place] = waiting.pop(place)
-    return homes
