@@ -8,8 +8,9 @@ from . import _core
 from ._estimators.base import ThresholdedEnsemble
 from ._inputs.columns import enum_value
 from ._inputs.labels import label_list
-from ._io.onnx_features import LevelTables, read_features
+from ._io.onnx_features import read_features
 from ._io.onnx_graph import DOUBLE, INT64, ML, OUTPUTS, STRING, Graph, onnx, tensor
+from ._io.onnx_levels import LevelTables
 from ._io.onnx_probabilities import potential_and_logits, probabilities
 from ._model.ensemble import LinearTerms
 from ._model.explain import explainer
@@ -28,7 +29,8 @@ def to_onnx(model: Any) -> Any:
     potentials.
 
     The input "X" is an (n, features) tensor of doubles, with NaN for missing values. If any feature
-    holds text, each feature is instead an (n, 1) input of its own name, of strings or of doubles.
+    holds text, or integer levels that doubles would merge, each feature is instead an (n, 1) input of
+    its own name: of strings, of 64-bit integers or of doubles.
     An empty string is a missing value, and so is what ``astype(str)`` makes of a null.
     """
     if not isinstance(model, ThresholdedEnsemble):

@@ -1,9 +1,12 @@
+import unicodedata
+
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from problems import rating_log, reviews
 
 from orboost import ORBoost, ORBoostCV, RankBoost
+from orboost._training.effects import texts
 from orboost.datasets import make_ordinal
 
 onnx = pytest.importorskip("onnx")
@@ -132,3 +135,64 @@ def test_factors_pairs_scales_and_missing_levels_give_the_same_labels(as_numbers
     assert_array_equal(labels, model.predict(X))
     assert_allclose(chances, model.predict_proba(X), atol=1e-8)
     assert_allclose(potential, model.predict_potential(X), atol=1e-8)
+
+
+@pytest.mark.parametrize("declared", [["id"], None])
+@pytest.mark.parametrize(("first", "dtype"), [(2**60, "i8"), (-(2**60), "i8"), (2**63 + 9, "u8")])
+def test_64_bit_identifiers_stay_apart(first, dtype, declared):
+    rng = np.random.default_rng(0)
+    codes, x = rng.integers(0, 60, 2000), rng.normal(size=2000)
+    y = np.digitize(2 * rng.normal(size=60)[codes] + x, [-1, 1])
+    ids = [first + 3 * int(code) for code in codes]
+    model = ORBoostCV(categorical_features=declared, weak_learners=["tree"], n_estimators=20)
+    model.fit({"id": np.array(ids, dtype), "x": x}, y)
+    null = -(2**63) if dtype == "i8" else 2**64 - 1
+    inputs = {"id": np.array([null, first + 1, *ids[2:]], dtype)[:, None], "x": x[:, None]}
+    check(model, {"id": [None, first + 1, *ids[2:]], "x": x}, inputs)
+    assert np.mean(model.predict({"id": ids, "x": x}) == y) > 0.8
+
+
+def test_identifiers_that_doubles_keep_apart_stay_doubles_and_wider_ones_are_warned_of():
+    X, y = np.tile([[2**60], [2**61], [5]], (9, 1)), [0, 1, 2] * 9
+    check(ORBoost(categorical_features=[0]).fit(X, y), X, {"X": X.astype(float)})
+    model = ORBoost(categorical_features=[0]).fit([[2**70 + rank] for rank in y], y)
+    with pytest.warns(UserWarning, match="Convert it to text"):
+        to_onnx(model)
+
+
+@pytest.mark.parametrize("is_caseless", [True, False])  # as a model of format 2 is not
+def test_texts_prepared_as_the_manual_says_keep_their_levels(is_caseless, monkeypatch):
+    if not is_caseless:
+        monkeypatch.setattr(texts, "_with_caseless_levels", lambda data, j: data)
+    rng = np.random.default_rng(0)
+    names = np.array(
+        [f"Cafe\u0301{a} B{b} Ç{c}" for a, b, c in rng.integers(0, 8, (200, 3))], object
+    )
+    codes = rng.integers(0, 200, 1500)
+    X, y = {"name": names[codes]}, np.digitize(rng.normal(size=200)[codes], [-0.5, 0.5])
+    model = ORBoost(text_features="auto", n_estimators=20).fit(X, y)
+    assert model._model.effects.texts and model._model.effects.levels
+    prepared = [[unicodedata.normalize("NFC", text[:100_000]).lower()] for text in X["name"]]
+    check(model, X, {"name": np.array(prepared, object)})
+
+
+def test_other_spellings_of_a_level_match_as_in_python():
+    X = {"a": ["12", "é", "7.0"] * 30, "b": [0.1, 0.2] * 45}
+    model = ORBoost(categorical_features=["b"], n_estimators=9).fit(X, np.arange(90) % 6)
+    X = {"a": np.array(["12.0", "e\u0301", "7"] * 2, object), "b": np.float32([0.1, 0.2] * 3)}
+    check(model, X, {"a": X["a"][:, None], "b": X["b"].astype(float)[:, None]})
+
+
+def test_one_long_text_does_not_set_the_memory_of_a_whole_batch():
+    psutil = pytest.importorskip("psutil")
+    X, y, _ = reviews(1500)
+    model, batch = (
+        ORBoost(text_features=["text"], n_estimators=3).fit(X[["text"]], y),
+        X[["text"]].copy(),
+    )
+    batch.iloc[0, 0], before = "good and " * 3000, psutil.Process().memory_info().rss
+    session = runtime.InferenceSession(to_onnx(model).SerializeToString())
+    for rows in (batch, batch[:8], batch[:0]):
+        potentials = session.run(None, {"text": rows.to_numpy(object)})[2]
+        assert_array_equal(potentials, model.predict_potential(rows))
+    assert psutil.Process().memory_info().rss - before < 200e6  # padded, it would take over 1 GB

@@ -6,8 +6,8 @@ from .. import _core
 from .._model.calibration import Link
 from .._model.model import Model
 from .._model.raters import LEAST_CHANCE, LEAST_SPREAD, Scales, median_cuts
-from .onnx_features import LevelTables
 from .onnx_graph import Graph
+from .onnx_levels import LevelTables
 
 _END = 2**62  # of a slice
 

@@ -1,0 +1,113 @@
+"""Columns of levels in an ONNX graph: the type of each, its codes, and the tables that they index."""
+
+from typing import Any
+
+import numpy as np
+
+from .._inputs.columns import is_number
+from .._inputs.schema import Schema
+from .._inputs.table import describe
+from .._inputs.text import as_read
+from .._model.levels import MISSING, UNSEEN, LatentFactors, LevelEffects
+from .._utils.math import Array
+from .._utils.warn import warn
+from .onnx_graph import DOUBLE, INT64, STRING, UINT64, Graph
+
+_ZERO = np.int64(0)
+# Tensors of strings and of integers have no null. These stand for one, unless they are levels.
+_NULL_TEXTS = ("", "nan", "None", "<NA>", "NaT")
+_NULL_INTEGERS = {INT64: -(2**63), UINT64: -1}  # the least and the greatest, as int64
+
+
+def input_type(schema: Schema, j: int) -> int:
+    """Strings for text, integers where doubles would merge two levels, and otherwise doubles."""
+    levels, column = schema.all_levels.get(j, []), describe(schema.names, j)
+    if not all(map(is_number, levels)):
+        if not all(isinstance(level, str) for level in levels):
+            raise ValueError(
+                f"{column} mixes text and numbers, which one ONNX tensor cannot. "
+                "Convert it to text and refit."
+            )
+        return STRING
+    if len(set(map(float, levels))) == len(levels):
+        return DOUBLE
+    for kind, low in [(INT64, -(2**63)), (UINT64, 0)]:
+        if all(level % 1 == 0 and low <= level < low + 2**64 for level in levels):
+            return kind
+    warn(
+        f"{column} has levels that no ONNX number can tell apart, and that will be merged. "
+        "Convert it to text and refit."
+    )
+    return DOUBLE
+
+
+def _is_null_integer(graph: Graph, column: str, kind: int) -> str:
+    return graph("Equal", graph("Cast", column, to=INT64), np.int64(_NULL_INTEGERS[kind]))
+
+
+def as_doubles(graph: Graph, column: str, kind: int) -> str:
+    if kind == DOUBLE:
+        return column
+    is_null = _is_null_integer(graph, column, kind)
+    return graph("Where", is_null, np.nan, graph("Cast", column, to=DOUBLE))
+
+
+def _codes_by_spelling(schema: Schema, j: int, is_prose: bool) -> dict[Any, int]:
+    """Each level's code, under its own spelling and under those that Python takes for it."""
+    if schema.all_levels[j] == [""] and schema.n_split.get(j) == 0:
+        return {}  # it only marks the column as text
+    codes, spellings = dict(schema.codes[j]), schema.spellings(j)
+    for code, level in enumerate(schema.all_levels[j]):
+        others = spellings.others(code)
+        if is_prose:  # as the manual says to prepare it, and as the graph lowers it
+            others += [as_read(level), level.encode().lower().decode()]
+        for form in others:
+            codes.setdefault(form, code)
+    return codes
+
+
+class LevelTables:
+    """Looks up each row's entry in tables by level."""
+
+    def __init__(self, graph: Graph) -> None:
+        self.graph, self.codes = graph, dict[int, str]()
+
+    def add(self, schema: Schema, j: int, column: str, kind: int, is_prose: bool) -> str:
+        """Code a column: -1 takes a table's last entry, for a missing value, and -2 the one before."""
+        graph, known = self.graph, _codes_by_spelling(schema, j, is_prose)
+        if kind == STRING:
+            nulls = {*_NULL_TEXTS, *map(str.lower, _NULL_TEXTS if is_prose else ())}
+            is_null = graph.look_up(column, np.array(sorted(nulls), object))
+            keys, is_null = np.array(list(known), object), graph("GreaterOrEqual", is_null, _ZERO)
+        elif kind == DOUBLE:
+            known = {float(level): code for level, code in reversed(known.items())}
+            keys, is_null = np.array(list(known), np.float64), graph("IsNaN", column)
+        else:
+            keys = np.array([int(level) % 2**64 for level in known], np.uint64).view(np.int64)
+            is_null, column = _is_null_integer(graph, column, kind), graph("Cast", column, to=INT64)
+        code = graph.look_up(column, keys, np.fromiter(known.values(), np.int64))
+        stray = graph("Where", is_null, np.int64(MISSING), np.int64(UNSEEN))
+        self.codes[j] = graph("Where", graph("Less", code, _ZERO), stray, code)
+        return self.codes[j]
+
+    def gather(self, table: Array, code: str) -> str:
+        """Of shape (n, 1) from a table of numbers, and (n, width) from a table of rows."""
+        code = code if table.ndim == 1 else self.graph("Reshape", code, np.array([-1], np.int64))
+        return self.graph("Gather", table.astype(np.float64), code)
+
+    def entries(self, column: LevelEffects, schema: Schema) -> str:
+        if column.pairs is None:
+            return self.codes[column.features[0]]
+        graph, radix = self.graph, np.int64(column.pairs.radix)
+        first, second = (
+            graph("Mod", self.codes[j], np.int64(schema.unseen_code(j) + 2))
+            for j in column.features
+        )
+        code = graph.look_up(graph("Add", graph("Mul", first, radix), second), column.pairs.keys)
+        return graph("Where", graph("Less", code, _ZERO), np.int64(UNSEEN), code)
+
+    def sides(self, factors: LatentFactors, tables: tuple[Array, ...], part: slice) -> list[str]:
+        """Some coordinates of each row's two levels."""
+        pairs = zip(tables, factors.features, strict=True)
+        # A last coordinate of zeros keeps the width above zero, as the sums need.
+        return [self.gather(np.pad(t[:, part], ((0, 0), (0, 1))), self.codes[j]) for t, j in pairs]
