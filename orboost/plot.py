@@ -11,6 +11,7 @@ from ._inputs.columns import ORDERED, TIME
 from ._inputs.labels import true_ranks
 from ._inputs.weights import read_weights, relative_weights
 from ._utils.checks import check, one_of
+from ._utils.display import printable, shortened
 from ._utils.math import Array
 from ._utils.optional import require
 from ._utils.pipelines import last_step
@@ -24,6 +25,7 @@ __all__ = [
 
 _matplotlib = require("matplotlib", "plot")
 _MOST_TICKS = 20
+_NAME_WIDTH, _LABEL_WIDTH = 42, 21  # in characters
 _SCALES = {
     "potential": "mean potential",
     "log_odds": "log-odds of a higher rank",
@@ -39,14 +41,22 @@ def _axes(ax: Any, xlabel: str, ylabel: str) -> Any:
     return ax
 
 
-def _text(value: Any) -> str:
-    """A user's text, which matplotlib must not read as mathematics."""
-    return str(value).replace("$", r"\$")
+def _text(value: Any, width: int = _NAME_WIDTH) -> str:
+    """A user's text, short enough to leave room for the picture, and not read as mathematics."""
+    return shortened(printable(value), width).replace("$", r"\$")
+
+
+def _texts(labels: Any) -> list[str]:
+    """Labels for ticks or a legend. If they are alike once shortened, each gets its number."""
+    texts = [_text(label, _LABEL_WIDTH) for label in labels]
+    if len(set(texts)) < len(set(map(str, labels))):
+        return [f"{number}: {text}" for number, text in enumerate(texts, 1)]
+    return texts
 
 
 def _tick(axis: Any, labels: Any) -> None:
     places = range(0, len(labels), -(-len(labels) // _MOST_TICKS))
-    texts = [_text(labels[place]) for place in places]
+    texts = _texts(labels)[:: places.step]
     is_crowded = axis.axis_name == "x" and len(texts) * max(map(len, texts)) > 45
     axis.set_ticks(list(places), texts, **({"rotation": 45, "ha": "right"} if is_crowded else {}))
 
@@ -127,7 +137,7 @@ def feature_effect(
         step, labels = -(-len(lines) // 10), estimator_in(model, X)[0].classes_
         ax.legend(
             lines[::step],
-            [f" {_text(label)}" for label in labels[::step]],  # or one that starts with _ is hidden
+            [f" {text}" for text in _texts(labels)[::step]],  # or one that starts with _ is hidden
             loc="upper left",
             bbox_to_anchor=(1, 1),
             fontsize="small",
@@ -163,7 +173,7 @@ def calibration(model: Any, X: Any, y: Any, *, sample_weight: Any = None, ax: An
     weights = relative_weights(sample_weight, len(ranks))
     ax = _axes(ax, "predicted probability", "observed share")
     ax.plot([0, 1], [0, 1], color="0.3", linestyle="--", linewidth=1)
-    n_cuts = chances.shape[1]
+    n_cuts, labels = chances.shape[1], _texts(model.classes_)
     for k in range(0, n_cuts, -(-n_cuts // 10)):
         order = np.argsort(chances[:, k])
         order = order[weights[order] > 0]
@@ -171,7 +181,7 @@ def calibration(model: Any, X: Any, y: Any, *, sample_weight: Any = None, ax: An
             np.average([chances[rows, k], ranks[rows] <= k], axis=1, weights=weights[rows])
             for rows in np.array_split(order, min(10, len(order)))
         ]
-        label = f"at most {_text(model.classes_[k])}"
+        label = f"at most {labels[k]}"
         ax.plot(*np.transpose(points), "o-", markersize=4, color=_colours(n_cuts)[k], label=label)
     ax.legend(fontsize="small")
     return ax

@@ -6,6 +6,8 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
+from .._utils.display import printable
+
 _STYLE = """
 .orboost { font: 16px/1.5 system-ui, sans-serif; color: #1c2430; background: #fff; max-width: 60rem;
   margin: auto; padding: 1rem; overflow-wrap: break-word }
@@ -19,7 +21,7 @@ _STYLE = """
 .orboost th { vertical-align: bottom }
 .orboost td + td { white-space: nowrap }
 .orboost .of-words :is(th, td) { text-align: left; white-space: normal; vertical-align: top }
-.orboost tr > :first-child { text-align: left; padding-left: 0 }
+.orboost tr > :first-child { text-align: left; padding-left: 0; overflow-wrap: anywhere; min-width: 6em }
 .orboost .figures { display: grid; gap: 1rem; grid-template-columns: repeat(auto-fill, minmax(min(22rem, 100%), 1fr)) }
 .orboost img { width: 100%; height: auto }
 @media (max-width: 30rem) {
@@ -51,13 +53,12 @@ class Report:
             f"{element('title', self._title)}\n<style>body {{ margin: 0 }}{_STYLE}</style>\n</head>\n"
             f"<body>\n{self._body}\n</body>\n</html>\n",
             encoding="utf-8",
-            errors="replace",
         )
 
 
 def element(tag: str, text: Any, kind: str = "") -> str:
     attribute = f' class="{kind}"' * bool(kind)
-    return f"<{tag}{attribute}>{html.escape(str(text))}</{tag}>"
+    return f"<{tag}{attribute}>{html.escape(printable(text))}</{tag}>"
 
 
 def table(header: Sequence[str], rows: Iterable[Sequence[Any]], kind: str = "figures") -> str:
@@ -70,7 +71,7 @@ def table(header: Sequence[str], rows: Iterable[Sequence[Any]], kind: str = "fig
 def figures(images: Iterable[tuple[str, str]]) -> str:
     """Each is a description, and an SVG in base64."""
     tags = (
-        f'<img alt="{html.escape(description)}" src="data:image/svg+xml;base64,{data}">'
+        f'<img alt="{html.escape(printable(description))}" src="data:image/svg+xml;base64,{data}">'
         for description, data in images
     )
     return f'<div class="figures">{"".join(tags)}</div>'

@@ -157,3 +157,29 @@ def test_a_pipeline_prose_two_ranks_and_a_single_row():
     assert page(pipeline, X[["price"]], y).row("price")[-1] == "100.0%"
     with pytest.raises(ValueError, match="400 rows, and y has 3"):
         report(model, X, y[:3] > 2)
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize(
+    "form",
+    [
+        "a\x0b\x00\x1b{}",
+        "{}\ud800\uffff",
+        "a\n" * 40 + "{}",
+        "W" * 90 + "{}" + "W" * 90,
+        "{}" + "満足" * 40,
+    ],
+)
+def test_any_text_is_drawn_as_a_label_a_level_or_a_name(form, tmp_path):
+    (X, y), texts = rows(200, 0), np.array([form.format(k) for k in range(4)], object)
+    X = {texts[0]: X[:, 0], texts[1]: texts[(y + X[:, 1].astype(int)) % 4]}
+    written = report(ORBoost(n_estimators=5, ranks=texts).fit(X, texts[y]), X, texts[y])
+    written.save(tmp_path / "page.html")
+    images = Page((tmp_path / "page.html").read_text("utf-8")).images
+    assert len(images) == 6
+    ticks = {
+        node.text
+        for node in ElementTree.fromstring(images[0]).iterfind(".//{*}text")
+        if not node.text.isdigit()
+    }
+    assert len(ticks - {"predicted rank", "true rank"}) >= 4  # they can still be told apart
