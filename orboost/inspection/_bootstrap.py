@@ -1,12 +1,10 @@
 """Measures of a model and of a constant baseline, with bootstrap intervals."""
 
-import math
-
 import numpy as np
 
 from .._model.measures import OF_PROBABILITIES, Pairs, row_losses
 from .._model.prediction import Prediction
-from .._utils.math import Array, quantile_places
+from .._utils.math import Array, quantile_places, starts_of
 
 MEASURES = {
     "mae": "Mean absolute error (MAE)",
@@ -18,6 +16,7 @@ MEASURES = {
     "log_loss": "Log loss",
 }
 N_RESAMPLES, _RESAMPLED_ROWS = 400, 10_000
+_FEWEST_A_RANK = 100  # rows that are resampled, however many the ranks are
 
 
 def measures_with_intervals(prediction: Prediction, ranks: Array, weights: Array) -> Array:
@@ -30,22 +29,36 @@ def measures_with_intervals(prediction: Prediction, ranks: Array, weights: Array
     ours = _by_row(prediction.ranks(), prediction.probabilities(), ranks)
     constant = _by_row(np.full(len(ranks), quantile_places(totals, 0.5)), shares, ranks)
     values, rng = _measure(ours, weights), np.random.default_rng(0)
-    # Of many rows only some are resampled, and the spread is scaled down to suit them all.
-    rows = rng.permutation(len(ranks))[:_RESAMPLED_ROWS]
+    rows, stands_for = _sample_by_rank(ranks, weights, rng)
     some, counts = ours[:, rows], weights[rows]
-    are_counts = not (counts % 1).any()
+    is_counted = are_counts(weights)
+    # A row that stands for m is drawn about m times, so the sample varies as all the rows would.
     draws = (
-        rng.poisson(counts) if are_counts else counts * rng.poisson(1, len(counts))
+        rng.poisson(counts * stands_for) if is_counted else counts * rng.poisson(stands_for)
         for _ in range(N_RESAMPLES)
     )
-    changes = np.array([_measure(some, draw) for draw in draws if draw.any()]) - _measure(
-        some, counts
-    )
+    changes = np.array([_measure(some, draw) for draw in draws if draw.any()])
+    changes -= _measure(some, counts * stands_for)
     is_defined = ~np.isnan(changes).all(axis=0)
     ends = np.nanquantile(np.where(is_defined, changes, 0), [0.025, 0.975], axis=0)
-    return np.column_stack(
-        [values, *(values + ends * math.sqrt(len(rows) / len(ranks))), _measure(constant, weights)]
+    return np.column_stack([values, *(values + ends), _measure(constant, weights)])
+
+
+def are_counts(weights: Array) -> bool:
+    return not (weights % 1).any()
+
+
+def _sample_by_rank(ranks: Array, weights: Array, rng: np.random.Generator) -> tuple[Array, Array]:
+    """Choose the rows to resample, and give how many each stands for. A rare rank keeps all its own."""
+    order = rng.permutation(np.flatnonzero(weights))
+    order = order[np.argsort(ranks[order], kind="stable")]
+    sizes = np.bincount(ranks[order])
+    most = max(_RESAMPLED_ROWS // np.count_nonzero(sizes), _FEWEST_A_RANK)
+    kept = sizes if len(order) <= _RESAMPLED_ROWS else np.minimum(sizes, most)
+    rows = np.concatenate(
+        [order[start:][:n] for start, n in zip(starts_of(sizes), kept, strict=False)]
     )
+    return rows, sizes[ranks[rows]] / kept[ranks[rows]]
 
 
 def _by_row(predicted: Array, probabilities: Array, ranks: Array) -> Array:

@@ -183,3 +183,16 @@ def test_any_text_is_drawn_as_a_label_a_level_or_a_name(form, tmp_path):
         if not node.text.isdigit()
     }
     assert len(ticks - {"predicted rank", "true rank"}) >= 4  # they can still be told apart
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_the_intervals_hold_the_spread_of_a_rare_rank_among_many_rows(model, seed):
+    X, y = rows(60_000, seed)
+    y[np.flatnonzero(y == 3)[15:]] = 2
+    errors = np.abs(model.predict(X) - y)
+    spreads = [
+        errors.std() / np.sqrt(len(y)),
+        np.sqrt(sum(errors[y == k].var() / (y == k).sum() for k in range(4))) / 4,
+    ]
+    _, low, high, _ = measures_with_intervals(model._prediction(X), y, np.ones(len(y)))[:2].T
+    np.testing.assert_allclose(high - low, 3.92 * np.array(spreads), rtol=0.2)
