@@ -22,7 +22,7 @@ from .._utils.optional import require
 from .._utils.record import record
 from .._utils.warn import each_warning_once
 from .._version import __version__
-from ._bootstrap import MEASURES, N_RESAMPLES, measures_with_intervals
+from ._bootstrap import MEASURES, N_RESAMPLES, are_counts, measures_with_intervals
 from ._effects import NothingToVary
 from ._models import estimator_in, feature_names
 from ._one_score import LEAST_GAP, LEVEL, departures
@@ -61,6 +61,7 @@ def write_report(model: Any, X: Any, y: Any, sample_weight: Any) -> Report:
     sections = [
         _opening(rows, weights),
         _measures(rows),
+        _weights(rows, weights),
         _pictures(rows, y, weights),
         _by_rank(rows),
     ]
@@ -112,6 +113,25 @@ def _measures(rows: _Rows) -> Iterator[str]:
         "constant baseline gives every row the median rank and the ranks' shares in these rows. The "
         f"intervals are from {N_RESAMPLES} bootstrap resamples, which take the rows as independent.",
     )
+
+
+def _weights(rows: _Rows, weights: Array | None) -> Iterator[str]:
+    if weights is None or (weights[weights > 0] == 1).all():
+        return
+    if (rows.weights == weights).all() and are_counts(weights):
+        yield element(
+            "p",
+            "The weights are whole numbers, so they were taken for counts: each row stands for that "
+            "many separate observations. If they are survey or importance weights, the intervals are "
+            "too narrow. To have them read so, divide them by their sum.",
+            "notice",
+        )
+    else:
+        yield element(
+            "p",
+            "The weights were taken for survey or importance weights: each row is one observation. "
+            "If they are counts of separate observations, pass them as whole numbers.",
+        )
 
 
 def _image(description: str, draw: Callable[..., Any], height: float) -> tuple[str, str]:

@@ -196,3 +196,15 @@ def test_the_intervals_hold_the_spread_of_a_rare_rank_among_many_rows(model, see
     ]
     _, low, high, _ = measures_with_intervals(model._prediction(X), y, np.ones(len(y)))[:2].T
     np.testing.assert_allclose(high - low, 3.92 * np.array(spreads), rtol=0.2)
+
+
+def test_the_page_says_how_it_read_the_weights_and_its_advice_works(model):
+    X, y = rows(500, 1)
+    weights, widths = 100 * (1 + np.arange(500) % 3), []
+    assert "weights were" not in page(model, X, y).text
+    for given, words in [(weights, "for counts"), (weights / weights.sum(), "for survey")]:
+        shown = page(model, X, y, sample_weight=given)
+        assert f"taken {words}" in shown.text
+        low, high = map(float, shown.row("Mean absolute error (MAE)")[1].split(" to "))
+        widths.append(high - low)
+    assert widths[1] > 10 * widths[0]
