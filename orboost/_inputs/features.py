@@ -61,12 +61,14 @@ class Features:
         return twin
 
     def with_value(self, j: int, value: float) -> "Features":
-        """The same rows, with one number or one category's code in all of them."""
+        """The same rows, with one number or one category's code, or the unseen one, in all of them."""
         twin = copy.copy(self)
         codes = np.full(self.n_rows, -1 if np.isnan(value) else 0)
+        level: Any = value
+        if j in self.schema.levels and not np.isnan(value):
+            is_known = value < self.schema.unseen_code(j)
+            level, value = (self.schema.levels[j][int(value)], value) if is_known else ("", np.nan)
         twin._columns = self._columns | {j: (codes, np.array([value, np.nan]))}
-        is_code = j in self.schema.levels and not np.isnan(value)
-        level = self.schema.levels[j][int(value)] if is_code else value
         twin._coded, twin._identifiers = self._coded | {j: Coded(codes, [level])}, {}
         return twin
 

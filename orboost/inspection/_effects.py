@@ -122,9 +122,15 @@ def find_dial(model: Any, X: Any, feature: int | str) -> Dial:
     column, levels = features.column(j).astype(np.float64), schema.levels.get(j)
     if levels is not None:
         column = np.where((codes := features.level_codes(j)) < len(levels), codes, np.nan)
+    settings = column
+    if levels is not None and np.isnan(column).all():
+        # The model has none of these levels, as in a column that it ignores. Each is an unseen one.
+        coded = features.coded(j)
+        column, levels = coded.translate(np.arange(len(coded.levels))), coded.levels
+        settings = np.where(np.isnan(column), np.nan, schema.unseen_code(j))
 
     def predict(row: int) -> Prediction:
-        return Prediction.of(fitted, fitted.effects.extend(some.with_value(j, column[row])), 1)
+        return Prediction.of(fitted, fitted.effects.extend(some.with_value(j, settings[row])), 1)
 
     return Dial(names[j], schema.kinds[j], column, levels, predict)
 

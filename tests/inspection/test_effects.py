@@ -81,3 +81,14 @@ def test_mistakes_are_named(frame):
         effects(ORBoost(), X, 0)
     with pytest.raises(TypeError, match="not str"):
         effects("model.json", X, 0)
+
+
+@pytest.mark.parametrize("n_shops", [30, 10**9])
+def test_an_ignored_column_has_a_flat_effect(n_shops):
+    rng = np.random.default_rng(0)
+    X = {"shop": [f"s{i}" for i in rng.integers(0, n_shops, 600)], "x": rng.normal(size=600)}
+    model = ORBoost(n_estimators=10).fit(X, np.digitize(X["x"] + rng.normal(size=600), [-1, 1]))
+    shop = effects(model, X, "shop")
+    assert set(shop["value"]) <= set(X["shop"])
+    assert len(shop["value"]) >= 30
+    assert np.ptp(shop["log_odds"]) == 0
