@@ -53,7 +53,7 @@ def _sample_by_rank(ranks: Array, weights: Array, rng: np.random.Generator) -> t
     order = rng.permutation(np.flatnonzero(weights))
     order = order[np.argsort(ranks[order], kind="stable")]
     sizes = np.bincount(ranks[order])
-    most = max(_RESAMPLED_ROWS // np.count_nonzero(sizes), _FEWEST_A_RANK)
+    most = max(_RESAMPLED_ROWS // int(np.count_nonzero(sizes)), _FEWEST_A_RANK)
     kept = sizes if len(order) <= _RESAMPLED_ROWS else np.minimum(sizes, most)
     rows = np.concatenate(
         [order[start:][:n] for start, n in zip(starts_of(sizes), kept, strict=False)]

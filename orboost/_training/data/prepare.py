@@ -249,7 +249,7 @@ def _learn_schema(
     return learn_schema(
         Schema(surveys[0].names, kinds, orders, {}),
         sample,
-        partial(rows.partitions.sum, RankedPartition.level_counts),
+        lambda j, is_weighted: rows.partitions.sum(RankedPartition.level_counts, j, is_weighted),
         parameters.categorical_features,
         parameters.text_features,
     )
