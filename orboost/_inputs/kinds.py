@@ -51,6 +51,8 @@ _DISGUISES = {
     # Only its start is judged, so it may be cut short. An interval, (30, 45], is not one.
     VECTORS: rf"[(\[]\s*({_ELEMENT}[,\s]+){{2}}.*|\(({_ELEMENT}), {_ELEMENT}\)|\[{_ELEMENT},? +{_ELEMENT}\]",
 }
+# Three months, or a few tuples, lose nothing by being categories.
+_FEWEST_DISGUISED = {DATES: 5, NUMBERS: 1, VECTORS: FEW_LEVELS + 1}
 
 
 def judge(
@@ -106,10 +108,10 @@ def _disguises(values: list[Any], rows: Array) -> set[str]:
     places = np.argsort(_core.hash_rows(0, 0, len(values)))[: 2 * _JUDGED_VALUES]
     texts = [str(values[place]).strip()[:_JUDGED_LENGTH] for place in places.tolist()]
     for trait, pattern in _DISGUISES.items():
+        if len(values) < _FEWEST_DISGUISED[trait]:
+            continue
         matches = map(re.compile(pattern, re.IGNORECASE | re.DOTALL).fullmatch, texts)
         fits = np.array([match is not None for match in matches])
-        if trait == VECTORS and len(values) <= FEW_LEVELS:
-            break  # a few tuples are categories like any others
         if np.average(fits, weights=rows[places]) >= _DISGUISED_ROWS:
             return {trait}
         if fits.mean() >= _DISGUISED_VALUES:
