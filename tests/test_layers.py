@@ -72,7 +72,7 @@ def headers():
         code = re.sub(r'(?s)""".*?"""|#[^\n]*', "", path.read_text("utf-8"))
         own = {"".join(found) for found in DEFINITION.findall(code)} - {"enum"}
         if "platform.h" in code:
-            own |= set(re.findall(r"(?m)^    \w+ (\w+)\(.*\)$", code))
+            own |= set(re.findall(r"(?m)^    \w+ (\w+)\((?:.*\))?$", code))
         used = set(re.findall(r"(?<![.\w])\w+", code)) - own
         lines = [
             textwrap.fill(", ".join(taken), 100, initial_indent=f"#   {other}: ", subsequent_indent="#     ")

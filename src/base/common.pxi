@@ -4,7 +4,7 @@
 
 cimport cython
 from cpython.exc cimport PyErr_CheckSignals
-from libc.math cimport INFINITY, NAN, fabs, sqrt
+from libc.math cimport INFINITY, NAN, fabs, rint, sqrt
 from libc.stdint cimport int8_t, int16_t, int32_t, int64_t, uint8_t, uint16_t, uint32_t, uint64_t
 from libc.string cimport memcpy, memset
 
@@ -31,9 +31,24 @@ cdef extern from "base/platform.h" nogil:
     int cpu_has_avx2()
 
 cdef extern from "base/simd.h" nogil:
+    ctypedef struct Gathered:
+        const float* first
+        size_t stride
+
     void prefetch(const void* address)
     void add_scaled(double* total, double x, const double* values)
     void add_rounded(int64_t* total, double x, const double* values, double rounder)
+    void find_residual(float* residual, float target, const float* u, const float* v, size_t n)
+    void move_and_sum(
+        float* rows, const int32_t* places, size_t n, const float* step, Gathered moved, Gathered q,
+        Gathered v, float* sums,
+    )
+    void rows_from_bin(const uint8_t* bins, uint8_t wrap, uint8_t first, uint8_t* rows)
+    void split_rows(
+        const uint8_t* outer, const uint8_t* inner, const uint8_t* test, uint8_t* rows, uint8_t* flips
+    )
+    void flip_rows(uint8_t* rows, const uint8_t* flipped)
+    void number_rows(const uint8_t** sets, uint8_t* numbers)
     void find_in_set(const uint8_t* bins, const uint8_t* bits, uint8_t* sides, size_t n)
 
 

@@ -11,9 +11,14 @@
 /* Before Visual Studio 2022, /fp:precise lets a * b + c fuse, which changes the last bit. */
 #pragma fp_contract(off)
 #endif
-#if defined(__x86_64__) || (defined(_M_X64) && !defined(_M_ARM64EC))
+/* Define ORBOOST_PLAIN to build as for a processor that is neither of these. */
+#if defined(ORBOOST_PLAIN)
+#elif defined(__x86_64__) || (defined(_M_X64) && !defined(_M_ARM64EC))
 #define ORBOOST_X86
 #include <emmintrin.h>
+#elif (defined(__aarch64__) && defined(__ARM_NEON) && !defined(__AARCH64EB__)) || defined(_M_ARM64)
+#define ORBOOST_NEON
+#include <arm_neon.h>
 #endif
 
 static inline int64_t bits_of(double value) {
@@ -48,6 +53,8 @@ static inline void add_pair(GradientPair *total, GradientPair term) {
     __m128i both;
     memcpy(&both, &term, sizeof both);
     _mm_storeu_si128((__m128i *)total, _mm_add_epi64(_mm_loadu_si128((__m128i *)total), both));
+#elif defined(ORBOOST_NEON)
+    vst1q_s64(&total->neg_gradient, vaddq_s64(vld1q_s64(&total->neg_gradient), vld1q_s64(&term.neg_gradient)));
 #else
     total->neg_gradient += term.neg_gradient;
     total->hessian += term.hessian;
@@ -65,6 +72,8 @@ static inline int64_t shared_read(int64_t *at) { return __atomic_load_n(at, __AT
 static inline void spin_once(void) {
 #ifdef ORBOOST_X86
     _mm_pause();
+#elif defined(ORBOOST_NEON) && defined(__GNUC__)
+    __asm__ volatile("yield");
 #endif
 }
 

@@ -1,12 +1,11 @@
-/* Vector steps that compilers do not find by themselves. Each has a plain form with the same bits. */
+/* Vector steps that compilers do not find by themselves. Each is written once, in vectors.h's terms. */
 #ifndef ORBOOST_SIMD_H
 #define ORBOOST_SIMD_H
 
-#include "platform.h"
+#include "vectors.h"
 
-#ifdef __AVX2__
-#include <immintrin.h>
-#endif
+/* Runs over n values, a vector at a time. */
+#define EACH(k, n, Vector, Value) for (k = 0; k < (n); k += sizeof(Vector) / sizeof(Value))
 
 static inline void prefetch(const void *address) {
 #ifdef ORBOOST_X86
@@ -16,52 +15,144 @@ static inline void prefetch(const void *address) {
 #endif
 }
 
+/* ---- Eight fits side by side ---- */
+
 /* total[k] += x * values[k], for eight k. */
 static inline void add_scaled(double *total, double x, const double *values) {
-    int k;
-#ifdef __AVX2__
-    for (k = 0; k < 8; k += 4) {
-        __m256d term = _mm256_mul_pd(_mm256_set1_pd(x), _mm256_loadu_pd(values + k));
-        _mm256_storeu_pd(total + k, _mm256_add_pd(_mm256_loadu_pd(total + k), term));
+    size_t k;
+    EACH(k, 8, Doubles, double) {
+        Doubles term = doubles_mul(doubles_of(x), doubles_at(values + k));
+        doubles_put(total + k, doubles_add(doubles_at(total + k), term));
     }
-#else
-    for (k = 0; k < 8; k++) total[k] += x * values[k];
-#endif
 }
 
 /* The same with each product rounded to an integer, by adding `rounder` as to_fixed does. */
 static inline void add_rounded(int64_t *total, double x, const double *values, double rounder) {
-    int k;
-#ifdef __AVX2__
-    for (k = 0; k < 8; k += 4) {
-        __m256d offset = _mm256_set1_pd(rounder);
-        __m256d term = _mm256_mul_pd(_mm256_set1_pd(x), _mm256_loadu_pd(values + k));
-        __m256i whole = _mm256_sub_epi64(
-            _mm256_castpd_si256(_mm256_add_pd(term, offset)), _mm256_castpd_si256(offset));
-        __m256i *at = (__m256i *)(total + k);
-        _mm256_storeu_si256(at, _mm256_add_epi64(_mm256_loadu_si256(at), whole));
+    size_t k;
+    EACH(k, 8, Doubles, double) {
+        Doubles offset = doubles_of(rounder), term = doubles_mul(doubles_of(x), doubles_at(values + k));
+        Words whole = words_sub(doubles_bits(doubles_add(term, offset)), doubles_bits(offset));
+        words_put(total + k, words_add(words_at(total + k), whole));
     }
-#else
-    for (k = 0; k < 8; k++) total[k] += bits_of(x * values[k] + rounder) - bits_of(rounder);
-#endif
 }
 
-/* sides[i] is 1 if bit bins[i] of a 32-byte set is on, else 0. n is a multiple of 32. */
+/* residual = target - u[0] - v[0] - the sum of u[c] * v[c] over the other coordinates. */
+static inline void find_residual(float *residual, float target, const float *u, const float *v, size_t n) {
+    size_t k, c;
+    EACH(k, 8, Floats, float) {
+        Floats left = floats_sub(floats_sub(floats_of(target), floats_at(u + k)), floats_at(v + k));
+        for (c = 8 + k; c < 8 * n; c += 8) left = floats_sub(left, floats_mul(floats_at(u + c), floats_at(v + c)));
+        floats_put(residual + k, left);
+    }
+}
+
+/* Eight values for each of some rows: row i's are at first + stride * places[i]. */
+typedef struct {
+    const float *first;
+    size_t stride;
+} Gathered;
+
+/* Each of n rows has eight residuals r and then eight weights w in `rows`. This takes step * moved from
+   r, and then sets sums to those of w * q * r, w * q * q and w * v. */
+static inline void move_and_sum(
+    float *rows, const int32_t *places, size_t n, const float *step, Gathered moved, Gathered q,
+    Gathered v, float *sums
+) {
+    size_t k, i;
+    EACH(k, 8, Floats, float) {
+        Floats by = floats_at(step + k), sum_qr = floats_of(0), sum_qq = sum_qr, sum_v = sum_qr;
+        for (i = 0; i < n; i++) {
+            size_t place = (size_t)places[i];
+            float *row = rows + 16 * i + k;
+            Floats r = floats_sub(floats_at(row), floats_mul(by, floats_at(moved.first + moved.stride * place + k)));
+            Floats w = floats_at(row + 8), x = floats_at(q.first + q.stride * place + k), wx = floats_mul(w, x);
+            floats_put(row, r);
+            sum_qr = floats_add(sum_qr, floats_mul(wx, r));
+            sum_qq = floats_add(sum_qq, floats_mul(wx, x));
+            sum_v = floats_add(sum_v, floats_mul(w, floats_at(v.first + v.stride * place + k)));
+        }
+        floats_put(sums + k, sum_qr);
+        floats_put(sums + 8 + k, sum_qq);
+        floats_put(sums + 16 + k, sum_v);
+    }
+}
+
+/* ---- Sets of 256 rows, in 32 bytes: row 32 * b + i is bit b of byte i ---- */
+
+/* The rows whose bin - wrap is at least `first`, counted in bytes. Each has one byte of `bins`. */
+static inline void rows_from_bin(const uint8_t *bins, uint8_t wrap, uint8_t first, uint8_t *rows) {
+    /* Processors compare signed bytes, so both sides are moved by 128. */
+    Words offset = bytes_of(128 - wrap), last_left = bytes_of(first - 129);
+    size_t k;
+    int b;
+    EACH(k, 32, Words, uint8_t) {
+        Words set = words_of(0);
+        for (b = 7; b >= 0; b--) {
+            Words passes = bytes_above(bytes_add(words_at(bins + 32 * b + k), offset), last_left);
+            set = bytes_sub(bytes_add(set, set), passes);
+        }
+        words_put(rows + k, set);
+    }
+}
+
+/* rows = inner | (outer & test), and these are also flipped in `flips`. */
+static inline void split_rows(
+    const uint8_t *outer, const uint8_t *inner, const uint8_t *test, uint8_t *rows, uint8_t *flips
+) {
+    size_t k;
+    EACH(k, 32, Words, uint8_t) {
+        Words set = words_or(words_at(inner + k), words_and(words_at(outer + k), words_at(test + k)));
+        words_put(rows + k, set);
+        words_put(flips + k, words_xor(words_at(flips + k), set));
+    }
+}
+
+static inline void flip_rows(uint8_t *rows, const uint8_t *flipped) {
+    size_t k;
+    EACH(k, 32, Words, uint8_t) words_put(rows + k, words_xor(words_at(rows + k), words_at(flipped + k)));
+}
+
+#define SWAP_BITS(a, b, shift, mask) { \
+    Words moved = words_and(words_xor(words_right(a, shift), b), words_of(mask)); \
+    b = words_xor(b, moved); \
+    a = words_xor(a, words_left(moved, shift)); \
+}
+
+/* A byte for each row, whose bit b says whether it is in sets[b]: a transposition of 8 by 8 bits. */
+static inline void number_rows(const uint8_t **sets, uint8_t *numbers) {
+    size_t k;
+    int b;
+    EACH(k, 32, Words, uint8_t) {
+        Words w[8];
+        for (b = 0; b < 8; b++) w[b] = words_at(sets[b] + k);
+        for (b = 0; b < 8; b += 2) SWAP_BITS(w[b], w[b + 1], 1, 0x5555555555555555ULL)
+        for (b = 0; b < 4; b++) SWAP_BITS(w[b + (b & 2)], w[b + (b & 2) + 2], 2, 0x3333333333333333ULL)
+        for (b = 0; b < 4; b++) SWAP_BITS(w[b], w[b + 4], 4, 0x0F0F0F0F0F0F0F0FULL)
+        for (b = 0; b < 8; b++) words_put(numbers + 32 * b + k, w[b]);
+    }
+}
+
+/* sides[i] is 1 if bit bins[i] of a 32-byte set is on, else 0. n is a multiple of 32. It needs a look-up
+   in a table, which each processor spells in its own way, and SSE2 lacks. */
 static inline void find_in_set(const uint8_t *bins, const uint8_t *set, uint8_t *sides, size_t n) {
     size_t i;
-#ifdef __AVX2__
+#if defined(ORBOOST_X86) && defined(__AVX2__)
     const __m256i low = _mm256_broadcastsi128_si256(_mm_loadu_si128((const __m128i *)set));
     const __m256i high = _mm256_broadcastsi128_si256(_mm_loadu_si128((const __m128i *)(set + 16)));
-    const __m256i bits = _mm256_set1_epi64x((long long)0x8040201008040201ULL);
-    const __m256i fifteen = _mm256_set1_epi8(15);
+    const __m256i bits = words_of(0x8040201008040201ULL), fifteen = bytes_of(15);
     for (i = 0; i < n; i += 32) {
-        __m256i bin = _mm256_loadu_si256((const __m256i *)(bins + i));
-        __m256i place = _mm256_and_si256(_mm256_srli_epi16(bin, 3), fifteen);
+        __m256i bin = words_at(bins + i), place = words_and(_mm256_srli_epi16(bin, 3), fifteen);
         __m256i byte = _mm256_blendv_epi8(
             _mm256_shuffle_epi8(low, place), _mm256_shuffle_epi8(high, place), bin);
-        __m256i bit = _mm256_shuffle_epi8(bits, _mm256_and_si256(bin, fifteen));
-        __m256i side = _mm256_min_epu8(_mm256_and_si256(byte, bit), _mm256_set1_epi8(1));
-        _mm256_storeu_si256((__m256i *)(sides + i), side);
+        __m256i bit = _mm256_shuffle_epi8(bits, words_and(bin, fifteen));
+        words_put(sides + i, _mm256_min_epu8(words_and(byte, bit), bytes_of(1)));
+    }
+#elif defined(ORBOOST_NEON)
+    const uint8x16x2_t table = {{vld1q_u8(set), vld1q_u8(set + 16)}};
+    for (i = 0; i < n; i += 16) {
+        uint8x16_t bin = vld1q_u8(bins + i), byte = vqtbl2q_u8(table, vshrq_n_u8(bin, 3));
+        int8x16_t shift = vnegq_s8(vreinterpretq_s8_u8(vandq_u8(bin, vdupq_n_u8(7))));
+        vst1q_u8(sides + i, vandq_u8(vshlq_u8(byte, shift), vdupq_n_u8(1)));
     }
 #else
     for (i = 0; i < n; i++) sides[i] = (set[bins[i] >> 3] >> (bins[i] & 7)) & 1;

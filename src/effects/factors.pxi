@@ -5,6 +5,7 @@
 #
 # Takes from
 #   base/constants: BLOCK
+#   base/common: Gathered, find_residual, move_and_sum
 #   base/allreduce: Communicator
 #   learners/design: FITS
 
@@ -33,82 +34,63 @@ def sweep_levels(
     cdef const uint8_t[::1] fits = rows[4]
     cdef float[:, :, ::1] scratch = np.zeros((np.diff(starts).max() + 1, 2, FITS), np.float32)
     cdef float[:, ::1] in_fit = (np.arange(256)[:, None] >> np.arange(FITS) & 1).astype(np.float32)
-    cdef double[::1] errors = np.zeros(FITS)
+    cdef const int32_t* other = &others[0]
+    cdef double errors[FITS]
+    cdef float noise[FITS]
+    cdef float updated[FITS]
+    cdef float spread[FITS]
     cdef float ones[FITS]
-    cdef float zeros[FITS]
-    cdef float total[FITS]
-    cdef float sum_qr[FITS]
-    cdef float sum_qq[FITS]
-    cdef float sum_v[FITS]
+    cdef float sums[3][FITS]  # of w * q * r, w * q * q and w * v
     cdef float step[FITS]
-    cdef const float* q
-    cdef const float* v
     cdef float* mean
-    cdef float* r
-    cdef float* w
-    cdef float precision, new
+    cdef float precision, new, sum_v
     cdef Py_ssize_t n_coordinates = means.shape[1], level, first, n, i, c, k
+    cdef size_t stride = n_coordinates * FITS
+    cdef Gathered unit = Gathered(&ones[0], 0), moved, q
     for k in range(FITS):
-        ones[k], zeros[k] = 1, 0
+        ones[k], errors[k], noise[k] = 1, 0, noise_precisions[k]
     with nogil:
         for level in range(means.shape[0]):
             if level % POLL_EVERY_LEVELS == 0:
                 comm.poll()
             first, n = starts[level], starts[level + 1] - starts[level]
-            mean = &means[level, 0, 0]
+            mean, moved = &means[level, 0, 0], unit
             for i in range(n):
-                q = &other_means[others[first + i], 0, 0]
-                for k in range(FITS):
-                    total[k] = targets[first + i] - mean[k] - q[k]
-                for c in range(1, n_coordinates):
-                    for k in range(FITS):
-                        total[k] -= mean[c * FITS + k] * q[c * FITS + k]
+                find_residual(
+                    &scratch[i, 0, 0], targets[first + i], mean,
+                    &other_means[others[first + i], 0, 0], n_coordinates,
+                )
                 for k in range(FITS):
                     step[k] = weights[first + i] * in_fit[fits[first + i], k]
-                memcpy(&scratch[i, 0, 0], total, sizeof(total))
                 memcpy(&scratch[i, 1, 0], step, sizeof(step))
+            memset(step, 0, sizeof(step))
             for c in range(n_coordinates):
+                # The other side's b is added, and does not multiply this one.
+                q = Gathered(&other_means[0, c, 0], stride) if c else unit
+                move_and_sum(
+                    &scratch[0, 0, 0], other + first, n, step, moved, q,
+                    Gathered(&other_variances[0, c, 0], stride), &sums[0][0],
+                )
                 for k in range(FITS):
-                    sum_qr[k] = sum_qq[k] = sum_v[k] = 0
-                for i in range(n):
-                    r, w = &scratch[i, 0, 0], &scratch[i, 1, 0]
-                    q = &other_means[others[first + i], c, 0] if c else ones
-                    v = &other_variances[others[first + i], c, 0]
-                    add_moments(w, r, q, v, sum_qr, sum_qq, sum_v)
-                for k in range(FITS):
-                    if c == 0:  # the other side's b is added, and does not multiply this one
-                        errors[k] += sum_v[k]
-                        sum_v[k] = 0
-                    precision = noise_precisions[k] * (sum_qq[k] + sum_v[k]) + prior_precisions[c, k]
-                    new = noise_precisions[k] * (sum_qr[k] + sum_qq[k] * mean[c * FITS + k])
+                    sum_v = sums[2][k] if c else <float>0
+                    precision = noise[k] * (sums[1][k] + sum_v) + prior_precisions[c, k]
+                    new = noise[k] * (sums[0][k] + sums[1][k] * mean[c * FITS + k])
                     new = (new + prior_precisions[c, k] * prior_means[level, c, k]) / precision
-                    step[k] = new - mean[c * FITS + k]
-                    mean[c * FITS + k], variances[level, c, k] = new, 1 / precision
-                    errors[k] += new * new * sum_v[k] + (sum_qq[k] + sum_v[k]) / precision
-                for i in range(n):
-                    q = &other_means[others[first + i], c, 0] if c else ones
-                    for k in range(FITS):
-                        total[k] = scratch[i, 0, k] - step[k] * q[k]
-                    memcpy(&scratch[i, 0, 0], total, sizeof(total))
-            for k in range(FITS):
-                sum_qr[k] = sum_qq[k] = sum_v[k] = 0
+                    step[k], updated[k], spread[k] = new - mean[c * FITS + k], new, 1 / precision
+                    errors[k] += (new * new if c else <float>1) * sums[2][k] + (
+                        sums[1][k] + sum_v
+                    ) * spread[k]
+                memcpy(mean + c * FITS, updated, sizeof(updated))
+                memcpy(&variances[level, c, 0], spread, sizeof(spread))
+                moved = q
+            move_and_sum(&scratch[0, 0, 0], other + first, n, step, moved, unit, unit, &sums[0][0])
+            memset(spread, 0, sizeof(spread))
             for i in range(n):
-                r, w = &scratch[i, 0, 0], &scratch[i, 1, 0]
-                add_moments(w, r, r, zeros, sum_qr, sum_qq, sum_v)
+                for k in range(FITS):
+                    spread[k] += scratch[i, 1, k] * scratch[i, 0, k] * scratch[i, 0, k]
             for k in range(FITS):
-                errors[k] += sum_qq[k]
-    return np.asarray(errors)
-
-
-cdef inline void add_moments(
-    const float* w, const float* r, const float* q, const float* v, float* sum_qr, float* sum_qq,
-    float* sum_v,
-) noexcept nogil:
-    cdef Py_ssize_t k
-    for k in range(FITS):
-        sum_qr[k] += w[k] * q[k] * r[k]
-        sum_qq[k] += w[k] * q[k] * q[k]
-        sum_v[k] += w[k] * v[k]
+                errors[k] += spread[k]
+    return np.array(errors)
 
 
 def sum_neighbours(
