@@ -85,7 +85,7 @@ class Trees:
 
 def make_forest(trees: Trees, slots: Array) -> _core.Forest:
     """A feature's distinct cuts make a column of bytes, or several if they are more than one holds."""
-    tests = np.zeros(len(slots) + 1, _core.BYTE_TEST)
+    tests = np.zeros(len(slots), _core.BYTE_TEST)
     by_cut, by_category = (
         np.flatnonzero(is_kind)
         for is_kind in (trees.rule != _core.BY_CATEGORY, trees.rule == _core.BY_CATEGORY)
@@ -102,9 +102,15 @@ def make_forest(trees: Trees, slots: Array) -> _core.Forest:
     category_slots, columns = np.unique(slots[by_category], return_inverse=True)
     tests["column"][by_category] = len(starts) + columns
     tests["mask"][by_category], tests["first_right"][by_category] = np.arange(len(by_category)), 1
+    keys = (tests["column"].astype(np.int64) * _core.BYTE_BINS + tests["first_right"]) * 2 + tests[
+        "wrap"
+    ]
+    keys[by_category] = ~np.arange(len(by_category))
+    _, distinct, places = np.unique(keys, return_index=True, return_inverse=True)
     return _core.Forest(
         trees.for_kernel(slots),
-        tests,
+        tests[distinct],
+        places,
         np.append(cut_slots[starts], category_slots).astype(np.int64),
         cuts,
         np.append(starts, len(cuts)),

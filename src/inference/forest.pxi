@@ -1,15 +1,21 @@
-# Trees, for prediction. A tile of rows is binned once by the trees' own cuts. Each split is then one
-# pass over a column of bytes, with no branch, which the compiler turns into vector operations.
+# Trees, for prediction. A tile of rows is binned once by the trees' own cuts, and each distinct split
+# gives the set of rows that it sends right, a bit for each. A tree is then a few operations on those
+# sets for each of its splits, however many rows reach it.
+#
+# In a free tree the leaves are numbered from the left, and G[i] is the set of rows whose leaf is i or
+# more. A split whose leaves run from `low` to `high`, with those from `middle` on its right, gives
+#     G[middle] = G[high] | (G[low] & its set).
+# Bit b of a row's leaf flips at each multiple of 2**b, so it is the exclusive or of those G.
 #
 # Takes from
 #   base/constants: BYTE_BINS, BY_CATEGORY, MASK_BYTES
-#   base/common: bits_of, find_in_set, in_mask
+#   base/common: bits_of, find_in_set, flip_rows, in_mask, number_rows, rows_from_bin, split_rows
 #   base/numerics: ROUNDER
 #   learners/binning: SortedCuts
 
 cdef enum:
     TILE = 256     # rows
-    VECTOR = 32    # bytes; passes run over a multiple of this many rows
+    SET = 32       # bytes, in a set of them
     FEW_ROWS = 12  # up to so many walk down each tree instead
     TREES_AT_ONCE = 4
 
@@ -46,50 +52,22 @@ cdef struct ByteTest:
     # A split in terms of a column of bytes. A row goes right if its bin - wrap >= first_right.
     int32_t column
     int32_t mask  # -1 unless it is by category
-    uint16_t first_leaf, first_right_leaf  # in a free tree, counting leaves from the left
     uint8_t wrap, first_right
 
 
 BYTE_TEST = np.dtype([
-    ("column", np.int32), ("mask", np.int32), ("first_leaf", np.uint16),
-    ("first_right_leaf", np.uint16), ("wrap", np.uint8), ("first_right", np.uint8),
+    ("column", np.int32), ("mask", np.int32), ("wrap", np.uint8), ("first_right", np.uint8),
 ], align=True)
 
-ctypedef fused leaf_number:
-    uint8_t
-    uint16_t
+
+cdef struct Fork:
+    # A split of a tree. The rest serve only a free one.
+    uint32_t test  # its ByteTest
+    uint16_t low, middle, high
+    uint16_t flips  # the highest bit of the leaf that flips at `middle`
 
 
-cdef inline void find_leaves(
-    const ByteTest* tests, Py_ssize_t n_tests, bint symmetric, const uint8_t* bins,
-    const uint8_t* masks, leaf_number* found, Py_ssize_t n,
-) noexcept nogil:
-    """In a free tree, each row holds the leftmost leaf that it can still reach."""
-    cdef leaf_number leaf[TILE]
-    cdef uint8_t sides[TILE]
-    cdef const uint8_t* column
-    cdef leaf_number first_leaf, step
-    cdef int8_t offset, last_left
-    cdef Py_ssize_t t, i
-    memset(leaf, 0, n * sizeof(leaf_number))
-    for t in range(n_tests):
-        column = bins + tests[t].column * <Py_ssize_t>TILE
-        if tests[t].mask >= 0:
-            find_in_set(column, masks + MASK_BYTES * <Py_ssize_t>tests[t].mask, sides, n)
-            column = sides
-        # Processors compare signed bytes, so both sides are moved by 128.
-        offset, last_left = 128 - tests[t].wrap, tests[t].first_right - 129
-        if symmetric:
-            for i in range(n):
-                leaf[i] = 2 * leaf[i] + (<int8_t>(column[i] + offset) > last_left)
-        else:
-            first_leaf = tests[t].first_leaf
-            step = tests[t].first_right_leaf - first_leaf
-            for i in range(n):
-                leaf[i] += step if (
-                    (<int8_t>(column[i] + offset) > last_left) & (leaf[i] == first_leaf)
-                ) else <leaf_number>0
-    memcpy(found, leaf, n * sizeof(leaf_number))
+FORK = np.dtype([("test", np.uint32)] + [(n, np.uint16) for n in ("low", "middle", "high", "flips")])
 
 
 @cython.final
@@ -101,32 +79,49 @@ cdef class Forest:
     cdef const Py_ssize_t[::1] test_starts, leaf_starts
     cdef const double[::1] leaves
     cdef double[::1] leaves_from_left
-    cdef ByteTest[::1] byte_tests
+    cdef const ByteTest[::1] byte_tests
+    cdef Fork[::1] forks  # a free tree's are in order of depth, so that few wait for the one before
+    cdef Py_ssize_t scratch_bytes
     cdef const int64_t[::1] column_slots  # where in the tile each column of bytes comes from
     cdef Py_ssize_t n_cut_columns         # the rest hold categories
     cdef SortedCuts cuts
 
-    def __init__(self, trees, byte_tests, column_slots, cuts, cut_starts):
+    def __init__(self, trees, byte_tests, places, column_slots, cuts, cut_starts):
+        # `places` has each split's place among the byte tests.
         (
             self.tests, self.masks, self.symmetric, self.test_starts, self.leaf_starts, self.leaves
         ) = trees
         self.byte_tests, self.column_slots = byte_tests, column_slots
         self.cuts, self.n_cut_columns = SortedCuts(cuts, cut_starts, 0), len(cut_starts) - 1
         self.leaves_from_left = np.array(self.leaves)
+        forks = np.zeros(len(places) + 1, FORK)
+        forks["test"][:len(places)] = places
+        self.forks = forks
+        cdef int64_t[::1] keys = np.arange(len(forks), dtype=np.int64)
         cdef Py_ssize_t tree
         for tree in range(self.symmetric.shape[0]):
             if not self.symmetric[tree] and self.test_starts[tree + 1] > self.test_starts[tree]:
-                self.number_leaves(tree, 0, 0)
+                self.number_leaves(tree, 0, 0, 0, &keys[0])
+        self.forks = forks[np.argsort(keys, kind="stable")]
+        self.scratch_bytes = TILE * len(column_slots) + SET * (
+            len(byte_tests) + int(np.diff(self.leaf_starts).max(initial=0)) + 2
+        )
 
-    cdef Py_ssize_t number_leaves(self, Py_ssize_t tree, Py_ssize_t at, Py_ssize_t first) noexcept:
+    cdef Py_ssize_t number_leaves(
+        self, Py_ssize_t tree, Py_ssize_t at, Py_ssize_t first, Py_ssize_t depth, int64_t* keys
+    ) noexcept:
         """`at` is a test or ~leaf, whose leaves count from `first`. Returns the next number."""
-        cdef Py_ssize_t start = self.leaf_starts[tree], test = self.test_starts[tree] + at, middle
+        cdef Py_ssize_t start = self.leaf_starts[tree], test = self.test_starts[tree] + at
         if at < 0:
             self.leaves_from_left[start + first] = self.leaves[start + ~at]
             return first + 1
-        middle = self.number_leaves(tree, self.tests[test].left, first)
-        self.byte_tests[test].first_leaf, self.byte_tests[test].first_right_leaf = first, middle
-        return self.number_leaves(tree, self.tests[test].right, middle)
+        cdef Fork* fork = &self.forks[test]
+        keys[test], fork.low = self.test_starts[tree] + depth, first
+        fork.middle = self.number_leaves(tree, self.tests[test].left, first, depth + 1, keys)
+        fork.high = self.number_leaves(tree, self.tests[test].right, fork.middle, depth + 1, keys)
+        while not (fork.middle >> fork.flips) & 1:
+            fork.flips += 1
+        return fork.high
 
     cdef double walk(self, const double* x, Py_ssize_t stride) noexcept nogil:
         """One row's sum."""
@@ -163,43 +158,84 @@ cdef class Forest:
             for i in range(n):
                 bins[j * TILE + i] = found[i]
 
-    cdef void add(
-        self, const double* tile, Py_ssize_t stride, uint8_t* bins, double* potential, Py_ssize_t n
+    cdef void find_sets(self, const uint8_t* bins, uint8_t* sets) noexcept nogil:
+        """The rows that each distinct split sends right."""
+        cdef uint8_t sides[TILE]
+        cdef const uint8_t* column
+        cdef ByteTest test
+        cdef Py_ssize_t t
+        for t in range(self.byte_tests.shape[0]):
+            test = self.byte_tests[t]
+            column = bins + test.column * <Py_ssize_t>TILE
+            if test.mask >= 0:
+                find_in_set(column, &self.masks[MASK_BYTES * <Py_ssize_t>test.mask], sides, TILE)
+                column = sides
+            rows_from_bin(column, test.wrap, test.first_right, sets + t * SET)
+
+    cdef void find_leaves(
+        self, Py_ssize_t tree, const uint8_t* sets, uint8_t* beyond, uint8_t* low_bytes,
+        uint8_t* high_bytes,
     ) noexcept nogil:
-        """`bins` is room for TILE bytes a column."""
-        cdef uint8_t few_leaves[TREES_AT_ONCE][TILE]
-        cdef uint16_t many_leaves[TILE]
+        """Each row's leaf. `beyond` is room for G, and starts with the set of all the rows."""
+        cdef const Fork* forks = &self.forks[self.test_starts[tree]]
+        cdef Py_ssize_t n = self.test_starts[tree + 1] - self.test_starts[tree], t, bit
+        cdef Py_ssize_t n_leaves = self.leaf_starts[tree + 1] - self.leaf_starts[tree]
+        cdef Py_ssize_t n_bits = 16 if n_leaves > BYTE_BINS else 8
+        cdef uint8_t flips[17][SET]
+        cdef const uint8_t* by_bit[16]
+        if self.symmetric[tree]:
+            memset(flips[0], 0, SET)
+            for bit in range(n_bits):
+                by_bit[bit] = sets + SET * <size_t>forks[n - 1 - bit].test if bit < n else flips[0]
+        else:
+            memset(flips, 0, sizeof(flips))
+            memset(beyond + SET * n_leaves, 0, SET)
+            for t in range(n):
+                split_rows(
+                    beyond + SET * forks[t].low, beyond + SET * forks[t].high,
+                    sets + SET * <size_t>forks[t].test, beyond + SET * forks[t].middle,
+                    flips[forks[t].flips],
+                )
+            for bit in range(n_bits - 1, -1, -1):
+                flip_rows(flips[bit], flips[bit + 1])
+                by_bit[bit] = flips[bit]
+        number_rows(by_bit, low_bytes)
+        if n_bits > 8:
+            number_rows(by_bit + 8, high_bytes)
+
+    cdef void add(
+        self, const double* tile, Py_ssize_t stride, uint8_t* scratch, double* potential, Py_ssize_t n
+    ) noexcept nogil:
+        """`scratch` has scratch_bytes, unless the rows are few."""
+        cdef uint8_t leaves[TREES_AT_ONCE][TILE]
+        cdef uint8_t high_bytes[TILE]
         cdef const double* values[TREES_AT_ONCE]
-        cdef const ByteTest* tests
-        cdef Py_ssize_t padded = (n + VECTOR - 1) // VECTOR * VECTOR, waiting = 0, tree, n_tests, i
+        cdef Py_ssize_t waiting = 0, tree, i
         if n <= FEW_ROWS:
             for i in range(n):
                 potential[i] += self.walk(tile + i, stride)
             return
+        cdef uint8_t* bins = scratch + (-<size_t>scratch & (SET - 1))
+        cdef uint8_t* sets = bins + TILE * self.column_slots.shape[0]
+        cdef uint8_t* beyond = sets + SET * self.byte_tests.shape[0]
         self.bin_tile(tile, stride, bins, n)
+        self.find_sets(bins, sets)
+        memset(beyond, 255, SET)
         for tree in range(self.symmetric.shape[0]):
-            tests = &self.byte_tests[self.test_starts[tree]]
-            n_tests = self.test_starts[tree + 1] - self.test_starts[tree]
             values[waiting] = &self.leaves_from_left[self.leaf_starts[tree]]
+            self.find_leaves(tree, sets, beyond, leaves[waiting], high_bytes)
             if self.leaf_starts[tree + 1] - self.leaf_starts[tree] > BYTE_BINS:
-                find_leaves[uint16_t](
-                    tests, n_tests, self.symmetric[tree], bins, &self.masks[0], many_leaves, padded
-                )
                 for i in range(n):
-                    potential[i] += values[waiting][many_leaves[i]]
+                    potential[i] += values[waiting][leaves[waiting][i] + (high_bytes[i] << 8)]
                 continue
-            find_leaves[uint8_t](
-                tests, n_tests, self.symmetric[tree], bins, &self.masks[0], few_leaves[waiting],
-                padded,
-            )
             waiting += 1
             if waiting == TREES_AT_ONCE:
                 waiting = 0
                 for i in range(n):
                     potential[i] += (
-                        (values[0][few_leaves[0][i]] + values[1][few_leaves[1][i]])
-                        + (values[2][few_leaves[2][i]] + values[3][few_leaves[3][i]])
+                        (values[0][leaves[0][i]] + values[1][leaves[1][i]])
+                        + (values[2][leaves[2][i]] + values[3][leaves[3][i]])
                     )
         for tree in range(waiting):
             for i in range(n):
-                potential[i] += values[tree][few_leaves[tree][i]]
+                potential[i] += values[tree][leaves[tree][i]]

@@ -42,7 +42,7 @@ cdef class Predictor:
             full = x
         cdef bytearray scratch = bytearray(
             stride * (8 * self.features.shape[0] + 4 * self.inputs.shape[0]) + 8
-            + TILE * self.forest.column_slots.shape[0] * (n_rows > FEW_ROWS)
+            + (self.forest.scratch_bytes if n_rows > FEW_ROWS else 0)
         )
         cdef double* tile = <double*><char*>scratch
         cdef float* z = <float*>(tile + stride * self.features.shape[0])
