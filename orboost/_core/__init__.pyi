@@ -219,6 +219,7 @@ class Forest:
         self,
         trees: _Arrays,
         byte_tests: _Array,
+        places: _Array,
         column_slots: _Array,
         cuts: _Array,
         cut_starts: _Array,
@@ -282,3 +283,15 @@ def absorb_factors(
     is_fixed: _Array,
     trail: _Array | None = None,
 ) -> None: ...
+
+LARGEST_LOGIT: float
+LEAST_CHANCE: float
+LEAST_SPREAD: float
+
+def link_logits(
+    potentials: _Array, slope: float, cuts: _Array, knots: _Array, corrections: _Array
+) -> _Array: ...
+def cumulative_of(logits: _Array) -> _Array: ...
+def deep_ranks(cumulative: _Array, least: _Array) -> _Array: ...
+def tilted_logits(cumulative: _Array, tilts: _Array, mean_kept: float) -> _Array: ...
+def crossing_potentials(logits: _Array, cuts: _Array, slope: float) -> _Array: ...

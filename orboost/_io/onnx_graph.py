@@ -6,7 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from .._utils.math import LARGEST_LOGIT, Array
+from .._core import LARGEST_LOGIT
+from .._utils.math import Array
 from .._utils.optional import require
 
 onnx = require("onnx", "onnx")

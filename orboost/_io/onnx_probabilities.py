@@ -3,9 +3,10 @@
 import numpy as np
 
 from .. import _core
+from .._core import LEAST_CHANCE, LEAST_SPREAD
 from .._model.calibration import Link
 from .._model.model import Model
-from .._model.raters import LEAST_CHANCE, LEAST_SPREAD, Scales, median_cuts
+from .._model.raters import Scales, median_cuts
 from .onnx_graph import Graph
 from .onnx_levels import LevelTables
 

@@ -1,12 +1,14 @@
 """From a potential to the probabilities of the ranks."""
 
 from dataclasses import field, replace
+from functools import cached_property
 
 import numpy as np
 
-from .._utils.math import Array, from_cumulative, logistic, quantile_places
+from .. import _core
+from .._utils.math import Array, from_cumulative, quantile_places
 from .._utils.record import record
-from .intervals import Depths
+from .intervals import Depths, conformal_depth, depths_by_rank, depths_of
 from .proportional_odds import fit_odds
 from .score_histogram import ScoreHistogram, nearest
 
@@ -17,6 +19,7 @@ _GRID_STEPS = 4  # into which each bin is cut, so that thresholds can lie betwee
 _KNOTS, _CORRECTION_STEPS = 24, 4  # at quantiles of the potential; and of Newton's method
 _CORRECTION_WIDTH = 2  # knots on each side that share a row
 _CORRECTION_RIDGE = 30.0  # a correction takes half its value from about 120 rows at even odds
+_KEPT_COVERAGES = 64  # whose depths a model remembers, so that one row's interval is quick
 
 
 def widen(thresholds: Array, occurs: Array, far: Array | float) -> Array:
@@ -25,13 +28,6 @@ def widen(thresholds: Array, occurs: Array, far: Array | float) -> Array:
     lowest = np.minimum(thresholds.min(axis=-1, keepdims=True, initial=0), -far)
     highest = np.maximum(thresholds.max(axis=-1, keepdims=True, initial=0), far)
     return np.concatenate([lowest, thresholds, highest], axis=-1)[..., np.cumsum(occurs)[:-1]]
-
-
-def _locate(knots: Array, potentials: Array) -> tuple[Array, Array]:
-    """The knot to the left of each potential, and how far along it lies towards the next."""
-    inside = np.clip(potentials, knots[0], knots[-1])
-    left = np.minimum(np.searchsorted(knots, inside, "right"), len(knots) - 1) - 1
-    return left, (inside - knots[left]) / np.diff(knots)[left]
 
 
 @record
@@ -44,15 +40,10 @@ class Link:
     corrections: Array = field(default_factory=lambda: np.zeros((0, 0)))  # (knots, K - 1)
 
     def logits(self, potentials: Array) -> Array:
-        logits = self.cuts - self.slope * potentials[:, None]
-        if len(self.knots):
-            left, along = _locate(self.knots, potentials)
-            along = along[:, None]
-            logits += self.corrections[left] * (1 - along) + self.corrections[left + 1] * along
-        return logits
+        return _core.link_logits(potentials, self.slope, self.cuts, self.knots, self.corrections)
 
     def cumulative(self, potentials: Array) -> Array:
-        return np.maximum.accumulate(logistic(self.logits(potentials)), axis=1)
+        return _core.cumulative_of(self.logits(potentials))
 
     def probabilities(self, potentials: Array) -> Array:
         return from_cumulative(self.cumulative(potentials))
@@ -73,6 +64,39 @@ class Calibration:
     held_out: ScoreHistogram | None = None  # by potential, from which thresholds are set
     depths: Depths | None = None  # from which intervals are; models before format 3 may lack them
     by_eval_set: bool = False  # the held-out rows are an eval_set's
+
+    @cached_property
+    def by_bin(self) -> Array:
+        """P(y <= k) in each bin of the held-out rows."""
+        assert self.held_out is not None
+        return self.link.cumulative(self.held_out.centers)
+
+    @cached_property
+    def _least_depths(self) -> dict[tuple[float, bool], Array]:
+        return {}
+
+    def least_depth(self, coverage: float, by_rank: bool) -> Array:
+        """How deep a rank must lie to be in an interval, as one row: for all the ranks, or for each."""
+        if (least := self._least_depths.get((coverage, by_rank))) is not None:
+            return least
+        assert self.held_out is not None
+        if self.depths is None:
+            depths, weights = depths_of(self.by_bin), self.held_out.counts
+        else:
+            weights = self.depths.weights_by_rank() if by_rank else self.depths.histogram.counts
+            depths = np.broadcast_to(self.depths.histogram.centers[:, None], weights.shape)
+        find = depths_by_rank if by_rank else conformal_depth
+        least = np.atleast_2d(find(depths, weights, coverage))
+        if len(self._least_depths) < _KEPT_COVERAGES:
+            self._least_depths[coverage, by_rank] = least
+        return least
+
+    @cached_property
+    def absent_ranks(self) -> Array:
+        """Those that no held-out row has had."""
+        assert self.held_out is not None
+        counts = (self.held_out if self.depths is None else self.depths.histogram).counts
+        return np.flatnonzero(~counts.any(axis=0))
 
 
 def fit_link(
@@ -107,7 +131,9 @@ def fit_corrections(link: Link, histogram: ScoreHistogram) -> Link:
     knots = np.unique(histogram.centers[quantile_places(by_bin, np.linspace(0, 1, _KNOTS))])
     if len(knots) < 2:
         return link
-    place = np.add(*_locate(knots, histogram.centers))
+    inside = np.clip(histogram.centers, knots[0], knots[-1])
+    left = np.minimum(np.searchsorted(knots, inside, "right"), len(knots) - 1) - 1
+    place = left + (inside - knots[left]) / np.diff(knots)[left]  # in knots
     distance = np.abs(place - np.arange(len(knots))[:, None])
     closeness = np.maximum(1 - distance / _CORRECTION_WIDTH, 0)[:, :, None]
     observed = np.cumsum(histogram.counts, axis=1)[:, :-1]

@@ -18,7 +18,7 @@ from .._utils.math import Array
 from .._utils.record import record
 from .._utils.warn import warn
 from .clock import CLOCK_ROLES, LEVEL_GAP, LEVEL_ROLES, Clock
-from .levels import Baseline, Codes, LatentFactors, LevelEffects
+from .levels import Baseline, Codes, LatentFactors, LevelEffects, cached
 
 TERM_GRID = 2.0**20  # a term's coefficient is a multiple of 1 / this, so a text's sum is exact
 # Where a row's effects cancel, their sum's contribution is shared by their variances instead. The
@@ -144,7 +144,7 @@ class Effects:
 
     def level_values(self, codes: Codes, read: Callable[[int], Array]) -> ByRole:
         """The columns that come from levels and times, given ways to read codes and numbers."""
-        values, codes, clock = ByRole(), functools.cache(codes), self.clock
+        values, codes, clock = ByRole(), cached(codes), self.clock
         if clock is not None:
             times = np.fmax(read(clock.feature).astype(np.float64), clock.now)
             values |= clock.values(times, clock.level, clock.now)
@@ -164,7 +164,7 @@ class Effects:
 
     def uncertainty(self, codes: Codes) -> Array:
         """The variance of what each row's levels truly add to it, about what the model has."""
-        codes = functools.cache(codes)
+        codes = cached(codes)
         terms = [column.uncertainty(column.codes(codes)) for column in self.levels]
         if self.clock is None:  # in time, the training rows have no such term to calibrate it on
             terms += [pair.product_variance(codes) for pair in self.factors]

@@ -45,8 +45,10 @@ class Depths:
 
 
 def depths_of(cumulative: Array) -> Array:
-    at_most = np.pad(cumulative, ((0, 0), (1, 1)), constant_values=(0, 1))
-    return np.minimum(at_most[:, 1:], 1 - at_most[:, :-1])
+    depths = np.ones((len(cumulative), cumulative.shape[1] + 1))
+    depths[:, :-1] = cumulative
+    depths[:, 1:] = np.minimum(depths[:, 1:], 1 - cumulative)
+    return depths
 
 
 def conformal_depth(depths: Array, weights: Array, coverage: float, margin: float = 0.0) -> float:
@@ -63,24 +65,24 @@ def conformal_depth(depths: Array, weights: Array, coverage: float, margin: floa
     return float(depths.ravel()[order[np.searchsorted(covered, needed)]])
 
 
-def depths_by_rank(depths: Array, weights: Array, cumulative: Array, coverage: float) -> Array:
-    """The same for each rank on its own. One that no row has had is kept wherever it is possible."""
+def depths_by_rank(depths: Array, weights: Array, coverage: float) -> list[float]:
+    """The same for each rank on its own."""
     by_rank = zip(depths.T, weights.T, strict=True)
-    least = [conformal_depth(*of_rank, coverage, _BY_RANK_MARGIN) for of_rank in by_rank]
-    is_possible = from_cumulative(cumulative) > _IMPOSSIBLE
-    return np.where(is_possible | weights.any(axis=0), least, 0.5)
+    return [conformal_depth(*of_rank, coverage, _BY_RANK_MARGIN) for of_rank in by_rank]
+
+
+def without_impossible(least: Array, absent: Array, cumulative: Array) -> Array:
+    """Keep a rank that no held-out row has had only in the rows where it is possible."""
+    by_row = np.repeat(least, len(cumulative), axis=0)
+    is_possible = from_cumulative(cumulative)[:, absent] > _IMPOSSIBLE
+    by_row[:, absent] = np.where(is_possible, by_row[:, absent], 0.5)
+    return by_row
 
 
 def own_depth(cumulative: Array, coverage: float) -> Array:
     """For each row, the depth that `coverage` of its own probability reaches."""
     depths = depths_of(cumulative)
-    order = np.argsort(-depths, axis=1, kind="stable")
-    chances = np.take_along_axis(from_cumulative(cumulative), order, 1)
-    enough = (np.cumsum(chances[:, :-1], axis=1) < coverage).sum(axis=1, keepdims=True)
-    return np.take_along_axis(depths, np.take_along_axis(order, enough, 1), 1)
-
-
-def deep_ranks(depths: Array, least: Array | float) -> Array:
-    """The lowest and the highest rank that is deep enough. The median always is."""
-    kept = depths >= np.minimum(least, 0.5)
-    return np.column_stack([kept.argmax(axis=1), kept.shape[1] - 1 - kept[:, ::-1].argmax(axis=1)])
+    order, rows = np.argsort(-depths, axis=1, kind="stable"), np.arange(len(depths))[:, None]
+    chances = from_cumulative(cumulative)[rows, order]
+    enough = (chances[:, :-1].cumsum(axis=1) < coverage).sum(axis=1, keepdims=True)
+    return depths[rows, order[rows, enough]]

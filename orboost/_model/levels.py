@@ -17,6 +17,22 @@ FACTOR_GRID = 2.0**12  # factors are multiples of 1 / this, so that a row's scor
 Codes = Callable[[int], Array]  # gives each row's entry in the tables of a column
 
 
+class _CachedCodes(dict[int, Array]):
+    """Codes that are read once for each column. functools.cache takes longer to set up than a row does."""
+
+    read: Codes
+
+    def __missing__(self, j: int) -> Array:
+        self[j] = self.read(j)
+        return self[j]
+
+
+def cached(codes: Codes) -> Codes:
+    cache = _CachedCodes()
+    cache.read = codes
+    return cache.__getitem__
+
+
 @record
 class Pairs:
     """The pairs of levels that two columns had in training."""

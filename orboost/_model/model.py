@@ -103,10 +103,13 @@ class Model:
         if block is None or codes is None:
             return None
         for j, n_split in schema.n_split.items():
-            block[codes[j] >= n_split, j] = np.nan
+            if not n_split:
+                block[:, j] = np.nan
+            elif n_split < len(schema.levels[j]) or not schema.has_few_levels(j):
+                block[codes[j] >= n_split, j] = np.nan
         if self.effects.columns:
             values = self.effects.level_values(codes.__getitem__, block.T.__getitem__)
-            block = np.column_stack([block, *self.effects.arrange(values)])
+            block = np.concatenate([block, np.array(self.effects.arrange(values)).T], axis=1)
         return block, codes.__getitem__
 
     def features(self, table: Table, owner: str) -> Features:

@@ -1,16 +1,16 @@
 """What a model says of some rows, once their potentials are known."""
 
-import functools
 from dataclasses import replace
 
 import numpy as np
 
+from .. import _core
 from .._inputs.features import Features
-from .._utils.math import Array, from_cumulative, logistic
+from .._utils.math import Array, from_cumulative
 from .._utils.record import record
 from .calibration import Link
-from .intervals import conformal_depth, deep_ranks, depths_by_rank, depths_of, own_depth
-from .levels import Codes
+from .intervals import own_depth, without_impossible
+from .levels import Codes, cached
 from .model import Model
 from .raters import mapped_potential
 from .score_histogram import nearest
@@ -50,7 +50,7 @@ class Prediction:
     @classmethod
     def of_sums(cls, model: Model, sums: Array, codes: Codes) -> "Prediction":
         """From the ensemble's sums, with no shifts."""
-        scales, codes, offsets, factors = model.scales, functools.cache(codes), None, None
+        scales, codes, offsets, factors = model.scales, cached(codes), None, None
         if scales is not None:
             logits = scales.logits(sums, codes)
             sums = mapped_potential(scales.link, logits)
@@ -66,7 +66,7 @@ class Prediction:
         return logits if self.offsets is None else np.sort(logits, axis=1)
 
     def cumulative(self) -> Array:
-        return np.maximum.accumulate(logistic(self.logits()), axis=1)
+        return _core.cumulative_of(self.logits())
 
     def probabilities(self) -> Array:
         return from_cumulative(self.cumulative())
@@ -86,32 +86,25 @@ class Prediction:
         above = np.nextafter(potential, np.inf)
         return np.where(is_reached, np.minimum(moved, potential), np.maximum(moved, above))
 
-    def _is_unlike_held_out_rows(self) -> Array:
+    def _is_unlike_held_out_rows(self) -> Array | None:
         """Those of a fit in time include new levels and stale ones, so they are like any row."""
         if self.factors is None or self.model.effects.clock is not None:
-            return np.zeros(0, bool)
+            return None
         return self.factors < _UNLIKE_FACTOR
 
     def intervals(self, coverage: float, by_rank: bool) -> Array:
         """The lowest and the highest plausible rank of each row."""
         calibration, cumulative = self.model.calibration, self.cumulative()
-        link, held_out = calibration.link, calibration.held_out
-        if held_out is None:
-            return deep_ranks(depths_of(cumulative), (1 - coverage) / 2)
-        if (kept := calibration.depths) is None:  # a row is treated as its bin of held-out rows is
-            by_bin, weights = link.cumulative(held_out.centers), held_out.counts
-            cumulative = by_bin[nearest(held_out.centers, self.potential)]
-            depths = depths_of(by_bin)
-        else:
-            weights = kept.weights_by_rank() if by_rank else kept.histogram.counts
-            depths = np.broadcast_to(kept.histogram.centers[:, None], weights.shape)
-        least: Array | float
+        if calibration.held_out is None:
+            return _core.deep_ranks(cumulative, np.array([[(1 - coverage) / 2]]))
+        if calibration.depths is None:  # a row is treated as its bin of held-out rows is
+            cumulative = calibration.by_bin[nearest(calibration.held_out.centers, self.potential)]
+        least = calibration.least_depth(coverage, by_rank)
         if by_rank:
-            least = depths_by_rank(depths, weights, cumulative, coverage)
-        else:
-            least = conformal_depth(depths, weights, coverage)
-            if self.shifts is not None:  # or a narrow group would pay for a wide one's excess
-                least = np.minimum(least, own_depth(cumulative, coverage))
-            elif (is_unlike := self._is_unlike_held_out_rows()).any():
-                least = np.minimum(least, np.where(is_unlike, own_depth(cumulative, coverage), 1))
-        return deep_ranks(depths_of(cumulative), least)
+            if len(calibration.absent_ranks):
+                least = without_impossible(least, calibration.absent_ranks, cumulative)
+        elif self.shifts is not None:  # or a narrow group would pay for a wide one's excess
+            least = np.minimum(least, own_depth(cumulative, coverage))
+        elif (is_unlike := self._is_unlike_held_out_rows()) is not None and is_unlike.any():
+            least = np.minimum(least, np.where(is_unlike, own_depth(cumulative, coverage), 1))
+        return _core.deep_ranks(cumulative, least)

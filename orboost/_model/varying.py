@@ -8,8 +8,9 @@ from dataclasses import replace
 
 import numpy as np
 
+from .. import _core
 from .._inputs.features import Features
-from .._utils.math import Array, logistic
+from .._utils.math import Array
 from .._utils.record import record
 from .ensemble import Ensemble
 from .thresholds import Cost, cost_matrix
@@ -37,7 +38,7 @@ class Shifts:
 
 
 def shifted_cumulative(logits: Array, shifts: Array | float) -> Array:
-    return np.maximum.accumulate(logistic(np.sort(logits + shifts, axis=1)), axis=1)
+    return _core.cumulative_of(np.ascontiguousarray(np.sort(logits + shifts, axis=1)))
 
 
 def cheapest(probabilities: Array, cost: Array) -> Array:

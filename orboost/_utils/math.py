@@ -8,7 +8,6 @@ from .. import _core
 
 Array: TypeAlias = np.ndarray[Any, Any]
 
-LARGEST_LOGIT = 300.0  # the logistic function is flat beyond this, and its exponential is finite
 _USUAL_PENALTY = 5.0  # noise over the variance of groups' means, where `agreement` is most powerful
 
 
@@ -25,12 +24,15 @@ def log(values: Any) -> Array:
 
 
 def logistic(values: Any) -> Array:
-    return 1 / (1 + exp(np.clip(-values, -LARGEST_LOGIT, LARGEST_LOGIT)))
+    return 1 / (1 + exp(np.clip(-values, -_core.LARGEST_LOGIT, _core.LARGEST_LOGIT)))
 
 
 def from_cumulative(cumulative: Array) -> Array:
     """Each rank's probability, from rows of P(y <= k) for every rank but the highest."""
-    return np.diff(cumulative, prepend=0.0, append=1.0)
+    chances = np.ones((*cumulative.shape[:-1], cumulative.shape[-1] + 1))
+    chances[..., :-1] = cumulative
+    chances[..., 1:] -= cumulative
+    return chances
 
 
 def on_grid(values: Array) -> Array:

@@ -3,7 +3,7 @@
 from ..._model.calibration import Link
 from ..._model.model import Model
 from ..._model.prediction import Prediction, row_logits
-from ..._model.raters import Scales, logits_of, mapped_potential
+from ..._model.raters import Scales, mapped_potential
 from ..._model.thresholds import Cost
 from ..data.constraints import Constraints, is_additive_model
 from ..effects.fit import Fitted, forget_levels
@@ -42,7 +42,7 @@ def conclude(
         if constraints.monotonic.any():  # only a plain tilt of a plain link keeps rows in order
             link, mean_kept = Link(link.slope, link.cuts), 0.0
         if tilts := fit_tilts(validation, blended, link, mean_kept, fitted.cutoffs):
-            logits = logits_of(tilts.chances)
+            logits = tilts.logits
             potential = mapped_potential(link, logits)
             calibration = calibrate_folds(held_out, potential, totals, ensemble)
             scales = Scales(

@@ -10,10 +10,11 @@ from dataclasses import replace
 import numpy as np
 
 from ... import _core
+from ..._core import LEAST_CHANCE
 from ..._model.calibration import Link
 from ..._model.levels import UNSEEN
 from ..._model.measures import row_losses
-from ..._model.raters import LEAST_CHANCE, NEWTON_STEPS, TILT_GRID, Tilts, Widening, tilted
+from ..._model.raters import NEWTON_STEPS, TILT_GRID, Tilts, Widening
 from ..._utils.math import Array, exp, from_cumulative, log, logistic, solve
 from ..._utils.record import record
 from ..effects.history import last_known
@@ -37,10 +38,10 @@ _LEAST_NOISE_SHARE = 0.1  # of the held-out rows' squared error
 
 @record
 class FittedTilts:
-    """The tilts of the columns that have any, and the held-out rows' probabilities with them."""
+    """The tilts of the columns that have any, and the held-out rows' logits with them."""
 
     by_column: dict[int, Tilts]
-    chances: Array
+    logits: Array
 
 
 def fit_tilts(
@@ -52,8 +53,8 @@ def fit_tilts(
     columns = [j for j in columns if data.schema.unseen_code(j) >= _FEWEST_LEVELS]
     if not columns or not 2 < len(data.classes) <= _MOST_RANKS:
         return None
-    chances = plain = np.maximum(link.probabilities(blended.potential), LEAST_CHANCE)
-    total, by_column = np.zeros(chances.shape), {}
+    chances, by_column = np.maximum(link.probabilities(blended.potential), LEAST_CHANCE), {}
+    total: Array | float = 0.0
     if cutoffs is not None:  # the early rows tell of their levels too, though no fold held them out
         sums, weights = blended.ensemble.potential(partition.features), partition.row_weights()
         sums[held_out.rows] = blended.potential
@@ -69,10 +70,12 @@ def fit_tilts(
             tilts, by_row = column.cross_fit(trains, held_out.folds)
         else:
             tilts, by_row = _Column(codes, n_codes, *every_row).in_time(cutoffs, held_out.rows)
-        with_column = tilted(plain, total + by_row, mean_kept)
+        by_row += total
+        logits = _core.tilted_logits(link.cumulative(blended.potential), by_row, mean_kept)
+        with_column = np.maximum(from_cumulative(_core.cumulative_of(logits)), LEAST_CHANCE)
         if is_better(chances, with_column, held_out, _LEAST_GAIN):
-            by_column[j], chances, total = tilts, with_column, total + by_row
-    return FittedTilts(by_column, chances) if by_column else None
+            by_column[j], chances, total, kept = tilts, with_column, by_row, logits
+    return FittedTilts(by_column, kept) if by_column else None
 
 
 def _follow_eras(ranks: Array, weights: Array, chances: Array) -> None:
