@@ -58,9 +58,12 @@ class DaskBackend:
     def __exit__(self, *_: object) -> None:
         self.exits.close()
 
-    def start(self, data: Dataset, plan: Plan, past: Rounds | None, n_runs: int = 1) -> Any:
+    def start(self, data: Dataset, plan: Plan, past: Rounds | None) -> Any:
         subsets: list[Any] = [subset.partitions for subset in (data.train, data.held_out) if subset]
         return ClusterRun(self, subsets, plan, past)
+
+    def start_folds(self, data: Dataset, plans: Sequence[Plan]) -> list[Any]:
+        return [self.start(data, plan, None) for plan in plans]
 
     def on_workers(self, data: Dataset, task: Task[Result], size: tuple[float, int]) -> Result:
         assert isinstance(data.train.partitions, ClusterPartitions)

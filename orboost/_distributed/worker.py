@@ -93,7 +93,7 @@ class WorkerState:
     def start(self, stages: list[int], plan: Plan, past: Rounds | None) -> None:
         self.runs.pop(plan.fold, None)  # free it first
         partitions = [partition for stage in stages for partition in self._partitions(stage)]
-        self.runs[plan.fold] = self.process.start(plan, past, partitions)
+        (self.runs[plan.fold],) = self.process.start([plan], past, partitions)
 
     def advance(self, fold: int, n_rounds: int, stopping: _core.EarlyStopping) -> Rounds:
         return self.runs[fold].advance(n_rounds, stopping)

@@ -21,6 +21,11 @@ cdef class Rows:
     cdef const double[::1] weights
     cdef double* weight                    # NULL when all are 1
     cdef const uint32_t[::1] key
+    # Where the rows lie in columns that several folds share: each row's place, and the runs of rows
+    # that are neighbours there too. Run r starts at row run_starts[r], and no run crosses n_train.
+    cdef const uint32_t[::1] sources
+    cdef const uint32_t* source  # NULL when each row's place is its own number
+    cdef const Py_ssize_t[::1] run_starts
     cdef double[::1] potential
     cdef int64_t[::1] neg_gradient, hessian
     cdef uint8_t[::1] in_bag
@@ -30,7 +35,7 @@ cdef class Rows:
     cdef uint32_t round_key
     cdef double weight_sum_scale  # the fixed-point scale for sums of training weights
 
-    def __init__(self, starts, segment_weight, weights, keys, potential):
+    def __init__(self, starts, segment_weight, weights, keys, potential, sources=None):
         # Arrays over rows have one spare element, so that an empty worker can be addressed.
         self.starts = starts
         self.segment_weight = segment_weight
@@ -45,11 +50,20 @@ cdef class Rows:
             self.weights = weights
             self.weight = <double*>&self.weights[0]
         self.key = keys
+        breaks = []
+        if sources is not None:
+            self.sources = sources
+            self.source = &self.sources[0]
+            breaks = np.flatnonzero(sources[1:self.n] != sources[:max(self.n - 1, 0)] + 1) + 1
+        self.run_starts = np.union1d(breaks, [0, self.n_train, self.n]).astype(np.intp)
         self.keeps_hessians = True
         self.potential = potential
         self.neg_gradient = np.zeros(self.n_train + 1, np.int64)
         self.hessian = np.zeros(self.n_train + 1, np.int64)
         self.in_bag = np.ones(self.n_train + 1, np.uint8)
+
+    cdef inline Py_ssize_t source_of(self, Py_ssize_t row) noexcept nogil:
+        return row if self.source == NULL else self.source[row]
 
     cdef const double* weights_from(self, Py_ssize_t row) noexcept nogil:
         return NULL if self.weight == NULL else self.weight + row

@@ -3,6 +3,7 @@
 #
 # Takes from
 #   base/numerics: exp
+#   learners/gram: factorise, solve_factorised
 
 cdef double LONGEST_TILT_STEP = 1.5  # Newton's method would overshoot where a rank is very rare
 cdef double SETTLED_TILT_STEP = 1e-3
@@ -52,27 +53,3 @@ def fit_tilts(
                 solve_factorised(&hessian[0, 0], n_ranks, &step[0])
                 for k in range(n_ranks):
                     covariance[j, k] += step[k]
-
-
-cdef void factorise(double* matrix, Py_ssize_t n) noexcept nogil:
-    """Cholesky's: the lower triangle becomes L, with L L' the positive definite matrix it was."""
-    cdef Py_ssize_t i, j, k
-    cdef double rest
-    for i in range(n):
-        for j in range(i + 1):
-            rest = matrix[i * n + j]
-            for k in range(j):
-                rest -= matrix[i * n + k] * matrix[j * n + k]
-            matrix[i * n + j] = sqrt(max(rest, 1e-12)) if i == j else rest / matrix[j * n + j]
-
-
-cdef void solve_factorised(const double* lower, Py_ssize_t n, double* values) noexcept nogil:
-    cdef Py_ssize_t i, k
-    for i in range(n):
-        for k in range(i):
-            values[i] -= lower[i * n + k] * values[k]
-        values[i] /= lower[i * n + i]
-    for i in range(n - 1, -1, -1):
-        for k in range(i + 1, n):
-            values[i] -= lower[k * n + i] * values[k]
-        values[i] /= lower[i * n + i]

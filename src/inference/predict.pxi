@@ -20,6 +20,7 @@ cdef class Predictor:
     cdef SortedCuts table_cuts
     cdef const double[::1] table_values
     cdef const Input[::1] inputs  # their `feature` is a slot
+    cdef const int32_t[::1] in_order  # 0, 1, 2 and so on
     cdef const double[:, ::1] directions
     cdef const double[::1] term_weights, slopes
 
@@ -28,6 +29,7 @@ cdef class Predictor:
         self.table_slots, self.table_starts, cuts, self.table_values = tables
         self.table_cuts = SortedCuts(cuts, self.table_starts, 2)
         self.inputs, self.directions, self.term_weights, self.slopes = linear
+        self.in_order = np.arange(len(self.inputs) + 1, dtype=np.int32)
 
     def __call__(self, x, double[::1] potential, bint is_compact):
         # x is a float32 or float64 matrix. If it is compact, it has only the features in use.
@@ -81,7 +83,10 @@ cdef class Predictor:
         for j in range(n_inputs):
             standardise(&self.inputs[j], tile + self.inputs[j].feature * stride, z + j * stride, n)
         for term in range(self.term_weights.shape[0]):
-            evaluate_term(&self.directions[term, 0], self.slopes[term], z, stride, n_inputs, h, n)
+            evaluate_term(
+                &self.directions[term, 0], self.slopes[term], z, stride, &self.in_order[0], n_inputs,
+                h, n,
+            )
             weight = self.term_weights[term]
             for i in range(n):
                 potential[i] += on_grid(weight * h[i])

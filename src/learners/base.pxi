@@ -67,7 +67,7 @@ cdef class Learner:
     cdef Communicator comm
     cdef Loss loss
     cdef double learning_rate
-    cdef const int32_t[::1] constraint, usable
+    cdef const int32_t[::1] constraint, usable, stored
     cdef Interactions interactions  # None if all columns may interact
     cdef int32_t[::1] active  # the columns drawn for this round
     cdef Py_ssize_t n_active
@@ -76,7 +76,7 @@ cdef class Learner:
     def __init__(self, Loss loss not None, Columns columns not None, Config config not None):
         cdef Py_ssize_t n_usable = columns.usable.shape[0]
         self.loss, self.rows, self.comm = loss, loss.rows, loss.comm
-        self.constraint, self.usable = columns.constraint, columns.usable
+        self.constraint, self.usable, self.stored = columns.constraint, columns.usable, columns.stored
         if columns.interaction_rules is not None:
             self.interactions = Interactions(*columns.interaction_rules)
         self.active = np.zeros(n_usable + 1, np.int32)

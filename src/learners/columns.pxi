@@ -6,10 +6,15 @@
 cdef class Columns:
     cdef const int32_t[::1] constraint  # of each column: 1 or -1 if it is monotonic, else 0
     cdef const int32_t[::1] usable      # the numbers of the columns that vary
+    cdef const int32_t[::1] stored      # each column's place in its matrix, which folds may share
     cdef tuple interaction_rules        # the arguments of Interactions, or None
 
     def __init__(self, const int32_t[::1] constraint not None, const int32_t[::1] usable not None):
         self.constraint, self.usable = constraint, usable
+        self.stored = np.arange(constraint.shape[0], dtype=np.int32)
+
+    def store_at(self, const int32_t[::1] places not None):
+        self.stored = places
 
     def limit_interactions(self, feature_of, groups, most_features):
         self.interaction_rules = feature_of, groups, most_features

@@ -1,19 +1,19 @@
 # Deep, randomised trees: each node splits on the best of a few features drawn at random. Large
-# nodes search every cut of each; small ones try one random cut of each, which is both cheaper and
+# nodes search the cuts of each; small ones try one random cut of each, which is both cheaper and
 # smoother. Several workers can share a search but not a random cut, so they share a tree only if
 # the rows are so many that every node to be split is large.
 #
 # Takes from
 #   base/constants: BYTE_BINS, BY_CATEGORY, MASK_BYTES, MAX_LEAVES, MISSING_BIN, MISSING_LEFT,
 #     MISSING_RIGHT
-#   base/common: GradientPair, in_mask, minus
+#   base/common: GRADIENT_PAIR, GradientPair, add_pair, in_mask, minus
 #   base/numerics: draw, draw_below, to_fixed, weighted
 #   base/rows: Term
 #   losses/base: Loss
 #   learners/columns: BinnedColumns
 #   learners/base: Config
 #   learners/split: Node, SPLIT, Split, no_split, put_in_mask
-#   learners/histogram: HistogramLearner, SAMPLED_ROW, SampledRow, Scan, fill_pairs, has_missing,
+#   learners/histogram: HistogramLearner, Merging, Scan, draw_merging, has_missing, last_bin_of,
 #     split_gain
 
 cdef enum:
@@ -21,52 +21,100 @@ cdef enum:
     CANDIDATES = 6     # features that a node tries
     SEARCH_ROWS = 100  # a node with fewer tries random cuts
     POLLED_ROWS = 10000  # a node with more looks for Ctrl-C
+    ROWS_A_CUT = 16     # a search tries a cut for every so many rows, and at least max_cuts
+    HISTOGRAM_ROOM = 260  # bins; padded, to spread over the cache's sets
     FINEST_SPLIT = 128  # a node with under 1 / this of the weight is a leaf
 
 DEEP_TREE_SHARED_ROWS = SEARCH_ROWS * FINEST_SPLIT
 
 
-cdef inline void find_sides(
-    const Split* split, const uint8_t* bins, const SampledRow* sampled, Py_ssize_t n, uint8_t* sides
+cdef struct BagRow:
+    GradientPair sums
+    uint32_t source  # its place in the columns
+    uint32_t row
+
+
+cdef struct OtherRow:
+    # One that is outside the bag, or held out.
+    uint32_t source, row
+
+
+BAG_ROW = np.dtype([("sums", GRADIENT_PAIR), ("source", np.uint32), ("row", np.uint32)])
+OTHER_ROW = np.dtype([("source", np.uint32), ("row", np.uint32)])
+
+ctypedef fused AnyRow:
+    BagRow
+    OtherRow
+
+
+cdef inline int64_t goes_right(
+    const uint8_t* mask, uint8_t wrap, uint8_t first_right, uint8_t bin
 ) noexcept nogil:
-    cdef uint8_t wrap = split.rule == MISSING_RIGHT, first_right = split.bin + 1 - wrap
-    cdef Py_ssize_t i
+    return <uint8_t>(bin - wrap) >= first_right if mask == NULL else in_mask(mask, bin)
+
+
+cdef inline Py_ssize_t sort_out(
+    const Split* split, const uint8_t* bins, const AnyRow* rows, Py_ssize_t n, AnyRow* divided,
+    GradientPair* left_sums,
+) noexcept nogil:
+    """Count the rows that go left, and sum a bag's.
+
+    Unless `divided` is NULL, they are copied to its front and the others to its back.
+    """
+    cdef const uint8_t* mask = NULL
     if split.rule == BY_CATEGORY:
-        for i in range(n):
-            sides[i] = in_mask(split.mask, bins[sampled[i].row])
-    else:
-        for i in range(n):
-            sides[i] = <uint8_t>(bins[sampled[i].row] - wrap) >= first_right
-
-
-cdef inline GradientPair sum_left(
-    const SampledRow* sampled, Py_ssize_t n, const uint8_t* sides
-) noexcept nogil:
-    cdef int64_t neg_gradient = 0, hessian = 0
-    cdef Py_ssize_t i
+        mask = &split.mask[0]
+    cdef uint8_t wrap = split.rule == MISSING_RIGHT, first_right = split.bin + 1 - wrap
+    cdef int64_t neg_gradient = 0, hessian = 0, side
+    cdef Py_ssize_t left = 0, i
     for i in range(n):
-        neg_gradient += sampled[i].sums.neg_gradient & (<int64_t>sides[i] - 1)
-        hessian += sampled[i].sums.hessian & (<int64_t>sides[i] - 1)
-    return GradientPair(neg_gradient, hessian)
-
-
-cdef inline Py_ssize_t partition(
-    const SampledRow* sampled, Py_ssize_t n, const uint8_t* sides, SampledRow* divided
-) noexcept nogil:
-    """Copy the rows that go left to the front and the others to the back; count the first."""
-    cdef Py_ssize_t left = 0, i, side
-    for i in range(n):
-        side = sides[i]
-        divided[left + ((n - 1 - i) & -side)] = sampled[i]
+        side = goes_right(mask, wrap, first_right, bins[rows[i].source])
+        if AnyRow is BagRow:
+            neg_gradient += rows[i].sums.neg_gradient & (side - 1)
+            hessian += rows[i].sums.hessian & (side - 1)
+        if divided != NULL:
+            divided[left + ((n - 1 - i) & -side)] = rows[i]
         left += 1 - side
+    if AnyRow is BagRow:
+        left_sums[0] = GradientPair(neg_gradient, hessian)
     return left
 
 
+cdef inline void fill_some(
+    const uint8_t** columns, Py_ssize_t n_columns, GradientPair* histograms, const BagRow* rows,
+    Py_ssize_t n,
+) noexcept nogil:
+    """All the columns share each load of a row. n_columns is a literal, so their loop unrolls."""
+    cdef const uint8_t* bins[CANDIDATES]
+    cdef GradientPair sums
+    cdef Py_ssize_t i, k
+    cdef size_t source
+    for k in range(n_columns):
+        bins[k] = columns[k]
+    for i in range(n):
+        sums, source = rows[i].sums, rows[i].source
+        for k in range(n_columns):
+            add_pair(histograms + k * HISTOGRAM_ROOM + bins[k][source], sums)
+
+
+cdef void merge_histogram(GradientPair* histogram, Py_ssize_t n_bins, Merging merging) noexcept nogil:
+    cdef Py_ssize_t bin = 1, into
+    cdef GradientPair total
+    for into in range(1, merging.n_bins):
+        total = GradientPair(0, 0)
+        while bin <= last_bin_of(merging, into, n_bins):
+            add_pair(&total, histogram[bin])
+            bin += 1
+        histogram[into] = total
+
+
 cdef struct NodeRows:
-    # The rows that have reached a node.
-    SampledRow* sampled
-    SampledRow* spare  # as many, in the other buffer
-    Py_ssize_t n
+    # The rows that have reached a node. Each kind has as many spare places in its other buffer.
+    BagRow* bag
+    BagRow* spare_bag
+    OtherRow* others
+    OtherRow* spare_others
+    Py_ssize_t n, n_others
 
 
 cdef struct NodeTotals:
@@ -80,14 +128,14 @@ cdef struct NodeTotals:
 cdef class DeepTreeLearner(HistogramLearner):
     """Grows depth first, keeping the rows of each node together."""
 
-    cdef SampledRow[::1] sampled, spare
-    cdef uint8_t[::1] sides
+    cdef BagRow[:, ::1] bags
+    cdef OtherRow[:, ::1] others
     cdef Split[::1] tree
     cdef Py_ssize_t n_splits, n_leaves, n_candidates
     cdef Py_ssize_t n_allowed  # the active features that the present node may use, which come first
     cdef double min_split_weight
     cdef NodeTotals message  # not a local: other threads may write to it after a cancelled call
-    cdef GradientPair histograms[4][BYTE_BINS + 4]  # padded, to spread over the cache's sets
+    cdef GradientPair histograms[CANDIDATES][HISTOGRAM_ROOM]
 
     def __init__(self, Loss loss, BinnedColumns columns, Config config):
         HistogramLearner.__init__(self, loss, columns, config)
@@ -98,30 +146,38 @@ cdef class DeepTreeLearner(HistogramLearner):
             2 * self.min_leaf_weight,
             self.subsample * self.rows.subset_weight[0] / FINEST_SPLIT,
         )
-        self.sampled = np.zeros(self.rows.n + 2, SAMPLED_ROW)
-        self.spare = np.zeros(self.rows.n + 2, SAMPLED_ROW)
-        self.sides = np.zeros(self.rows.n + 1, np.uint8)
+        self.bags = np.zeros((2, self.rows.n_train + 1), BAG_ROW)
+        self.others = np.zeros((2, self.rows.n + 1), OTHER_ROW)
         self.tree = np.zeros(MAX_LEAVES, SPLIT)
 
     cdef int grow(self, Term* term) except -1 nogil:
-        cdef SampledRow* sampled = &self.sampled[0]
-        cdef SampledRow* spare = &self.spare[0]
-        cdef Py_ssize_t n = self.rows.n, i
-        memset(&self.sides[0], 1, n)
-        for i in range(self.rows.n_train):
-            spare[i].sums = GradientPair(self.rows.neg_gradient[i], self.rows.hessian[i])
-            self.sides[i] = 1 - self.rows.in_bag[i]
-        for i in range(n):
-            spare[i].row = i
-        cdef NodeRows bag = NodeRows(sampled, spare, partition(spare, n, &self.sides[0], sampled))
-        cdef NodeRows rest = NodeRows(sampled + bag.n, spare + bag.n, n - bag.n)
+        cdef NodeRows rows = self.root_rows()
         cdef NodeTotals root
-        self.total_up(self.rows.total, bag, &root)
+        self.total_up(self.rows.total, rows, &root)
         self.set_scales(root.sums.hessian)
         self.n_splits = self.n_leaves = 0
         cdef double weight = root.weight / self.rows.weight_sum_scale
-        self.grow_node(bag, rest, root, Node(0.0, weight, -INFINITY, INFINITY), 0)
+        self.grow_node(rows, root, Node(0.0, weight, -INFINITY, INFINITY), 0)
         return self.finish(&self.tree[0], self.n_splits, term)
+
+    cdef NodeRows root_rows(self) noexcept nogil:
+        """Each row is written to both lists, and kept in one. A branch here would be a guess."""
+        cdef BagRow* bag = &self.bags[0, 0]
+        cdef OtherRow* others = &self.others[0, 0]
+        cdef const uint8_t* in_bag = &self.rows.in_bag[0]
+        cdef const int64_t* neg_gradient = &self.rows.neg_gradient[0]
+        cdef const int64_t* hessian = &self.rows.hessian[0]
+        cdef Py_ssize_t n = 0, i
+        cdef uint32_t source
+        for i in range(self.rows.n_train):
+            source = self.rows.source_of(i)
+            bag[n].sums.neg_gradient, bag[n].sums.hessian = neg_gradient[i], hessian[i]
+            bag[n].source, bag[n].row = source, i
+            others[i - n] = OtherRow(source, i)
+            n += in_bag[i]
+        for i in range(self.rows.n_train, self.rows.n):
+            others[i - n] = OtherRow(self.rows.source_of(i), i)
+        return NodeRows(bag, &self.bags[1, 0], others, &self.others[1, 0], n, self.rows.n - n)
 
     cdef int total_up(self, GradientPair sums, NodeRows rows, NodeTotals* totals) except -1 nogil:
         cdef double scale = self.rows.weight_sum_scale
@@ -131,18 +187,18 @@ cdef class DeepTreeLearner(HistogramLearner):
             weight = rows.n * to_fixed(scale)
         else:
             for i in range(rows.n):
-                weight += weighted(scale, self.rows.weight, rows.sampled[i].row)
+                weight += weighted(scale, self.rows.weight, rows.bag[i].row)
         self.message = NodeTotals(sums, rows.n, weight)
         self.comm.allreduce_sum(&self.message, 4)
         totals[0] = self.message
         return 0
 
     cdef int32_t grow_node(
-        self, NodeRows bag, NodeRows rest, NodeTotals totals, Node node, Py_ssize_t depth
+        self, NodeRows rows, NodeTotals totals, Node node, Py_ssize_t depth
     ) except 1000000 nogil:
         """Returns the number of the node's split, or ~leaf."""
         cdef Split split = no_split()
-        if bag.n > POLLED_ROWS:
+        if rows.n > POLLED_ROWS:
             self.comm.poll()
         if (
             depth < self.max_depth and totals.n > 1 and node.weight >= self.min_split_weight
@@ -150,20 +206,18 @@ cdef class DeepTreeLearner(HistogramLearner):
         ):
             self.find_allowed(depth)
             if totals.n >= SEARCH_ROWS or not self.comm.alone:
-                self.search_cuts(bag, totals.sums, &split)
+                self.search_cuts(rows, totals, &split)
             else:
-                self.try_random_cuts(bag, totals.sums, &split)
+                self.try_random_cuts(rows, totals.sums, &split)
         if split.feature < 0:
-            return self.make_leaf(bag, rest, node)
-        cdef NodeRows bags[2]
-        cdef NodeRows rests[2]
+            return self.make_leaf(rows, node)
+        cdef NodeRows halves[2]
         cdef GradientPair sums[2]
         cdef NodeTotals left, right
         cdef Node children[2]
         cdef Py_ssize_t number = self.n_splits
-        self.divide(&split, rest, rests)
-        self.divide(&split, bag, bags)
-        self.total_up(sum_left(bag.sampled, bag.n, &self.sides[0]), bags[0], &left)
+        self.divide(&split, rows, halves, &sums[0])
+        self.total_up(sums[0], halves[0], &left)
         right = NodeTotals(
             minus(totals.sums, left.sums), totals.n - left.n, totals.weight - left.weight
         )
@@ -174,25 +228,32 @@ cdef class DeepTreeLearner(HistogramLearner):
         self.n_splits += 1
         if self.interactions is not None:
             self.interactions.take(depth, split.feature, depth + 1)
-        split.left = self.grow_node(bags[0], rests[0], left, children[0], depth + 1)
-        split.right = self.grow_node(bags[1], rests[1], right, children[1], depth + 1)
+        split.left = self.grow_node(halves[0], left, children[0], depth + 1)
+        split.right = self.grow_node(halves[1], right, children[1], depth + 1)
         self.tree[number] = split
         return number
 
-    cdef void divide(self, const Split* split, NodeRows rows, NodeRows* halves) noexcept nogil:
-        find_sides(split, &self.bins[split.feature, 0], rows.sampled, rows.n, &self.sides[0])
-        cdef Py_ssize_t n_left = partition(rows.sampled, rows.n, &self.sides[0], rows.spare)
-        halves[0] = NodeRows(rows.spare, rows.sampled, n_left)
-        halves[1] = NodeRows(rows.spare + n_left, rows.sampled + n_left, rows.n - n_left)
+    cdef void divide(
+        self, const Split* split, NodeRows rows, NodeRows* halves, GradientPair* left_sums
+    ) noexcept nogil:
+        cdef const uint8_t* bins = self.bins_of(split.feature)
+        cdef Py_ssize_t n = sort_out(split, bins, rows.bag, rows.n, rows.spare_bag, left_sums)
+        cdef Py_ssize_t m = sort_out(split, bins, rows.others, rows.n_others, rows.spare_others, NULL)
+        halves[0] = NodeRows(rows.spare_bag, rows.bag, rows.spare_others, rows.others, n, m)
+        halves[1] = NodeRows(
+            rows.spare_bag + n, rows.bag + n, rows.spare_others + m, rows.others + m,
+            rows.n - n, rows.n_others - m,
+        )
 
-    cdef int32_t make_leaf(self, NodeRows bag, NodeRows rest, Node node) noexcept nogil:
+    cdef int32_t make_leaf(self, NodeRows rows, Node node) noexcept nogil:
         cdef Py_ssize_t leaf = self.n_leaves, i
+        cdef uint16_t* leaf_of = &self.leaf[0]
         self.n_leaves += 1
         self.leaf_values[leaf], self.leaf_weights[leaf] = node.value, node.weight
-        for i in range(bag.n):
-            self.leaf[bag.sampled[i].row] = leaf
-        for i in range(rest.n):
-            self.leaf[rest.sampled[i].row] = leaf
+        for i in range(rows.n):
+            leaf_of[rows.bag[i].row] = leaf
+        for i in range(rows.n_others):
+            leaf_of[rows.others[i].row] = leaf
         return ~leaf
 
     cdef void find_allowed(self, Py_ssize_t depth) noexcept nogil:
@@ -212,38 +273,53 @@ cdef class DeepTreeLearner(HistogramLearner):
         self.active[drawn], self.active[j] = self.active[j], self.active[drawn]
         return self.active[drawn]
 
-    cdef int search_cuts(self, NodeRows bag, GradientPair total, Split* best) except -1 nogil:
-        cdef const uint8_t* columns[4]
-        cdef GradientPair* histograms[4]
-        cdef Py_ssize_t n_candidates = min(self.n_candidates, self.n_allowed), j, k, n, feature
+    cdef int search_cuts(self, NodeRows rows, NodeTotals totals, Split* best) except -1 nogil:
+        cdef const uint8_t* columns[CANDIDATES]
+        cdef Py_ssize_t n = min(self.n_candidates, self.n_allowed), k, feature, n_bins
+        cdef Py_ssize_t most_cuts = max(self.max_cuts, totals.n // ROWS_A_CUT)
         cdef double gain = 0
+        cdef Merging merging
         cdef Scan scan
-        for j in range(0, n_candidates, 4):
-            n = min(4, n_candidates - j)
-            for k in range(n):
-                feature = self.draw_feature(j + k)
-                columns[k], histograms[k] = &self.bins[feature, 0], self.histograms[k]
-                memset(histograms[k], 0, self.n_bins[feature] * sizeof(GradientPair))
-            fill_pairs(columns, histograms, n, bag.sampled, bag.n)
-            for k in range(n):
-                feature = self.active[j + k]
-                self.comm.allreduce_sum(histograms[k], 2 * self.n_bins[feature])
-                scan = Scan(histograms[k], 0, self.n_bins[feature], &total, 1, 0.0, 0)
-                if self.try_feature(feature, scan, best, &gain) and not has_missing(&scan):
+        for k in range(n):
+            feature = self.draw_feature(k)
+            columns[k] = self.bins_of(feature)
+            memset(self.histograms[k], 0, self.n_bins[feature] * sizeof(GradientPair))
+        self.fill(columns, n, rows)
+        for k in range(n):
+            feature, n_bins = self.active[k], self.n_bins[self.active[k]]
+            merging = draw_merging(
+                n_bins, BYTE_BINS if self.categorical[feature] else most_cuts, &self.stream
+            )
+            if merging.shift:
+                merge_histogram(self.histograms[k], n_bins, merging)
+            self.comm.allreduce_sum(self.histograms[k], 2 * merging.n_bins)
+            scan = Scan(&self.histograms[k][0], 0, merging.n_bins, &totals.sums, 1, 0.0, 0)
+            if self.try_feature(feature, scan, best, &gain):
+                best.bin = last_bin_of(merging, best.bin, n_bins)
+                if not has_missing(&scan):
                     self.place_unseen_missing(best)
         return 0
 
-    cdef void try_random_cuts(self, NodeRows bag, GradientPair total, Split* best) noexcept nogil:
+    cdef void fill(self, const uint8_t** columns, Py_ssize_t n, NodeRows rows) noexcept nogil:
+        cdef Py_ssize_t k
+        if n == CANDIDATES:
+            fill_some(columns, CANDIDATES, self.histograms[0], rows.bag, rows.n)
+            return
+        for k in range(0, n - 1, 2):
+            fill_some(columns + k, 2, self.histograms[k], rows.bag, rows.n)
+        if n % 2:
+            fill_some(columns + n - 1, 1, self.histograms[n - 1], rows.bag, rows.n)
+
+    cdef void try_random_cuts(self, NodeRows rows, GradientPair total, Split* best) noexcept nogil:
         cdef Py_ssize_t tried = 0, j, feature
         cdef double gain, best_gain = -INFINITY
         cdef Split split = no_split()
         cdef GradientPair left
         for j in range(min(self.n_allowed, 4 * self.n_candidates)):
             feature = self.draw_feature(j)
-            if not self.draw_split(feature, bag, &split):
+            if not self.draw_split(feature, rows, &split):
                 continue
-            find_sides(&split, &self.bins[feature, 0], bag.sampled, bag.n, &self.sides[0])
-            left = sum_left(bag.sampled, bag.n, &self.sides[0])
+            sort_out(&split, self.bins_of(feature), rows.bag, rows.n, <BagRow*>NULL, &left)
             gain = split_gain(
                 left.neg_gradient, left.hessian, total, self.ridge, self.constraint[feature]
             )
@@ -253,13 +329,14 @@ cdef class DeepTreeLearner(HistogramLearner):
             if tried == self.n_candidates:
                 return
 
-    cdef bint draw_split(self, Py_ssize_t feature, NodeRows bag, Split* split) noexcept nogil:
+    cdef bint draw_split(self, Py_ssize_t feature, NodeRows rows, Split* split) noexcept nogil:
         """A split that separates two rows drawn at random."""
-        cdef const uint8_t* bins = &self.bins[feature, 0]
-        cdef Py_ssize_t one = bins[bag.sampled[draw_below(&self.stream, bag.n)].row], other = one, j
+        cdef const uint8_t* bins = self.bins_of(feature)
+        cdef Py_ssize_t one = bins[rows.bag[draw_below(&self.stream, rows.n)].source]
+        cdef Py_ssize_t other = one, j
         cdef uint64_t bits = 0
         for j in range(SECOND_ROW_TRIES):
-            other = bins[bag.sampled[draw_below(&self.stream, bag.n)].row]
+            other = bins[rows.bag[draw_below(&self.stream, rows.n)].source]
             if other != one:
                 break
         else:

@@ -3,7 +3,7 @@
 # Takes from
 #   base/constants: BYTE_BINS, BY_CATEGORY, MASK_BYTES, MISSING_LEFT, MISSING_RIGHT
 #   base/common: GRADIENT_PAIR, GradientPair, add_pair
-#   base/numerics: from_fixed
+#   base/numerics: draw_below, from_fixed
 #   losses/base: Loss
 #   learners/columns: BinnedColumns
 #   learners/base: Config
@@ -13,15 +13,20 @@
 cdef struct SampledRow:
     # A row chosen for a histogram.
     GradientPair sums
-    uint32_t row
+    uint32_t row     # its place in the columns
     uint32_t offset  # from the first node's histogram to this row's
 
 
 SAMPLED_ROW = np.dtype([("sums", GRADIENT_PAIR), ("row", np.uint32), ("offset", np.uint32)])
 
 
-cdef void fill_pairs(
-    const uint8_t** columns, GradientPair** histograms, Py_ssize_t n_columns,
+cdef inline size_t merged(const uint8_t* table, size_t bin, Py_ssize_t column) noexcept nogil:
+    """`table` has the bin that each is merged into, for one column after another; or is NULL."""
+    return bin if table == NULL else table[BYTE_BINS * column + bin]
+
+
+cdef inline void fill_pairs(
+    const uint8_t** columns, const uint8_t* table, GradientPair** histograms, Py_ssize_t n_columns,
     const SampledRow* sampled, Py_ssize_t n,
 ) noexcept nogil:
     """Four columns share each load of a sampled row."""
@@ -40,17 +45,42 @@ cdef void fill_pairs(
         for j in range(n_columns):
             a, by_a = columns[j], histograms[j]
             for i in range(n):
-                add_pair(by_a + sampled[i].offset + a[sampled[i].row], sampled[i].sums)
+                at_a = sampled[i].offset + merged(table, a[sampled[i].row], j)
+                add_pair(by_a + at_a, sampled[i].sums)
         return
     b, c, d = columns[1], columns[2], columns[3]
     by_a, by_b, by_c, by_d = histograms[0], histograms[1], histograms[2], histograms[3]
     for i in range(n):
         sums, row, offset = sampled[i].sums, sampled[i].row, sampled[i].offset
-        at_a, at_b, at_c, at_d = offset + a[row], offset + b[row], offset + c[row], offset + d[row]
+        at_a, at_b = offset + merged(table, a[row], 0), offset + merged(table, b[row], 1)
+        at_c, at_d = offset + merged(table, c[row], 2), offset + merged(table, d[row], 3)
         add_pair(by_a + at_a, sums)
         add_pair(by_b + at_b, sums)
         add_pair(by_c + at_c, sums)
         add_pair(by_d + at_d, sums)
+
+
+cdef struct Merging:
+    # When cuts are sampled, 2**shift neighbouring bins are merged, starting `phase` bins early.
+    int shift, phase
+    Py_ssize_t n_bins  # once merged
+
+
+cdef inline Merging draw_merging(
+    Py_ssize_t n_bins, Py_ssize_t most_cuts, uint64_t* stream
+) noexcept nogil:
+    cdef Merging merging = Merging(0, 0, n_bins)
+    while n_bins - 2 > most_cuts << merging.shift:
+        merging.shift += 1
+    if merging.shift:
+        merging.phase = draw_below(stream, 1 << merging.shift)
+        merging.n_bins = ((n_bins - 2 + merging.phase) >> merging.shift) + 2
+    return merging
+
+
+cdef inline Py_ssize_t last_bin_of(Merging merging, Py_ssize_t bin, Py_ssize_t n_bins) noexcept nogil:
+    """The last of the original bins in a merged one."""
+    return min((bin << merging.shift) - merging.phase, n_bins - 1)
 
 
 cdef struct Scan:
@@ -87,7 +117,7 @@ cdef void add_gains(
     """gains[j] is for sending left the bin order[j], and if cumulative all those before it."""
     cdef int64_t neg_gradients[BYTE_BINS]
     cdef int64_t hessians[BYTE_BINS]
-    cdef int64_t neg_gradient, hessian, carry = -<int64_t>cumulative
+    cdef int64_t neg_gradient, hessian
     cdef const GradientPair* histogram
     cdef GradientPair total
     cdef double ridge = scan.ridge
@@ -100,10 +130,15 @@ cdef void add_gains(
             continue
         histogram = scan.histogram + node * scan.stride
         neg_gradient = hessian = 0
-        for j in range(n):
-            neg_gradient = (neg_gradient & carry) + histogram[order[j]].neg_gradient
-            hessian = (hessian & carry) + histogram[order[j]].hessian
-            neg_gradients[j], hessians[j] = neg_gradient, hessian
+        if cumulative:
+            for j in range(n):
+                neg_gradient += histogram[order[j]].neg_gradient
+                hessian += histogram[order[j]].hessian
+                neg_gradients[j], hessians[j] = neg_gradient, hessian
+        else:
+            for j in range(n):
+                neg_gradients[j] = histogram[order[j]].neg_gradient
+                hessians[j] = histogram[order[j]].hessian
         for j in range(n):
             gains[j] += split_gain(
                 from_fixed(neg_gradients[j]), from_fixed(hessians[j]), total, ridge, constraint
@@ -215,15 +250,18 @@ cdef class HistogramLearner(SplitLearner):
     """What both kinds of tree share."""
 
     cdef const uint8_t[:, ::1] bins
-    cdef Py_ssize_t max_depth
+    cdef Py_ssize_t max_depth, max_cuts
     cdef double subsample
     cdef double chance_gain  # the mean gain of a split at random
 
     def __init__(self, Loss loss, BinnedColumns columns, Config config):
         SplitLearner.__init__(self, loss, columns, config)
         self.bins = columns.narrow_bins
-        self.max_depth = config.max_depth
+        self.max_depth, self.max_cuts = config.max_depth, config.max_cuts
         self.subsample = config.subsample
+
+    cdef inline const uint8_t* bins_of(self, Py_ssize_t feature) noexcept nogil:
+        return &self.bins[self.stored[feature], 0]
 
     cdef void set_scales(self, int64_t bag_hessian) noexcept nogil:
         self.set_ridge(bag_hessian, self.subsample)

@@ -88,27 +88,32 @@ def standardise_rows(const real[:, :] x, const Input[::1] inputs, float[:, ::1] 
 
 
 cdef void evaluate_term(
-    const double* direction, double slope, const float* z, Py_ssize_t stride,
+    const double* direction, double slope, const float* z, Py_ssize_t stride, const int32_t* stored,
     Py_ssize_t n_inputs, double* h, Py_ssize_t n,
 ) noexcept nogil:
-    """h of n rows. The bias follows the direction. A slope of 0 means a perceptron."""
-    cdef const float* block
+    """h of n rows. The bias follows the direction. A slope of 0 means a perceptron.
+
+    Input j starts at z + stride * stored[j].
+    """
+    cdef const float* by_a
+    cdef const float* by_b
+    cdef const float* by_c
+    cdef const float* by_d
     cdef Py_ssize_t i, j
     cdef double a, b, c, d
     for i in range(n):
         h[i] = direction[n_inputs] * INPUT_GRID
     for j in range(0, n_inputs - 3, 4):  # four inputs share each load and store of h
         a, b, c, d = direction[j], direction[j + 1], direction[j + 2], direction[j + 3]
-        block = z + j * stride
+        by_a, by_b = z + stride * stored[j], z + stride * stored[j + 1]
+        by_c, by_d = z + stride * stored[j + 2], z + stride * stored[j + 3]
         if a != 0 or b != 0 or c != 0 or d != 0:
             for i in range(n):
-                h[i] += (a * block[i] + b * block[stride + i]) + (
-                    c * block[2 * stride + i] + d * block[3 * stride + i]
-                )
+                h[i] += (a * by_a[i] + b * by_b[i]) + (c * by_c[i] + d * by_d[i])
     for j in range(n_inputs - n_inputs % 4, n_inputs):
-        a = direction[j]
+        a, by_a = direction[j], z + stride * stored[j]
         for i in range(n):
-            h[i] += a * z[j * stride + i]
+            h[i] += a * by_a[i]
     if slope == 0:
         for i in range(n):
             h[i] = 1.0 if h[i] > 0 else -1.0
@@ -178,19 +183,35 @@ cdef class LinearLearner(Learner):
         # Much noise keeps later rounds from finding the same terms again.
         self.start_noise, self.first_stride, self.stride_decay = 1.5, 0.7, 0.75
         self.search_share = config.search_share
-        room = self.rows.n_train + BLOCK
-        self.packed = np.zeros(room * self.n_active + 1, np.float32)
-        self.packed_neg_gradient, self.packed_weight = np.zeros(room), np.zeros(room)
-        self.searched = np.zeros(room, np.uint32)
+        self.searched = np.zeros(self.rows.n_train + 1, np.uint32)
+        self.make_room(0)
         self.sums = np.zeros(self.n_active + 2, np.int64)
         self.v, self.best = np.zeros(self.n_active + 1), np.zeros(self.n_active + 1)
         self.is_barred = np.zeros(self.n_active + 1, np.uint8)
-        self.direction_found = np.zeros(self.z.shape[0] + 1)
+        self.direction_found = np.zeros(self.stored.shape[0] + 1)
         self.h = np.zeros(self.rows.n + 1)
         self.directions, self.weights = RecordBuffer(np.float64), RecordBuffer(np.float64)
 
+    cdef int make_room(self, Py_ssize_t n_searched) except -1:
+        room = n_searched + n_searched // 8 + BLOCK
+        self.packed = np.zeros(room * self.n_active + 1, np.float32)
+        self.packed_neg_gradient, self.packed_weight = np.zeros(room), np.zeros(room)
+        return 0
+
+    cdef void evaluate(self) noexcept nogil:
+        """Set h from the direction that was found."""
+        cdef Py_ssize_t run, first, stop
+        for run in range(self.rows.run_starts.shape[0] - 1):
+            stop = self.rows.run_starts[run + 1]
+            for first from self.rows.run_starts[run] <= first < stop by BLOCK:
+                evaluate_term(
+                    &self.direction_found[0], self.slope, &self.z[0, self.rows.source_of(first)],
+                    self.z.shape[1], &self.stored[0], self.stored.shape[0], &self.h[first],
+                    min(BLOCK, stop - first),
+                )
+
     cdef int grow(self, Term* term) except -1 nogil:
-        cdef Py_ssize_t n_inputs = self.z.shape[0], first, i, j
+        cdef Py_ssize_t n_inputs = self.stored.shape[0], i, j
         cdef double* h = &self.h[0]
         cdef double weight = 0
         memset(&self.direction_found[0], 0, (n_inputs + 1) * sizeof(double))
@@ -201,11 +222,7 @@ cdef class LinearLearner(Learner):
                 self.direction_found[self.active[j] if j < self.n_active else n_inputs] = (
                     nearest(self.best[j] * DIRECTION_GRID) / DIRECTION_GRID
                 )
-            for first from 0 <= first < self.rows.n by BLOCK:
-                evaluate_term(
-                    &self.direction_found[0], self.slope, &self.z[0, first], self.z.shape[1],
-                    n_inputs, h + first, min(BLOCK, self.rows.n - first),
-                )
+            self.evaluate()
             self.find_weight(&weight)
         for i in range(self.rows.n):
             h[i] = on_grid(weight * h[i])
@@ -213,7 +230,7 @@ cdef class LinearLearner(Learner):
         self.directions.append(&self.direction_found[0], n_inputs + 1)
         return self.weights.append(&weight, 1)
 
-    cdef void pack(self) noexcept nogil:
+    cdef int pack(self) except -1 nogil:
         cdef uint32_t* searched = &self.searched[0]
         cdef Py_ssize_t first, n, i, j
         cdef const float* column
@@ -221,11 +238,11 @@ cdef class LinearLearner(Learner):
         if not self.packed_for_good:
             self.choose_rows()
             for j in range(self.n_active):
-                column = &self.z[self.active[j], 0]
+                column = &self.z[self.stored[self.active[j]], 0]
                 for first from 0 <= first < self.n_searched by BLOCK:
                     packed = &self.packed[first * self.n_active + j * BLOCK]
                     for i in range(min(BLOCK, self.n_searched - first)):
-                        packed[i] = column[searched[first + i]]
+                        packed[i] = column[self.rows.source_of(searched[first + i])]
             self.packed_for_good = self.search_share >= 1 and self.n_active == self.usable.shape[0]
         n = self.n_searched
         for i in range(n):
@@ -233,8 +250,9 @@ cdef class LinearLearner(Learner):
                 self.rows.neg_gradient[searched[i]], self.rows.weight, searched[i]
             ) / GRADIENT_SHRINK
         memset(&self.packed_neg_gradient[n], 0, LANES * sizeof(double))
+        return 0
 
-    cdef void choose_rows(self) noexcept nogil:
+    cdef int choose_rows(self) except -1 nogil:
         """The same draw as the bag's, so that these rows are inside it."""
         cdef uint64_t limit = <uint64_t>(self.search_share * DRAW_RANGE)
         cdef Py_ssize_t n = 0, i
@@ -242,9 +260,13 @@ cdef class LinearLearner(Learner):
             self.searched[n] = i
             n += self.search_share >= 1 or row_draw(self.rows.key[i], self.rows.round_key) < limit
         self.n_searched = n
+        if n + BLOCK > self.packed_weight.shape[0]:
+            with gil:
+                self.make_room(n)
         if self.rows.weight != NULL:
             for i in range(n):
                 self.packed_weight[i] = self.rows.weight[self.searched[i]]
+        return 0
 
     cdef int search(self) except -1 nogil:
         cdef Py_ssize_t n = self.n_active + 1, step, j
@@ -394,7 +416,7 @@ cdef class LinearLearner(Learner):
         return self.loss.step(sums)
 
     def take_terms(self):
-        directions = self.directions.take().reshape(-1, self.z.shape[0] + 1)
+        directions = self.directions.take().reshape(-1, self.stored.shape[0] + 1)
         return LinearRecords(directions, self.weights.take(), self.slope)
 
 

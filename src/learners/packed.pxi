@@ -4,6 +4,7 @@
 #
 # Takes from
 #   base/common: GradientPair
+#   learners/histogram: merged
 
 cdef enum:
     PACKED_BITS = 30
@@ -32,9 +33,9 @@ cdef void unpack_pairs(const int64_t* sums, Py_ssize_t n, int shift, GradientPai
         to[i].hessian = <int64_t><uint32_t>sums[i] << shift
 
 
-cdef void fill_packed(
-    const uint8_t** columns, int64_t** histograms, Py_ssize_t n_columns, const PackedRow* rows,
-    Py_ssize_t n,
+cdef inline void fill_packed(
+    const uint8_t** columns, const uint8_t* table, int64_t** histograms, Py_ssize_t n_columns,
+    const PackedRow* rows, Py_ssize_t n,
 ) noexcept nogil:
     """Four columns share each load of a row."""
     cdef const uint8_t* a = columns[0]
@@ -52,13 +53,14 @@ cdef void fill_packed(
         for j in range(n_columns):
             a, by_a = columns[j], histograms[j]
             for i in range(n):
-                by_a[rows[i].offset + a[rows[i].row]] += rows[i].sums
+                by_a[rows[i].offset + merged(table, a[rows[i].row], j)] += rows[i].sums
         return
     b, c, d = columns[1], columns[2], columns[3]
     by_a, by_b, by_c, by_d = histograms[0], histograms[1], histograms[2], histograms[3]
     for i in range(n):
         sums, row, offset = rows[i].sums, rows[i].row, rows[i].offset
-        at_a, at_b, at_c, at_d = offset + a[row], offset + b[row], offset + c[row], offset + d[row]
+        at_a, at_b = offset + merged(table, a[row], 0), offset + merged(table, b[row], 1)
+        at_c, at_d = offset + merged(table, c[row], 2), offset + merged(table, d[row], 3)
         by_a[at_a] += sums
         by_b[at_b] += sums
         by_c[at_c] += sums

@@ -1,16 +1,17 @@
 # Symmetric trees: all the nodes of a level share one split, and a leaf's number is its path.
 #
 # Takes from
-#   base/constants: BEST, BLOCK, MAX_DEPTH, MAX_LEAVES, MISSING_BIN
+#   base/constants: BEST, BLOCK, BYTE_BINS, MAX_DEPTH, MAX_LEAVES, MISSING_BIN
 #   base/common: GRADIENT_PAIR, GradientPair, add_pair, bits_of, list_wanted, minus
-#   base/numerics: draw_below, exponent_of
+#   base/numerics: exponent_of
 #   base/allreduce: Histograms, Span
 #   base/rows: Term
 #   losses/base: Loss
 #   learners/columns: BinnedColumns
 #   learners/base: Config
 #   learners/split: Node, Split, descend, side_of
-#   learners/histogram: HistogramLearner, SAMPLED_ROW, SampledRow, Scan, fill_pairs, has_missing
+#   learners/histogram: HistogramLearner, Merging, SAMPLED_ROW, SampledRow, Scan, draw_merging,
+#     fill_pairs, has_missing, last_bin_of
 #   learners/packed: PACKED_BITS, PACKED_ROW, PackedRow, fill_packed, pack_pair, unpack_pairs
 
 cdef enum:
@@ -19,11 +20,10 @@ cdef enum:
 
 
 cdef struct ActiveFeature:
-    # An active feature, as this round's tree sees it. When cuts are sampled, 2**shift neighbouring
-    # bins are merged, starting `phase` bins early.
+    # An active feature, as this round's tree sees it.
     const uint8_t* bins
-    Py_ssize_t feature, n_bins, start
-    int shift, phase
+    Py_ssize_t feature, start
+    Merging merging
 
 
 cdef struct Candidate:
@@ -37,15 +37,12 @@ cdef struct Candidate:
 NODE = np.dtype([(name, np.float64) for name in ("value", "weight", "low", "high")])
 
 
-cdef void merge_bins(
-    const uint8_t* bins, uint8_t* merged, Py_ssize_t n, int shift, int phase
-) noexcept nogil:
-    cdef uint16_t offset = phase + (1 << shift) - 1, factor = 1 << (16 - shift)
-    cdef uint16_t shifted
-    cdef Py_ssize_t i
-    for i in range(n):
-        shifted = bins[i] + offset
-        merged[i] = (<uint32_t>shifted * factor) >> 16 if bins[i] != MISSING_BIN else MISSING_BIN
+cdef void list_merged(Merging merging, uint8_t* table, Py_ssize_t n_bins) noexcept nogil:
+    cdef uint16_t offset = merging.phase + (1 << merging.shift) - 1
+    cdef int bin
+    for bin in range(n_bins):
+        table[bin] = (bin + offset) >> merging.shift
+    table[MISSING_BIN] = MISSING_BIN
 
 
 @cython.final
@@ -55,9 +52,8 @@ cdef class SymmetricTreeLearner(HistogramLearner):
     Each worker gets the sums of a share of the columns, and searches those alone.
     """
 
-    cdef Py_ssize_t max_cuts, cuts_limit, depth_limit
-    cdef bint can_merge
-    cdef uint8_t[:, ::1] merged
+    cdef Py_ssize_t cuts_limit, depth_limit
+    cdef uint8_t[:, ::1] merged_bins  # by column of this round's tree: the bin that each joins
     cdef uint8_t[::1] feature_storage
     cdef ActiveFeature* columns
     cdef Py_ssize_t n_columns  # the active features that may still join this round's tree
@@ -80,7 +76,8 @@ cdef class SymmetricTreeLearner(HistogramLearner):
 
     def __init__(self, Loss loss, BinnedColumns columns, Config config):
         HistogramLearner.__init__(self, loss, columns, config)
-        self.max_cuts = self.cuts_limit = config.max_cuts
+        self.cuts_limit = config.max_cuts
+        self.merged_bins = np.zeros((self.n_active + 1, BYTE_BINS), np.uint8)
         self.depth_limit = self.max_depth
         n_bins = np.asarray(self.n_bins)
         is_thinned = (n_bins > self.max_cuts + 2) & (np.asarray(self.categorical) == 0)
@@ -110,9 +107,6 @@ cdef class SymmetricTreeLearner(HistogramLearner):
         HistogramLearner.retune(self, config)
         self.max_depth = min(config.max_depth, self.depth_limit)
         self.max_cuts = min(config.max_cuts, self.cuts_limit)
-        if not self.can_merge and np.max(self.n_bins) > self.max_cuts + 2:
-            self.merged = np.zeros((self.n_active + 1, self.rows.n_train + 1), np.uint8)
-            self.can_merge = True
 
     cdef int grow(self, Term* term) except -1 nogil:
         cdef Py_ssize_t depth = 0
@@ -125,10 +119,7 @@ cdef class SymmetricTreeLearner(HistogramLearner):
             self.fill_level(depth)
             if not self.split_level(depth):
                 break
-            descend(
-                &self.levels[depth], &self.bins[self.levels[depth].feature, 0],
-                &self.leaf[0], self.rows.n,
-            )
+            self.descend_level(&self.levels[depth])
             if self.interactions is not None:
                 self.drop_columns(depth)
             depth += 1
@@ -136,12 +127,23 @@ cdef class SymmetricTreeLearner(HistogramLearner):
         self.set_leaves(depth)
         return self.finish(self.levels, depth, term)
 
+    cdef void descend_level(self, const Split* split) noexcept nogil:
+        cdef Py_ssize_t run, first
+        for run in range(self.rows.run_starts.shape[0] - 1):
+            first = self.rows.run_starts[run]
+            descend(
+                split, self.bins_of(split.feature) + self.rows.source_of(first), &self.leaf[first],
+                self.rows.run_starts[run + 1] - first,
+            )
+
     cdef void drop_columns(self, Py_ssize_t depth) noexcept nogil:
         """Those that may not interact with the levels so far."""
         cdef Py_ssize_t n = 0, j
         self.interactions.take(depth, self.levels[depth].feature, depth + 1)
         for j in range(self.n_columns):
             self.columns[n] = self.columns[j]
+            if n < j:
+                memcpy(&self.merged_bins[n, 0], &self.merged_bins[j, 0], BYTE_BINS)
             n += self.interactions.allows(depth + 1, self.columns[j].feature)
         self.n_columns = n
 
@@ -163,25 +165,16 @@ cdef class SymmetricTreeLearner(HistogramLearner):
         return 0
 
     cdef void lay_out_columns(self) noexcept nogil:
-        cdef Py_ssize_t j, feature, n_cuts
-        cdef ActiveFeature* column
+        cdef Py_ssize_t j, feature, most_cuts
+        cdef Merging merging
         self.width, self.n_columns = 0, self.n_active
         for j in range(self.n_active):
-            feature, column = self.active[j], &self.columns[j]
-            column[0] = ActiveFeature(
-                &self.bins[feature, 0], feature, self.n_bins[feature], self.width, 0, 0
-            )
-            n_cuts = column.n_bins - 2
-            if n_cuts > self.max_cuts and not self.categorical[feature]:
-                while n_cuts > self.max_cuts << column.shift:
-                    column.shift += 1
-                column.phase = draw_below(&self.stream, 1 << column.shift)
-                merge_bins(
-                    column.bins, &self.merged[j, 0], self.rows.n_train, column.shift, column.phase
-                )
-                column.bins = &self.merged[j, 0]
-                column.n_bins = ((n_cuts + column.phase) >> column.shift) + 2
-            self.width += column.n_bins
+            feature = self.active[j]
+            most_cuts = BYTE_BINS if self.categorical[feature] else self.max_cuts
+            merging = draw_merging(self.n_bins[feature], most_cuts, &self.stream)
+            list_merged(merging, &self.merged_bins[j, 0], self.n_bins[feature])
+            self.columns[j] = ActiveFeature(self.bins_of(feature), feature, self.width, merging)
+            self.width += merging.n_bins
             self.sum_starts[j + 1] = self.width * self.sums_a_bin()
         cdef Span own = self.comm.own_columns(self.n_active)
         self.own_bins = Span(
@@ -225,6 +218,7 @@ cdef class SymmetricTreeLearner(HistogramLearner):
         cdef const int64_t* hessian = &self.rows.hessian[0]
         cdef const uint16_t* leaf = &self.leaf[0]
         cdef const uint8_t* in_bag = &self.rows.in_bag[0]
+        cdef const uint32_t* source = self.rows.source
         cdef const int64_t* pairs = &self.packed_pairs[0] if self.is_packed else NULL
         cdef PackedRow* packed = &self.packed_rows[0] if self.is_packed else NULL
         cdef SampledRow* sampled = NULL if self.is_packed else &self.sampled[0]
@@ -246,14 +240,17 @@ cdef class SymmetricTreeLearner(HistogramLearner):
             if self.is_packed:
                 for i in range(n):
                     row = first + places[i]
-                    packed[i] = PackedRow(pairs[row], row, offsets[leaf[row]])
+                    packed[i] = PackedRow(
+                        pairs[row], row if source == NULL else source[row], offsets[leaf[row]]
+                    )
                 packed += n
                 continue
             for i in range(n):
                 row = first + places[i]
                 sampled[i].sums.neg_gradient = neg_gradient[row]
                 sampled[i].sums.hessian = hessian[row]
-                sampled[i].row, sampled[i].offset = row, offsets[leaf[row]]
+                sampled[i].row = row if source == NULL else source[row]
+                sampled[i].offset = offsets[leaf[row]]
             sampled += n
         return count
 
@@ -261,18 +258,26 @@ cdef class SymmetricTreeLearner(HistogramLearner):
         cdef const uint8_t* columns[4]
         cdef GradientPair* histograms[4]
         cdef int64_t* packed[4]
+        cdef const uint8_t* table
         cdef Py_ssize_t j, k, n
+        cdef bint merges
         for j in range(0, self.n_columns, 4):
-            n = min(4, self.n_columns - j)
+            n, merges, table = min(4, self.n_columns - j), False, &self.merged_bins[j, 0]
             for k in range(n):
                 columns[k] = self.columns[j + k].bins
                 histograms[k] = filled + self.columns[j + k].start
-            if not self.is_packed:
-                fill_pairs(columns, histograms, n, &self.sampled[0], n_sampled)
-                continue
-            for k in range(n):
-                packed[k] = &self.packed_histograms[self.columns[j + k].start]
-            fill_packed(columns, packed, n, &self.packed_rows[0], n_sampled)
+                if self.is_packed:
+                    packed[k] = &self.packed_histograms[self.columns[j + k].start]
+                merges |= self.columns[j + k].merging.shift > 0
+            # A literal NULL lets the compiler drop the look-up.
+            if self.is_packed and merges:
+                fill_packed(columns, table, packed, n, &self.packed_rows[0], n_sampled)
+            elif self.is_packed:
+                fill_packed(columns, NULL, packed, n, &self.packed_rows[0], n_sampled)
+            elif merges:
+                fill_pairs(columns, table, histograms, n, &self.sampled[0], n_sampled)
+            else:
+                fill_pairs(columns, NULL, histograms, n, &self.sampled[0], n_sampled)
 
     cdef bint split_level(self, Py_ssize_t depth) except -1 nogil:
         cdef Py_ssize_t n_slots = 1 << depth
@@ -312,7 +317,7 @@ cdef class SymmetricTreeLearner(HistogramLearner):
                     &self.best.sides[2 * slot + side_of(split, bin)],
                     scan.histogram[slot * scan.stride + bin],
                 )
-        split.bin = min((split.bin << column.shift) - column.phase, self.n_bins[split.feature] - 1)
+        split.bin = last_bin_of(column.merging, split.bin, self.n_bins[split.feature])
         if not has_missing(&scan):
             self.place_unseen_missing(split)
 
@@ -326,7 +331,7 @@ cdef class SymmetricTreeLearner(HistogramLearner):
 
     cdef Scan scan_of(self, Py_ssize_t j, Py_ssize_t depth) noexcept nogil:
         return Scan(
-            &self.histograms[self.columns[j].start], self.width, self.columns[j].n_bins,
+            &self.histograms[self.columns[j].start], self.width, self.columns[j].merging.n_bins,
             &self.slot_totals[0], 1 << depth, 0.0, 0,
         )
 

@@ -69,8 +69,14 @@ class BinEncoder:
     def __getstate__(self) -> dict[str, Any]:
         return {name: value for name, value in vars(self).items() if name != "_cuts"}
 
-    def allocate(self, n_rows: int) -> Array:
-        return np.zeros((self.n_columns, n_rows), np.uint32 if self.is_wide else np.uint8)
+    @property
+    def dtype(self) -> type:
+        return np.uint32 if self.is_wide else np.uint8
+
+    @property
+    def sources(self) -> Array:
+        """The column of the features that each of its own comes from."""
+        return np.arange(self.n_columns) if self.features is None else self.features
 
     def encode(self, block: Array, columns: Array) -> None:
         _core.bin_rows(block, self._cuts, columns)
@@ -200,8 +206,13 @@ class InputEncoder:
     def is_wide(self) -> bool:
         return False
 
-    def allocate(self, n_rows: int) -> Array:
-        return np.zeros((len(self.inputs), n_rows), np.float32)
+    @property
+    def dtype(self) -> type:
+        return np.float32
+
+    @property
+    def sources(self) -> Array:
+        return self.inputs["feature"]
 
     def encode(self, block: Array, columns: Array) -> None:
         _core.standardise_rows(block, self.inputs, columns)

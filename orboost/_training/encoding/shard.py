@@ -1,4 +1,4 @@
-"""A worker's rows, encoded for the core and in the order that it wants."""
+"""A worker's rows, encoded for the core. The runs of several folds can share them."""
 
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -20,8 +20,8 @@ class Shard:
     """Encoded rows, with one spare at the end so that the core can address an empty shard."""
 
     columns: Array
-    weights: Array | None
-    keys: Array
+    places: Array  # of each of the worker's rows
+    stored: dict[int, Array]  # by fold: where each of the encoder's columns lies
 
 
 def gather(
@@ -33,31 +33,43 @@ def gather(
 
 
 def encode_rows(
-    row_ranges: Sequence[RowRange],
+    by_fold: dict[int, Sequence[RowRange]],
     encoder: Encoder,
-    seed: int,
     comm: _core.Communicator,
     places: Array,
 ) -> Shard:
+    """Encode the same rows as each fold sees them. Only derived columns are stored for each."""
+    first_fold, *other_folds = by_fold
+    n_features = next((rows[0].features.schema.n_features for rows in by_fold[first_fold]), 0)
+    derived = np.flatnonzero(encoder.sources >= n_features)
+    stored = {fold: np.arange(encoder.n_columns, dtype=np.int32) for fold in by_fold}
+    n_stored = encoder.n_columns + len(derived) * len(other_folds)
+    columns = np.zeros((n_stored, len(places) + 1), encoder.dtype)
+    _encode(by_fold[first_fold], encoder, comm, places, slice(None), columns)
+    for number, fold in enumerate(other_folds if len(derived) else ()):
+        first = encoder.n_columns + number * len(derived)
+        stored[fold][derived] = first + np.arange(len(derived))
+        _encode(by_fold[fold], encoder, comm, places, derived, columns[first:])
+    return Shard(columns, places, stored)
+
+
+def _encode(
+    ranges: Sequence[RowRange],
+    encoder: Encoder,
+    comm: _core.Communicator,
+    places: Array,
+    kept: Array | slice,
+    target: Array,
+) -> None:
     """Encode rows a block at a time, straight to their places, so there is no unsorted copy."""
-    n, done = len(places), 0
-    weighted = any(partition.weights is not None for partition, _, _ in row_ranges)
-    shard = Shard(
-        encoder.allocate(n + 1), np.ones(n + 1) if weighted else None, np.zeros(n + 1, np.uint32)
-    )
-    for partition, start, stop in row_ranges:
+    done, bits = 0, f"u{target.itemsize}"
+    for partition, start, stop in ranges:
         features, read = partition.features, encoder.features
         size = features.block_rows if read is None else rows_a_block(len(read))
-        encoded, bits = encoder.allocate(min(size, stop - start)), f"u{shard.columns.itemsize}"
+        encoded = np.zeros((encoder.n_columns, min(size, stop - start)), encoder.dtype)
         for first in range(start, stop, size):
             comm.check()
             last = min(first + size, stop)
             targets, done = places[done : done + last - first], done + last - first
             encoder.encode(features.block(first, last, read), encoded)
-            _core.scatter(encoded.view(bits), targets, shard.columns.view(bits))
-            shard.keys[targets] = _core.hash_rows(
-                seed + 1 & 2**64 - 1, partition.first_row + first, len(targets)
-            )
-            if shard.weights is not None and partition.weights is not None:
-                shard.weights[targets] = partition.weights[first:last]
-    return shard
+            _core.scatter(encoded[kept].view(bits), targets, target.view(bits))

@@ -18,6 +18,7 @@ from ..data.partition import (
     read_partition,
 )
 from ..encoding.width import check_room
+from ..specs import LEARNERS
 from .booster import Plan, Rounds
 from .process import Process, Task
 
@@ -44,11 +45,11 @@ class Backend(Protocol):
     @property
     def held_out(self) -> Partitions[RawPartition] | None: ...
 
-    def start(self, data: Dataset, plan: Plan, past: Rounds | None, n_runs: int = 1) -> Run:
-        """Start a run that goes on from any past rounds.
+    def start(self, data: Dataset, plan: Plan, past: Rounds | None) -> Run:
+        """Start a run that goes on from any past rounds."""
 
-        It is one of `n_runs` that will share the threads.
-        """
+    def start_folds(self, data: Dataset, plans: Sequence[Plan]) -> Sequence[Run]:
+        """Start a run for each fold. They will advance side by side."""
 
     def side_by_side(
         self, function: Callable[[Item], Result], items: Sequence[Item]
@@ -81,10 +82,17 @@ class LocalBackend:
     def check_room(self, n_columns: int, bytes_a_cell: int) -> None:
         check_room(self.train.partition.n_rows, n_columns, bytes_a_cell)
 
-    def start(self, data: Dataset, plan: Plan, past: Rounds | None, n_runs: int = 1) -> Run:
+    def start(self, data: Dataset, plan: Plan, past: Rounds | None) -> Run:
         held_out = data.held_out.partitions.map(lambda part: part) if data.held_out else []
-        process = Process(self.n_threads // n_runs, self.cancellation)
-        return process.start(plan, past, [data.partition, *held_out])
+        process = Process(self.n_threads, self.cancellation)
+        return process.start([plan], past, [data.partition, *held_out])[0]
+
+    def start_folds(self, data: Dataset, plans: Sequence[Plan]) -> Sequence[Run]:
+        process = Process(self.n_threads // len(plans), self.cancellation)
+        together = (
+            [plans] if LEARNERS[plans[0].settings.learner].shares_columns else [[p] for p in plans]
+        )
+        return [run for some in together for run in process.start(some, None, [data.partition])]
 
     def on_workers(self, data: Dataset, task: Task[Result], size: tuple[float, int]) -> Result:
         return Process(self.n_threads, self.cancellation).run(task, [data.partition], *size)

@@ -11,7 +11,7 @@ from ..._utils.math import Array
 from ..._utils.record import record
 from ..data.partition import Partition
 from ..encoding.encoders import Encoder
-from ..encoding.shard import RowRange, encode_rows, gather
+from ..encoding.shard import RowRange, Shard, encode_rows, gather
 from ..settings import Settings
 from ..specs import LEARNERS, LOSSES
 
@@ -54,6 +54,19 @@ class Plan:
     # The potential that each row starts from, with the thresholds at 0; for rows in one process.
     offsets: Array | None = None
 
+    def sort(self, ranges: Sequence[RowRange], ties: Array | None = None) -> tuple[Array, Array]:
+        """Where each segment starts, and each row's place. Within one, rows follow any `ties`."""
+        segments, n_segments = (
+            gather(ranges, self.segments_of, np.int16),
+            len(self.segment_weights()),
+        )
+        if ties is None:
+            return _core.sorted_places(segments, n_segments)
+        in_order = np.empty_like(segments)
+        in_order[ties] = segments
+        starts, places = _core.sorted_places(in_order, n_segments)
+        return starts, places[ties]
+
     def segments_of(self, partition: Partition, rows: slice) -> Array:
         if self.trains is None:
             return self.segments(partition.ranks[rows], partition.held_out)
@@ -75,25 +88,77 @@ class Plan:
         return np.bincount(segments, np.concatenate([self.train_totals, self.held_out_totals]))
 
 
+def make_workers(
+    plans: Sequence[Plan], comms: Sequence[_core.Communicator], ranges: Sequence[RowRange]
+) -> list["BoosterWorker"]:
+    """Make a worker on these rows for each plan. The plans differ only in their folds.
+
+    Several share one copy of the columns. It is sorted by rank and block, so that each fold's own
+    order, by subset and rank, takes long runs of it.
+    """
+    if len(plans) == 1:
+        places = plans[0].sort(ranges)[1]
+    else:
+        blocks = gather(ranges, Partition.row_blocks, np.int32)
+        order = np.lexsort((blocks, gather(ranges, lambda part, rows: part.ranks[rows], np.int16)))
+        places = np.empty(len(order), np.uint32)
+        places[order] = np.arange(len(order))
+        del blocks, order
+    by_fold = {
+        plan.fold: [
+            (part if plan.trains is None else part.in_fold(plan.fold), *ends)
+            for part, *ends in ranges
+        ]
+        for plan in plans
+    }
+    shard = encode_rows(by_fold, plans[0].encoder, comms[0], places)
+    return [
+        BoosterWorker(plan, comm, by_fold[plan.fold], shard, is_shared=len(plans) > 1)
+        for plan, comm in zip(plans, comms, strict=True)
+    ]
+
+
 class BoosterWorker:
     """One thread's or one Dask worker's share of a run."""
 
-    def __init__(self, plan: Plan, comm: _core.Communicator, ranges: Sequence[RowRange]) -> None:
-        self.plan, self.comm, self.ranges = plan, comm, ranges
-        segments = gather(ranges, plan.segments_of, np.int16)
-        self.starts, self.places = _core.sorted_places(segments, len(plan.segment_weights()))
-        self.shard = encode_rows(ranges, plan.encoder, plan.row_seed, comm, self.places)
+    def __init__(
+        self,
+        plan: Plan,
+        comm: _core.Communicator,
+        ranges: Sequence[RowRange],
+        shard: Shard,
+        is_shared: bool,
+    ) -> None:
+        self.plan, self.comm, self.ranges, self.shard = plan, comm, ranges, shard
+        self.starts, self.places = plan.sort(ranges, shard.places if is_shared else None)
+        self.sources = self._in_order(shard.places) if is_shared else None
+
+    def _in_order(self, by_row: Array) -> Array:
+        """In the order that the core wants, with a spare place at the end."""
+        by_place = np.zeros(len(by_row) + 1, by_row.dtype)
+        by_place[self.places] = by_row
+        return by_place
+
+    def _keys(self, partition: Partition, rows: slice) -> Array:
+        seed, first = self.plan.row_seed + 1 & 2**64 - 1, partition.first_row + rows.start
+        return _core.hash_rows(seed, first, rows.stop - rows.start)
 
     def start(self, past: Rounds | None) -> None:
         """Set up the core, in the state that growing any past rounds left it, to the bit."""
-        plan, shard = self.plan, self.shard
+        plan, weights = self.plan, None
         self.n_rounds = len(past) if past else 0
-        self.potential = np.zeros(len(shard.keys))
-        totals = plan.segment_weights()
-        rows = _core.Rows(self.starts, totals, shard.weights, shard.keys, self.potential)
+        self.potential = np.zeros(len(self.places) + 1)
+        if any(partition.weights is not None for partition, _, _ in self.ranges):
+            weights = self._in_order(gather(self.ranges, Partition.row_weights))
+        totals, keys = (
+            plan.segment_weights(),
+            self._in_order(gather(self.ranges, self._keys, np.uint32)),
+        )
+        rows = _core.Rows(self.starts, totals, weights, keys, self.potential, self.sources)
         settings, config = plan.settings, plan.settings.config()
         loss = LOSSES[settings.loss].kernel(rows, self.comm, settings.reports_loss)
-        columns = plan.encoder.for_core(shard.columns)
+        columns = plan.encoder.for_core(self.shard.columns)
+        columns.store_at(self.shard.stored[plan.fold])
         self.booster = _core.Booster(
             LEARNERS[settings.learner].kernel(loss, columns, config), config
         )
@@ -109,9 +174,7 @@ class BoosterWorker:
             def read(partition: Partition, rows: slice) -> Array:
                 return ensemble.potential(partition.features, 1, rows.start, rows.stop)
 
-            by_place = np.zeros(len(self.potential))
-            by_place[self.places] = gather(self.ranges, read)
-            return by_place
+            return self._in_order(gather(self.ranges, read))
 
         checkpoint = len(past) - len(past) % _core.CHECKPOINT_ROUNDS
         self.potential[:] = potential(past.ensemble.between(0, checkpoint))

@@ -16,7 +16,7 @@ from ..._utils.threads import thread_map
 from ..data.partition import Partition
 from ..encoding.shard import RowRange
 from ..specs import LEARNERS
-from .booster import BoosterWorker, Plan, Rounds
+from .booster import BoosterWorker, Plan, Rounds, make_workers
 
 CELLS_A_THREAD = 2**17  # a smaller share costs more in waiting than it saves
 _CELLS_A_COEFFICIENT = 16  # what a ridge's coefficient costs each thread, in cells of its design
@@ -46,22 +46,28 @@ class Process:
         ]
 
     def start(
-        self, plan: Plan, past: Rounds | None, partitions: Sequence[Partition]
-    ) -> "ThreadedRun":
-        """Start a run on training and held-out partitions, on as many threads as it is worth."""
-        if plan.trains is not None:
-            partitions = [partition.in_fold(plan.fold) for partition in partitions]
+        self, plans: Sequence[Plan], past: Rounds | None, partitions: Sequence[Partition]
+    ) -> list["ThreadedRun"]:
+        """Start a run for each plan, on as many threads as each is worth. They share their columns."""
         train = [partition for partition in partitions if not partition.held_out]
         held_out = [partition for partition in partitions if partition.held_out]
-        process = replace(self, n_threads=_count_threads(plan, self.n_threads, train))
-        comms, size = process.communicators(), process.n_threads
+        size = min(_count_threads(plan, self.n_threads, train) for plan in plans)
+        process = replace(self, n_threads=size)
+        by_thread = list(zip(*(process.communicators() for _ in plans), strict=True))
         workers = process.on_each(
-            lambda i: BoosterWorker(
-                plan, comms[i], _share(train, i, size) + _share(held_out, i, size)
+            lambda i: make_workers(
+                plans, by_thread[i], _share(train, i, size) + _share(held_out, i, size)
             )
         )
-        process.on_each(lambda i: workers[i].start(past))
-        return ThreadedRun(workers, process, train)
+
+        def start_all(i: int) -> None:
+            for worker in workers[i]:
+                worker.start(past)
+
+        process.on_each(start_all)
+        return [
+            ThreadedRun(list(of_plan), process, train) for of_plan in zip(*workers, strict=True)
+        ]
 
     def run(
         self,

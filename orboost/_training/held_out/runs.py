@@ -73,9 +73,7 @@ class FoldRuns:
         self.validation, self.settings = validation, settings
         backend, n_folds = validation.backend, len(validation.folds)
         plans = [validation.plan(fold, encoder, settings, offsets) for fold in range(n_folds)]
-        self.runs = backend.side_by_side(
-            lambda plan: backend.start(validation.data, plan, None, n_folds), plans
-        )
+        self.runs = backend.start_folds(validation.data, plans)
         held_out = validation.held_out
         self.tests = [held_out.rows[held_out.folds == fold] for fold in range(n_folds)]
         self.pieces: list[list[Rounds]] = [[] for _ in plans]
