@@ -6,10 +6,12 @@ from ... import _core
 from ..._model.ensemble import Ensemble
 from ..._model.ridge_term import RidgeTerm, on_coefficient_grid
 from ..._utils.math import Array
-from ..engine.ridge import FIXED_AT_ZERO
+from ..engine.ridge import FIXED_AT_ZERO, CrossRidge
+from ..held_out.folds import Folds
 from ..held_out.runs import BestRound, Validation
 from .family import Family
 from .linear_inputs import FoldRidge, LinearInputs
+from .narrow_ridge import MOST_INPUTS, NarrowRidge
 
 # The penalties that are tried, over the squared length of a typical row. With collinear columns the
 # signal may show only at the small ones, so the search gives up only on a clear loss.
@@ -35,20 +37,27 @@ def fit_linear(validation: Validation, inputs: LinearInputs, constraint: Array) 
 
 def _fit(validation: Validation, chosen: LinearInputs, constraint: Array) -> Family:
     inputs, tests, held_out = chosen.all, validation.folds.tests, validation.held_out
-    kept, n_kept = validation.folds.kept, validation.folds.n_kept
     signs = np.where(inputs["level"] == _core.NUMBER_INPUT, constraint[inputs["feature"]], 0)
-    by_fold = np.zeros((len(tests), validation.data.train.n_rows))
+    if len(inputs) <= MOST_INPUTS:
+        ridge = NarrowRidge(validation, inputs)
+        by_input = np.tile(np.arange(len(inputs) + 1)[:, None], len(tests))
+        coefficients, squares = _solve(ridge, by_input, ridge.squares, validation.folds, signs)
+        predicted = ridge.held_out_predictions()
+    else:
+        by_fold = np.zeros((len(tests), validation.data.train.n_rows))
 
-    def task(folds: FoldRidge) -> tuple[Array, Array]:
-        solution = _solve(folds, tests, kept, signs)
-        for only, predicted in zip(np.eye(len(tests), dtype=bool), by_fold, strict=True):
-            predicted[folds.rows] = folds.ridge.predictions(tests & only[:, None])
-        return solution
+        def task(wide: FoldRidge) -> tuple[Array, Array]:
+            squares = wide.ridge.column_sums(np.ones(wide.ridge.design.n_rows), squared=True)
+            solution = _solve(wide.ridge, wide.columns, squares, validation.folds, signs)
+            for only, predicted in zip(np.eye(len(tests), dtype=bool), by_fold, strict=True):
+                predicted[wide.rows] = wide.ridge.predictions(tests & only[:, None])
+            return solution
 
-    coefficients, squares = chosen.on_folds(validation, task)
+        coefficients, squares = chosen.on_folds(validation, task)
+        predicted = by_fold[held_out.folds, held_out.rows]
     used = np.flatnonzero(on_coefficient_grid(coefficients[:-1]))
     # A potential has no intercept, but each fold keeps its distance from the others'.
-    potential = by_fold[held_out.folds, held_out.rows] - coefficients[-1] / n_kept
+    potential = predicted - coefficients[-1] / validation.folds.n_kept
     if not len(used):
         potential[:] = 0
     score, losses = held_out.score(potential)
@@ -61,17 +70,29 @@ def _fit(validation: Validation, chosen: LinearInputs, constraint: Array) -> Fam
     )
 
 
-def _solve(folds: FoldRidge, tests: Array, kept: slice, signs: Array) -> tuple[Array, Array]:
-    """The sum of the kept folds' coefficients, and each input's mean square."""
-    ridge = folds.ridge
-    squares = folds.sums(np.ones(ridge.design.n_rows), squared=True).sum(axis=1)
-    squares /= squares[-1]
-    penalties = np.full(len(squares), squares.sum())
-    penalties *= ridge.search(tests, folds.penalties(penalties), _PENALTIES, _GIVE_UP)[0]
+def _solve(
+    ridge: NarrowRidge | CrossRidge, columns: Array, squares: Array, folds: Folds, signs: Array
+) -> tuple[Array, Array]:
+    """The sum of the kept folds' coefficients, and each input's mean square.
+
+    `columns` has the ridge's column for each input and fold, and `squares` their sums of squares.
+    """
+
+    def by_column(by_input: Array) -> Array:
+        """The penalties, which also keep each fold out of the others' columns."""
+        table = np.full(squares.shape, FIXED_AT_ZERO)
+        np.put_along_axis(table, columns, by_input[:, None], axis=0)
+        return table
+
+    mean_squares = np.take_along_axis(squares, columns, axis=0).sum(axis=1)
+    mean_squares /= mean_squares[-1]
+    penalties = np.full(len(columns), mean_squares.sum())
+    penalties *= ridge.search(folds.tests, by_column(penalties), _PENALTIES, _GIVE_UP)[0]
     while True:  # a coefficient that breaks its constraint is fixed at zero, and the rest refitted
-        coefficients = folds.by_input(ridge.coefficients)[:, kept].sum(axis=1)
+        by_fold = np.take_along_axis(ridge.coefficients, columns, axis=0)
+        coefficients = by_fold[:, folds.kept].sum(axis=1)
         breaks = coefficients * np.append(signs, 0) < 0
         if not breaks.any():
-            return coefficients, squares
+            return coefficients, mean_squares
         penalties[breaks] = FIXED_AT_ZERO
-        ridge.solve(folds.penalties(penalties))
+        ridge.solve(by_column(penalties))

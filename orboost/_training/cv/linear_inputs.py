@@ -17,7 +17,7 @@ from ..._utils.record import record
 from ..data.dataset import Sample
 from ..encoding.encoders import ROBUST_LIMIT, SCALING_QUANTILES, SQUASH, WILD_SPANS, learn_inputs
 from ..encoding.shard import RowRange
-from ..engine.ridge import FIXED_AT_ZERO, CrossRidge, Share
+from ..engine.ridge import CrossRidge, Share
 from ..held_out.runs import Validation
 
 Result = TypeVar("Result")
@@ -37,17 +37,8 @@ class FoldRidge:
     rows: slice
     columns: Array  # (inputs + 1, folds): the design's column for each input, and for the intercept
 
-    def by_input(self, table: Array) -> Array:
-        return np.take_along_axis(table, self.columns, axis=0)
-
     def sums(self, by_row: Array, squared: bool = False) -> Array:
-        return self.by_input(self.ridge.column_sums(by_row, squared))
-
-    def penalties(self, by_input: Array) -> Array:
-        """The design's penalties, which keep each fold out of the others' columns."""
-        table = np.full((self.ridge.design.n_columns, self.ridge.n_fits), FIXED_AT_ZERO)
-        np.put_along_axis(table, self.columns, by_input[:, None], axis=0)
-        return table
+        return np.take_along_axis(self.ridge.column_sums(by_row, squared), self.columns, axis=0)
 
 
 @record

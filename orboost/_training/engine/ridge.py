@@ -4,6 +4,7 @@ Every worker makes the same calls in the same order, and so all reach the same c
 """
 
 import math
+from abc import ABC, abstractmethod
 from collections.abc import Iterable, Sequence
 
 import numpy as np
@@ -56,7 +57,44 @@ class Share:
         return self.sum(self.weights * values) / self.n_rows
 
 
-class CrossRidge:
+class Ridges(ABC):
+    """Some ridge regressions, one for each fit, whose penalty is chosen on held-out rows."""
+
+    n_rows: int
+    _tables: Array  # the coefficients, in whatever shape suits
+
+    @abstractmethod
+    def solve(self, penalties: Array) -> None:
+        """Fit the coefficients. The last column is the intercept, and goes free."""
+
+    @abstractmethod
+    def held_out_correlation(self, tests: Array) -> float:
+        """The correlation of the target with the predictions of the fits that hold each row out.
+
+        Unlike the squared error it ignores the predictions' scale, which is set later anyway.
+        """
+
+    def search(
+        self, tests: Array, penalties: Array, factors: Iterable[float], give_up: float
+    ) -> tuple[float, float]:
+        """Try the penalties times each falling factor, and keep the best coefficients.
+
+        It ends once the held-out correlation is `give_up` standard errors under its best. Returns
+        the best factor and its correlation.
+        """
+        best_factor, best = 0.0, -math.inf
+        for factor in factors:
+            self.solve(np.where(penalties < FIXED_AT_ZERO, factor * penalties, FIXED_AT_ZERO))
+            correlation = self.held_out_correlation(tests)
+            if correlation > best:
+                best_factor, best, kept = factor, correlation, self._tables.copy()
+            elif correlation <= best - give_up * (1 - best**2) / math.sqrt(self.n_rows):
+                break
+        self._tables[:] = kept
+        return best_factor, best
+
+
+class CrossRidge(Ridges):
     """Regressions on one design, each on its own blocks of the rows.
 
     `trains` says whether each fit trains on each block. Tables have the shape (columns, fits). The
@@ -65,6 +103,7 @@ class CrossRidge:
 
     def __init__(self, share: Share, design: _core.Design, trains: Array) -> None:
         self.share, self.design, self.n_fits = share, design, len(trains)
+        self.n_rows = share.n_rows
         self.solvers = [
             _core.RidgeSolver(design, share.comm, share.target, share.weights, fits, share.n_rows)
             for fits in self._bits(trains)
@@ -87,7 +126,7 @@ class CrossRidge:
         return self._joined([solver.column_sums(by_row, squared) for solver in self.solvers])
 
     def solve(self, penalties: Array, most_steps: int = _MOST_STEPS) -> None:
-        """Improve the present coefficients. The last column is the intercept, and goes free."""
+        """Improve the present coefficients, by conjugate gradients."""
         table = np.ones((self.design.n_columns, len(self.solvers) * _core.FITS))
         table[:, : self.n_fits], table[-1] = penalties, 1e-9
         by_pass = np.hsplit(table, len(self.solvers))
@@ -104,10 +143,6 @@ class CrossRidge:
         return totals
 
     def held_out_correlation(self, tests: Array) -> float:
-        """The correlation of the target with the predictions of the fits that hold each row out.
-
-        Unlike the squared error it ignores the predictions' scale, which is set later anyway.
-        """
         share, times = self.share, tests.sum(axis=0)[self.share.blocks]
         is_tested = times > 0
         predicted, target = (
@@ -116,22 +151,3 @@ class CrossRidge:
         )
         spread = math.sqrt(share.mean(predicted**2) * share.mean(target**2))
         return share.mean(predicted * target) / spread if spread > 1e-12 else 0.0
-
-    def search(
-        self, tests: Array, penalties: Array, factors: Iterable[float], give_up: float
-    ) -> tuple[float, float]:
-        """Try the penalties times each falling factor, and keep the best coefficients.
-
-        It ends once the held-out correlation is `give_up` standard errors under its best. Returns
-        the best factor and its correlation.
-        """
-        best_factor, best = 0.0, -math.inf
-        for factor in factors:
-            self.solve(np.where(penalties < FIXED_AT_ZERO, factor * penalties, FIXED_AT_ZERO))
-            correlation = self.held_out_correlation(tests)
-            if correlation > best:
-                best_factor, best, kept = factor, correlation, self._tables.copy()
-            elif correlation <= best - give_up * (1 - best**2) / math.sqrt(self.share.n_rows):
-                break
-        self._tables[:] = kept
-        return best_factor, best

@@ -30,8 +30,12 @@ def test_it_carries_the_blend_on_spectra():
     assert errors[0] < 0.4 < 0.8 < errors[1]
 
 
+@pytest.mark.parametrize("most_inputs", [0, 200])  # by conjugate gradients, and from products
 @pytest.mark.parametrize("n_folds", [3, 11])
-def test_the_term_is_the_mean_of_the_folds_ridge_fits_at_the_best_penalty(n_folds):
+def test_the_term_is_the_mean_of_the_folds_ridge_fits_at_the_best_penalty(
+    n_folds, most_inputs, monkeypatch
+):
+    monkeypatch.setattr("orboost._training.cv.linear.MOST_INPUTS", most_inputs)
     rng = np.random.default_rng(0)
     X, weights = rng.normal(size=(110, 45)), rng.integers(1, 4, 110) / 2 + 0.1
     y = np.digitize(X[:, :20].sum(axis=1) + rng.normal(0, 2, 110), [-3, 0, 3])

@@ -1,5 +1,7 @@
 """Second readings: whole numbers and ordered categories as levels, tags, and blanks."""
 
+import warnings
+
 import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
@@ -69,6 +71,7 @@ def test_a_constrained_column_is_never_read_as_levels():
     ],
 )
 def test_an_additive_model_keeps_its_scorecard(additive):
+    warnings.filterwarnings("ignore", "This card")  # its end ranks are rare
     X = pd.DataFrame({"id": CODES, "x": NOISE, "tags": [f"a{c % 7}|b{c % 11}" for c in CODES]})
     card = inspection.scorecard(ORBoostCV(n_estimators=20, **additive).fit(X, Y + CODES % 7 // 4))
     assert set(card.table["feature"]) == set(X)
