@@ -151,7 +151,8 @@ def _plan(
     spec = LEARNERS[learner]
     skips_rare = not spec.is_published and parameters.max_features == "auto"
     columns = columns_to_bin(data, skips_rare) if spec.reads_bins else None
-    backend.check_room(data.n_columns if columns is None else len(columns), spec.bytes_a_cell)
+    width = data.n_columns if spec.reads_bins else data.n_inputs
+    backend.check_room(width if columns is None else len(columns), spec.bytes_a_cell)
     inputs = None if earlier is None else earlier.ensemble.linear.inputs
     view = view_of(learner, parameters.max_bins)
     encoder = learn_encoder(view, data, constraints, parameters.n_jobs, inputs, columns)

@@ -13,7 +13,8 @@ from .parameters import Parameters
 from .specs import LEARNERS
 
 _PACKED_ROWS = 2**17, 2**24  # src/learners/packed.pxi explains the range
-_MOST_SMOOTH_CELLS = 2**26  # beyond this, the dense inputs of all the folds take gigabytes
+_MOST_SMOOTH_CELLS = 2**26  # beyond this, the sigmoids' dense inputs take gigabytes
+_MOST_SMOOTH_FLAGS = 400  # each category is one more input, of four bytes a row
 # With no held-out rows to stop them, fold models get few rounds: one more for each so many rows.
 _UNCHECKED_ROUNDS, _ROWS_AN_UNCHECKED_ROUND = (30, 200), 20
 
@@ -136,7 +137,8 @@ def family_settings(
     names = parameters.weak_learners
     if isinstance(names, str):
         names = ["tree", "deep_tree"]
-        if not is_wide and data.train.n_rows * data.schema.n_features <= _MOST_SMOOTH_CELLS:
+        is_small = data.train.n_rows * data.n_inputs <= _MOST_SMOOTH_CELLS
+        if is_small and not is_wide and data.n_inputs <= data.n_columns + _MOST_SMOOTH_FLAGS:
             names.append("sigmoid")
         names.append("linear")
         if is_additive(parameters):  # a step function of each feature, which a scorecard can show

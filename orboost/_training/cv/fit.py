@@ -79,7 +79,7 @@ def fit_cv(
     )  # fmt: skip
     size = shortlist_size(data, parameters)
     settings = family_settings(parameters, data, size is not None, is_honest)
-    linear_inputs = functools.cache(lambda: choose_inputs(data.sample(), constraints.usable))
+    linear_inputs = functools.cache(lambda: choose_inputs(data, constraints.usable))
     if size and (any(settings.values()) or parameters.varying_thresholds):
         validation = replace(validation, shortlists=shortlists(validation, linear_inputs(), size))
     families = _fit_families(validation, settings, linear_inputs, parameters, constraints)
@@ -213,8 +213,16 @@ def _fit_families(
             if settings is not None:
                 settings = apply_parameters(settings, parameters, data, seed ^ place << 32)
                 spec = LEARNERS[settings.learner]
-                width = len(columns) if columns is not None and spec.reads_bins else data.n_columns
-                validation.backend.check_room(width, spec.bytes_a_cell * len(validation.folds))
+                width = data.n_columns if columns is None else len(columns)
+                n_copies = 1 if spec.shares_columns else len(validation.folds)
+                if not spec.reads_bins:  # each fold also packs the rows that its search reads
+                    width = data.n_inputs
+                    n_copies += (
+                        len(validation.folds)
+                        * settings.search_rows
+                        // max(data.train.n_rows, settings.search_rows)
+                    )
+                validation.backend.check_room(width, spec.bytes_a_cell * n_copies)
                 encoder = encoder_for(view_of(settings.learner, parameters.max_bins, robust=True))
                 reporter = partial(report, name, settings.n_estimators)
                 families[name] = boost_family(

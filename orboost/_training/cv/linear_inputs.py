@@ -14,7 +14,7 @@ from ..._inputs.features import Features, rows_a_block
 from ..._model.ridge_term import standardise_entries
 from ..._utils.math import Array, starts_of
 from ..._utils.record import record
-from ..data.dataset import Sample
+from ..data.dataset import Dataset
 from ..encoding.encoders import ROBUST_LIMIT, SCALING_QUANTILES, SQUASH, WILD_SPANS, learn_inputs
 from ..encoding.shard import RowRange
 from ..engine.ridge import CrossRidge, Share
@@ -81,9 +81,10 @@ class LinearInputs:
         return validation.backend.on_workers(validation.data, work, (len(inputs) + 1, len(columns)))
 
 
-def choose_inputs(sample: Sample, usable: Array) -> LinearInputs:
+def choose_inputs(data: Dataset, usable: Array) -> LinearInputs:
+    sample = data.sample()
     features = sample.features
-    sparse, others = _sparse_inputs(features)
+    sparse, others = _sparse_inputs(features, data.partition.features)
     sparse, others = sparse[usable[sparse["feature"]]], others[usable[others]]
     is_category = features.categorical[others]
     numeric, size = others[~is_category], _CELLS_AT_ONCE // features.n_rows + 1
@@ -126,10 +127,13 @@ def _numeric_inputs(features: Features, columns: Array) -> Array:
     return inputs[np.column_stack([most > least, (missing > 0) & (missing < 1)])]
 
 
-def _sparse_inputs(features: Features) -> tuple[Array, Array]:
-    """The inputs of the columns that are mostly zeros, and the numbers of the other columns."""
+def _sparse_inputs(sample: Features, features: Features) -> tuple[Array, Array]:
+    """The inputs of the columns that are mostly zeros, and the numbers of the other columns.
+
+    They are scaled on all the rows, since the sample may have none of a column's values.
+    """
     numeric = np.setdiff1d(np.arange(features.schema.n_features), list(features.schema.levels))
-    numeric = numeric[features.count_nonzeros()[numeric] < _SPARSE_SHARE * features.n_rows]
+    numeric = numeric[sample.count_nonzeros()[numeric] < _SPARSE_SHARE * sample.n_rows]
     _, places, values = features.entries(0, features.n_rows, numeric)
     counts = np.bincount(places, minlength=len(numeric))
     sizes = np.bincount(

@@ -15,13 +15,19 @@ from .linear_inputs import FoldRidge, LinearInputs
 _ROWS_A_COLUMN, _FEWEST_COLUMNS = 24, 48  # the length of a shortlist
 # Data is wide only past so many columns and so many shortlists of them. Less would save little.
 _NEVER_WIDE, _LEAST_SHORTLISTS = 200, 2
+# A shortlist's bins are dense. Past _NEVER_WIDE columns, they take at most so many bytes for each
+# non-zero of the data, or sparse data would cost the square of its rows.
+_COLUMNS_A_NONZERO = 2
 
 
 def shortlist_size(data: Dataset, parameters: Parameters) -> int | None:
     """How many columns to keep. None if the data is not wide, or the user has set max_features."""
     size = max(data.train.n_rows // _ROWS_A_COLUMN, _FEWEST_COLUMNS)
-    is_wide = data.n_columns > max(_LEAST_SHORTLISTS * size, _NEVER_WIDE)
-    return size if is_wide and parameters.max_features == "auto" else None
+    if data.n_columns <= _NEVER_WIDE or parameters.max_features != "auto":
+        return None
+    nonzeros_a_row = data.partition.features.count_nonzeros().sum() / data.train.n_rows
+    size = min(size, max(_NEVER_WIDE, int(_COLUMNS_A_NONZERO * nonzeros_a_row)))
+    return size if data.n_columns > _LEAST_SHORTLISTS * size else None
 
 
 def shortlists(validation: Validation, inputs: LinearInputs, size: int) -> list[Array]:

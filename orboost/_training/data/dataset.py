@@ -18,6 +18,7 @@ from .repeats import Repeats
 # Bins, scales and held-out scores are learnt from a sample. It has this many rows, or for a wide
 # table as many as fill the cells, but never under the fewest.
 SAMPLE_ROWS, _SAMPLE_CELLS, _FEWEST_SAMPLE_ROWS = 2**17, 2**23, 2**13
+MOST_FLAGS = 32  # the commonest categories of a column that become inputs of ORBoostCV
 
 
 Ranked = TypeVar("Ranked", bound=RankedPartition, covariant=True)
@@ -95,6 +96,12 @@ class Dataset:
     def n_columns(self) -> int:
         """The user's and the derived ones."""
         return self.effects.width
+
+    @property
+    def n_inputs(self) -> int:
+        """About how many a linear term would read: one for each number, and for each category."""
+        flags = (min(n, MOST_FLAGS) - 1 for n in self.schema.n_split.values() if n)
+        return self.n_columns + sum(flags)
 
     @property
     def totals(self) -> Totals:

@@ -19,15 +19,15 @@ from ..._utils.math import Array, distinct, midpoints, quantile_places, starts_o
 from ..._utils.record import record
 from ..._utils.threads import resolve_jobs, thread_map
 from ..data.constraints import Constraints
-from ..data.dataset import Dataset, Sample
+from ..data.dataset import MOST_FLAGS, Dataset, Sample
 from ..specs import LEARNERS
 from .cuts import cut_places, round_cuts, telling_places
 
-_ROBUST_LEVELS = 32  # the commonest categories of a column that become robust inputs
 ROBUST_LIMIT = 1e6  # before it is squashed, so that its square stays finite
 SQUASH = 1 / 16  # robust inputs approach +-4
 # A value is wild if it lies so many times the span of the outer quantiles away from them.
 SCALING_QUANTILES, WILD_SPANS = (0.02, 0.25, 0.5, 0.75, 0.98), 100
+_AROUND_ZERO = np.array([-1e-30, 1e-30])  # cuts
 _THREADED_ROWS = 20_000  # in the sample, from which columns are worth binning side by side
 
 
@@ -140,6 +140,7 @@ def _learn_bins(
     max_bins: int | None,
     n_threads: int,
     columns: Array | None,
+    is_sampled: bool,
 ) -> BinEncoder:
     sample, weights, pooled_from = rows.features, rows.weights, {}
     categorical, counts = sample.categorical, np.ones(sample.n_rows) if weights is None else weights
@@ -164,6 +165,8 @@ def _learn_bins(
             if (is_rare := totals < least).any():  # the commonest come first
                 pooled_from[j] = int(values[is_rare.argmax()]) + 1
             return np.arange(1, sample.schema.n_split[j]) - 0.5, 1, varies
+        if columns is not None and is_sampled and values.tolist() == [0]:
+            return _AROUND_ZERO, 2, True  # it was chosen for values that the sample lacks
         if len(values) < 2:
             return np.zeros(0), 1, varies
         below = (
@@ -248,7 +251,7 @@ def learn_inputs(
     for j in columns:
         values, totals = distinct(sample.column(j), weights)
         if categorical[j]:
-            codes = values[:_ROBUST_LEVELS] if robust else values
+            codes = values[:MOST_FLAGS] if robust else values
             for code, weight in zip(codes, totals, strict=False):
                 add_flag(j, int(code), weight)
         elif len(values) > 1:
@@ -308,7 +311,13 @@ def learn_encoder(
         max_bins = None if isinstance(view, str) else view
         sample = data.sample(whole=max_bins is None)
         return _learn_bins(
-            sample, data.train.weight_scale, constraints, max_bins, resolve_jobs(n_jobs), columns
+            sample,
+            data.train.weight_scale,
+            constraints,
+            max_bins,
+            resolve_jobs(n_jobs),
+            columns,
+            is_sampled=len(sample.ranks) < data.train.n_rows,
         )
     if inputs is None:
         sample = data.sample()

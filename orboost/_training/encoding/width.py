@@ -8,6 +8,7 @@ import numpy as np
 
 from ..._utils.math import Array
 from ..data.dataset import Dataset
+from ..data.partition import Partition
 
 _WIDE_COLUMNS = 1000
 _FEWEST_NONZEROS = 10  # rows; a split on fewer is nearly all noise
@@ -17,13 +18,13 @@ def columns_to_bin(data: Dataset, skips_rare: bool) -> Array | None:
     """Of wide data, those that are not all zeros; if it `skips_rare`, not nearly all. None is all."""
     if data.n_columns <= _WIDE_COLUMNS:
         return None
-    sample = data.sample().features
-    if not skips_rare and sample.n_rows < data.train.n_rows:
-        return None  # exact stumps read more than the sample
-    size = data.train.size
-    fewest = min(_FEWEST_NONZEROS / size, 0.05) * sample.n_rows if skips_rare else 0
-    kept = np.flatnonzero(sample.count_nonzeros() >= max(fewest, 1))
+    fewest = min(_FEWEST_NONZEROS / data.train.size, 0.05) * data.train.n_rows if skips_rare else 0
+    kept = np.flatnonzero(data.train.partitions.sum(_count_nonzeros) >= max(fewest, 1))
     return kept if 0 < len(kept) < data.n_columns else None
+
+
+def _count_nonzeros(partition: Partition) -> Array:
+    return partition.features.count_nonzeros()
 
 
 def check_room(n_rows: int, n_columns: int, bytes_a_cell: int) -> None:

@@ -7,7 +7,7 @@ import oracles
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
-from orboost import ORBoostCV, metrics
+from orboost import ORBoost, ORBoostCV, metrics
 
 
 def spectra(n, seed):
@@ -99,3 +99,46 @@ def test_sparse_and_dense_rows_give_the_same_bits(threads_for_small_data):
     for model in models:
         for own in forms:
             assert_array_equal(model.predict_potential(own), models[0].predict_potential(dense))
+
+
+@pytest.fixture
+def small_sample(monkeypatch):
+    monkeypatch.setattr("orboost._training.data.dataset._SAMPLE_CELLS", 1)
+    monkeypatch.setattr("orboost._training.data.dataset._FEWEST_SAMPLE_ROWS", 300)
+
+
+@pytest.mark.parametrize(
+    "model",
+    [
+        ORBoostCV(weak_learners=["linear"]),
+        ORBoostCV(weak_learners=["tree"], n_estimators=150, learning_rate=0.5),
+        ORBoost(n_estimators=150, learning_rate=0.5, cost="mae"),
+    ],
+    ids=repr,
+)
+def test_no_sparse_column_is_dropped_for_falling_outside_the_sample(model, small_sample):
+    user = np.random.default_rng(0).integers(0, 1200, 24_000)
+    X = pytest.importorskip("scipy.sparse").csr_array((np.ones(24_000), user, np.arange(24_001)))
+    is_odd = user < 40
+    assert model.fit(X, is_odd).predict(X[is_odd]).mean() > 0.97
+
+
+def test_a_shortlist_of_sparse_columns_stops_growing_with_the_rows():
+    X, y = bag_of_words(12_000, 5000)
+    tracemalloc.start()
+    ORBoostCV(n_estimators=2, n_jobs=1).fit(X, y)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 250 * X.nnz
+
+
+def test_many_small_categorical_columns_cost_a_few_bytes_a_level():
+    codes = np.random.default_rng(0).integers(0, 12, (3000, 60))
+    tracemalloc.start()
+    model = ORBoostCV(n_estimators=2, categorical_features=range(60), n_jobs=1).fit(
+        codes, codes[:, 0] % 3
+    )
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert "sigmoid" not in model.blend_
+    assert peak < 4 * 4 * 12 * codes.size
