@@ -13,11 +13,13 @@ from typing import Any
 
 import numpy as np
 
-from .._utils.math import Array
+from .._utils.math import Array, run_starts
 from .._utils.record import record
+from .._utils.steps import in_steps, numbered
 
 NUMBER, CATEGORY, TIME, DURATION = "number", "category", "time", "duration"
 EXACT_INTEGERS = 2**53  # a double holds every integer up to this
+_CODED_AT_ONCE = 2**18  # rows
 ORDERED = "ordered"  # in a schema, categories that are read as their places in an order
 
 
@@ -87,13 +89,13 @@ def factorize(values: Array, what: str) -> Coded:
         return _factorize_numbers(values)
     items = list(values) if values.dtype.kind in "mM" else values.tolist()
     try:
-        places = {value: place for place, value in enumerate(dict.fromkeys(items))}
+        places = numbered(list(dict.fromkeys(in_steps(items))))
     except TypeError as error:
         raise TypeError(
             f"{what} holds a value that cannot be used: each argument must be a string, a number "
             f"or a date ({error}). Spread a list or a vector over columns, or join its parts as a|b|c."
         ) from None
-    codes = np.fromiter(map(places.__getitem__, items), np.int32, len(items))
+    codes = np.fromiter(map(places.__getitem__, in_steps(items)), np.int32, len(items))
     return _without_missing(Coded(codes, list(places)))
 
 
@@ -103,10 +105,17 @@ def _factorize_numbers(values: Array) -> Coded:
         present = np.bincount(values.astype(np.intp, copy=False)) > 0
         places = (np.cumsum(present) - 1).astype(np.int32)
         return Coded(places[values], np.flatnonzero(present).tolist())
-    levels = np.unique(values)
-    return _without_missing(
-        Coded(np.searchsorted(levels, values).astype(np.int32), levels.tolist())
-    )
+    # Each step is short, so that Ctrl-C is heard. np.unique would take seconds.
+    levels = np.sort(values)
+    levels, codes = levels[run_starts(levels)], np.empty(len(values), np.int32)
+    if levels.dtype.kind == "f":
+        levels = levels[~np.isnan(levels)]
+    for start in range(0, len(values), _CODED_AT_ONCE):
+        some = values[start : start + _CODED_AT_ONCE]
+        order = np.argsort(some)  # a search in order stays in the cache
+        codes[start + order] = levels.searchsorted(some[order])
+    codes[codes == len(levels)] = -1
+    return Coded(codes, levels.tolist())
 
 
 def _without_missing(coded: Coded) -> Coded:

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from .._utils.math import Array
+from .._utils.steps import in_steps
 from .._utils.warn import warn
 from .columns import NUMBER, Coded, Column, is_number, parses_as_number
 from .schema import CASELESS, NAMED, PROSE, Schema, shortlist
@@ -122,7 +123,7 @@ class Features:
     def _match_levels(self, coded: Coded, j: int) -> Array:
         """The code of each of a column's levels, or NaN."""
         known = self.schema.codes[j]
-        codes = np.fromiter(map(known.get, coded.levels, itertools.repeat(np.nan)), float)
+        codes = np.fromiter(map(known.get, in_steps(coded.levels), itertools.repeat(np.nan)), float)
         unseen = np.flatnonzero(np.isnan(codes)).tolist()
         if not unseen or self.schema.all_levels[j] in ([], [""]):
             return codes

@@ -9,6 +9,7 @@ import numpy as np
 
 from .._utils.math import Array
 from .._utils.record import record
+from .._utils.steps import in_steps, numbered, sorted_places
 from .columns import CATEGORY, ORDERED
 from .kinds import judge, warn_of_disguise
 from .schema import (
@@ -39,7 +40,7 @@ class LevelCounts:
     weights: Array
 
     def __add__(self, other: "LevelCounts") -> "LevelCounts":
-        places = dict(zip(self.levels, itertools.count()))
+        places = numbered(self.levels)
         if len(places) < len(self.levels):  # values that differ only in type
             return LevelCounts([], np.zeros(0)) + self + other
         codes = [places.setdefault(level, len(places)) for level in other.levels]
@@ -140,8 +141,6 @@ def commonest(levels: list[Any], counts: Array) -> list[Any]:
     places = np.flatnonzero(counts).tolist()
     texts = [place for place in places if isinstance(levels[place], str)]
     others = [place for place in places if not isinstance(levels[place], str)]
-    by_value = np.array(
-        sorted(others, key=levels.__getitem__) + sorted(texts, key=levels.__getitem__), np.intp
-    )
+    by_value = np.array(sorted_places(others, levels) + sorted_places(texts, levels), np.intp)
     kept = by_value[np.argsort(-counts[by_value], kind="stable")[:MAX_LEVELS]]
-    return list(dict.fromkeys(map(levels.__getitem__, kept.tolist())))
+    return list(dict.fromkeys(map(levels.__getitem__, in_steps(kept.tolist()))))

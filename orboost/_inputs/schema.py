@@ -11,6 +11,7 @@ import numpy as np
 
 from .._utils.math import Array
 from .._utils.record import record
+from .._utils.steps import in_steps, numbered
 from .columns import CATEGORY, NUMBER
 from .spellings import Spellings
 
@@ -103,13 +104,15 @@ class Schema:
 
     @cached_property
     def codes(self) -> dict[int, dict[Any, int]]:
-        return {j: dict(zip(levels, itertools.count())) for j, levels in self.all_levels.items()}
+        return {j: numbered(levels) for j, levels in self.all_levels.items()}
 
     @cached_property
     def holds_text(self) -> dict[int, set[bool]]:
         """For each column with levels: True if some are text, and False if some are not."""
         return {
-            j: {True, False} if self.has(j, MIXED) else {t is str for t in set(map(type, values))}
+            j: {True, False}
+            if self.has(j, MIXED)
+            else {t is str for t in set(map(type, in_steps(values)))}
             for j, values in self.levels.items()
         }
 

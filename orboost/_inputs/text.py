@@ -12,6 +12,7 @@ import numpy as np
 
 from .._utils.math import Array, log, run_starts, starts_of
 from .._utils.record import record
+from .._utils.steps import numbered
 
 MAX_CHARACTERS = 100_000  # of one text
 STEM_LENGTH = 5  # a word's stem is its first characters, which joins "bored" and "boredom"
@@ -162,7 +163,7 @@ class Vocabulary:
 
     @cached_property
     def _numbers(self) -> tuple[dict[str, int], dict[str, int]]:
-        return _numbered(self.words), _numbered(self.stems)
+        return numbered(self.words), numbered(self.stems)
 
     def terms(self, texts: Sequence[str]) -> Terms:
         words, first_pair = _Words.of(texts), len(self.words) + len(self.stems)
@@ -184,10 +185,6 @@ class Vocabulary:
         return Terms(starts, terms.astype(np.int32), words.lengths)
 
 
-def _numbered(values: Sequence[str]) -> dict[str, int]:
-    return dict(zip(values, itertools.count()))
-
-
 def learn_vocabulary(texts: Sequence[str]) -> tuple[Vocabulary, Array]:
     """The commonest terms of those in two or more distinct texts, and the square of each one's
     inverse document frequency, as a whole number of 1 / 1024."""
@@ -203,11 +200,11 @@ def learn_vocabulary(texts: Sequence[str]) -> tuple[Vocabulary, Array]:
 
     def common_words(length: int | None) -> list[str]:
         every = sorted({word[:length] for word in words.distinct})
-        numbers = words.look_up(_numbered(every), length)
+        numbers = words.look_up(numbered(every), length)
         return [every[place] for place in commonest(words.texts, numbers, MAX_WORDS).tolist()]
 
     whole, stems = common_words(None), common_words(STEM_LENGTH)
-    known_stems = words.look_up(_numbered(stems), STEM_LENGTH)
+    known_stems = words.look_up(numbered(stems), STEM_LENGTH)
     pairs = commonest(*words.pairs(known_stems, len(stems)), MAX_PAIRS)
     rarity = 1 + log((1 + len(texts)) / (1 + np.concatenate(counts)))
     return Vocabulary(whole, stems, pairs), (np.rint(rarity**2 * 1024) / 1024).astype(np.float32)
