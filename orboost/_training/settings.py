@@ -93,6 +93,7 @@ def _feature_share(data: Dataset) -> float:
 
 # The families' settings were tuned together on the benchmark sets. Each starts with small steps,
 # and its most rounds bound the time of a fit and of a prediction.
+_HASTY_ROWS = 50_000  # beyond, the trees' first rate rises as the fourth root of the rows
 _FOLD_MODEL = Settings(loss="logit", subsample=_SAMPLED_SHARE, reports_loss=False)
 _FAMILIES = {
     "tree": replace(
@@ -110,6 +111,7 @@ _FAMILIES = {
         learning_rate=0.25,
         subsample=0.8,
         max_depth=16,
+        max_cuts=32,
         ramp_from={"learning_rate": 0.05},
         ramp_rounds=30,
     ),
@@ -157,7 +159,12 @@ def family_settings(
 
 def fold_tree_settings(parameters: Parameters, data: Dataset) -> Settings:
     """The settings for the family of that name, and for the trees that move a threshold from row to row."""
-    settings = replace(_FAMILIES["tree"], max_features=_feature_share(data))
+    settings, haste = (
+        _FAMILIES["tree"],
+        math.sqrt(math.sqrt(max(data.train.n_rows / _HASTY_ROWS, 1))),
+    )
+    ramp_from = settings.ramp_from | {"learning_rate": haste * settings.ramp_from["learning_rate"]}
+    settings = replace(settings, max_features=_feature_share(data), ramp_from=ramp_from)
     # More levels on a single feature would mostly follow its noise.
     return replace(settings, max_depth=2) if is_additive(parameters) else settings
 

@@ -20,14 +20,22 @@ cdef struct SampledRow:
 SAMPLED_ROW = np.dtype([("sums", GRADIENT_PAIR), ("row", np.uint32), ("offset", np.uint32)])
 
 
-cdef inline size_t merged(const uint8_t* table, size_t bin, Py_ssize_t column) noexcept nogil:
-    """`table` has the bin that each is merged into, for one column after another; or is NULL."""
-    return bin if table == NULL else table[BYTE_BINS * column + bin]
+# cells[BYTE_BINS * j + bin] is where in a node's histograms that bin of column j is summed. If no
+# bins are merged, the first cell's place is enough, and saves a look-up. `merges` is a literal.
+
+cdef inline size_t start_of(const uint32_t* cells, Py_ssize_t j, bint merges) noexcept nogil:
+    return 0 if merges else cells[BYTE_BINS * j]
+
+
+cdef inline size_t cell_in(
+    const uint32_t* cells, Py_ssize_t j, size_t bin, bint merges
+) noexcept nogil:
+    return (cells + BYTE_BINS * j)[bin] if merges else bin
 
 
 cdef inline void fill_pairs(
-    const uint8_t** columns, const uint8_t* table, GradientPair** histograms, Py_ssize_t n_columns,
-    const SampledRow* sampled, Py_ssize_t n,
+    const uint8_t** columns, Py_ssize_t n_columns, const uint32_t* cells, bint merges,
+    GradientPair* histograms, const SampledRow* sampled, Py_ssize_t n,
 ) noexcept nogil:
     """Four columns share each load of a sampled row."""
     cdef const uint8_t* a = columns[0]
@@ -43,17 +51,20 @@ cdef inline void fill_pairs(
     cdef Py_ssize_t i, j
     if n_columns < 4:
         for j in range(n_columns):
-            a, by_a = columns[j], histograms[j]
+            a, by_a = columns[j], histograms + start_of(cells, j, merges)
             for i in range(n):
-                at_a = sampled[i].offset + merged(table, a[sampled[i].row], j)
+                at_a = sampled[i].offset + cell_in(cells, j, a[sampled[i].row], merges)
                 add_pair(by_a + at_a, sampled[i].sums)
         return
     b, c, d = columns[1], columns[2], columns[3]
-    by_a, by_b, by_c, by_d = histograms[0], histograms[1], histograms[2], histograms[3]
+    by_a, by_b = histograms + start_of(cells, 0, merges), histograms + start_of(cells, 1, merges)
+    by_c, by_d = histograms + start_of(cells, 2, merges), histograms + start_of(cells, 3, merges)
     for i in range(n):
         sums, row, offset = sampled[i].sums, sampled[i].row, sampled[i].offset
-        at_a, at_b = offset + merged(table, a[row], 0), offset + merged(table, b[row], 1)
-        at_c, at_d = offset + merged(table, c[row], 2), offset + merged(table, d[row], 3)
+        at_a = offset + cell_in(cells, 0, a[row], merges)
+        at_b = offset + cell_in(cells, 1, b[row], merges)
+        at_c = offset + cell_in(cells, 2, c[row], merges)
+        at_d = offset + cell_in(cells, 3, d[row], merges)
         add_pair(by_a + at_a, sums)
         add_pair(by_b + at_b, sums)
         add_pair(by_c + at_c, sums)

@@ -4,7 +4,7 @@
 #
 # Takes from
 #   base/common: GradientPair
-#   learners/histogram: merged
+#   learners/histogram: cell_in, start_of
 
 cdef enum:
     PACKED_BITS = 30
@@ -34,10 +34,10 @@ cdef void unpack_pairs(const int64_t* sums, Py_ssize_t n, int shift, GradientPai
 
 
 cdef inline void fill_packed(
-    const uint8_t** columns, const uint8_t* table, int64_t** histograms, Py_ssize_t n_columns,
-    const PackedRow* rows, Py_ssize_t n,
+    const uint8_t** columns, Py_ssize_t n_columns, const uint32_t* cells, bint merges,
+    int64_t* histograms, const PackedRow* rows, Py_ssize_t n,
 ) noexcept nogil:
-    """Four columns share each load of a row."""
+    """As fill_pairs does."""
     cdef const uint8_t* a = columns[0]
     cdef const uint8_t* b
     cdef const uint8_t* c
@@ -51,16 +51,20 @@ cdef inline void fill_packed(
     cdef Py_ssize_t i, j
     if n_columns < 4:
         for j in range(n_columns):
-            a, by_a = columns[j], histograms[j]
+            a, by_a = columns[j], histograms + start_of(cells, j, merges)
             for i in range(n):
-                by_a[rows[i].offset + merged(table, a[rows[i].row], j)] += rows[i].sums
+                at_a = rows[i].offset + cell_in(cells, j, a[rows[i].row], merges)
+                by_a[at_a] += rows[i].sums
         return
     b, c, d = columns[1], columns[2], columns[3]
-    by_a, by_b, by_c, by_d = histograms[0], histograms[1], histograms[2], histograms[3]
+    by_a, by_b = histograms + start_of(cells, 0, merges), histograms + start_of(cells, 1, merges)
+    by_c, by_d = histograms + start_of(cells, 2, merges), histograms + start_of(cells, 3, merges)
     for i in range(n):
         sums, row, offset = rows[i].sums, rows[i].row, rows[i].offset
-        at_a, at_b = offset + merged(table, a[row], 0), offset + merged(table, b[row], 1)
-        at_c, at_d = offset + merged(table, c[row], 2), offset + merged(table, d[row], 3)
+        at_a = offset + cell_in(cells, 0, a[row], merges)
+        at_b = offset + cell_in(cells, 1, b[row], merges)
+        at_c = offset + cell_in(cells, 2, c[row], merges)
+        at_d = offset + cell_in(cells, 3, d[row], merges)
         by_a[at_a] += sums
         by_b[at_b] += sums
         by_c[at_c] += sums

@@ -37,12 +37,14 @@ cdef struct Candidate:
 NODE = np.dtype([(name, np.float64) for name in ("value", "weight", "low", "high")])
 
 
-cdef void list_merged(Merging merging, uint8_t* table, Py_ssize_t n_bins) noexcept nogil:
-    cdef uint16_t offset = merging.phase + (1 << merging.shift) - 1
+cdef void list_cells(ActiveFeature column, uint32_t* cells, Py_ssize_t n_bins) noexcept nogil:
+    """Where in a node's histograms each of a column's bins is summed."""
+    cdef uint32_t offset = column.merging.phase + (1 << column.merging.shift) - 1
+    cdef uint32_t start = column.start
     cdef int bin
     for bin in range(n_bins):
-        table[bin] = (bin + offset) >> merging.shift
-    table[MISSING_BIN] = MISSING_BIN
+        cells[bin] = start + ((bin + offset) >> column.merging.shift)
+    cells[MISSING_BIN] = start + MISSING_BIN
 
 
 @cython.final
@@ -53,7 +55,7 @@ cdef class SymmetricTreeLearner(HistogramLearner):
     """
 
     cdef Py_ssize_t cuts_limit, depth_limit
-    cdef uint8_t[:, ::1] merged_bins  # by column of this round's tree: the bin that each joins
+    cdef uint32_t[:, ::1] cells  # by column of this round's tree, and by bin
     cdef uint8_t[::1] feature_storage
     cdef ActiveFeature* columns
     cdef Py_ssize_t n_columns  # the active features that may still join this round's tree
@@ -77,7 +79,7 @@ cdef class SymmetricTreeLearner(HistogramLearner):
     def __init__(self, Loss loss, BinnedColumns columns, Config config):
         HistogramLearner.__init__(self, loss, columns, config)
         self.cuts_limit = config.max_cuts
-        self.merged_bins = np.zeros((self.n_active + 1, BYTE_BINS), np.uint8)
+        self.cells = np.zeros((self.n_active + 1, BYTE_BINS), np.uint32)
         self.depth_limit = self.max_depth
         n_bins = np.asarray(self.n_bins)
         is_thinned = (n_bins > self.max_cuts + 2) & (np.asarray(self.categorical) == 0)
@@ -143,7 +145,7 @@ cdef class SymmetricTreeLearner(HistogramLearner):
         for j in range(self.n_columns):
             self.columns[n] = self.columns[j]
             if n < j:
-                memcpy(&self.merged_bins[n, 0], &self.merged_bins[j, 0], BYTE_BINS)
+                memcpy(&self.cells[n, 0], &self.cells[j, 0], BYTE_BINS * sizeof(uint32_t))
             n += self.interactions.allows(depth + 1, self.columns[j].feature)
         self.n_columns = n
 
@@ -172,8 +174,8 @@ cdef class SymmetricTreeLearner(HistogramLearner):
             feature = self.active[j]
             most_cuts = BYTE_BINS if self.categorical[feature] else self.max_cuts
             merging = draw_merging(self.n_bins[feature], most_cuts, &self.stream)
-            list_merged(merging, &self.merged_bins[j, 0], self.n_bins[feature])
             self.columns[j] = ActiveFeature(self.bins_of(feature), feature, self.width, merging)
+            list_cells(self.columns[j], &self.cells[j, 0], self.n_bins[feature])
             self.width += merging.n_bins
             self.sum_starts[j + 1] = self.width * self.sums_a_bin()
         cdef Span own = self.comm.own_columns(self.n_active)
@@ -256,28 +258,23 @@ cdef class SymmetricTreeLearner(HistogramLearner):
 
     cdef void fill_columns(self, GradientPair* filled, Py_ssize_t n_sampled) noexcept nogil:
         cdef const uint8_t* columns[4]
-        cdef GradientPair* histograms[4]
-        cdef int64_t* packed[4]
-        cdef const uint8_t* table
+        cdef int64_t* packed = &self.packed_histograms[0] if self.is_packed else NULL
+        cdef const uint32_t* cells
         cdef Py_ssize_t j, k, n
         cdef bint merges
         for j in range(0, self.n_columns, 4):
-            n, merges, table = min(4, self.n_columns - j), False, &self.merged_bins[j, 0]
+            n, cells, merges = min(4, self.n_columns - j), &self.cells[j, 0], False
             for k in range(n):
                 columns[k] = self.columns[j + k].bins
-                histograms[k] = filled + self.columns[j + k].start
-                if self.is_packed:
-                    packed[k] = &self.packed_histograms[self.columns[j + k].start]
                 merges |= self.columns[j + k].merging.shift > 0
-            # A literal NULL lets the compiler drop the look-up.
             if self.is_packed and merges:
-                fill_packed(columns, table, packed, n, &self.packed_rows[0], n_sampled)
+                fill_packed(columns, n, cells, True, packed, &self.packed_rows[0], n_sampled)
             elif self.is_packed:
-                fill_packed(columns, NULL, packed, n, &self.packed_rows[0], n_sampled)
+                fill_packed(columns, n, cells, False, packed, &self.packed_rows[0], n_sampled)
             elif merges:
-                fill_pairs(columns, table, histograms, n, &self.sampled[0], n_sampled)
+                fill_pairs(columns, n, cells, True, filled, &self.sampled[0], n_sampled)
             else:
-                fill_pairs(columns, NULL, histograms, n, &self.sampled[0], n_sampled)
+                fill_pairs(columns, n, cells, False, filled, &self.sampled[0], n_sampled)
 
     cdef bint split_level(self, Py_ssize_t depth) except -1 nogil:
         cdef Py_ssize_t n_slots = 1 << depth

@@ -1,12 +1,15 @@
 """From cross-validated families to one ensemble."""
 
+import functools
+from collections.abc import Iterable, Sequence
+
 import numpy as np
 
 from ..._model.ensemble import Ensemble, join
 from ..._model.model import Blend
 from ..._utils.math import Array, on_grid
 from ..._utils.record import record
-from ..held_out.runs import Validation
+from ..held_out.runs import Rival, Validation
 from ..held_out.scores import HeldOut
 from ..held_out.stopping import priced
 from .family import Family
@@ -23,26 +26,23 @@ class Blended:
     potential: Array  # of the held-out rows
 
 
-def blend_weights(potentials: Array, held_out: HeldOut) -> Array:
-    """The non-negative slopes of a proportional-odds fit, scaled to sum to 1."""
-    spreads = potentials.std(axis=1)
-    spreads = np.where(spreads > 1e-9, spreads, np.inf)
-    shares = held_out.fit_odds(potentials / spreads[:, None]).slopes
-    if not shares.any() or np.isinf(spreads).all():
-        return np.full(len(shares), 1 / len(shares))
-    return shares / spreads / (shares / spreads).sum()
+def blend_weights(potentials: list[Array], held_out: HeldOut) -> tuple[Array, float]:
+    """The non-negative slopes of a proportional-odds fit, scaled to sum to 1; and that fit's score."""
+    odds = held_out.fit_odds(potentials)
+    slopes = odds.slopes if odds.slopes.any() else np.ones(len(potentials))
+    return slopes / slopes.sum(), held_out.score(potentials, odds)[0]
 
 
-def _priced_weights(potentials: Array, costs: list[int], held_out: HeldOut) -> Array:
+def _priced_weights(families: Sequence[Family], held_out: HeldOut) -> Array:
     """Drop families one at a time, while the time saved is worth more than the accuracy lost."""
+    costs = [family.ensemble.steps for family in families]
 
     def evaluate(kept: Array) -> tuple[float, Array]:
-        weights = np.zeros(len(potentials))
-        weights[kept] = blend_weights(potentials[kept], held_out)
-        score = held_out.score((weights[:, None] * potentials).sum(axis=0))[0]
+        weights = np.zeros(len(families))
+        weights[kept], score = blend_weights([families[i].best.potential for i in kept], held_out)
         return priced(score, _FREE_STEPS + np.dot(costs, weights > 0)), weights
 
-    best, weights = evaluate(np.arange(len(potentials)))
+    best, weights = evaluate(np.arange(len(families)))
     while len(kept := np.flatnonzero(weights)) > 1:
         trials = [
             evaluate(kept[kept != family]) for family in kept if costs[family] > _FREE_STEPS / 2
@@ -53,27 +53,47 @@ def _priced_weights(potentials: Array, costs: list[int], held_out: HeldOut) -> A
     return weights
 
 
-def blend(families: dict[str, Family], validation: Validation) -> Blended:
-    """Weigh the families on the held-out rows, and add up their fold models."""
-    bests, n_folds = [family.best for family in families.values()], validation.held_out.n_folds
-    potentials = np.array([best.potential for best in bests])
-    costs = [family.ensemble.steps for family in families.values()]
-    weights = _priced_weights(potentials, costs, validation.held_out)
-    kept = [(w, family) for w, family in zip(weights, families.values(), strict=True) if w]
+def _weighted_sum(pairs: Iterable[tuple[float, Family]]) -> Array:
+    return functools.reduce(np.add, (w * family.best.potential for w, family in pairs if w))
+
+
+def as_rival(families: Sequence[Family], held_out: HeldOut) -> Rival:
+    """The blend of the families so far."""
+    weights = _priced_weights(families, held_out)
+    steps = np.dot([family.ensemble.steps for family in families], weights > 0)
+    return Rival(_weighted_sum(zip(weights, families, strict=True)), _FREE_STEPS + int(steps))
+
+
+def weigh(families: dict[str, Family], held_out: HeldOut) -> dict[str, float]:
+    weights = _priced_weights(list(families.values()), held_out)
+    return dict(zip(families, weights.tolist(), strict=True))
+
+
+def blend(families: dict[str, Family], names: Sequence[str], validation: Validation) -> Blended:
+    """Weigh the families on the held-out rows, and add up their fold models.
+
+    `names` also has those that were dropped on a sample, which get no rounds and no losses.
+    """
+    n_folds, by_family = validation.held_out.n_folds, weigh(families, validation.held_out)
+    kept = [(weight, families[name]) for name, weight in by_family.items() if weight]
     by_column = np.sum([weight * family.importances for weight, family in kept], axis=0)
     shares = validation.data.effects.by_feature(by_column)
-    losses = np.concatenate([best.losses for best in bests])
+    rounds, losses = np.zeros(len(names), np.int64), np.full((len(names), n_folds), np.nan)
+    for name, family in families.items():
+        rounds[names.index(name)] = family.best.rounds
+        if validation.is_honest:
+            losses[names.index(name)] = family.best.losses
     results = {
-        "family": np.repeat(list(families), n_folds),
-        "fold": np.tile(np.arange(n_folds, dtype=np.int64), len(families)),
-        "rounds": np.repeat(np.array([best.rounds for best in bests], np.int64), n_folds),
-        "held_out_loss": losses if validation.is_honest else np.full(len(losses), np.nan),
+        "family": np.repeat(names, n_folds),
+        "fold": np.tile(np.arange(n_folds, dtype=np.int64), len(names)),
+        "rounds": np.repeat(rounds, n_folds),
+        "held_out_loss": losses.ravel(),
     }
-    by_family = dict(zip(families, weights.tolist(), strict=True))
+    weights = {name: by_family.get(name, 0.0) for name in names}
     return Blended(
         ensemble=join(
             [family.ensemble.scaled(weight / validation.folds.n_kept) for weight, family in kept]
         ),
-        summary=Blend(weights=by_family, results=results, importances=shares / (shares.sum() or 1)),
-        potential=on_grid((weights[:, None] * potentials).sum(axis=0)),
+        summary=Blend(weights=weights, results=results, importances=shares / (shares.sum() or 1)),
+        potential=on_grid(_weighted_sum(kept)),
     )

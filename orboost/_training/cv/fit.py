@@ -2,7 +2,6 @@
 
 import functools
 import numbers
-from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -15,7 +14,6 @@ from ..._model.model import Model
 from ..._model.prediction import Prediction
 from ..._model.thresholds import read_optional_cost
 from ..._utils.math import Array, means_by_row
-from ..._utils.progress import ProgressBar
 from ..._utils.record import record
 from ..._utils.warn import each_warning_once, warn
 from ..data.constraints import Constraints, is_additive_model, may_interact, read_constraints
@@ -25,22 +23,19 @@ from ..data.prepare import prepare, without_dominant_rows
 from ..data.special_codes import warn_of_special_codes
 from ..effects.fit import Fitted, add_effects, add_history, add_joint_effects, may_have_effects
 from ..effects.readings import with_identifiers, with_words
-from ..encoding.encoders import Encoder, learn_encoder, view_of
 from ..encoding.thin_bins import shrink_thin_bins
 from ..engine.backend import LocalBackend
 from ..held_out.folds import Folds, hashed_folds
 from ..held_out.forward import forward_folds, in_time_order
-from ..held_out.runs import FoldRuns, Validation
+from ..held_out.runs import Validation
 from ..held_out.scores import HeldOut
 from ..held_out.splits import FEWEST_ROWS, split
 from ..parameters import Parameters, resolve_seed
-from ..settings import Settings, apply_parameters, family_settings
-from ..specs import LEARNERS
+from ..settings import family_settings
 from .blend import blend
 from .conclude import conclude
-from .family import Family, boost_family
-from .linear import fit_linear
-from .linear_inputs import LinearInputs, choose_inputs
+from .linear_inputs import choose_inputs
+from .race import Race
 from .screening import shortlist_size, shortlists
 
 
@@ -82,8 +77,8 @@ def fit_cv(
     linear_inputs = functools.cache(lambda: choose_inputs(data, constraints.usable))
     if size and (any(settings.values()) or parameters.varying_thresholds):
         validation = replace(validation, shortlists=shortlists(validation, linear_inputs(), size))
-    families = _fit_families(validation, settings, linear_inputs, parameters, constraints)
-    blended = blend(families, validation)
+    race = Race(settings, linear_inputs, parameters, constraints)
+    blended = blend(race.run(validation), list(settings), validation)
     blended = replace(blended, ensemble=shrink_thin_bins(blended.ensemble, data, constraints))
     scored = conclude(validation, blended, fitted, parameters, constraints, cost)
     rows = validation.held_out.rows
@@ -185,47 +180,3 @@ def _by_given_row(
     if not (model.varying or model.scales or model.widening):
         return OutOfFold(potential, None)
     return OutOfFold(potential, means(np.concatenate([part.probabilities() for part in parts])))
-
-
-def _fit_families(
-    validation: Validation,
-    automatic: dict[str, Settings | None],
-    linear_inputs: Callable[[], LinearInputs],
-    parameters: Parameters,
-    constraints: Constraints,
-) -> dict[str, Family]:
-    """Fit each family. The linear one is quick and goes first, to give the others a rival."""
-    families: dict[str, Family] = {}
-    data, seed = validation.data, validation.seed
-    columns = None if validation.shortlists is None else np.unique(validation.shortlists)
-
-    @functools.cache
-    def encoder_for(view: int | str) -> Encoder:
-        return learn_encoder(view, data, constraints, parameters.n_jobs, columns=columns)
-
-    def report(name: str, most: int, rounds: int) -> None:
-        bar.update((len(families) + rounds / most) / len(automatic), f"{name}, round {rounds}")
-
-    with ProgressBar(data.owner, bool(parameters.verbose)) as bar:
-        if "linear" in automatic:
-            families["linear"] = fit_linear(validation, linear_inputs(), constraints.monotonic)
-        for place, (name, settings) in enumerate(automatic.items()):
-            if settings is not None:
-                settings = apply_parameters(settings, parameters, data, seed ^ place << 32)
-                spec = LEARNERS[settings.learner]
-                width = data.n_columns if columns is None else len(columns)
-                n_copies = 1 if spec.shares_columns else len(validation.folds)
-                if not spec.reads_bins:  # each fold also packs the rows that its search reads
-                    width = data.n_inputs
-                    n_copies += (
-                        len(validation.folds)
-                        * settings.search_rows
-                        // max(data.train.n_rows, settings.search_rows)
-                    )
-                validation.backend.check_room(width, spec.bytes_a_cell * n_copies)
-                encoder = encoder_for(view_of(settings.learner, parameters.max_bins, robust=True))
-                reporter = partial(report, name, settings.n_estimators)
-                families[name] = boost_family(
-                    FoldRuns(validation, encoder, settings), list(families.values()), reporter
-                )
-    return {name: families[name] for name in automatic}

@@ -60,7 +60,7 @@ def _fit(validation: Validation, chosen: LinearInputs, constraint: Array) -> Fam
     potential = predicted - coefficients[-1] / validation.folds.n_kept
     if not len(used):
         potential[:] = 0
-    score, losses = held_out.score(potential)
+    score, losses = held_out.score([potential])
     variances = (coefficients**2 * squares)[:-1]
     by_column = np.bincount(inputs["feature"], variances, validation.data.n_columns)
     return Family(

@@ -19,7 +19,7 @@ from ..encoding.encoders import Encoder, learn_encoder
 from ..held_out.folds import Folds
 from ..held_out.runs import FoldRuns, Validation
 from ..held_out.scores import HeldOut, mean_over_error
-from ..held_out.stopping import best_check
+from ..held_out.stopping import SIZE_OFFSET, best_check, priced
 from ..parameters import Parameters
 from ..settings import Settings, apply_parameters, fold_tree_settings
 from .raters import is_better
@@ -146,9 +146,10 @@ def _fit_boundary(
         thresholds = np.array([pieces[-1].thresholds[-1, 0] for pieces in runs.pieces])
         now = 2 * (thresholds[held_out.folds] - potential)
         log_loss = -np.average(log(logistic(signs * now)), weights=held_out.weights)
-        return float(log_loss), (now, 2 * math.fsum(thresholds[folds.kept]) / folds.n_kept)
+        intercept = 2 * math.fsum(thresholds[folds.kept]) / folds.n_kept
+        return priced(float(log_loss), len(runs.rates) + SIZE_OFFSET), (now, intercept)
 
-    rounds, _, (now, intercept) = best_check(advance, settings.n_estimators)
+    rounds, (now, intercept) = best_check(advance, settings.n_estimators, held_out.weights.sum())
     gains = log(logistic(signs * now) / logistic(signs * start))
     if mean_over_error(gains, held_out.weights) < _LEAST_EVIDENCE:
         return None

@@ -198,6 +198,20 @@ class Partition(RankedPartition):
         derived = [column[rows] for column in self.features.derived]
         return self.table.take(rows), self.ranks[rows], weights, derived
 
+    def take(self, rows: Array, owner: str) -> Self:
+        """Some of the rows, or all of them in another order."""
+        table = self.table.take(rows)
+        weights, hashes, blocks = (
+            None if values is None else values[rows]
+            for values in (self.weights, self.hashes, self.blocks)
+        )
+        taken = replace(
+            self, table=table, features=Features(table, self.features.schema, owner),
+            weights=weights, hashes=hashes, blocks=blocks, ranks=self.ranks[rows],
+            kept=rows if self.kept is None else self.kept[rows],
+        )  # fmt: skip
+        return taken.with_views({key: values[:, rows] for key, values in self.views.items()})
+
     def under(self, schema: Schema) -> Self:
         """Under a schema that differs only in its levels."""
         return replace(self, features=self.features.with_schema(schema))

@@ -7,7 +7,6 @@ from typing import Any
 import numpy as np
 
 from ..._inputs.columns import DURATION, NUMBER, TIME
-from ..._inputs.features import Features
 from ..._inputs.table import describe
 from ..data.dataset import Dataset
 from ..data.partition import Partition
@@ -43,13 +42,7 @@ def in_time_order(data: Dataset, time_feature: Any) -> Dataset:
     blocks = (times[order].searchsorted(times[order], "right") - 1) * N_BLOCKS // len(order)
 
     def in_order(rows: Partition) -> Partition:
-        table = rows.table.take(order)
-        weights, hashes = (v if v is None else v[order] for v in (rows.weights, rows.hashes))
-        return replace(
-            rows, table=table, features=Features(table, data.schema, data.owner), weights=weights,
-            hashes=hashes, ranks=rows.ranks[order], blocks=blocks.astype(np.uint8),
-            kept=order if rows.kept is None else rows.kept[order],
-        )  # fmt: skip
+        return replace(rows.take(order, data.owner), blocks=blocks.astype(np.uint8))
 
     return replace(data.apply(in_order), time_feature=j)
 

@@ -18,7 +18,12 @@ from ..engine.booster import Plan, Rounds
 from ..settings import Settings
 from .folds import Folds
 from .scores import HeldOut
-from .stopping import best_check
+from .stopping import SCORE_FLOOR, SIZE_OFFSET, best_check, priced
+
+# A run on its own gives up if its score would still be 15% above a rival's, even if the gain from its
+# last doubling of the rounds came three more times.
+_GIVE_UP_RATIO, _EXTRAPOLATED_DOUBLINGS = 1.15, 3
+_BLENDED_PATIENCE = 20  # rounds, at the least; a run that adds to a blend soon shows it
 
 
 @record
@@ -97,6 +102,12 @@ class FoldRuns:
         potentials, means = zip(*by_fold, strict=True)
         return np.concatenate(potentials), np.array(means)
 
+    @cached_property
+    def steps_a_round(self) -> float:
+        """The work that a round adds to one row's prediction, judged by the rounds so far."""
+        ensemble = self.ensemble(len(self.rates))
+        return (ensemble.steps - ensemble.between(0, 1).steps) / len(self.rates)
+
     def ensemble(self, n_rounds: int) -> Ensemble:
         """The sum of the kept folds' models, as they were after so many rounds."""
         kept = self.pieces[self.validation.folds.kept]
@@ -115,24 +126,56 @@ class BestRound:
     level: float  # the folds' mean potential, to which each has been brought
 
 
+@record
+class Rival:
+    """The blend so far, to which a run must add."""
+
+    potential: Array  # of the held-out rows
+    steps: int  # the work of predicting one row
+
+
+def is_hopeless(scores: dict[int, float], to_beat: float) -> bool:
+    """Whether a run, with these scores after so many rounds, has lost its race."""
+    latest = max(scores)
+    halfway = scores[max(rounds for rounds in scores if 2 * rounds <= latest)]
+    hoped = scores[latest] - _EXTRAPOLATED_DOUBLINGS * max(halfway - scores[latest], 0)
+    return hoped + SCORE_FLOOR > _GIVE_UP_RATIO * (to_beat + SCORE_FLOOR)
+
+
 def find_best_round(
     runs: FoldRuns,
-    gives_up: Callable[[float, float, BestRound], bool] | None = None,
+    rival: Rival | None = None,
+    to_beat: float = math.inf,
     report: Callable[[int], None] | None = None,
 ) -> BestRound:
-    """Boost until the calibrated score stops falling. `report` is told the rounds at each check."""
-    held_out, folds, odds = runs.validation.held_out, runs.validation.folds, None
+    """Boost until the calibrated score stops falling: the runs' own, or their blend's with a rival.
 
-    def advance(n_rounds: int) -> tuple[float, BestRound]:
+    They give up if it cannot come near `to_beat`. `report` is told the rounds at each check.
+    """
+    held_out, folds, odds = runs.validation.held_out, runs.validation.folds, None
+    scores: dict[int, float] = {}
+
+    def advance(n_rounds: int) -> tuple[float, tuple[Array, float]]:
         nonlocal odds
         potential, means = runs.advance(n_rounds)
         # A run's potentials are fixed only up to a shift, so the folds are brought to one level.
-        level = math.fsum(means[folds.kept]) / folds.n_kept
+        level, rounds = math.fsum(means[folds.kept]) / folds.n_kept, len(runs.rates)
         potential += (level - means)[held_out.folds]
-        odds = held_out.fit_odds(potential[None], odds)
-        score, losses = held_out.score(potential, odds)
+        potentials = [potential] if rival is None else [rival.potential, potential]
+        odds = held_out.fit_odds(potentials, odds)
+        scores[rounds] = held_out.score(potentials, odds)[0]
+        size = rounds + SIZE_OFFSET if rival is None else rival.steps + rounds * runs.steps_a_round
         if report is not None:
-            report(len(runs.rates))
-        return score, BestRound(len(runs.rates), score, losses, potential, level)
+            report(rounds)
+        return priced(scores[rounds], size), (potential, level)
 
-    return best_check(advance, runs.settings.n_estimators, runs.validation.patience, gives_up)[2]
+    rounds, (potential, level) = best_check(
+        advance,
+        runs.settings.n_estimators,
+        held_out.weights.sum(),
+        patience=runs.validation.patience,
+        least_patience=None if rival is None else _BLENDED_PATIENCE,
+        gives_up=lambda: is_hopeless(scores, to_beat),
+    )
+    score, losses = held_out.score([potential])
+    return BestRound(rounds, score, losses, potential, level)

@@ -1,6 +1,7 @@
 """Held-out rows: what they are worth as evidence, and how well some potentials predict them."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import cached_property
 
@@ -101,24 +102,29 @@ class HeldOut:
         ranks = np.unique(self.ranks[kept], return_inverse=True)[1]
         return kept, replace(self, folds=self.folds[kept], ranks=ranks, weights=self.weights[kept])
 
-    def fit_odds(self, potentials: Array, start: Odds | None = None) -> Odds:
+    def _sampled(self, potentials: Sequence[Array]) -> Array:
+        return np.array([potential[self._scored[0]] for potential in potentials])
+
+    def fit_odds(self, potentials: Sequence[Array], start: Odds | None = None) -> Odds:
         """Fit proportional odds to some potentials, each of which has a value for every row."""
-        kept, scored = self._scored
+        scored = self._scored[1]
         if not scored.ranks.any():
             return Odds(np.ones(len(potentials)), np.zeros(0))
         if start is None:
-            return fit_odds(potentials[:, kept], scored.ranks, scored.weights)
-        return fit_odds(potentials[:, kept], scored.ranks, scored.weights, start, _REFIT_STEPS)
+            return fit_odds(self._sampled(potentials), scored.ranks, scored.weights)
+        return fit_odds(
+            self._sampled(potentials), scored.ranks, scored.weights, start, _REFIT_STEPS
+        )
 
-    def score(self, potential: Array, odds: Odds | None = None) -> tuple[float, Array]:
-        """The ranked probability score of a calibrated potential: over all the folds, and in each.
+    def score(self, potentials: Sequence[Array], odds: Odds | None = None) -> tuple[float, Array]:
+        """The ranked probability score of a calibrated blend: over all the folds, and in each.
 
         Boosting's own loss rises as soon as a model is overconfident, which calibration would mend.
         """
-        (kept, scored), odds = self._scored, odds or self.fit_odds(potential[None])
+        scored, odds = self._scored[1], odds or self.fit_odds(potentials)
         n_cuts = len(odds.cuts)
         cuts = np.arange(0, n_cuts, n_cuts // _SCORED_CUTS + 1)[:, None]
-        chances = logistic(odds.cuts[cuts] - odds.score(potential[None, kept]))
+        chances = logistic(odds.cuts[cuts] - odds.score(self._sampled(potentials)))
         errors = ((chances - (scored.ranks <= cuts)) ** 2).sum(axis=0) * n_cuts / max(len(cuts), 1)
         sums = np.bincount(scored.folds, errors * scored.weights, self.n_folds)
         weights = np.bincount(scored.folds, scored.weights, self.n_folds)

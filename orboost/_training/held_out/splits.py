@@ -21,7 +21,7 @@ from .folds import INNER_FOLDS, Folds, warn_of_repeats
 
 FEWEST_ROWS = 10  # that are split at all
 # Beyond so many rows, at most so many folds: more would add time, and little accuracy.
-_MOST_FOLDS = ((500_000, 2), (50_000, 3))
+_MOST_FOLDS = ((500_000, 2), (50_000, 3), (6000, 4))
 # A splitter's block is cut up if it has this share of a fold's training rows, which could not be
 # cross-fitted among themselves otherwise.
 _LARGEST_BLOCK_SHARE = 0.6

@@ -16,11 +16,13 @@ State = TypeVar("State")
 # since a long run changes slowly.
 _CHECK_SHARE, _FEWEST_BETWEEN_CHECKS = 0.15, 10
 _PATIENCE_SHARE, _LEAST_PATIENCE = 0.4, 40
+# Beyond so many held-out rows a score is steadier, and the share falls as the root of their number.
+_NOISY_ROWS, _LEAST_PATIENCE_SHARE = 2500, 0.12
 
 # Stopping and the blend minimise log(score + SCORE_FLOOR) + _SIZE_PENALTY * log(size).
 _SIZE_PENALTY = 0.003  # doubling the size must gain 0.003 * log(2), or 0.2%
 SCORE_FLOOR = 1e-3  # keeps the logarithm finite on separable data
-_SIZE_OFFSET = 50  # a run's size is its rounds plus this, so the first rounds are penalised little
+SIZE_OFFSET = 50  # a run's size is its rounds plus this, so the first rounds are penalised little
 
 
 @record
@@ -53,17 +55,21 @@ def priced(score: float, size: float) -> float:
 def best_check(
     advance: Callable[[int], tuple[float, State]],
     most_rounds: int,
+    n_observations: float,
     patience: int | None = None,
-    gives_up: Callable[[float, float, State], bool] | None = None,
-) -> tuple[int, float, State]:
+    least_patience: int | None = None,
+    gives_up: Callable[[], bool] | None = None,
+) -> tuple[int, State]:
     """Boost folds in step, which is steadier than stopping each on its own rows.
 
-    advance(n) boosts them for n more rounds, and gives their held-out score and anything else to
-    keep. Returns the rounds and those two, at the best check. With no `patience`, the folds also
-    stop if gives_up(score, its fall over the last doubling of the rounds, the rest).
+    advance(n) boosts them for n more rounds, and gives their held-out loss and anything else to keep.
+    Returns the rounds and that, at the best check. With no `patience`, it grows with the rounds,
+    and the folds also stop as soon as `gives_up` says.
     """
-    stopping = _core.EarlyStopping(patience or _LEAST_PATIENCE, 0 if patience else _PATIENCE_SHARE)
-    scores: dict[int, float] = {}
+    share = _PATIENCE_SHARE * math.sqrt(_NOISY_ROWS / max(n_observations, _NOISY_ROWS))
+    share = max(share, _LEAST_PATIENCE_SHARE)
+    fewest = patience or least_patience or _LEAST_PATIENCE
+    stopping = _core.EarlyStopping(fewest, 0 if patience else share)
     states: dict[int, State] = {}  # at the best check so far, and at the latest
 
     def check(done: int) -> Step:
@@ -71,13 +77,9 @@ def best_check(
             del states[stale]
         n_rounds = max(math.ceil(_CHECK_SHARE * done), _FEWEST_BETWEEN_CHECKS)
         n_rounds = min(n_rounds, most_rounds - done, patience or n_rounds)
-        done += n_rounds
-        scores[done], states[done] = advance(n_rounds)
-        is_last = False
-        if gives_up and not patience and done >= _LEAST_PATIENCE:
-            halfway = scores[max(rounds for rounds in scores if 2 * rounds <= done)]
-            is_last = gives_up(scores[done], max(halfway - scores[done], 0), states[done])
-        return Step(np.array([priced(scores[done], done + _SIZE_OFFSET)]), n_rounds, is_last)
+        loss, states[done + n_rounds] = advance(n_rounds)
+        is_last = gives_up is not None and not patience and done + n_rounds >= fewest and gives_up()
+        return Step(np.array([loss]), n_rounds, is_last)
 
     best = boost_until_stopped(check, stopping, 0, most_rounds)
-    return best, scores[best], states[best]
+    return best, states[best]

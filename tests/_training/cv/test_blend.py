@@ -11,7 +11,7 @@ def weights_for(potentials, truth):
     n = len(truth)
     ranks = np.digitize(truth + np.random.default_rng(1).logistic(size=n), [-1, 1])
     held_out = HeldOut(np.arange(n), np.zeros(n, int), ranks, np.ones(n), np.bincount(ranks))
-    return blend_weights(potentials, held_out)
+    return blend_weights(potentials, held_out)[0]
 
 
 def test_the_weights_recover_the_true_mixture_and_drop_noise():

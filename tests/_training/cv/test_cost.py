@@ -1,18 +1,20 @@
 """What keeps the default model light, and wide data quick."""
 
+import pickle
 import tracemalloc
-from functools import partial
+from dataclasses import replace
+from types import SimpleNamespace as Namespace
 
 import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
+from problems import reviews
 
 from orboost import ORBoostCV, metrics
 from orboost._training.cv.blend import _priced_weights
-from orboost._training.cv.family import is_hopeless
-from orboost._training.held_out.runs import BestRound
+from orboost._training.engine import backend, booster
+from orboost._training.held_out.runs import Rival, find_best_round
 from orboost._training.held_out.scores import HeldOut
-from orboost._training.held_out.stopping import best_check
 from orboost.datasets import make_ordinal
 
 RNG = np.random.default_rng(0)
@@ -27,25 +29,27 @@ HELD_OUT = HeldOut(
     ("blur", "cost", "stays"), [(0.08, 500, True), (0.08, 50_000, False), (0.5, 50_000, True)]
 )
 def test_a_family_stays_only_if_its_gain_is_worth_its_cost(blur, cost, stays):
-    potentials = np.array([TRUTH + blur * NOISE, TRUTH - blur * NOISE])
-    assert (_priced_weights(potentials, [300, cost], HELD_OUT)[1] > 0) == stays
+    families = [family(TRUTH + blur * NOISE, 300), family(TRUTH - blur * NOISE, cost)]
+    assert (_priced_weights(families, HELD_OUT)[1] > 0) == stays
 
 
-def at_best(potential):
-    score, losses = HELD_OUT.score(potential)
-    return BestRound(1, score, losses, potential, 0.0)
+def family(potential, steps):
+    return Namespace(best=Namespace(potential=potential), ensemble=Namespace(steps=steps))
 
 
-def rounds_run(blur, rival=None, held_out=None):
-    steps = []
+def rounds_run(blur, **race):
+    """The rounds that are kept and that are run, if the potential's noise is blur(rounds)."""
+    folds, rates = Namespace(kept=slice(None), n_kept=1), []
 
     def advance(n_rounds):
-        steps.append(n_rounds)
-        now = at_best(TRUTH + blur(sum(steps)) * NOISE)
-        return now.score, now
+        rates.extend([1] * n_rounds)
+        return TRUTH + blur(len(rates)) * NOISE, np.zeros(1)
 
-    gives_up = None if rival is None else partial(is_hopeless, held_out, at_best(rival))
-    return best_check(advance, 10_000, None, gives_up)[0], sum(steps)
+    runs = Namespace(
+        validation=Namespace(held_out=HELD_OUT, folds=folds, patience=None), rates=rates,
+        settings=Namespace(n_estimators=10_000), advance=advance, steps_a_round=5,
+    )  # fmt: skip
+    return find_best_round(runs, **race).rounds, len(rates)
 
 
 def test_a_run_stops_where_more_rounds_buy_almost_nothing():
@@ -54,16 +58,51 @@ def test_a_run_stops_where_more_rounds_buy_almost_nothing():
 
 
 def test_a_family_that_is_far_behind_stops_early_unless_it_is_catching_up():
-    assert rounds_run(lambda rounds: 1.5 - rounds / 2000, rival=TRUTH)[1] == 40
-    assert rounds_run(lambda rounds: 30 / rounds, rival=TRUTH)[1] > 200
+    best = HELD_OUT.score([TRUTH])[0]
+    assert rounds_run(lambda rounds: 1.5 - rounds / 2000, to_beat=best)[1] == 40
+    assert rounds_run(lambda rounds: 30 / rounds, to_beat=best)[1] > 200
 
 
-def test_a_family_that_is_close_behind_goes_on_only_if_it_adds_to_the_best():
+def test_a_later_family_goes_on_only_while_it_adds_to_the_blend():
     def blur(rounds):
-        return 0.4 - rounds / 4000
+        return 0.3 + 20 / rounds
 
-    assert rounds_run(blur, rival=TRUTH + 0.1 * NOISE, held_out=HELD_OUT)[1] == 40
-    assert rounds_run(blur, rival=TRUTH - 0.1 * NOISE, held_out=HELD_OUT)[1] > 200
+    assert rounds_run(blur, rival=Rival(TRUTH + 0.2 * NOISE, 2000))[1] == 30
+    assert rounds_run(lambda rounds: -blur(rounds), rival=Rival(TRUTH, 2000))[1] == 30
+    kept, _ = rounds_run(lambda rounds: 5 / rounds, rival=Rival(TRUTH + 0.3 * NOISE, 2000))
+    assert kept > 60
+
+
+@pytest.mark.parametrize("is_smooth", [False, True])
+def test_with_many_rows_only_the_families_that_add_on_a_sample_see_them_all(is_smooth, monkeypatch):
+    monkeypatch.setattr("orboost._training.cv.race._FEWEST_SAMPLE_ROWS", 1000)
+    X = np.random.default_rng(0).normal(size=(6500, 6))
+    y = np.digitize(np.abs(X.sum(axis=1)) if is_smooth else X[:, :2].max(axis=1), [0.5, 1, 2])
+    model = ORBoostCV(weak_learners=["tree", "sigmoid", "linear"], cv=2, n_estimators=100).fit(X, y)
+    rounds = dict(zip(model.cv_results_["family"], model.cv_results_["rounds"], strict=True))
+    assert (rounds["sigmoid"] > 0) == (model.blend_["sigmoid"] > 0) == is_smooth
+    assert rounds["tree"] > 0
+    assert not np.isnan(model.oof_potential_).any()
+    assert pickle.loads(pickle.dumps(model)).blend_ == model.blend_
+
+
+@pytest.mark.parametrize("family", ["tree", "deep_tree", "sigmoid"])
+def test_folds_share_their_columns_and_grow_what_each_would_alone(family, monkeypatch):
+    X, y, _ = reviews(1500, 40, 30)
+    shards, encode = [], booster.encode_rows
+    monkeypatch.setattr(booster, "encode_rows", lambda *a: shards.append(encode(*a)) or shards[-1])
+    model = ORBoostCV(weak_learners=[family], n_estimators=5, n_jobs=1)
+    together = model.fit(X, y, 1 + y % 2 / 3).oof_potential_
+    (shard,) = shards
+    n_own = np.count_nonzero(shard.stored[0] != shard.stored[1])
+    assert 0 < n_own < len(shard.stored[0]) == len(shard.columns) - 4 * n_own
+    alone = {name: replace(spec, shares_columns=False) for name, spec in backend.LEARNERS.items()}
+    monkeypatch.setattr(backend, "LEARNERS", alone)
+    apart = model.fit(X, y, 1 + y % 2 / 3).oof_potential_
+    if family == "deep_tree":  # its random cuts meet the rows in another order
+        assert np.corrcoef(together, apart)[0, 1] > 0.9
+    else:
+        assert_array_equal(together, apart)
 
 
 def wide(n, width, seed=0):
