@@ -26,9 +26,8 @@ class Depths:
     observations: Array  # the independent ones that each rank's rows are worth
 
     @classmethod
-    def of(cls, cumulative: Array, rows: Array, ranks: Array, weights: Array, n: Array) -> "Depths":
-        """From the distribution, rank and weight of each row. `n` becomes `observations`."""
-        depths = depths_of(cumulative)[rows, ranks]
+    def of(cls, depths: Array, ranks: Array, weights: Array, n: Array) -> "Depths":
+        """From the depth, rank and weight of each row. `n` becomes `observations`."""
         order, by_rank = np.argsort(depths, kind="stable"), np.bincount(ranks, weights)
         # The ranks have an equal say in the bins, which are finest where the rows are shallowest.
         fractions = np.linspace(0, 1, kept_bins(len(n))) ** 2

@@ -25,7 +25,9 @@ def row_logits(link: Link, potential: Array, offsets: Array | None, factors: Arr
     logits = link.logits(potential)
     if offsets is not None:
         logits += offsets
-    return logits if factors is None else logits * factors
+    if factors is not None:
+        logits *= factors
+    return logits
 
 
 @record
@@ -58,6 +60,12 @@ class Prediction:
         if model.widening is not None:
             factors = model.widening.factors(model.effects.uncertainty(codes))
         return cls(model, sums, offsets, factors)
+
+    def where(self, rows: slice) -> "Prediction":
+        parts = (self.offsets, self.factors, self.shifts)
+        return Prediction(
+            self.model, self.potential[rows], *(p if p is None else p[rows] for p in parts)
+        )
 
     def logits(self) -> Array:
         logits = row_logits(self.model.link, self.potential, self.offsets, self.factors)

@@ -1,5 +1,6 @@
 """Array arithmetic that gives the same bits on every processor, as NumPy's exp and BLAS do not."""
 
+from collections.abc import Iterator
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -56,9 +57,20 @@ def means_by_row(values: Array, rows: Array, n_rows: int, absent: float) -> Arra
     """Each row's mean over the entries of `values`, numbers or vectors, that `rows` gives to it."""
     sums = np.zeros((n_rows, *values.shape[1:]))
     np.add.at(sums, rows, values)
-    times = np.bincount(rows, minlength=n_rows)
+    return as_means(sums, rows, absent)
+
+
+def as_means(sums: Array, rows: Array, absent: float) -> Array:
+    """Divide each row's sum, in place, by the number of times that `rows` has it."""
+    times = np.bincount(rows, minlength=len(sums))
     sums[times == 0] = absent
-    return (sums.T / np.maximum(times, 1)).T
+    np.divide(sums.T, np.maximum(times, 1), out=sums.T)
+    return sums
+
+
+def slices(n: int, size: int = 2**15) -> Iterator[slice]:
+    """Cut n rows into runs, so that the work on each needs little memory."""
+    return (slice(start, min(start + size, n)) for start in range(0, n, size))
 
 
 def run_starts(ordered: Array) -> Array:

@@ -50,9 +50,12 @@ def conclude(
             )
             offsets = logits - calibration.link.logits(potential)
     if (views := fitted.uncertainty) is not None:
-        uncertainty = views[1 + held_out.folds if len(views) > 1 else 0, held_out.rows]
-        logits = row_logits(calibration.link, potential, offsets, None)
-        widening = fit_widening(held_out, logits, uncertainty)
+        uncertainty = views[1 + held_out.folds if len(views) > 1 else 0, held_out.rows].astype(
+            float
+        )
+        widening = fit_widening(
+            held_out, row_logits(calibration.link, potential, offsets, None), uncertainty
+        )
         factors = widening.factors(uncertainty)
     if scales or widening or parameters.varying_thresholds:
         logits = row_logits(calibration.link, potential, offsets, factors)

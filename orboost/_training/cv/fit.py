@@ -13,7 +13,7 @@ from ..._inputs.table import read_table
 from ..._model.model import Model
 from ..._model.prediction import Prediction
 from ..._model.thresholds import read_optional_cost
-from ..._utils.math import Array, means_by_row
+from ..._utils.math import Array, as_means, means_by_row, slices
 from ..._utils.record import record
 from ..._utils.warn import each_warning_once, warn
 from ..data.constraints import Constraints, is_additive_model, may_interact, read_constraints
@@ -175,8 +175,12 @@ def _by_given_row(
         features = model.features(read_table(X).take(dropped), data.owner)
         parts.append(Prediction.of(model, features, n_jobs))
         rows = np.append(partition.kept[rows], dropped)
-    means = partial(means_by_row, rows=rows, n_rows=partition.n_given, absent=np.nan)
-    potential = means(np.concatenate([part.potential for part in parts]))
+    potentials = np.concatenate([part.potential for part in parts])
+    potential = means_by_row(potentials, rows, partition.n_given, absent=np.nan)
     if not (model.varying or model.scales or model.widening):
         return OutOfFold(potential, None)
-    return OutOfFold(potential, means(np.concatenate([part.probabilities() for part in parts])))
+    sums = np.zeros((partition.n_given, len(model.classes)))
+    for part, places in zip(parts, np.split(rows, [len(scored.potential)]), strict=False):
+        for some in slices(len(places)):
+            np.add.at(sums, places[some], part.where(some).probabilities())
+    return OutOfFold(potential, as_means(sums, rows, absent=np.nan))

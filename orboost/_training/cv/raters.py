@@ -15,7 +15,7 @@ from ..._model.calibration import Link
 from ..._model.levels import UNSEEN
 from ..._model.measures import row_losses
 from ..._model.raters import NEWTON_STEPS, TILT_GRID, Tilts, Widening
-from ..._utils.math import Array, exp, from_cumulative, log, logistic, solve
+from ..._utils.math import Array, exp, from_cumulative, log, logistic, slices, solve
 from ..._utils.record import record
 from ..effects.history import last_known
 from ..held_out.runs import Validation
@@ -126,7 +126,7 @@ class _Column:
         weights, chances = self.weights, self.chances
         observed, expected = (table[:UNSEEN] for table in self._counts(weights))
         # Each row's squared distance from its probabilities.
-        misses = (chances**2).sum(axis=1) + 1 - 2 * chances[np.arange(len(chances)), self.ranks]
+        misses = sum(p**2 for p in chances.T) + 1 - 2 * chances[np.arange(len(chances)), self.ranks]
         alone = np.bincount(self.codes, weights**2 * misses, self.n_codes)[:UNSEEN]
         terms = (((observed - expected) ** 2).sum(axis=1) - alone) / (alone + 1)
         variances = 2 * (alone / (alone + 1)) ** 2 / (chances.shape[1] - 1)
@@ -198,18 +198,26 @@ def fit_widening(held_out: HeldOut, logits: Array, uncertainty: Array) -> Wideni
     In theory a row's variance is the noise plus its uncertainty, both in variances of the rank.
     """
     ranks, weights = held_out.ranks, held_out.weights
-    errors = ranks - logistic(-logits).sum(axis=1)
+    errors, bounds = np.empty(len(ranks)), np.empty((len(ranks), 2))
+    for rows in slices(len(ranks)):
+        errors[rows] = ranks[rows] - logistic(-logits[rows]).sum(axis=1)
+        padded = np.pad(logits[rows], ((0, 0), (1, 1)), constant_values=(-np.inf, np.inf))
+        bounds[rows] = np.take_along_axis(padded, ranks[rows, None] + np.arange(2), axis=1)
     spread = np.average((ranks - np.average(ranks, weights=weights)) ** 2, weights=weights)
     total = float(np.average(errors**2, weights=weights) / (spread + 1e-9)) + 1e-9
     typical = float(np.average(uncertainty, weights=weights))
     noise = max(total - typical, _LEAST_NOISE_SHARE * total)
-    bounds = np.pad(logits, ((0, 0), (1, 1)), constant_values=(-np.inf, np.inf))
-    bounds = np.take_along_axis(bounds, np.column_stack([ranks, ranks + 1]), axis=1)
 
     def loss(multiple: float) -> float:
-        factors = Widening(noise / multiple, typical).factors(uncertainty)
-        chances = from_cumulative(logistic(bounds * factors))[:, 1]
-        prior = ((multiple - 1) / _MULTIPLE_SPREAD) ** 2 / 2
-        return prior - float((weights * log(np.maximum(chances, LEAST_CHANCE))).sum())
+        widening, total = (
+            Widening(noise / multiple, typical),
+            ((multiple - 1) / _MULTIPLE_SPREAD) ** 2 / 2,
+        )
+        for rows in slices(len(ranks)):
+            below, at_most = _core.cumulative_of(
+                bounds[rows] * widening.factors(uncertainty[rows])
+            ).T
+            total -= float((weights[rows] * log(np.maximum(at_most - below, LEAST_CHANCE))).sum())
+        return total
 
     return Widening(noise / min(_MULTIPLES, key=loss), typical)

@@ -133,9 +133,10 @@ class RankedPartition(BasePartition):
 
     def targets(self, share: float) -> tuple[Array, ...]:
         """The fields of `Targets`, for a sample of the rows."""
-        rows = self.sampled_rows(share)
-        hashes = np.zeros(len(rows), np.uint64) if self.hashes is None else self.hashes[rows]
-        return self.ranks[rows], self.row_weights(rows), hashes, self.row_blocks(rows)
+        rows = self.sampled_rows(share) if share < 1 else slice(None)
+        ranks = self.ranks[rows]
+        hashes = np.zeros(len(ranks), np.uint64) if self.hashes is None else self.hashes[rows]
+        return ranks, self.row_weights(rows), hashes, self.row_blocks(rows)
 
     def count_fractions(self) -> int:
         """The number of weights that are not whole numbers."""

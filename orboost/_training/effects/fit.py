@@ -150,6 +150,7 @@ def add_joint_effects(
             fit = fit_levels(data, backend, fits, factors + pairs, data.totals)
             search = PairSearch(data, backend, fits, fit, allows)
         latent = search.latent_factors(columns)
+        del search
     effects = replace(
         data.effects,
         levels=tuple(column.for_new_rows for column in fit.levels),
@@ -162,12 +163,16 @@ def add_joint_effects(
     )
     if not fit.levels:
         return Fitted(data)
-    served_by = fits.views[:, data.partition.row_blocks()]
-    uncertainty = np.zeros(served_by.shape) + sum(pair.variances for pair in latent)
+    uncertainty = np.zeros((len(fits.views), data.train.n_rows), np.float32)
+    for pair in latent:
+        uncertainty += pair.variances
     for column, levels in zip(fit.levels, effects.levels, strict=True):
         assert levels.precision is not None
         codes = levels.codes(data.partition.features.level_codes)
-        uncertainty += levels.precision.variances(column.rows[codes, served_by])
+        for view, served_by in zip(uncertainty, fits.views, strict=True):
+            view += levels.precision.variances(
+                column.rows[codes, served_by[data.partition.row_blocks()]]
+            )
     return Fitted(data, uncertainty)
 
 

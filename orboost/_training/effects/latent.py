@@ -5,14 +5,16 @@ coordinate's prior variance is estimated, so factors that are not needed shrink 
 prior mean is a regression on what needs no label: how many rows it has, and with whom.
 """
 
+import itertools
 import math
+from collections.abc import Callable
 from functools import cached_property
 
 import numpy as np
 
 from ... import _core
 from ..._model.levels import UNSEEN
-from ..._utils.math import Array, log, solve, starts_of
+from ..._utils.math import Array, log, slices, solve, starts_of
 from ..._utils.record import record
 
 _FIRST_SPREAD, _FIRST_PRECISION, _FIRST_NOISE_PRECISION = 0.3, 5.0, 2.0  # of a standardised rank
@@ -23,6 +25,7 @@ _N_VECTORS, _POWER_STEPS = 24, 8  # singular vectors of who rated what, and the 
 _VECTOR_PENALTY = 200.0  # in levels; the vectors have variance 1
 _HALF_KNOWN_ROWS = 5.0  # a level counts in that regression for rows / (rows + this)
 _FEWEST_ROWS_QUANTILE = 0.01  # a level with no rows is given as many as so rare a one has
+_LEVELS_AT_ONCE = 2**11  # so that no temporary is as large as a table
 _LEAST_SPREAD = 0.01  # of a factor's product over the rows; under it, the factor is dropped
 
 
@@ -37,7 +40,7 @@ class Side:
 
     @classmethod
     def of(cls, codes: Array, others: Array, n_codes: int) -> "Side":
-        order = np.argsort(codes, kind="stable")
+        order = np.argsort(codes, kind="stable").astype(np.uint32)
         return cls(codes, order, starts_of(np.bincount(codes, minlength=n_codes)), others[order])
 
     @cached_property
@@ -116,13 +119,23 @@ class _PriorMeans:
         grams = (_core.multiply(inputs.T, inputs * column[:, None]) for column in self.weights.T)
         self.inverses = np.stack([solve(gram + penalties, identity) for gram in grams], axis=-1)
 
-    def refit(self, means: Array) -> Array:
-        weighted = (self.weights[:, None] * means).reshape(len(means), -1)
-        moments = _core.multiply(self.inputs.T, weighted).reshape(-1, *means.shape[1:])
+    def refit(self, means: Array, priors: Array) -> None:
+        """Write each level's prior mean."""
+        moments = np.zeros((self.inputs.shape[1], *means.shape[1:]), np.float32)
+        for levels in slices(len(means), _LEVELS_AT_ONCE):
+            weighted = (self.weights[levels, None] * means[levels]).reshape(-1, moments[0].size)
+            moments += _core.multiply(self.inputs[levels].T, weighted).reshape(moments.shape)
         slopes = (self.inverses[:, :, None] * moments).sum(axis=1).astype(np.float32)
-        priors = _core.multiply(self.inputs, slopes.reshape(len(slopes), -1)).reshape(means.shape)
+        slopes = slopes.reshape(len(slopes), -1)
         # To a fit that has no row of a level, that level is new.
-        return np.where(self.is_seen[:, None], priors, priors[UNSEEN])
+        new = _core.multiply(self.inputs[[UNSEEN]], slopes).reshape(means.shape[1:])
+        for levels in slices(len(means), _LEVELS_AT_ONCE):
+            fitted = _core.multiply(self.inputs[levels], slopes).reshape(-1, *new.shape)
+            priors[levels] = np.where(self.is_seen[levels, None], fitted, new)
+
+
+def _sum_over_levels(terms: Callable[[slice], Array], n_levels: int) -> Array:
+    return np.sum([terms(some).sum(axis=0) for some in slices(n_levels, _LEVELS_AT_ONCE)], axis=0)
 
 
 def fit_latent(
@@ -140,11 +153,11 @@ def fit_latent(
     (target, weights, fits), (n_factors, n_sweeps) = rows, size
     by_row = target.astype(np.float32), weights.astype(np.float32), fits
     sorted_rows = [(s.starts, s.others, *(values[s.order] for values in by_row)) for s in sides]
-    in_fit = [weights * (fits >> fit & 1) for fit in range(_core.FITS)]
-    counts = [
-        np.column_stack([np.bincount(s.codes, w, len(s.counts)) for w in in_fit]) for s in sides
-    ]
-    del in_fit
+    counts = [np.empty((len(side.counts), _core.FITS), np.float32) for side in sides]
+    for fit, (side, table) in itertools.product(range(_core.FITS), zip(sides, counts, strict=True)):
+        table[:, fit] = np.bincount(side.codes, weights * (fits >> fit & 1), len(table))
+    del by_row
+    totals = counts[0].sum(axis=0, dtype=float)
     regressions = [_PriorMeans(*pair) for pair in zip(inputs, counts, strict=False)]
     means, variances, priors = (
         [np.zeros((len(side.counts), 1 + n_factors, _core.FITS), np.float32) for side in sides]
@@ -162,21 +175,35 @@ def fit_latent(
             if sweep < 0:
                 continue
             if regressions and sweep % _SWEEPS_A_REGRESSION == 0:
-                priors[i] = regressions[i].refit(means[i])
-            is_seen = counts[i] > 0
-            squares = ((means[i] - priors[i]) ** 2 + variances[i]) * is_seen[:, None]
-            precisions[i] = (is_seen.sum(axis=0) + 1) / (squares.sum(axis=0) + 1e-4)
+                regressions[i].refit(means[i], priors[i])
+            precisions[i] = _precisions(means[i], variances[i], priors[i], counts[i] > 0)
         if sweep >= 0:
-            noise[:] = (counts[0].sum(axis=0) + 1) / (errors + 1e-3 * counts[0].sum(axis=0) + 1)
-    for i in (0, 1):  # a level that a fit has not seen has the spread of all the others
-        is_new, n_seen = (counts[i] == 0)[:, None], np.count_nonzero(counts[i], axis=0) + 1e-9
-        spread = np.where(is_new, 0, (priors[i] - priors[i][UNSEEN]) ** 2).sum(axis=0) / n_seen
-        means[i] = np.where(is_new, priors[i], means[i])
-        variances[i] = np.where(
-            is_new, (1 / precisions[i] + spread).astype(np.float32), variances[i]
-        )
-    first, second = ((means[i] ** 2 * counts[i][:, None]).sum(axis=0) for i in (0, 1))
-    is_idle = np.sqrt(first * second) < _LEAST_SPREAD * counts[0].sum(axis=0)
+            noise[:] = (totals + 1) / (errors + 1e-3 * totals + 1)
+    first, second = map(_finish, means, variances, priors, precisions, counts)
+    is_idle = np.sqrt(first * second) < _LEAST_SPREAD * totals
     for table in means:
         table[:, 1:][:, is_idle[1:]] = 0
     return Posterior(means, variances, noise)
+
+
+def _precisions(means: Array, variances: Array, priors: Array, is_seen: Array) -> Array:
+    """Estimate each coordinate's prior precision, in each fit."""
+
+    def squares(levels: slice) -> Array:
+        return ((means[levels] - priors[levels]) ** 2 + variances[levels]) * is_seen[levels, None]
+
+    return (is_seen.sum(axis=0) + 1) / (_sum_over_levels(squares, len(means)) + 1e-4)
+
+
+def _finish(
+    means: Array, variances: Array, priors: Array, precisions: Array, counts: Array
+) -> Array:
+    """Give a level that a fit has not seen its prior mean, and the spread of all the others.
+
+    Returns each coordinate's sum of squares over the rows.
+    """
+    is_new, n_seen = (counts == 0)[:, None], np.count_nonzero(counts, axis=0) + 1e-9
+    spread = _sum_over_levels(lambda i: (priors[i] - priors[UNSEEN]) ** 2 * ~is_new[i], len(means))
+    np.copyto(means, priors, where=is_new)
+    np.copyto(variances, (1 / precisions + spread / n_seen).astype(np.float32), where=is_new)
+    return _sum_over_levels(lambda i: means[i] ** 2 * counts[i, None], len(means))

@@ -14,7 +14,7 @@ import numpy as np
 from ... import _core
 from ..._model.effects import FACTOR_PRODUCT, FACTOR_SCORE, ByRole
 from ..._model.levels import FACTOR_GRID, LatentFactors, Pairs, product_variance
-from ..._utils.math import Array
+from ..._utils.math import Array, run_starts, slices
 from ..._utils.record import record
 from ..data.dataset import Dataset
 from ..engine.backend import LocalBackend
@@ -62,8 +62,9 @@ class PairSearch:
         for covariate, effects in fit.covariates.items():
             self.target -= effects[covariate.codes_in(self.features)]
         # The fit that holds each row out, of those that the first pass has, or else ALL_ROWS.
-        self.judge = fits.tests.argmax(axis=0)[self.share.blocks]
-        self.residuals, self.held_out_effects = self.target.copy(), {}
+        self.judge = fits.tests.argmax(axis=0).astype(np.uint8)[self.share.blocks]
+        self.residuals, self.held_out_effects = self.target.astype(np.float32), {}
+        self.share = replace(self.share, target=self.target)
         self.strength: dict[tuple[int, ...], float] = {}
         for column in fit.levels:
             codes, key = (
@@ -85,8 +86,9 @@ class PairSearch:
             first, second = self.features.level_codes(a), self.features.level_codes(b)
             radix = self.schema.unseen_code(b) + 2
             is_known = (first != self.schema.unseen_code(a)) & (second != radix - 2)
-            keys = np.unique((first.astype(np.int64) * radix + second)[is_known])
-            n_levels = max(len(np.unique(part)) for part in np.divmod(keys, radix))
+            keys = np.sort((first.astype(np.int64) * radix + second)[is_known])
+            keys = keys[run_starts(keys)]
+            n_levels = max(np.count_nonzero(np.bincount(part)) for part in np.divmod(keys, radix))
             if len(keys) > _LEAST_PAIRS_A_LEVEL * n_levels:
                 yield a, b, Pairs(keys, radix)
 
@@ -153,12 +155,9 @@ class PairSearch:
         residuals, fitted = self.target - effects, []
         for pair in self._likely_pairs(columns):
             sides = self._sides(pair)
-            posterior, share = (
-                self._fit(sides, 0, [], _FULL_SIZE),
-                replace(self.share, target=self.target),
-            )
+            posterior = self._fit(sides, 0, [], _FULL_SIZE)
             score, product = replay_factors(
-                posterior, [side.codes for side in sides], share, cutoffs
+                posterior, [side.codes for side in sides], self.share, cutoffs
             )
             if self._gain(residuals, product) > _LEAST_GAIN:
                 views = {(FACTOR_SCORE, *pair): score[None], (FACTOR_PRODUCT, *pair): product[None]}
@@ -187,7 +186,7 @@ class PairSearch:
     def _in_every_view(
         self, pair: tuple[int, int], sides: list[Side], inputs: list[Array], lead: Posterior
     ) -> FittedFactors:
-        served_by = self.fits.views[:, self.share.blocks]
+        served_by = self.fits.views.astype(np.int32)[:, self.share.blocks]
         tables = np.zeros((3, *served_by.shape), np.float32)
 
         def fill(first: int) -> None:
@@ -216,14 +215,16 @@ class PairSearch:
 
 def _by_row(posterior: Posterior, sides: list[Side], fits: Array) -> tuple[Array, Array, Array]:
     """Each row's score, product, and product's variance, in its own fit."""
-    product, variance = np.zeros((2, len(fits)))
-    places = [side.codes.astype(np.intp) * _core.FITS + fits for side in sides]
-
-    def take(tables: list[Array], coordinate: int) -> list[Array]:
-        return [table[:, coordinate].ravel()[at] for table, at in zip(tables, places, strict=True)]
-
-    for factor in range(1, posterior.means[0].shape[1]):
-        means = take(posterior.means, factor)
-        product += means[0] * means[1]
-        variance += product_variance(*means, *take(posterior.variances, factor))
-    return sum(take(posterior.means, 0), product), product, variance
+    score, product, variance = np.zeros((3, len(fits)), np.float32)
+    for rows in slices(len(fits), 2**13):
+        means, variances = (
+            [
+                table[side.codes[rows], :, fits[rows]]
+                for table, side in zip(tables, sides, strict=True)
+            ]
+            for tables in (posterior.means, posterior.variances)
+        )
+        product[rows] = (means[0] * means[1])[:, 1:].sum(axis=1)
+        variance[rows] = product_variance(*means, *variances)[:, 1:].sum(axis=1)
+        score[rows] = means[0][:, 0] + means[1][:, 0] + product[rows]
+    return score, product, variance

@@ -97,10 +97,13 @@ class ThreadedRun:
         return self.process.on_each(lambda i: self.workers[i].advance(n_rounds, stopping))[0]
 
     def potentials(self, share: float) -> dict[int, Array]:
-        by_row = np.concatenate([worker.potential[worker.places] for worker in self.workers])
+        pieces = [worker.potential[worker.places] for worker in self.workers]
+        by_row = np.concatenate(pieces) if len(pieces) > 1 else pieces[0]
         firsts = starts_of([partition.n_rows for partition in self.train])
         return {
-            partition.index: by_row[first:][partition.sampled_rows(share)]
+            partition.index: by_row[first:][
+                partition.sampled_rows(share) if share < 1 else slice(partition.n_rows)
+            ]
             for partition, first in zip(self.train, firsts, strict=False)
         }
 

@@ -9,17 +9,18 @@ import numpy as np
 
 from ..._model.calibration import BEYOND, Calibration, Link, fit_corrections, fit_link, widen
 from ..._model.ensemble import Ensemble
-from ..._model.intervals import Depths
+from ..._model.intervals import Depths, depths_of
 from ..._model.measures import Pairs
 from ..._model.model import History, Model
-from ..._model.score_histogram import KEPT_BINS, ScoreHistogram, count_rows
+from ..._model.score_histogram import FINE_CELLS, KEPT_BINS, ScoreHistogram, count_rows
 from ..._model.thresholds import Cost, cost_matrix
 from ..._model.varying import Shifts, Varying, shifted_cumulative
-from ..._utils.math import Array
+from ..._utils.math import Array, slices
 from ..specs import LOSSES
 from .scores import HeldOut, evidence_factor
 
 _SLIVER = 0.01  # of a row; a rank with less weight is no evidence, and is never predicted
+_MOST_BINS = 2**16  # of the folds' potentials; more would change only the memory
 _LEAST_KAPPA = 0.01  # at 0, every rank would have the same expected cost
 
 
@@ -36,7 +37,9 @@ def calibrate(
     kept, (bins, ranks) = rows.compact(), np.nonzero(rows.counts)
     link = fit_corrections(fit_link(kept, totals, reach, prior), kept)
     cumulative, weights = link.cumulative(rows.centers), rows.counts[bins, ranks]
-    return Calibration(link, kept, Depths.of(cumulative, bins, ranks, weights, observations))
+    return Calibration(
+        link, kept, Depths.of(depths_of(cumulative)[bins, ranks], ranks, weights, observations)
+    )
 
 
 def calibrate_folds(
@@ -46,14 +49,18 @@ def calibrate_folds(
     ensemble: Ensemble,
     prior: Link | None = None,
 ) -> Calibration:
-    rows = count_rows(potential, held_out.ranks, held_out.weights, len(totals))
+    n_bins = min(FINE_CELLS // len(totals), _MOST_BINS)
+    rows = count_rows(potential, held_out.ranks, held_out.weights, len(totals), n_bins)
     return calibrate(rows, held_out.observations, totals, ensemble.max_abs_potential, prior)
 
 
 def with_row_depths(calibration: Calibration, logits: Array, held_out: HeldOut) -> Calibration:
     """Set the intervals again, for held-out rows whose logits do not follow from their potential."""
-    cumulative, rows = shifted_cumulative(logits, 0.0), np.arange(len(logits))
-    depths = Depths.of(cumulative, rows, held_out.ranks, held_out.weights, held_out.observations)
+    by_row = np.empty(len(logits))
+    for rows in slices(len(logits)):
+        by_rank = depths_of(shifted_cumulative(logits[rows], 0.0))
+        by_row[rows] = by_rank[np.arange(len(by_rank)), held_out.ranks[rows]]
+    depths = Depths.of(by_row, held_out.ranks, held_out.weights, held_out.observations)
     return replace(calibration, depths=depths)
 
 

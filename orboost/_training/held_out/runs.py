@@ -47,7 +47,8 @@ class Validation:
         """The weights of the scored rows that every fold has, or of all if there are none."""
         sample = self.data.train.targets(self.share)
         is_common = np.take((self.folds.trains | self.folds.tests).all(axis=0), sample.blocks)
-        return np.where(is_common, sample.weights, 0) if is_common.any() else sample.weights
+        weights = np.where(is_common, sample.weights, 0) if is_common.any() else sample.weights
+        return np.broadcast_to(1.0, len(weights)) if (weights == 1).all() else weights
 
     def mean(self, potentials: Array) -> float:
         return float(on_grid((potentials * self.common_weights).sum() / self.common_weights.sum()))
@@ -80,7 +81,7 @@ class FoldRuns:
         plans = [validation.plan(fold, encoder, settings, offsets) for fold in range(n_folds)]
         self.runs = backend.start_folds(validation.data, plans)
         held_out = validation.held_out
-        self.tests = [held_out.rows[held_out.folds == fold] for fold in range(n_folds)]
+        self.tests = np.split(held_out.rows, held_out.folds.searchsorted(range(1, n_folds)))
         self.pieces: list[list[Rounds]] = [[] for _ in plans]
         self.rates: list[float] = []  # the learning rate of each round
 
@@ -95,7 +96,8 @@ class FoldRuns:
                 pieces.append(run.advance(left, _core.EarlyStopping()))
                 left -= len(pieces[-1])
             by_partition = run.potentials(validation.share)
-            potentials = np.concatenate([by_partition[index] for index in sorted(by_partition)])
+            first, *others = (by_partition[index] for index in sorted(by_partition))
+            potentials = np.concatenate([first, *others]) if others else first
             return potentials[self.tests[fold]], validation.mean(potentials)
 
         by_fold = validation.backend.side_by_side(advance_fold, range(len(self.runs)))

@@ -22,18 +22,21 @@ _REFIT_STEPS = 2  # of Newton's method, from the calibration at the last check
 
 
 def count_observations(
-    ranks: Array, weights: Array, n_ranks: int, units: Array, per_count: Array | None
+    ranks: Array, weights: Array, n_ranks: int, units: Array | None, per_count: Array | None
 ) -> Array:
     """The number of independent observations that each rank's rows are worth.
 
     If the weights are counts, `per_count` is the weight of one in each rank. Otherwise the rows of
     one unit are a single observation, and the number is Kish's: sum(w)**2 / sum(w**2), over units.
+    With no `units`, each row is one.
     """
     totals = np.bincount(ranks, weights, n_ranks)
     if per_count is not None:
         return totals / np.maximum(per_count, 1e-300)
-    cells, places = np.unique(units.astype(np.int64) * n_ranks + ranks, return_inverse=True)
-    squares = np.bincount(cells % n_ranks, np.bincount(places, weights) ** 2, n_ranks)
+    if units is not None:
+        cells, places = np.unique(units.astype(np.int64) * n_ranks + ranks, return_inverse=True)
+        ranks, weights = cells % n_ranks, np.bincount(places, weights)
+    squares = np.bincount(ranks, weights**2, n_ranks)
     return totals**2 / np.maximum(squares, 1e-300)
 
 
@@ -53,7 +56,7 @@ def mean_over_error(gains: Array, weights: Array) -> float:
 
 def count_given(ranks: Array, weights: Array, n_ranks: int, per_count: Array | None) -> Array:
     """The same for rows that the user has held out. Each is a unit, and whole weights are counts."""
-    return count_observations(ranks, weights, n_ranks, np.arange(len(ranks)), per_count)
+    return count_observations(ranks, weights, n_ranks, None, per_count)
 
 
 def weight_per_count(rows: Subset[Partition]) -> Array | None:
@@ -81,8 +84,12 @@ class HeldOut:
     def in_folds(cls, data: Dataset, folds: Folds, share: float) -> "HeldOut":
         """Those in a sample of the training rows. One that several folds hold out counts once."""
         sample = data.train.targets(share)
-        numbers, rows = np.nonzero(folds.tests[:, sample.blocks])
-        ranks, units = sample.ranks[rows], rows
+        small = np.int32 if len(sample.blocks) < 2**31 else np.intp
+        numbers, rows = (a.astype(small) for a in np.nonzero(folds.tests[:, sample.blocks]))
+        ranks, units = (
+            sample.ranks[rows],
+            rows if folds.tests.sum(axis=0).max(initial=0) > 1 else None,
+        )
         weights = sample.weights[rows] / np.bincount(rows)[rows]
         if data.repeats is Repeats.COPIES:
             units = np.unique(sample.hashes, return_inverse=True)[1][rows]
