@@ -5,12 +5,13 @@
 #
 # Takes from
 #   base/constants: BLOCK
-#   base/common: Gathered, find_residual, move_and_sum
+#   base/common: Gathered, find_residual, move_and_sum, prefetch
 #   base/allreduce: Communicator
 #   learners/design: FITS
 
 cdef enum:
     POLL_EVERY_LEVELS = 256
+    ROWS_AHEAD = 6  # whose other levels are fetched into the cache
 
 
 def sweep_levels(
@@ -56,6 +57,10 @@ def sweep_levels(
             first, n = starts[level], starts[level + 1] - starts[level]
             mean, moved = &means[level, 0, 0], unit
             for i in range(n):
+                if first + i + ROWS_AHEAD < others.shape[0]:
+                    for c in range(0, n_coordinates, 2):  # two fill a cache line
+                        prefetch(&other_means[other[first + i + ROWS_AHEAD], c, 0])
+                        prefetch(&other_variances[other[first + i + ROWS_AHEAD], c, 0])
                 find_residual(
                     &scratch[i, 0, 0], targets[first + i], mean,
                     &other_means[others[first + i], 0, 0], n_coordinates,

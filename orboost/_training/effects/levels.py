@@ -112,7 +112,7 @@ def _fit(
             for side in sides
         )
     ]
-    effects = model.ridge.coefficients[:, N_EARLY_BLOCKS if fits.in_time else ALL_ROWS]
+    effects = model.ridge.coefficients[:, N_EARLY_BLOCKS if fits.in_time else ALL_ROWS].copy()
     return MixedFit(
         levels=model.levels({factor: joined[factor] for factor in usable if factor in joined}),
         interacting=interacting,

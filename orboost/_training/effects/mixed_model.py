@@ -140,14 +140,17 @@ class MixedModel:
     def levels(self, keeps_missing: dict[Factor, bool]) -> list[FittedLevels]:
         """Solve the other fits with the same penalties, and give some factors' tables.
 
-        Unless a factor `keeps_missing`, a missing value is treated as an unseen level is.
+        Unless a factor `keeps_missing`, a missing value is treated as an unseen level is. This ends
+        the model's use.
         """
-        by_pass = [(self.ridge.coefficients, self.counts)]
+        design, effects, counts = self.ridge.design, self.ridge.coefficients, self.counts
+        del self.ridge  # it is as large as the next
         for trains in self.fits.passes[1:] if keeps_missing else ():
-            ridge = CrossRidge(self.share, self.ridge.design, trains)
+            ridge = CrossRidge(self.share, design, trains)
             ridge.solve(self.penalties[:, None])
-            by_pass.append((ridge.coefficients, ridge.column_sums(np.ones(len(self.share.target)))))
-        effects, counts = (np.hstack(tables) for tables in zip(*by_pass, strict=True))
+            effects = np.hstack([effects, ridge.coefficients])
+            counts = np.hstack([counts, ridge.column_sums(np.ones(design.n_rows))])
+            del ridge
         return [
             self._levels(factor, effects[self.spans[factor]], counts[self.spans[factor]], keeps)
             for factor, keeps in keeps_missing.items()

@@ -36,7 +36,10 @@ _LEAST_PAIR_GAIN = 0.002
 _LEAST_GAIN = 3.0  # standard errors, for factors to stay once they are fitted
 # A column nested in another has about as many levels as they have pairs, and needs nothing more.
 _LEAST_PAIRS_A_LEVEL = 1.05
-_TRIAL_SIZE, _FULL_SIZE = (3, 10), (12, 32)  # factors and sweeps; more gained under 0.1% on logs
+_TRIAL_SIZE, _SWEEPS = (3, 10), 32  # a trial's factors and sweeps, and a fit's sweeps
+# A fit has a factor for every so many rows that a level has, within this range. More gained under
+# 0.1% on rating logs.
+_ROWS_A_FACTOR, _FACTOR_RANGE = 1.5, (6, 12)
 _LEAST_ROWS_A_LEVEL = 2.5  # on average; with fewer, a column's levels can show no factors
 
 
@@ -113,10 +116,17 @@ class PairSearch:
         return [Side.of(codes[i], codes[1 - i], sizes[i] + 2) for i in (0, 1)]
 
     def _fit(
-        self, sides: list[Side], first: int, inputs: list[Array], size: tuple[int, int]
+        self,
+        sides: list[Side],
+        first: int,
+        inputs: list[Array],
+        size: tuple[int, int] | None = None,
     ) -> Posterior:
         """Fit one pass, from the fit of that number."""
         trains, share = self.fits.trains[first : first + _core.FITS], self.share
+        if size is None:
+            rows_a_level = share.n_rows / sum(len(side.counts) for side in sides)
+            size = int(np.clip(rows_a_level / _ROWS_A_FACTOR, *_FACTOR_RANGE)), _SWEEPS
         bits = np.packbits(trains, axis=0, bitorder="little")[0][share.blocks]
         return fit_latent(sides, (self.target, share.weights, bits), inputs, size, self.comm)
 
@@ -155,7 +165,7 @@ class PairSearch:
         residuals, fitted = self.target - effects, []
         for pair in self._likely_pairs(columns):
             sides = self._sides(pair)
-            posterior = self._fit(sides, 0, [], _FULL_SIZE)
+            posterior = self._fit(sides, 0, [])
             score, product = replay_factors(
                 posterior, [side.codes for side in sides], self.share, cutoffs
             )
@@ -174,7 +184,7 @@ class PairSearch:
         for a, b in self._likely_pairs(columns):
             sides = self._sides((a, b))
             inputs = prior_inputs(sides)
-            first = self._fit(sides, 0, inputs, _FULL_SIZE)
+            first = self._fit(sides, 0, inputs)
             score, product, _ = _by_row(first, sides, self.judge)
             effects = [self.held_out_effects.get(key, 0) for key in [(a,), (b,), (a, b)]]
             change = product if fitted else score - sum(effects)
@@ -190,7 +200,7 @@ class PairSearch:
         tables = np.zeros((3, *served_by.shape), np.float32)
 
         def fill(first: int) -> None:
-            posterior = self._fit(sides, first, inputs, _FULL_SIZE) if first else lead
+            posterior = self._fit(sides, first, inputs) if first else lead
             for view, fits in enumerate(served_by - first):
                 rows = np.flatnonzero((fits >= 0) & (fits < _core.FITS))
                 some = [replace(side, codes=side.codes[rows]) for side in sides]
