@@ -21,7 +21,6 @@ from .columns import (
     plain,
     unwrap,
 )
-from .label_checks import is_alphabetical, warn_of_non_answers, warn_of_overlap, warn_of_rounding
 from .schema import shortlist
 from .table import as_array
 
@@ -181,6 +180,13 @@ def _check_count(n: int, subject: str, labels: list[Any]) -> None:
 
 def find_classes(sets: Sequence[LabelSet], ranks: Any, needs_direction: str = "") -> Array:
     """The labels in rank order. `needs_direction` names an argument that a reversal would upset."""
+    from .label_checks import (
+        is_alphabetical,
+        warn_of_non_answers,
+        warn_of_overlap,
+        warn_of_rounding,
+    )
+
     sets = [part for part in sets if part.n_rows] or sets
     seen = list(dict.fromkeys(label for part in sets for label in part.seen))
     dtype = sets[0].dtype if all(part.dtype == sets[0].dtype for part in sets) else None

@@ -18,28 +18,28 @@ import numpy as np
 from .columns import EXACT_INTEGERS, parses_as_number
 from .text import as_read
 
-_INTERVAL = re.compile(r"([(\[])(.+), (.+)([)\]])")
-_WHOLE = re.compile(r"(0|-?[1-9][0-9]*)(\.0)?")  # as str writes an integer, or a float that is one
-_LARGE = re.compile(r"-?[1-9](\.[0-9]+)?e\+[0-9][0-9]")  # and a float of 17 digits or more
-_TIME = re.compile(r"\d{4}-\d\d-\d\d([ T].+)?")
-_DURATION = re.compile(r"(?:(-?\d+) days?,? )?\+?(\d+):(\d\d):(\d\d(?:\.\d+)?)")
+_INTERVAL = r"([(\[])(.+), (.+)([)\]])"
+_WHOLE = r"(0|-?[1-9][0-9]*)(\.0)?"  # as str writes an integer, or a float that is one
+_LARGE = r"-?[1-9](\.[0-9]+)?e\+[0-9][0-9]"  # and a float of 17 digits or more
+_TIME = r"\d{4}-\d\d-\d\d([ T].+)?"
+_DURATION = r"(?:(-?\d+) days?,? )?\+?(\d+):(\d\d):(\d\d(?:\.\d+)?)"
 
 
 def _value_of(text: str) -> Any:
-    if match := _WHOLE.fullmatch(text):
+    if match := re.fullmatch(_WHOLE, text):
         return int(match[1])
-    if _LARGE.fullmatch(text):
+    if re.fullmatch(_LARGE, text):
         return float(text)
-    if match := _INTERVAL.fullmatch(text):
+    if match := re.fullmatch(_INTERVAL, text):
         ends = [
             float(end) if parses_as_number(end) else _value_of(end) for end in match.group(2, 3)
         ]
         return match[1], *ends, match[4]
-    if _TIME.fullmatch(text):
+    if re.fullmatch(_TIME, text):
         with contextlib.suppress(ValueError):
             time = datetime.datetime.fromisoformat(text)
             return time if time.tzinfo else time.replace(tzinfo=datetime.UTC)
-    if match := _DURATION.fullmatch(text):
+    if match := re.fullmatch(_DURATION, text):
         days, hours, minutes, seconds = map(float, match.groups("0"))
         return "seconds", ((days * 24 + hours) * 60 + minutes) * 60 + seconds
     return unicodedata.normalize("NFC", text)
@@ -104,7 +104,7 @@ class Spellings:
         forms: list[Any] = []
         if isinstance(level, str) and not level.isascii():
             forms = [unicodedata.normalize("NFC", level), unicodedata.normalize("NFD", level)]
-        elif isinstance(level, str) and (match := _WHOLE.fullmatch(level)):
+        elif isinstance(level, str) and (match := re.fullmatch(_WHOLE, level)):
             forms = [match[1], f"{match[1]}.0"]
         elif isinstance(level, float) and abs(level) < EXACT_INTEGERS:
             forms = [float(np.float32(level)), float(str(np.float32(level)))]

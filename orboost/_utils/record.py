@@ -1,7 +1,7 @@
 """Immutable records."""
 
 from dataclasses import dataclass, field
-from typing import TypeVar, dataclass_transform
+from typing import Any, TypeVar, dataclass_transform
 
 Class = TypeVar("Class", bound=type)
 
@@ -10,7 +10,16 @@ Class = TypeVar("Class", bound=type)
 def record(cls: Class) -> Class:
     """A dataclass with only a constructor, which mypy keeps from being changed.
 
-    Arrays do not compare as one value, and generating more methods doubles the time of an import.
+    Arrays do not compare as one value. Even the constructor is written only when it is first called,
+    since writing them all would take a third of the time of an import.
     """
-    dataclass(eq=False, repr=False)(cls)
+    dataclass(init=False, eq=False, repr=False)(cls)
+
+    def first_call(self: Any, *args: Any, **kwargs: Any) -> None:
+        twin = dataclass(eq=False, repr=False)(type(cls.__name__, (cls,), {"__doc__": "."}))
+        constructor = vars(twin)["__init__"]
+        setattr(cls, "__init__", constructor)  # noqa: B010
+        constructor(self, *args, **kwargs)
+
+    setattr(cls, "__init__", first_call)  # noqa: B010
     return cls
