@@ -7,7 +7,7 @@ import numpy as np
 from orboost import ORBoost, ORBoostCV, RankBoost, _core
 
 # Every platform must fit these bits. A commit that changes them on purpose says why.
-EXPECTED = "18403dea7d9522cc433298d5907357d957ecc93fdd75605167292d5280d818e0"
+EXPECTED = "3cbeb94ce0c12b51a73928732b5721c18a25c0dfacc48badf55e303405827064"
 
 
 def uniform(n_rows, n_columns):
@@ -45,9 +45,21 @@ def levels_prose_wide_tables_and_varying_thresholds():
     yield ORBoostCV(n_estimators=20, varying_thresholds=True).fit(narrow, spread), narrow
 
 
+def a_rating_log():
+    X = uniform(6000, 4)
+    users, items = (X[:, 0] * 60).astype(int), (X[:, 1] * 40).astype(int)
+    liking = (users % 3 - 1) * (items % 5 - 2) / 2 + items % 4 / 3 + 2 * X[:, 2]
+    stars = np.floor(liking + 0.5).clip(0, 4)
+    stars = np.where(users % 4 == 0, 4 * (stars > 1), stars)  # some give only the ends
+    log = np.column_stack([users, 2**40 + items, np.floor(500 * X[:, 3])])
+    for time_feature in (None, 2):
+        model = ORBoostCV(n_estimators=20, time_feature=time_feature).fit(log[:5500], stars[:5500])
+        yield model.update(log[5500:], stars[5500:]), log
+
+
 def fingerprint():
     digest = hashlib.sha256()
-    for fits in (every_learner_and_loss, levels_prose_wide_tables_and_varying_thresholds):
+    for fits in (every_learner_and_loss, levels_prose_wide_tables_and_varying_thresholds, a_rating_log):
         for model, X in fits():
             for values in (model.predict_potential(X), model.predict_proba(X), model.thresholds_):
                 digest.update(values.astype("<f8").tobytes())
