@@ -59,7 +59,11 @@ def a_rating_log():
 
 def fingerprint():
     digest = hashlib.sha256()
-    for fits in (every_learner_and_loss, levels_prose_wide_tables_and_varying_thresholds, a_rating_log):
+    for fits in (
+        every_learner_and_loss,
+        levels_prose_wide_tables_and_varying_thresholds,
+        a_rating_log,
+    ):
         for model, X in fits():
             for values in (model.predict_potential(X), model.predict_proba(X), model.thresholds_):
                 digest.update(values.astype("<f8").tobytes())

@@ -16,7 +16,18 @@ class WindowsNumPy:
 
     def __getattr__(self, name):
         value = getattr(np, name)
-        makes_integers = {"arange", "array", "asarray", "full", "cumsum", "sum", "append", "where", "repeat", "tile"}
+        makes_integers = {
+            "arange",
+            "array",
+            "asarray",
+            "full",
+            "cumsum",
+            "sum",
+            "append",
+            "where",
+            "repeat",
+            "tile",
+        }
         return functools.partial(self.narrowed, value) if name in makes_integers else value
 
     @staticmethod

@@ -231,10 +231,13 @@ class ThresholdedEnsemble(Classifier):
         self._checked_parameters()  # or the file would not load
         write_file(path, self._saved_as, self._saved_parameters(), self._settled)
 
+    def _saved_class(self) -> type[Any]:
+        """The class that will load this estimator's file."""
+        return next(cls for cls in type(self).__mro__ if "_saved_as" in vars(cls))
+
     def _saved_parameters(self) -> dict[str, Any]:
         """Those of the class that will load the file. A generator is code, which it cannot hold."""
-        cls = next(cls for cls in type(self).__mro__ if "_saved_as" in vars(cls))
-        defaults = sorted(default_parameters(cls).items())
+        defaults = sorted(default_parameters(self._saved_class()).items())
         parameters = {name: getattr(self, name, default) for name, default in defaults}
         if not isinstance(parameters["random_state"], numbers.Integral):
             parameters["random_state"] = None

@@ -46,6 +46,21 @@ class Table:
         places = {name: j for j, name in enumerate(self.names or ())}
         return replace(self, names=names, columns=[self.columns[places[name]] for name in names])
 
+    def with_constant(self, j: int, row: int) -> "Table":
+        """With one row's value of a column in every row."""
+        column = self.column(j).take(np.full(self.n_rows, row))
+        if self.matrix is None:
+            return replace(self, columns=[*self.columns[:j], column, *self.columns[j + 1 :]])
+        if not self.is_sparse:
+            matrix = self.matrix.copy()
+            matrix[:, j] = column.data
+            return replace(self, matrix=matrix)
+        places = np.arange(self.n_rows), np.full(self.n_rows, j)
+        alone = type(self.matrix)((column.data, places), self.matrix.shape)
+        others = self.matrix.astype(np.float64)
+        others.data[others.indices == j] = 0
+        return replace(self, matrix=others + alone)
+
     def with_blank(self, name: Any) -> "Table":
         """With one more column of that name, in which every value is missing."""
         columns = [
@@ -81,6 +96,8 @@ def describe(names: Sequence[Any] | None, j: int) -> str:
 
 
 def read_table(X: Any) -> Table:
+    if isinstance(X, Table):
+        return X
     library = library_of(X)
     if library == "dask":
         raise TypeError("X is a Dask collection. Compute it, or use orboost.dask.DaskORBoost.")

@@ -1,4 +1,4 @@
-"""Reading a fitted model: its columns, the effects of features and levels, a scorecard, and a report."""
+"""Reading a model: its columns, effects and words, a scorecard, a report, and a treatment's effect."""
 
 from typing import Any as _Any
 
@@ -8,7 +8,10 @@ from ._levels import levels
 from ._page import Report
 from ._scorecard import Scorecard, scorecard
 
-__all__ = ["Report", "Scorecard", "columns", "effects", "levels", "report", "scorecard"]
+__all__ = [
+    "Report", "Scorecard", "columns", "effects", "levels", "report", "scorecard",
+    "treatment_effect",
+]  # fmt: skip
 
 
 def report(model: _Any, X: _Any, y: _Any, *, sample_weight: _Any = None) -> Report:
@@ -20,6 +23,35 @@ def report(model: _Any, X: _Any, y: _Any, *, sample_weight: _Any = None) -> Repo
     from ._report import write_report
 
     return write_report(model, X, y, sample_weight)
+
+
+def treatment_effect(
+    estimator: _Any,
+    X: _Any,
+    y: _Any,
+    feature: int | str,
+    *,
+    groups: _Any = None,
+    sample_weight: _Any = None,
+) -> dict[str, tuple[float, float, float]]:
+    """The effect of a feature of two values: its higher against its lower, averaged over the rows.
+
+    Copies of the estimator are fitted on folds of these rows, so it need not be fitted. Each result
+    is (estimate, low, high), at 95%:
+
+    - "mean_rank": the difference in the mean rank.
+    - "win_probability": the chance that a row under the higher value outranks one under the lower.
+      A tie counts half.
+    - "log_odds": the log odds ratio of a higher rank, averaged over the boundaries.
+
+    The effect is causal only if X holds all that sways both the arm and the rank, and nothing that
+    came after the treatment. `groups` are clusters of rows that are not independent. Whole weights
+    are counts, and others are survey weights.
+    """
+    from .. import ORBoostCV
+    from ._treatment import estimate_effect
+
+    return estimate_effect((estimator, X, y), feature, groups, sample_weight, ORBoostCV())
 
 
 # Pickles name these by their module.

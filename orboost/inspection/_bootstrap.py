@@ -5,6 +5,7 @@ import numpy as np
 from .._model.measures import OF_PROBABILITIES, Pairs, row_losses
 from .._model.prediction import Prediction
 from .._utils.math import Array, quantile_places, starts_of
+from ._errors import are_counts
 
 MEASURES = {
     "mae": "Mean absolute error (MAE)",
@@ -42,10 +43,6 @@ def measures_with_intervals(prediction: Prediction, ranks: Array, weights: Array
     is_defined = ~np.isnan(changes).all(axis=0)
     ends = np.nanquantile(np.where(is_defined, changes, 0), [0.025, 0.975], axis=0)
     return np.column_stack([values, *(values + ends), _measure(constant, weights)])
-
-
-def are_counts(weights: Array) -> bool:
-    return not (weights % 1).any()
 
 
 def _sample_by_rank(ranks: Array, weights: Array, rng: np.random.Generator) -> tuple[Array, Array]:

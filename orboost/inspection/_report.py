@@ -22,8 +22,9 @@ from .._utils.optional import require
 from .._utils.record import record
 from .._utils.warn import each_warning_once
 from .._version import __version__
-from ._bootstrap import MEASURES, N_RESAMPLES, are_counts, measures_with_intervals
+from ._bootstrap import MEASURES, N_RESAMPLES, measures_with_intervals
 from ._effects import NothingToVary
+from ._errors import are_counts
 from ._models import estimator_in, feature_names
 from ._one_score import LEAST_GAP, LEVEL, departures
 from ._page import Report, element, figures, table

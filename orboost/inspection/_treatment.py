@@ -1,0 +1,186 @@
+"""A treatment's effect on the ranks, by the cross-fitted, augmented estimator.
+
+For arm a and boundary k, P(y <= k) under that arm is the mean over the rows of
+
+    m(x) + [A = a] * ([y <= k] - m(x)) / p(x)
+
+where m is a model's P(y <= k) with the feature set to a, and p its chance of that arm, both from
+folds that lack the row. The second term undoes the model's shrinkage.
+"""
+
+import copy
+import numbers
+from typing import Any
+
+import numpy as np
+
+from .. import _core
+from .._estimators.base import ThresholdedEnsemble
+from .._estimators.cv import BlendedRuns
+from .._estimators.sklearn_compat import default_parameters
+from .._inputs.label_checks import is_alphabetical
+from .._inputs.labels import find_classes, read_labels, true_ranks
+from .._inputs.schema import Schema, shortlist
+from .._inputs.table import Table, describe, read_table
+from .._inputs.weights import as_counts, read_weights
+from .._utils.math import Array, log
+from .._utils.pipelines import best_of
+from .._utils.warn import each_warning_once, warn
+from ._errors import Sampling, are_counts, read_groups
+
+_FOLDS = 3
+_FEWEST_AN_ARM = 5  # rows, or groups
+_LEAST_CHANCE = 0.02  # of an arm, which bounds a row's weight; less if the arm itself is rarer
+# The arms barely overlap if this share of the rows has odds of treatment so far from the overall.
+_LOPSIDED_SHARE, _LOPSIDED_ODDS = 0.1, 19
+_FEW_GROUPS = 20
+
+Estimate = tuple[float, float, float]
+
+
+@each_warning_once()
+def estimate_effect(
+    given: tuple[Any, Any, Any], feature: Any, groups: Any, sample_weight: Any, chooser: BlendedRuns
+) -> dict[str, Estimate]:
+    """`given` is the estimator, X and y. `chooser` will learn which arm a row gets."""
+    estimator, table = _unfitted(given[0]), read_table(given[1])
+    labels = read_labels(given[2])
+    classes = find_classes([labels.summary()], estimator.ranks, "the effect's sign")
+    ranks = true_ranks(given[2], classes, table.n_rows)
+    j = Schema(table.names, table.kinds, {}, {}).locate(feature, "feature")
+    counts, weights = as_counts(sample_weight, len(ranks)), read_weights(sample_weight, len(ranks))
+    kept = np.flatnonzero(counts)
+    sampling = Sampling(counts, read_groups(groups, len(ranks)), are_counts(counts)).where(kept)
+    table, ranks = table.take(kept), ranks[kept]
+    weights = None if weights is None else weights[kept]
+    arms = _arms(table, j)
+    folds = _deal(arms, ranks, sampling.groups)
+
+    def fit(model: Any, rows: Array, X: Table, y: Array) -> Any:
+        has_groups = sampling.groups is not None and isinstance(model, BlendedRuns)
+        options = {}
+        if has_groups and model.time_feature is None:
+            options["groups"] = sampling.where(rows).groups
+        return model.fit(
+            X.take(rows), y[rows], None if weights is None else weights[rows], **options
+        )
+
+    by_arm = [table.with_constant(j, int(np.argmax(arms == arm))) for arm in (0, 1)]
+    expected = np.empty((2, len(ranks), len(classes) - 1))
+    for fold in range(_FOLDS):
+        train, test = np.flatnonzero(folds != fold), np.flatnonzero(folds == fold)
+        model = fit(_unfitted(estimator).set_params(ranks=classes), train, table, classes[ranks])
+        expected[:, test] = [model.predict_cumulative_proba(X.take(test)) for X in by_arm]
+
+    for name in ("categorical_features", "text_features", "n_jobs"):
+        if getattr(estimator, name) is not None:
+            chooser.set_params(**{name: getattr(estimator, name)})
+    chances = fit(chooser, np.arange(len(ranks)), by_arm[0], arms).oof_proba_[:, 1]
+    chances = _bounded(chances, arms, sampling, describe(table.names, j))
+
+    is_below = ranks[:, None] <= np.arange(len(classes) - 1)
+    lower = _augmented(expected[0], is_below, (arms == 0) / (1 - chances), sampling)
+    higher = _augmented(expected[1], is_below, (arms == 1) / chances, sampling)
+    return _contrasts(lower, higher, is_below, sampling)
+
+
+def _unfitted(estimator: Any) -> Any:
+    """A new estimator with the same parameters. A splitter's folds are of other rows, and so go."""
+    estimator = best_of(estimator)
+    if not isinstance(estimator, ThresholdedEnsemble):
+        raise TypeError(
+            f"estimator must be an ORBoost, RankBoost or ORBoostCV, not {type(estimator).__name__}. "
+            "For a pipeline, pass its last step, and X as that step sees it."
+        )
+    cls = estimator._saved_class()
+    parameters = {name: getattr(estimator, name) for name in default_parameters(cls)}
+    if not isinstance(parameters.get("cv", _FOLDS), numbers.Integral):
+        del parameters["cv"]
+    return cls(**copy.deepcopy(parameters))
+
+
+def _arms(table: Table, j: int) -> Array:
+    """1 where the feature has its higher value, and 0 where it has its lower."""
+    coded, what = table.column(j).coded(), describe(table.names, j)
+    if (coded.codes < 0).any():
+        raise ValueError(f"{what} is the treatment, and is missing in some rows. Drop those rows.")
+    codes = np.unique(coded.codes).tolist()
+    if len(codes) != 2:
+        raise ValueError(
+            f"{what} must hold two values, one for each arm, but holds {len(codes):,}: "
+            f"{shortlist([coded.levels[code] for code in codes])}. Compare two arms at a time."
+        )
+    if not coded.ordered:
+        values = {code: coded.levels[code] for code in codes}
+        order = find_classes([read_labels(list(values.values())).summary()], None).tolist()
+        codes.sort(key=lambda code: order.index(values[code]))
+        if is_alphabetical(order):
+            warn(
+                f"{what} has no order, so this is the effect of {order[1]!r} against {order[0]!r}. "
+                "Pass it as booleans or an ordered Categorical to confirm or change that."
+            )
+    return (coded.codes == codes[1]).astype(int)
+
+
+def _deal(arms: Array, ranks: Array, groups: Array | None) -> Array:
+    """Each row's fold. Rows or groups are dealt in turn, so that every fold has both arms."""
+    units = np.arange(len(arms)) if groups is None else np.unique(groups, return_inverse=True)[1]
+    fewest = min(len(np.unique(units[arms == arm])) for arm in (0, 1))
+    if fewest < _FEWEST_AN_ARM:
+        raise ValueError(
+            f"One arm has only {fewest} {'rows' if groups is None else 'groups'}, and each needs "
+            f"{_FEWEST_AN_ARM}."
+        )
+    sizes = np.bincount(units)
+    if groups is not None and len(sizes) < _FEW_GROUPS:
+        warn(f"There are only {len(sizes)} groups, so the intervals may be too narrow.")
+    keys = _core.hash_rows(0, 0, len(sizes))
+    strata = np.rint(np.bincount(units, ranks) / sizes), np.bincount(units, arms) / sizes
+    return (np.argsort(np.lexsort((keys, *strata))) % _FOLDS)[units]
+
+
+def _bounded(chances: Array, arms: Array, sampling: Sampling, what: str) -> Array:
+    """Keep the chances of treatment away from 0 and 1, and warn if many are near them."""
+    share = sampling.mean(arms)
+    chances = np.where(np.isnan(chances), share, chances)
+    above, below = chances * (1 - share), (1 - chances) * share  # their ratio is that of the odds
+    lopsided = sampling.mean(np.maximum(above, below) > _LOPSIDED_ODDS * np.minimum(above, below))
+    if lopsided > _LOPSIDED_SHARE:
+        warn(
+            f"{what}: the arms barely overlap. For {lopsided:.0%} of the rows, the other columns all "
+            "but decide the arm, so the effect there is a guess and the intervals are too narrow. "
+            "Keep to rows that could have had either, and drop columns that came after the treatment."
+        )
+    return chances.clip(min(_LEAST_CHANCE, share / 4), 1 - min(_LEAST_CHANCE, (1 - share) / 4))
+
+
+def _augmented(expected: Array, is_below: Array, inverse: Array, sampling: Sampling) -> Array:
+    """Each row's term for each boundary. The inverse chances are scaled to average 1 (Hajek)."""
+    inverse = inverse[:, None] / sampling.mean(inverse)
+    bias = sampling.mean(inverse * (is_below - expected))
+    return expected + bias + inverse * (is_below - expected - bias)
+
+
+def _contrasts(
+    lower: Array, higher: Array, is_below: Array, sampling: Sampling
+) -> dict[str, Estimate]:
+    """Three measures of the two arms' distributions F0 and F1, with errors by the delta method."""
+    F0, F1 = sampling.mean(lower), sampling.mean(higher)
+
+    def interval(value: float, by_F0: Any, by_F1: Any, ends: Any = (-np.inf, np.inf)) -> Estimate:
+        half = sampling.half_width(((lower - F0) * by_F0 + (higher - F1) * by_F1).sum(axis=1))
+        estimate, low, high = np.clip([value, value - half, value + half], *ends).tolist()
+        return estimate, low, high
+
+    G0, G1 = (np.concatenate([[0], F, [1]]) for F in (F0, F1))
+    win = (np.diff(G1) * (G0[:-1] + G0[1:]) / 2).sum()  # P(y1 > y0) + P(y1 = y0) / 2
+    # A boundary with every row on one side has no odds. Elsewhere half a row keeps them finite.
+    is_inner = is_below.any(axis=0) & ~is_below.all(axis=0)
+    shares, least = is_inner / is_inner.sum(), 0.5 / sampling.weights.sum()
+    P0, P1 = (F.clip(least, 1 - least) for F in (F0, F1))
+    log_odds = (shares * log(P0 * (1 - P1) / (P1 * (1 - P0)))).sum()
+    return {
+        "mean_rank": interval((F0 - F1).sum(), 1, -1),
+        "win_probability": interval(win, (G1[2:] - G1[:-2]) / 2, (G0[:-2] - G0[2:]) / 2, (0, 1)),
+        "log_odds": interval(log_odds, shares / (P0 * (1 - P0)), -shares / (P1 * (1 - P1))),
+    }
