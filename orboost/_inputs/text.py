@@ -5,7 +5,7 @@ import itertools
 import re
 import unicodedata
 import zlib
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from functools import cached_property
 
 import numpy as np
@@ -42,14 +42,19 @@ def word_pattern(escape: str) -> str:
 
 
 @functools.cache
-def _word_finder() -> Callable[[str], list[str]]:
-    return re.compile(word_pattern(r"\U%08x")).findall
+def _word_regex() -> re.Pattern[str]:
+    return re.compile(word_pattern(r"\U%08x"))
 
 
 def count_spaced_words(texts: Sequence[str]) -> float:
     """Count what lies between spaces. In a script without them, four characters are a word."""
     unspaced = re.compile("[" + _ranges(_UNSPACED, r"\U%08x") + "]")
     return sum(len(text.split()) + len(unspaced.findall(text)) / 4 for text in texts)
+
+
+def as_written(text: str) -> list[re.Match[str]]:
+    """The same words that are read from a text, in their own case and with their places."""
+    return list(_word_regex().finditer(unicodedata.normalize("NFC", text[:MAX_CHARACTERS])))
 
 
 def as_read(text: str) -> str:
@@ -76,7 +81,7 @@ class _Words:
 
     @classmethod
     def of(cls, texts: Sequence[str]) -> "_Words":
-        find = _word_finder()
+        find = _word_regex().findall
         by_text = [find(as_read(text)) for text in texts]
         words = list(itertools.chain.from_iterable(by_text))
         places = dict(zip(dict.fromkeys(words), itertools.count()))
@@ -95,9 +100,9 @@ class _Words:
         return np.fromiter(looked_up, np.int64, len(keys))[self.places]
 
     def pairs(self, stems: Array, n_stems: int) -> tuple[Array, Array]:
-        """The text and the key of each two known stems that are neighbours."""
+        """Of each two known stems that are neighbours, the first one's place, and their key."""
         known = (stems[:-1] >= 0) & (stems[1:] >= 0) & (self.texts[:-1] == self.texts[1:])
-        return self.texts[1:][known], (stems[:-1] * n_stems + stems[1:])[known]
+        return np.flatnonzero(known), (stems[:-1] * n_stems + stems[1:])[known]
 
 
 def _once_a_text(texts: Array, terms: Array) -> tuple[Array, Array]:
@@ -165,22 +170,27 @@ class Vocabulary:
     def _numbers(self) -> tuple[dict[str, int], dict[str, int]]:
         return numbered(self.words), numbered(self.stems)
 
-    def terms(self, texts: Sequence[str]) -> Terms:
-        words, first_pair = _Words.of(texts), len(self.words) + len(self.stems)
+    def _look_up(self, words: _Words) -> Array:
+        first_pair = len(self.words) + len(self.stems)
+        numbers = np.full((3, len(words.places)), -1, np.int64)
         stems = words.look_up(self._numbers[1], STEM_LENGTH)
-        pair_texts, keys = words.pairs(stems, len(self.stems))
+        firsts, keys = words.pairs(stems, len(self.stems))
         order, places = np.argsort(keys), np.empty(len(keys), np.intp)
         places[order] = np.searchsorted(self.pairs, keys[order])  # far quicker in order
         is_known = places < len(self.pairs)
         is_known[is_known] = self.pairs[places[is_known]] == keys[is_known]
-        numbers = [
-            words.look_up(self._numbers[0]),
-            np.where(stems >= 0, len(self.words) + stems, -1),
-            np.where(is_known, first_pair + places, -1),
-        ]
-        owners, terms = _once_a_text(
-            np.concatenate([words.texts, words.texts, pair_texts]), np.concatenate(numbers)
-        )
+        numbers[0] = words.look_up(self._numbers[0])
+        numbers[1] = np.where(stems >= 0, len(self.words) + stems, -1)
+        numbers[2, firsts] = np.where(is_known, first_pair + places, -1)
+        return numbers
+
+    def terms_by_word(self, text: str) -> Array:
+        """For each word, the term of itself, of its stem and of the pair that it starts, or -1."""
+        return self._look_up(_Words.of([text])).T
+
+    def terms(self, texts: Sequence[str]) -> Terms:
+        words = _Words.of(texts)
+        owners, terms = _once_a_text(words.texts, self._look_up(words))
         starts = starts_of(np.bincount(owners, minlength=len(texts)))
         return Terms(starts, terms.astype(np.int32), words.lengths)
 
@@ -205,6 +215,7 @@ def learn_vocabulary(texts: Sequence[str]) -> tuple[Vocabulary, Array]:
 
     whole, stems = common_words(None), common_words(STEM_LENGTH)
     known_stems = words.look_up(numbered(stems), STEM_LENGTH)
-    pairs = commonest(*words.pairs(known_stems, len(stems)), MAX_PAIRS)
+    firsts, keys = words.pairs(known_stems, len(stems))
+    pairs = commonest(words.texts[firsts], keys, MAX_PAIRS)
     rarity = 1 + log((1 + len(texts)) / (1 + np.concatenate(counts)))
     return Vocabulary(whole, stems, pairs), (np.rint(rarity**2 * 1024) / 1024).astype(np.float32)

@@ -10,7 +10,7 @@ from ._scorecard import Scorecard, scorecard
 
 __all__ = [
     "Report", "Scorecard", "columns", "effects", "levels", "report", "scorecard",
-    "treatment_effect",
+    "treatment_effect", "words",
 ]  # fmt: skip
 
 
@@ -52,6 +52,18 @@ def treatment_effect(
     from ._treatment import estimate_effect
 
     return estimate_effect((estimator, X, y), feature, groups, sample_weight, ORBoostCV())
+
+
+def words(model: _Any, X: _Any, feature: int | str) -> list[list[tuple[str | None, float]]]:
+    """Which words of a column of prose or tags moved each row's potential.
+
+    Each row gets a list of (word or pair as written, contribution), the largest in size first. Last
+    comes (None, the rest), which holds the text's length and what any text adds. They sum to the
+    column's entry in `predict_contributions`.
+    """
+    from ._words import words_by_row
+
+    return words_by_row(model, X, feature)
 
 
 # Pickles name these by their module.
