@@ -8,6 +8,7 @@ import numpy as np
 
 from .._estimators.base import ThresholdedEnsemble
 from .._inputs.columns import DURATION, TIME, object_array
+from .._inputs.features import Features
 from .._inputs.labels import label_list
 from .._inputs.schema import shortlist
 from .._model.model import Model
@@ -26,7 +27,8 @@ class Scorecard:
     Attributes
     ----------
     table : dict of arrays
-        "feature", "bin" and "points", which a data frame's constructor takes as it is.
+        "feature", "bin" and "points", which a data frame's constructor takes as it is. If the card was
+        made with rows, also each bin's "share" of them.
     base : float
     thresholds : ndarray of shape (K - 1,)
         A row's rank is the number of them that its potential has reached.
@@ -53,7 +55,15 @@ class Scorecard:
         }
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return scorecard, (self._estimator,)
+        return scorecard, (self._estimator,), {"table": self.table}
+
+    def _count(self, X: Any) -> None:
+        """Add each bin's share of these rows to the table."""
+        features = self._estimator._features(X)
+        if not features.n_rows:
+            raise ValueError("X has no rows, so the bins have no shares.")
+        counts = [_counts(steps, features, j) for j, (steps, _, _) in enumerate(self._features)]
+        self.table["share"] = np.concatenate(counts) / features.n_rows
 
     def to_sql(self, table: str | tuple[str, ...], *, dialect: str | None = None) -> str:
         """A SELECT of each row's label, then its potential, then the table's own columns.
@@ -68,31 +78,39 @@ class Scorecard:
         labels = label_list(self._estimator.classes_)
         return select(dialect_named(dialect), table, self.base, used, self.thresholds, labels)
 
-    def _lines(self) -> list[tuple[str, str, str]]:
+    def _lines(self) -> list[list[str]]:
+        """The cells to show: a feature, a bin, its points and any share."""
         labels = label_list(self._estimator.classes_)
-        lines = [("base", "", f"{self.base:+.3f}")]
-        lines += [(f, b, f"{p:+.3f}") for f, b, p in zip(*self.table.values(), strict=True)]
+        bins = [
+            [feature, bin, f"{points:+.3f}", *(f"{share:.1%}" for share in shares)]
+            for feature, bin, points, *shares in zip(*self.table.values(), strict=True)
+        ]
         starts = zip(labels[1:], self.thresholds, strict=True)
-        return lines + [("threshold", f"{label} from", f"{cut:+.3f}") for label, cut in starts]
+        cuts = [["threshold", f"{label} from", f"{cut:+.3f}"] for label, cut in starts]
+        return [["base", "", f"{self.base:+.3f}"], *bins, *cuts]
 
     def __repr__(self) -> str:
         lines = self._lines()
         first, second = (min(max(len(line[i]) for line in lines), 40) for i in (0, 1))
-        rows = [f"{a:<{first}}  {b:<{second}}  {c:>8}" for a, b, c in lines]
+        rows = [
+            f"{a:<{first}}  {b:<{second}}" + "".join(f"  {figure:>8}" for figure in figures)
+            for a, b, *figures in lines
+        ]
         return "\n".join([*rows, self._notice]).rstrip()
 
     def _repr_html_(self) -> str:
         rows = ("".join(f"<td>{html.escape(cell)}</td>" for cell in line) for line in self._lines())
-        head = "<th>feature</th><th>bin</th><th>points</th>"
+        head = "".join(f"<th>{name}</th>" for name in self.table)
         table = "<table>" + "".join(f"<tr>{row}</tr>" for row in (head, *rows)) + "</table>"
         return table + (f"<p>{html.escape(self._notice)}</p>" if self._notice else "")
 
 
-def scorecard(model: Any) -> Scorecard:
+def scorecard(model: Any, X: Any = None) -> Scorecard:
     """One short table of points for each feature of an additive model, and the same as SQL.
 
     Fit it with ``interaction_cst="no_interactions"``. `max_bins` bounds a numeric feature's rows, and
     `min_samples_leaf` raises the least weight of a bin. Neighbours with equal points are merged.
+    With X, the table also has each bin's share of its rows.
     """
     model = best_of(model)
     if not isinstance(model, ThresholdedEnsemble):
@@ -101,6 +119,8 @@ def scorecard(model: Any) -> Scorecard:
             "pipeline, pass its last step; the tables are then of the columns that this step sees."
         )
     card = Scorecard(model)
+    if X is not None:
+        card._count(X)
     if card._notice:
         warn(card._notice)
     return card
@@ -130,6 +150,22 @@ def _notice(model: Model, is_reachable: Array) -> str:
 
 def _matters(steps: Steps) -> bool:
     return bool(steps.missing or steps.points.any())
+
+
+def _counts(steps: Steps, features: Features, j: int) -> Array:
+    """The rows in each of a feature's bins, in the order of `_rows`."""
+    if not _matters(steps):
+        return np.array([features.n_rows])
+    n = len(steps.points)
+    if steps.levels is None:
+        values = features.column(j).astype(np.float64)
+        bins = np.where(np.isnan(values), n, steps.cuts.searchsorted(values))
+        return np.bincount(bins, minlength=n + 1)
+    missing = n if steps.unseen == steps.missing else n + 1
+    by_code = np.append(np.full(features.schema.unseen_code(j) + 1, n), missing)
+    for place, levels in enumerate(steps.levels):
+        by_code[[features.schema.codes[j][level] for level in levels]] = place
+    return np.bincount(by_code[features.level_codes(j)], minlength=missing + 1)
 
 
 def _rows(steps: Steps, kind: str | None) -> list[tuple[str, float]]:

@@ -307,3 +307,28 @@ def test_the_reachable_ranks_are_those_of_brute_force():
         sums = [1 + sum(one) for one in itertools.product(*([*t.points, 0] for t in tables))]
         expected = np.isin(np.arange(9), thresholds.searchsorted(sums, "right"))
         assert_array_equal(reachable_ranks(1.0, tables, thresholds), expected)
+
+
+def test_with_rows_each_bin_has_its_share():
+    pd, rng = pytest.importorskip("pandas"), np.random.default_rng(0)
+    X = pd.DataFrame({
+        "size": rng.choice([1, 2, np.nan], 2000, p=[0.5, 0.3, 0.2]),
+        "town": rng.choice(["a", "b", None], 2000),
+        "user": [f"u{i}" for i in rng.integers(0, 40, 2000)],
+        "fixed": 1.0,
+    })  # fmt: skip
+    score = X["size"].fillna(4) + 2 * (X.town == "a") + X.user.str.len() + rng.normal(size=2000)
+    model = ORBoostCV(interaction_cst="no_interactions").fit(X, np.digitize(score, [4.5, 6.5]))
+    new = X[:500].assign(user=["new"] * 100 + [None] * 50 + list(X.user[150:500]))
+    card = scorecard(model, new)
+    table = pd.DataFrame(card.table)
+    by_feature = table.groupby("feature").share
+    np.testing.assert_allclose(by_feature.sum(), 1)
+    sizes = new["size"].value_counts(dropna=False, normalize=True).sort_index()
+    np.testing.assert_allclose(by_feature.get_group("size"), sizes)
+    assert table.set_index("bin").share['"a"'] == (new.town == "a").mean()
+    assert table[table.feature.eq("user") & ~table.bin.str.contains('"')].share.sum() > 0.299
+    mean = card.base + table.points @ table.share
+    assert mean == pytest.approx(model.predict_potential(new).mean())
+    assert repr(pickle.loads(pickle.dumps(card))) == repr(card) and "100.0%" in repr(card)
+    assert "share" not in scorecard(model).table
