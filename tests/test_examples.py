@@ -121,7 +121,8 @@ PAGES = [p for p in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))] if p.e
 )
 def test_the_manuals_code_runs(page, tmp_path, monkeypatch):
     code = "\n".join(re.findall(r"```python\n(.*?)```", page.read_text("utf-8"), re.DOTALL))
-    for package in OPTIONAL & set(re.findall(r"\w+", code)):
+    needs = re.sub(r"\b(plot|report)\b", "matplotlib", code)
+    for package in OPTIONAL & set(re.findall(r"\w+", needs)):
         pytest.importorskip(package)
     monkeypatch.chdir(tmp_path)
     names = {"__name__": "__main__"}
