@@ -226,10 +226,19 @@ class ThresholdedEnsemble(Classifier):
 
         An earlier file at the path is replaced atomically.
         """
-        from .._io.file import write_file
+        from .._io.file import file_bytes, write_file
 
         self._checked_parameters()  # or the file would not load
-        write_file(path, self._saved_as, self._saved_parameters(), self._settled)
+        write_file(path, file_bytes(self._saved_as, self._saved_parameters(), self._settled))
+        vars(self._model).pop("_checksum", None)
+
+    def _checksum(self) -> str:
+        """That of the file that this model came from unchanged, or else of the one that `save` writes."""
+        from .._io.file import checksum_in, file_bytes
+
+        return vars(self._model).get("_checksum") or checksum_in(
+            file_bytes(self._saved_as, self._saved_parameters(), self._settled)
+        )
 
     def _saved_class(self) -> type[Any]:
         """The class that will load this estimator's file."""

@@ -35,4 +35,5 @@ def from_bytes(data: bytes, classes: Sequence[type[Estimator]]) -> Estimator:
         raise ValueError(f"parameters holds a value of the wrong type ({error})") from None
     estimator._fitted = read_model(document.section("model"), estimator._is_blend)
     verify_file(data, document)
+    vars(estimator._fitted)["_checksum"] = document.as_dict().get("checksum")
     return estimator

@@ -22,7 +22,7 @@ _TOO_LARGE = f"it is larger than the limit of {MAX_BYTES:,} bytes"
 _RETRY_SECONDS = (0.01, 0.03, 0.1, 0.3, 0.6)
 
 
-def write_file(path: Place, estimator: str, parameters: dict[str, Any], model: Model) -> None:
+def file_bytes(estimator: str, parameters: dict[str, Any], model: Model) -> bytes:
     """`estimator` is the name of the class that will load it."""
     header = {
         "format": "orboost",
@@ -35,6 +35,14 @@ def write_file(path: Place, estimator: str, parameters: dict[str, Any], model: M
         raise ValueError(
             f"The model needs {len(data):,} bytes, and a file's limit is {MAX_BYTES:,}."
         )
+    return data
+
+
+def checksum_in(data: bytes) -> str:
+    return Fields(loads(data)).get("checksum", str)
+
+
+def write_file(path: Place, data: bytes) -> None:
     if isinstance(path, str | bytes | os.PathLike):
         _write_atomically(os.path.realpath(os.fsdecode(path)), data)
     elif hasattr(path, "write"):

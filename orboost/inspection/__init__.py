@@ -14,15 +14,30 @@ __all__ = [
 ]  # fmt: skip
 
 
-def report(model: _Any, X: _Any, y: _Any, *, sample_weight: _Any = None) -> Report:
+def report(
+    model: _Any,
+    X: _Any,
+    y: _Any,
+    *,
+    sample_weight: _Any = None,
+    groups: _Any = None,
+    by: _Any = None,
+    reference: _Any = None,
+) -> Report:
     """A validation report: one self-contained HTML page. It needs the "plot" extra.
 
     Give it rows that the model has not seen. It shows itself in a notebook, and `save(path)` writes
     it. The model may be the last step of a pipeline.
+
+    `groups` has a value for each row, and the intervals keep the rows of a group together. `by` is a
+    column's name or a value for each row, and adds a table by subgroup. `reference` is earlier rows,
+    with X's columns, against which drift is measured.
     """
     from ._report import write_report
 
-    return write_report(model, X, y, sample_weight)
+    return write_report(
+        model, X, y, sample_weight=sample_weight, groups=groups, by=by, reference=reference
+    )
 
 
 def treatment_effect(

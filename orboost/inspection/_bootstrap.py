@@ -1,11 +1,14 @@
 """Measures of a model and of a constant baseline, with bootstrap intervals."""
 
+from functools import partial
+
 import numpy as np
 
+from .._inputs.labels import MAX_RANKS
 from .._model.measures import OF_PROBABILITIES, Pairs, row_losses
 from .._model.prediction import Prediction
 from .._utils.math import Array, quantile_places, starts_of
-from ._errors import are_counts
+from ._errors import are_counts, student_quantile
 
 MEASURES = {
     "mae": "Mean absolute error (MAE)",
@@ -20,7 +23,9 @@ N_RESAMPLES, _RESAMPLED_ROWS = 400, 10_000
 _FEWEST_A_RANK = 100  # rows that are resampled, however many the ranks are
 
 
-def measures_with_intervals(prediction: Prediction, ranks: Array, weights: Array) -> Array:
+def measures_with_intervals(
+    prediction: Prediction, ranks: Array, weights: Array, groups: Array | None = None
+) -> Array:
     """By measure: the model's value, the ends of its 95% interval, and the baseline's value.
 
     The baseline gives every row these rows' median rank, and their shares of the ranks.
@@ -30,19 +35,48 @@ def measures_with_intervals(prediction: Prediction, ranks: Array, weights: Array
     ours = _by_row(prediction.ranks(), prediction.probabilities(), ranks)
     constant = _by_row(np.full(len(ranks), quantile_places(totals, 0.5)), shares, ranks)
     values, rng = _measure(ours, weights), np.random.default_rng(0)
-    rows, stands_for = _sample_by_rank(ranks, weights, rng)
-    some, counts = ours[:, rows], weights[rows]
+    resample = _resample_rows if groups is None else partial(_resample_groups, groups)
+    changes = resample(ours, weights, rng)
+    is_defined = ~np.isnan(changes).all(axis=0)
+    ends = np.nanquantile(np.where(is_defined, changes, 0), [0.025, 0.975], axis=0)
+    return np.column_stack([values, *(values + ends), _measure(constant, weights)])
+
+
+def _resample_rows(by_row: Array, weights: Array, rng: np.random.Generator) -> Array:
+    """How the measures change in each resample."""
+    rows, stands_for = _sample_by_rank(by_row[0].astype(int), weights, rng)
+    some, counts = by_row[:, rows], weights[rows]
     is_counted = are_counts(weights)
     # A row that stands for m is drawn about m times, so the sample varies as all the rows would.
     draws = (
         rng.poisson(counts * stands_for) if is_counted else counts * rng.poisson(stands_for)
         for _ in range(N_RESAMPLES)
     )
-    changes = np.array([_measure(some, draw) for draw in draws if draw.any()])
-    changes -= _measure(some, counts * stands_for)
-    is_defined = ~np.isnan(changes).all(axis=0)
-    ends = np.nanquantile(np.where(is_defined, changes, 0), [0.025, 0.975], axis=0)
-    return np.column_stack([values, *(values + ends), _measure(constant, weights)])
+    resampled = np.array([_measure(some, draw) for draw in draws if draw.any()])
+    return resampled - _measure(some, counts * stands_for)
+
+
+def _resample_groups(
+    groups: Array, by_row: Array, weights: Array, rng: np.random.Generator
+) -> Array:
+    """The same, for whole groups. A group's rows with one true and one predicted rank are merged."""
+    kept = weights > 0
+    by_row, weights, groups = by_row[:, kept], weights[kept], groups[kept].astype(np.int64)
+    true, predicted = by_row[:2].astype(np.int64)
+    keys = (groups * MAX_RANKS + true) * MAX_RANKS + predicted
+    _, firsts, cells = np.unique(keys, return_index=True, return_inverse=True)
+    totals = np.bincount(cells, weights)
+    losses = [np.bincount(cells, weights * loss) / totals for loss in by_row[2:]]
+    by_cell = np.vstack([by_row[:2, firsts], *losses])
+    owners = np.unique(groups[firsts], return_inverse=True)[1]
+    n = int(owners.max()) + 1
+    if n < 2:
+        raise ValueError("groups puts all the rows in one group, so they cannot be resampled.")
+    draws = (np.bincount(rng.integers(0, n, n), minlength=n) for _ in range(N_RESAMPLES))
+    resampled = np.array([_measure(by_cell, totals * draw[owners]) for draw in draws])
+    # The bootstrap of few groups is too narrow, by as much as the normal is beside Student's t.
+    widening = student_quantile(n - 1) / student_quantile(np.inf) * np.sqrt(n / (n - 1))
+    return (resampled - _measure(by_cell, totals)) * widening
 
 
 def _sample_by_rank(ranks: Array, weights: Array, rng: np.random.Generator) -> tuple[Array, Array]:

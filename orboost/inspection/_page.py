@@ -6,6 +6,8 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from .._utils.display import printable
 
 _STYLE = """
@@ -28,6 +30,14 @@ _STYLE = """
   .orboost { font-size: 15px; padding: .75rem }
   .orboost table { font-size: .85em }
   .orboost th, .orboost td { padding: .3rem }
+}
+@media print {
+  .orboost { font-size: 10pt; padding: 0 }
+  .orboost :is(h2, h3) { break-after: avoid }
+  .orboost :is(tr, p, .figures) { break-inside: avoid }
+  .orboost .scroll { overflow: visible }
+  .orboost th, .orboost td { padding: .2rem .5rem }
+  .orboost .figures { grid-template-columns: 1fr 1fr }
 }
 """
 
@@ -57,14 +67,19 @@ class Report:
 
 
 def element(tag: str, text: Any, kind: str = "") -> str:
-    attribute = f' class="{kind}"' * bool(kind)
+    attribute = f' class="{kind}"' if kind else ""
     return f"<{tag}{attribute}>{html.escape(printable(text))}</{tag}>"
+
+
+def number(value: float, style: str = ".3f") -> str:
+    return "–" if np.isnan(value) else format(round(value, 9) + 0.0, style)
 
 
 def table(header: Sequence[str], rows: Iterable[Sequence[Any]], kind: str = "figures") -> str:
     lines = [[element("th", cell) for cell in header]]
     lines += [[element("td", cell) for cell in row] for row in rows]
-    body = "\n".join(f"<tr>{''.join(cells)}</tr>" for cells in lines)
+    head, *others = (f"<tr>{''.join(cells)}</tr>" for cells in lines)
+    body = "\n".join([f"<thead>{head}</thead>", *others])  # which each printed page repeats
     return f'<div class="scroll"><table class="of-{kind}">\n{body}\n</table></div>'
 
 

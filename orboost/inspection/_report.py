@@ -11,73 +11,76 @@ from typing import Any
 import numpy as np
 
 from .. import plot
-from .._estimators.base import ThresholdedEnsemble
 from .._inputs.labels import label_list, true_ranks
 from .._inputs.weights import as_counts, read_weights
 from .._model.measures import Pairs
-from .._model.prediction import Prediction
 from .._model.readings import plainest_last, readings
 from .._utils.math import Array
 from .._utils.optional import require
-from .._utils.record import record
 from .._utils.warn import each_warning_once
 from .._version import __version__
 from ._bootstrap import MEASURES, N_RESAMPLES, measures_with_intervals
+from ._boundaries import boundaries
+from ._drift import drift
 from ._effects import NothingToVary
-from ._errors import are_counts
+from ._errors import Sampling, are_counts, read_groups
 from ._models import estimator_in, feature_names
 from ._one_score import LEAST_GAP, LEVEL, departures
-from ._page import Report, element, figures, table
+from ._page import Report, element, figures, number, table
+from ._rows import COVERAGE, Rows
+from ._subgroups import subgroups
 
 _LISTED, _DRAWN, _TESTED, _NAMED, _DESCRIBED = 15, 4, 100, 5, 100  # features
-_COVERAGE = 0.9
 _SUSPECT_RATIO, _SUSPECT_ROWS = 0.7, 100  # of the error on so many rows, to that on held-out ones
 
 
-@record
-class _Rows:
-    """The rows of the report, with what the model says of them."""
-
-    model: Any  # as it was given, perhaps a pipeline
-    X: Any
-    estimator: ThresholdedEnsemble
-    seen: Any  # X, as the estimator sees it
-    prediction: Prediction
-    ranks: Array
-    weights: Array
-    names: list[str]
-    labels: list[Any]
-
-
 @each_warning_once()
-def write_report(model: Any, X: Any, y: Any, sample_weight: Any) -> Report:
+def write_report(
+    model: Any,
+    X: Any,
+    y: Any,
+    *,
+    sample_weight: Any = None,
+    groups: Any = None,
+    by: Any = None,
+    reference: Any = None,
+    remark: str = "",
+) -> Report:
     estimator, seen = estimator_in(model, X)
     prediction, fitted = estimator._prediction(seen), estimator._model
     ranks = true_ranks(y, fitted.classes, len(prediction.potential))
-    rows = _Rows(
-        model, X, estimator, seen, prediction, ranks, as_counts(sample_weight, len(ranks)),
-        feature_names(model, fitted.schema), label_list(fitted.classes),
+    counts = as_counts(sample_weight, len(ranks))
+    rows = Rows(
+        model=model, X=X, estimator=estimator, seen=seen, prediction=prediction, ranks=ranks,
+        sampling=Sampling(counts, read_groups(groups, len(ranks)), are_counts(counts)),
+        names=feature_names(model, fitted.schema), labels=label_list(fitted.classes),
     )  # fmt: skip
     weights = read_weights(sample_weight, len(ranks))
     sections = [
-        _opening(rows, weights),
+        _opening(rows, weights, remark),
         _measures(rows),
         _weights(rows, weights),
         _pictures(rows, y, weights),
         _by_rank(rows),
+        boundaries(rows),
+        () if by is None else subgroups(rows, by),
+        () if reference is None else drift(rows, reference),
+        _one_score(rows),
+        _features(rows),
+        _columns(rows),
     ]
-    sections += [_one_score(rows), _features(rows), _columns(rows)]
     title = f"Validation report: {type(estimator).__name__}"
     return Report(title, (part for section in sections for part in section))
 
 
-def _opening(rows: _Rows, weights: Array | None) -> Iterator[str]:
+def _opening(rows: Rows, weights: Array | None, remark: str) -> Iterator[str]:
     weighted = "" if weights is None else f", weighted, and worth {rows.weights.sum():,.0f}"
     yield element(
         "p",
         f"{len(rows.ranks):,} rows{weighted}; {len(rows.names):,} features; {len(rows.labels)} ranks. "
         f"The model is {textwrap.shorten(repr(rows.estimator), 400)}, in orboost {__version__}.",
     )
+    yield element("p", f"{_checksum(rows.estimator)} {remark}".strip())
     notice = (
         "This report needs held-out rows, which the model has not seen: not in training, early "
         "stopping or recalibration. On its training rows, every figure here is too good."
@@ -96,28 +99,40 @@ def _opening(rows: _Rows, weights: Array | None) -> Iterator[str]:
     yield element("p", notice, "notice")
 
 
-def _number(value: float, style: str = ".3f") -> str:
-    return "–" if np.isnan(value) else format(round(value, 9) + 0.0, style)
+def _checksum(estimator: Any) -> str:
+    try:
+        return f"The model file's checksum is {estimator._checksum()}."
+    except (
+        AttributeError,
+        TypeError,
+        ValueError,
+    ):  # a user's wrapper, or labels that no file holds
+        return "This model cannot be saved as a file, so it has no checksum."
 
 
-def _measures(rows: _Rows) -> Iterator[str]:
-    measured = measures_with_intervals(rows.prediction, rows.ranks, rows.weights)
+def _measures(rows: Rows) -> Iterator[str]:
+    measured = measures_with_intervals(
+        rows.prediction, rows.ranks, rows.weights, rows.sampling.groups
+    )
     lines = [
-        (name, _number(value), f"{_number(low)} to {_number(high)}", _number(baseline))
+        (name, number(value), f"{number(low)} to {number(high)}", number(baseline))
         for name, (value, low, high, baseline) in zip(MEASURES.values(), measured, strict=True)
     ]
+    how = "take the rows as independent"
+    if (groups := rows.sampling.groups) is not None:
+        how = f"keep each of the {len(np.unique(groups[rows.weights > 0])):,} groups whole"
     yield element("h2", "Metrics")
     yield table(["Measure", "Model", "95% interval", "Baseline"], lines)
     yield element(
         "p",
         "Distances are in ranks. Lower is better, but for kappa and the share within one rank. The "
         "constant baseline gives every row the median rank and the ranks' shares in these rows. The "
-        f"intervals are from {N_RESAMPLES} bootstrap resamples, which take the rows as independent.",
+        f"intervals are from {N_RESAMPLES} bootstrap resamples, which {how}.",
     )
 
 
-def _weights(rows: _Rows, weights: Array | None) -> Iterator[str]:
-    if weights is None or (weights[weights > 0] == 1).all():
+def _weights(rows: Rows, weights: Array | None) -> Iterator[str]:
+    if weights is None or (weights[weights > 0] == 1).all() or rows.sampling.groups is not None:
         return
     if (rows.weights == weights).all() and are_counts(weights):
         yield element(
@@ -146,7 +161,7 @@ def _image(description: str, draw: Callable[..., Any], height: float) -> tuple[s
     return description, base64.b64encode(file.getvalue()).decode()
 
 
-def _pictures(rows: _Rows, y: Any, weights: Array | None) -> Iterator[str]:
+def _pictures(rows: Rows, y: Any, weights: Array | None) -> Iterator[str]:
     yield element("h2", "Confusion matrix and calibration")
     yield figures(
         _image(name, partial(draw, rows.estimator, rows.seen, y, sample_weight=weights), 4.2)
@@ -158,19 +173,18 @@ def _pictures(rows: _Rows, y: Any, weights: Array | None) -> Iterator[str]:
     yield element("p", "If the probabilities are calibrated, each curve follows the dashed line.")
 
 
-def _by_rank(rows: _Rows) -> Iterator[str]:
+def _by_rank(rows: Rows) -> Iterator[str]:
     prediction, ranks, n_ranks = rows.prediction, rows.ranks, len(rows.labels)
     columns = {"MAE": np.abs(prediction.ranks() - ranks)}
     for name, by_rank in [("Coverage", False), ("With by_rank", True)]:
         if not by_rank or prediction.model.calibration.held_out is not None:
-            low, high = prediction.intervals(_COVERAGE, by_rank).T
-            columns[name] = (low <= ranks) & (ranks <= high)
+            columns[name] = rows.are_covered(by_rank)
     totals = np.bincount(ranks, rows.weights, n_ranks)
     counts, cells = np.bincount(ranks, minlength=n_ranks), []
     for name, values in columns.items():
         sums = np.bincount(ranks, rows.weights * values, n_ranks)
         means = np.append(sums / np.where(totals, totals, np.nan), sums.sum() / totals.sum())
-        cells.append([_number(mean, ".3f" if name == "MAE" else ".0%") for mean in means])
+        cells.append([number(mean, ".3f" if name == "MAE" else ".0%") for mean in means])
     sizes = [f"{n:,}" for n in (*counts, len(ranks))]
     yield element("h2", "Error and coverage by rank")
     yield table(
@@ -179,13 +193,13 @@ def _by_rank(rows: _Rows) -> Iterator[str]:
     )
     yield element(
         "p",
-        f"Coverage is the share of rows whose {_COVERAGE:.0%} interval holds their true rank. It is "
+        f"Coverage is the share of rows whose {COVERAGE:.0%} interval holds their true rank. It is "
         "promised over all the rows, and a rare rank may get much less. "
         "predict_interval(X, by_rank=True) promises it for each rank, with wider intervals.",
     )
 
 
-def _one_score(rows: _Rows) -> Iterator[str]:
+def _one_score(rows: Rows) -> Iterator[str]:
     yield element("h2", "Is one score enough?")
     if len(rows.labels) == 2:
         yield element("p", "Yes: with two ranks, one score always is.")
@@ -226,7 +240,7 @@ def _one_score(rows: _Rows) -> Iterator[str]:
     )
 
 
-def _features(rows: _Rows) -> Iterator[str]:
+def _features(rows: Rows) -> Iterator[str]:
     shares = rows.estimator.feature_importances_
     main = [j for j in np.argsort(-shares, kind="stable")[:_LISTED].tolist() if shares[j] >= 0.0005]
     yield element("h2", "Main features and their effects")
@@ -252,7 +266,7 @@ def _features(rows: _Rows) -> Iterator[str]:
             yield element("p", error)
 
 
-def _columns(rows: _Rows) -> Iterator[str]:
+def _columns(rows: Rows) -> Iterator[str]:
     by_column = readings(rows.estimator._settled)
     shown = plainest_last(by_column, _DESCRIBED)
     yield element("h2", "How each column was read")

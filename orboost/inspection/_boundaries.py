@@ -1,0 +1,54 @@
+"""A report's table of how well the model orders the rows, at each boundary between ranks."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from .._model.measures import Pairs
+from .._utils.math import Array, log, logistic
+from ._errors import Sampling
+from ._page import element, number, table
+from ._rows import Rows
+
+
+def boundaries(rows: Rows) -> Iterator[str]:
+    prediction, lines = rows.prediction, []
+    places = np.unique(prediction.potential, return_inverse=True)[1]
+    at_most = None if prediction.shifts is None else prediction.cumulative()
+    for k in range(len(rows.labels) - 1):
+        if at_most is not None:
+            places = np.unique(-at_most[:, k], return_inverse=True)[1]
+        area, low, high = _area(places, rows.ranks > k, rows.sampling)
+        span = "–" if np.isnan(low) else f"{number(low)} to {number(high)}"
+        name = f"{rows.labels[k]} | {rows.labels[k + 1]}"
+        lines.append((name, number(area), span, number(2 * area - 1)))
+    overall = Pairs(rows.ranks, prediction.potential, rows.weights).concordance()
+    lines.append(("All pairs of ranks", number(overall), "–", number(2 * overall - 1)))
+    yield element("h2", "Concordance and Gini at each boundary")
+    yield table(["Boundary", "Concordance", "95% interval", "Gini"], lines)
+    yield element(
+        "p",
+        "Concordance is the chance that a row above the boundary is scored higher than a row below "
+        "it, which is the area under the ROC curve. Gini is twice that, less 1.",
+    )
+
+
+def _area(places: Array, is_above: Array, sampling: Sampling) -> tuple[float, float, float]:
+    """The area under the ROC curve of scores given by their order, and DeLong's interval for it."""
+    below, above = (np.bincount(places, sampling.weights * side) for side in (~is_above, is_above))
+    if not (below.any() and above.any()):
+        return np.nan, np.nan, np.nan
+    share = sampling.mean(is_above)
+    beats = (np.cumsum(below) - below / 2) / below.sum()  # the share of the lower rows
+    beaten_by = 1 - (np.cumsum(above) - above / 2) / above.sum()  # and of the higher
+    area = float((above * beats).sum() / above.sum())
+    if not 1e-9 < area < 1 - 1e-9 or min(is_above.sum(), (~is_above).sum()) < 2:
+        return area, np.nan, np.nan
+    influences = np.where(
+        is_above, (beats[places] - area) / share, (beaten_by[places] - area) / (1 - share)
+    )
+    reach = sampling.half_width(influences) / (area * (1 - area))  # in log-odds, to stay under 1
+    if np.isnan(reach):
+        return area, np.nan, np.nan
+    low, high = logistic(log(area / (1 - area)) + np.array([-reach, reach])).tolist()
+    return area, low, high

@@ -1,0 +1,106 @@
+"""A report's table of how far its rows have moved from earlier ones.
+
+The population stability index (PSI) is the sum over some bins of (p - q) * log(p / q), where p and q
+are a bin's shares of the two sets of rows.
+"""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from .._inputs.columns import ORDERED
+from .._inputs.features import Features
+from .._model.effects import TEXT_SCORE
+from .._model.model import Model
+from .._utils.math import Array, log
+from ._models import estimator_in
+from ._page import element, number, table
+from ._rows import Rows
+
+_BINS, _LEVELS = 10, 20  # of numbers; and of categories, beyond which the rarer are pooled
+_MOST_COLUMNS = 500  # the most important
+_VERDICTS = {0.25: "large", 0.1: "moderate"}  # the customary limits
+_NORMAL_99 = 2.326
+
+
+def drift(rows: Rows, reference: Any) -> Iterator[str]:
+    estimator, model = rows.estimator, rows.prediction.model
+    try:
+        seen = estimator_in(rows.model, reference)[1]
+        then, earlier = estimator._features(seen), estimator.predict_potential(seen)
+    except (TypeError, ValueError) as error:
+        raise type(error)(f"reference must have the columns of X. {error}") from None
+    if not then.n_rows:
+        raise ValueError("reference has no rows.")
+    now, is_kept = estimator._features(rows.seen), rows.weights > 0
+    columns = np.argsort(-estimator.feature_importances_, kind="stable")[:_MOST_COLUMNS].tolist()
+    bins = [_of_numbers(earlier, rows.prediction.potential)]
+    bins += [_of_column(model, then, now, j) for j in columns]
+    names = ["The potential", *(rows.names[j] for j in columns)]
+    lines = [(name, *_stability(a, b[is_kept])) for name, (a, b) in zip(names, bins, strict=True)]
+    lines[1:] = sorted(lines[1:], key=lambda line: -line[1])
+    yield element("h2", "Drift")
+    yield table(
+        ["Column", "PSI", "By chance, up to", "Drift"],
+        [(name, number(psi), number(most), _verdict(psi, most)) for name, psi, most in lines],
+    )
+    yield element(
+        "p",
+        f"The population stability index (PSI) compares these rows with {then.n_rows:,} reference "
+        "rows, without weights. Numbers are cut at the reference's deciles, and prose by its words' "
+        f"score. Categories keep their {_LEVELS} commonest levels. Missing and unseen values have "
+        "bins of their own. By custom, over 0.1 is moderate and over 0.25 is large. Independent rows "
+        "that have not drifted pass the figure for chance once in a hundred times.",
+    )
+    if len(columns) < len(rows.names):
+        yield element("p", f"Only the {len(columns)} most important columns were compared.")
+
+
+def _of_column(model: Model, then: Features, now: Features, j: int) -> tuple[Array, Array]:
+    """The bins of the earlier rows, and of the present ones."""
+    scores = [c.index for c in model.effects.columns if (c.role, c.features) == (TEXT_SCORE, (j,))]
+    if scores or j not in model.schema.levels:
+        index = scores[0] if scores else j
+        return _of_numbers(then.column(index), now.column(index))
+    codes, unseen = (then.level_codes(j), now.level_codes(j)), model.schema.unseen_code(j)
+    if model.schema.kinds[j] == ORDERED and unseen > _LEVELS:
+        return _of_numbers(then.column(j), now.column(j))
+    own = np.union1d(np.arange(min(unseen, _LEVELS)), [unseen, unseen + 1])  # the commonest first
+    by_code = np.full(max(unseen + 1, *map(np.max, codes)) + 1, len(own))
+    by_code[own] = np.arange(len(own))
+    return by_code[codes[0]], by_code[codes[1]]
+
+
+def _of_numbers(then: Array, now: Array) -> tuple[Array, Array]:
+    """Values that are tied with a cut get a bin of their own, so a mostly zero column keeps its tail."""
+    with np.errstate(over="ignore"):
+        if np.float32 in (then.dtype, now.dtype):  # or a value could miss its own bin
+            then, now = then.astype(np.float32), now.astype(np.float32)
+    known = np.sort(then[~np.isnan(then)])
+    cuts = np.unique(known[np.arange(1, _BINS) * len(known) // _BINS]) if len(known) else known
+    is_tied = known.searchsorted(cuts, "right") - known.searchsorted(cuts) > len(known) / _BINS
+
+    def bins(values: Array) -> Array:
+        places = cuts.searchsorted(values) + cuts[is_tied].searchsorted(values, "right")
+        return np.where(np.isnan(values), 2 * _BINS, places)
+
+    return bins(then), bins(now)
+
+
+def _stability(then: Array, now: Array) -> tuple[float, float]:
+    """The PSI of two sets of bins, and its 99th percentile if nothing has moved."""
+    size = max(then.max(), now.max()) + 1
+    counts = np.array([np.bincount(bins, minlength=size) for bins in (then, now)])
+    counts = np.maximum(counts[:, counts.any(axis=0)], 0.5)  # half a row keeps the log finite
+    p, q = counts / counts.sum(axis=1, keepdims=True)
+    # It is then a chi-squared value times 1 / n + 1 / m. The quantile is Wilson and Hilferty's.
+    degrees = max(len(p) - 1, 1)
+    quantile = degrees * (1 - 2 / (9 * degrees) + _NORMAL_99 * np.sqrt(2 / (9 * degrees))) ** 3
+    return float(((p - q) * log(p / q)).sum()), quantile * (1 / len(then) + 1 / len(now))
+
+
+def _verdict(psi: float, by_chance: float) -> str:
+    if psi <= by_chance:
+        return "none shown"
+    return next((word for limit, word in _VERDICTS.items() if psi > limit), "small")
