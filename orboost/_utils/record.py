@@ -16,7 +16,7 @@ def record(cls: Class) -> Class:
     dataclass(init=False, eq=False, repr=False)(cls)
 
     def first_call(self: Any, *args: Any, **kwargs: Any) -> None:
-        twin = dataclass(eq=False, repr=False)(type(cls.__name__, (cls,), {"__doc__": "."}))
+        twin: type = dataclass(eq=False, repr=False)(type(cls.__name__, (cls,), {"__doc__": "."}))
         constructor = vars(twin)["__init__"]
         setattr(cls, "__init__", constructor)  # noqa: B010
         constructor(self, *args, **kwargs)

@@ -57,12 +57,14 @@ class Report:
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write one HTML file, which needs nothing beside it and no network."""
-        Path(path).write_text(
+        Path(path).write_text(self._page(), encoding="utf-8")
+
+    def _page(self) -> str:
+        return (
             '<!DOCTYPE html>\n<html lang="en">\n<head>\n<meta charset="utf-8">\n'
             '<meta name="viewport" content="width=device-width, initial-scale=1">\n'
             f"{element('title', self._title)}\n<style>body {{ margin: 0 }}{_STYLE}</style>\n</head>\n"
-            f"<body>\n{self._body}\n</body>\n</html>\n",
-            encoding="utf-8",
+            f"<body>\n{self._body}\n</body>\n</html>\n"
         )
 
 

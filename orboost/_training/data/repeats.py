@@ -30,7 +30,7 @@ _MOST_DISAGREEMENT = 0.1
 _LEAST_DUPLICATE_SHARE, _OVERSAMPLING, _LEAST_RANK_SHARE = 0.25, 2, 0.05
 _TIMES_CHANCE = 100  # more twins than independent columns would give; real ones are correlated
 _MOST_COLUMNS = 200  # that are read to tell whether rows could repeat by chance
-_SHORTEST_REVIEW = 30  # characters; a shorter text, such as "Great!", may well be written twice
+SHORTEST_REVIEW = 30  # characters; a shorter text, such as "Great!", may well be written twice
 
 # A table of counts has about one row for each cell and label, and weights well over 1.
 _LEAST_DISTINCT_SHARE, _LEAST_MEAN_COUNT = 0.99, 1.5
@@ -126,7 +126,7 @@ def with_text_hashes(partition: RankedPartition, j: int, keeps_others: bool) -> 
     texts = [" ".join(str(level).casefold().split()) for level in coded.levels]
     codes = [zlib.crc32(text.encode("utf-8", "replace")) for text in texts]
     hashes = _core.hash_cells(coded.translate(codes, 0.0)[:, None], np.ones(1, np.uint64))
-    is_long = coded.translate([len(text) for text in texts], 0) >= _SHORTEST_REVIEW
+    is_long = coded.translate([len(text) for text in texts], 0) >= SHORTEST_REVIEW
     return replace(partition, hashes=np.where(is_long, hashes, others))
 
 

@@ -181,8 +181,8 @@ def fit_latent(
             noise[:] = (totals + 1) / (errors + 1e-3 * totals + 1)
     first, second = map(_finish, means, variances, priors, precisions, counts)
     is_idle = np.sqrt(first * second) < _LEAST_SPREAD * totals
-    for table in means:
-        table[:, 1:][:, is_idle[1:]] = 0
+    for values in means:
+        values[:, 1:][:, is_idle[1:]] = 0
     return Posterior(means, variances, noise)
 
 

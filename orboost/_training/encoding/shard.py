@@ -44,7 +44,7 @@ def encode_rows(
     derived = np.flatnonzero(encoder.sources >= n_features)
     stored = {fold: np.arange(encoder.n_columns, dtype=np.int32) for fold in by_fold}
     n_stored = encoder.n_columns + len(derived) * len(other_folds)
-    columns = np.zeros((n_stored, len(places) + 1), encoder.dtype)
+    columns: Array = np.zeros((n_stored, len(places) + 1), encoder.dtype)
     _encode(by_fold[first_fold], encoder, comm, places, slice(None), columns)
     for number, fold in enumerate(other_folds if len(derived) else ()):
         first = encoder.n_columns + number * len(derived)
@@ -66,7 +66,7 @@ def _encode(
     for partition, start, stop in ranges:
         features, read = partition.features, encoder.features
         size = features.block_rows if read is None else rows_a_block(len(read))
-        encoded = np.zeros((encoder.n_columns, min(size, stop - start)), encoder.dtype)
+        encoded: Array = np.zeros((encoder.n_columns, min(size, stop - start)), encoder.dtype)
         for first in range(start, stop, size):
             comm.check()
             last = min(first + size, stop)

@@ -104,10 +104,10 @@ def make_workers(
         places = np.empty(len(order), np.uint32)
         places[order] = np.arange(len(order))
         del blocks, order
-    by_fold = {
+    by_fold: dict[int, Sequence[RowRange]] = {
         plan.fold: [
-            (part if plan.trains is None else part.in_fold(plan.fold), *ends)
-            for part, *ends in ranges
+            (part if plan.trains is None else part.in_fold(plan.fold), start, stop)
+            for part, start, stop in ranges
         ]
         for plan in plans
     }

@@ -84,7 +84,7 @@ class HeldOut:
     def in_folds(cls, data: Dataset, folds: Folds, share: float) -> "HeldOut":
         """Those in a sample of the training rows. One that several folds hold out counts once."""
         sample = data.train.targets(share)
-        small = np.int32 if len(sample.blocks) < 2**31 else np.intp
+        small: type[np.signedinteger] = np.int32 if len(sample.blocks) < 2**31 else np.intp
         numbers, rows = (a.astype(small) for a in np.nonzero(folds.tests[:, sample.blocks]))
         ranks, units = (
             sample.ranks[rows],
