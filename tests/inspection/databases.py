@@ -2,12 +2,13 @@
 
 import contextlib
 import datetime
-import sqlite3
 import subprocess
 import sys
 from pathlib import Path
 
 import pytest
+
+sqlite3 = pytest.importorskip("sqlite3")
 
 SCRIPT = Path(__file__).parents[2] / "ci" / "database"
 NOT_INSTALLED = 77

@@ -3,7 +3,6 @@
 import itertools
 import pickle
 import re
-import sqlite3
 import warnings
 from contextlib import closing
 
@@ -16,6 +15,8 @@ from orboost import ORBoost, ORBoostCV, RankBoost, metrics
 from orboost.datasets import make_ordinal
 from orboost.inspection import scorecard
 from orboost.inspection._steps import Steps, reachable_ranks
+
+sqlite3 = pytest.importorskip("sqlite3")
 
 pd = pytest.importorskip("pandas")
 pytestmark = pytest.mark.filterwarnings("ignore:.*that fit did not see")
