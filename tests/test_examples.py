@@ -26,6 +26,8 @@ def text(separator=",", rows=ROWS):
 def run(monkeypatch, capsys, tmp_path):
     def run(*arguments, script="quickstart.py", content=None):
         if content is not None:
+            for package in ("pandas", "pyarrow", "charset_normalizer"):
+                pytest.importorskip(package)
             (tmp_path / "data.csv").write_bytes(content)
             arguments = (tmp_path / "data.csv", *arguments)
         monkeypatch.syspath_prepend(ROOT / "examples")
@@ -72,7 +74,7 @@ def test_the_quickstart_reads_a_file_however_it_was_saved(run, content):
         ("a,grade\n1,5,1\n", "Line 2 has 3 cells"),
         ("a,grade\n01/02/2024,1\n", "day or the month first"),
         ("a,b\n1,2\n", "No line names a column 'grade'"),
-        ("a,grade\n1,1\n2,\n", "Line 3 has no 'grade'"),
+        ("a,grade\n1,1\n2,\n3,2\n", "There are 2 rows"),
         ("a,a,grade\n1,2,3\n", "2 columns 'a'"),
         ("PK\3\4\0\0", "not a text file"),
         (text(), "no order. Pass --ranks"),

@@ -11,7 +11,7 @@ import pytest
 import orboost
 
 PACKAGE, SOURCE = Path(orboost.__file__).parent, Path(__file__).parents[1] / "src"
-# From the bottom up. The public modules lie above them all.
+# From the bottom up. The public modules and the command line lie above them all.
 LAYERS = [
     "_version", "_core", "_utils", "_inputs", "_model", "_training", "_io", "_distributed",
     "_estimators",
@@ -41,7 +41,7 @@ def height(module):
 
 
 def test_a_layer_imports_only_from_those_below():
-    assert {m[0] for m in MODULES if m[0][0] == "_"} == {*LAYERS, "__init__"}
+    assert {m[0] for m in MODULES if m[0][0] == "_"} == {*LAYERS, "__init__", "_cli", "__main__"}
     upward = [(m, other) for m in MODULES for other in imports_of(m) if height(other) > height(m)]
     assert upward == []
 

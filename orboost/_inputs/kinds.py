@@ -130,5 +130,6 @@ def warn_of_disguise(column: str, traits: set[str], values: list[Any]) -> None:
         example = next((text for text in texts if not parses_as_number(text)), texts[0])
         warn(
             f"{column} is nearly all {kind} but holds text such as {example!r}, so it is being "
-            f"read as categories. Convert it to {kind}, or name it in categorical_features."
+            f"read as categories. Convert it to {kind}, or name it in categorical_features.",
+            cause=("disguise", column),
         )

@@ -69,6 +69,8 @@ class Schema:
     identifiers: dict[int, list[Any]] = field(default_factory=dict)
     added: dict[int, Added] = field(default_factory=dict)
     traits: dict[int, set[str]] = field(default_factory=dict)  # see kinds.py
+    # If the command line fitted the model, how its file wrote each column: see _cli/cells.py.
+    forms: list[str] | None = None
 
     @property
     def n_features(self) -> int:

@@ -1,14 +1,11 @@
 """The model file on disk: its header, its size limit and its atomic replacement."""
 
-import contextlib
 import io
 import os
-import stat
-import sys
-import time
 from typing import IO, Any, TypeAlias
 
 from .._model.model import Model
+from .._utils.atomic import replacing
 from .._version import __version__
 from .fields import Fields
 from .format import write_model
@@ -19,7 +16,6 @@ Place: TypeAlias = str | os.PathLike[str] | IO[Any]  # a path, or an open file
 
 MAX_BYTES = 2**30
 _TOO_LARGE = f"it is larger than the limit of {MAX_BYTES:,} bytes"
-_RETRY_SECONDS = (0.01, 0.03, 0.1, 0.3, 0.6)
 
 
 def file_bytes(estimator: str, parameters: dict[str, Any], model: Model) -> bytes:
@@ -44,49 +40,12 @@ def checksum_in(data: bytes) -> str:
 
 def write_file(path: Place, data: bytes) -> None:
     if isinstance(path, str | bytes | os.PathLike):
-        _write_atomically(os.path.realpath(os.fsdecode(path)), data)
+        with replacing(path) as file:
+            file.write(data)
     elif hasattr(path, "write"):
         path.write(data.decode() if isinstance(path, io.TextIOBase) else data)
     else:
         raise TypeError(f"path must be a path or an open file, not {path!r}.")
-
-
-def _write_atomically(path: str, data: bytes) -> None:
-    if os.path.exists(path) and not os.path.isfile(path):
-        raise ValueError(f"{path!r} is not a regular file, so a model cannot be saved there.")
-    temporary = os.path.join(os.path.dirname(path), f".orboost-{os.urandom(8).hex()}.tmp")
-    try:
-        with open(temporary, "xb") as file:
-            with contextlib.suppress(OSError):
-                _copy_access(os.stat(path), temporary)
-            file.write(data)
-            file.flush()
-            os.fsync(file.fileno())
-        _replace(temporary, path)
-    except BaseException as error:
-        with contextlib.suppress(OSError):
-            os.unlink(temporary)
-        if isinstance(error, OSError) and error.filename == temporary:
-            error.filename = path
-        raise
-
-
-def _copy_access(earlier: os.stat_result, path: str) -> None:
-    """The owner and the group, each where that is allowed, and then the permissions."""
-    if sys.platform != "win32":
-        for owner, group in [(-1, earlier.st_gid), (earlier.st_uid, -1)]:
-            with contextlib.suppress(OSError):
-                os.chown(path, owner, group)
-    os.chmod(path, stat.S_IMODE(earlier.st_mode))
-
-
-def _replace(source: str, target: str) -> None:
-    """Windows refuses while a reader or a virus scanner has the target open, which soon passes."""
-    for pause in _RETRY_SECONDS:
-        with contextlib.suppress(PermissionError):
-            return os.replace(source, target)
-        time.sleep(pause)
-    os.replace(source, target)
 
 
 def read_file(path: Place) -> bytes:

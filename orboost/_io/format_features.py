@@ -51,6 +51,7 @@ def write_schema(schema: Schema) -> dict[str, Any]:
             {"feature": j, "levels": _pack(levels)} for j, levels in schema.identifiers.items()
         ],
         "traits": [sorted(schema.traits.get(j, ())) for j in sorted(schema.levels)],
+        "forms": schema.forms,
     }
 
 
@@ -80,7 +81,8 @@ def read_schema(section: Fields) -> Schema:
     fits = all(type(trait) is str and trait in TRAITS for some in traits for trait in some)
     section.require(fits, "traits", "holds an unknown one")
     by_column = dict(zip(coded, map(set, traits), strict=True))
-    return Schema(names, kinds, levels, n_split, identifiers, traits=by_column)
+    forms = section.items("forms", len(kinds), str) if section.has("forms") else None
+    return Schema(names, kinds, levels, n_split, identifiers, traits=by_column, forms=forms)
 
 
 def write_effects(effects: Effects) -> dict[str, Any]:

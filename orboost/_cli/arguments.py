@@ -1,0 +1,142 @@
+"""The commands and their flags."""
+
+import argparse
+import codecs
+import csv
+import itertools
+import os
+from pathlib import Path
+from typing import NoReturn
+
+from .._model.thresholds import COST_NAMES
+from .._version import __version__
+from .messages import for_command_line
+
+_DATA = "a CSV, TSV, Excel, Parquet, Stata or SPSS file"
+_COLUMNS = {
+    "--weight": "a column of weights; a whole one counts as that many rows",
+    "--groups": "a column whose rows belong together, such as a patient's",
+    "--time": "a column that says when each row happened; the latest rows are held out",
+    "--by": "a column whose subgroups are compared",
+}
+
+
+class _Parser(argparse.ArgumentParser):
+    """Its errors are one line."""
+
+    def error(self, message: str) -> NoReturn:
+        self.exit(2, f"error: {for_command_line(message)}. See {self.prog} --help.\n")
+
+
+def _items(text: str) -> list[str]:
+    """A list as one line of CSV, so that quotes protect commas."""
+    return next(csv.reader([" ".join(text.splitlines())], skipinitialspace=True))
+
+
+def _encoding(name: str) -> str:
+    try:
+        "".encode(codecs.lookup(name).name)
+    except LookupError:
+        raise argparse.ArgumentTypeError(f"{name!r} is no encoding, as cp1252 is") from None
+    return name
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = _Parser(
+        prog="orboost", description="Predict ratings, grades and severities from a file."
+    )
+    parser.add_argument("--version", action="version", version=__version__)
+    commands = parser.add_subparsers(dest="command", required=True)
+    fit, predict, update, report = (
+        commands.add_parser(name, help=text, description=f"{text[0].upper()}{text[1:]}.")
+        for name, text in [
+            ("fit", "train a model, and test it on held-out rows; with no file, on generated data"),
+            (
+                "predict",
+                "add the predicted rank, its interval and the probabilities to a file's rows",
+            ),
+            ("update", "take new labelled rows into what a model knows of each user or item"),
+            ("report", "write a validation report on rows that a model has not seen"),
+        ]
+    )
+    fit.add_argument("file", nargs="?", type=Path, help=_DATA)
+    fit.add_argument("label", nargs="?", help="the name of its column of labels")
+    for command in (predict, update, report):
+        command.add_argument("model", type=Path, help="a saved model")
+        command.add_argument("file", type=Path, help=_DATA)
+    for command in (update, report):
+        command.add_argument("label", help="the name of its column of labels")
+
+    fit.add_argument("--ranks", type=_items, metavar="a,b,c", help="the labels, lowest first")
+    fit.add_argument("--r", dest="ranks", type=_items, help=argparse.SUPPRESS)  # the quickstart's
+    fit.add_argument(
+        "--save", type=Path, metavar="MODEL", help="fit on all rows, and save it there"
+    )
+    for flag, text in [
+        ("--categorical", "columns to read as categories, even if they hold numbers"),
+        ("--text", "columns to read as prose"),
+        ("--ignore", "columns to leave out"),
+    ]:
+        fit.add_argument(flag, type=_items, action="extend", metavar="a,b", help=text)
+    for command, flags in [
+        (fit, ["--time", "--groups", "--weight"]),
+        (update, ["--weight"]),
+        (report, ["--by", "--groups", "--weight"]),
+    ]:
+        for flag in flags:
+            command.add_argument(flag, metavar="a", help=_COLUMNS[flag])
+    fit.add_argument(
+        "--cost", choices=COST_NAMES, help="what the predicted ranks should do best on"
+    )
+    fit.add_argument("--report", type=Path, metavar="PAGE", help="report on the held-out rows")
+    predict.add_argument(
+        "--output",
+        type=Path,
+        metavar="FILE",
+        help=".csv, .tsv, .xlsx or .parquet; by default, print",
+    )
+    update.add_argument("--save", type=Path, metavar="MODEL", help="by default, over the model")
+    report.add_argument("--output", type=Path, metavar="PAGE", required=True, help="an HTML file")
+    report.add_argument(
+        "--reference", type=Path, metavar="FILE", help="earlier rows, to show drift"
+    )
+    for command in (fit, predict, update, report):
+        command.add_argument("--encoding", type=_encoding, metavar="E", help="such as cp1251")
+    return parser
+
+
+def parse(words: list[str]) -> argparse.Namespace:
+    parser = _parser()
+    arguments, extra = parser.parse_known_args(words)
+    if arguments.command == "fit" and arguments.file and not arguments.label:
+        if len(extra) != 1 or extra[0].startswith("--"):
+            parser.error("name the label column after the file")
+        arguments.label = extra.pop()  # it came after a flag
+    if extra:
+        parser.error(f"unrecognized arguments: {' '.join(extra)}")
+    arguments.words = words
+    return arguments
+
+
+def check_paths(arguments: argparse.Namespace) -> None:
+    """Before any work, refuse to write over what is read, or where nothing can be written."""
+    paths = {name: path for name, path in vars(arguments).items() if isinstance(path, Path)}
+    written = [name for name in ("save", "report", "output") if name in paths]
+    for name, other in itertools.product(written, paths):
+        is_update = (name, other) == ("save", "model")
+        if name != other and not is_update and _is_same(paths[name], paths[other]):
+            role = f"--{other}" if other in (*written, "reference") else f"the {other}"
+            raise ValueError(
+                f"--{name} would overwrite {role}, {paths[other]}. Choose another name."
+            )
+    for name in written:
+        if paths[name].is_dir() or not paths[name].resolve().parent.is_dir():
+            raise ValueError(
+                f"--{name} must name a file in a folder that exists, not {paths[name]}."
+            )
+
+
+def _is_same(first: Path, second: Path) -> bool:
+    if first.exists() and second.exists():
+        return os.path.samefile(first, second)
+    return first.resolve() == second.resolve()

@@ -1,0 +1,65 @@
+"""Reading a new file's columns as a model had them."""
+
+from typing import Any
+
+import numpy as np
+
+from .._inputs.columns import CATEGORY, NUMBER
+from .._inputs.schema import Schema
+from .._model.model import Model
+from .._utils.warn import warn
+from .cells import is_number
+from .readings import TRUTH, Reader, Wanted
+from .rows import Rows
+
+
+def names_of(schema: Schema) -> list[str]:
+    """A model that was fitted on an array calls its columns x0, x1, ..."""
+    return list(map(str, schema.names or (f"x{j}" for j in range(schema.n_features))))
+
+
+class FeatureReader:
+    """Gives each block of a file as the X that a model takes. `others` are columns with other roles."""
+
+    def __init__(self, model: Model, first: Rows, others: set[int | None]) -> None:
+        self._schema = schema = model.schema
+        self._places = _places(model, first, others)
+        self._reader = Reader({j: _wanted(schema, k) for k, j in self._places.items()})
+
+    def read(self, rows: Rows) -> dict[Any, Any]:
+        values, blank = self._reader.read(rows), np.full(len(rows), np.nan)
+        names = self._schema.names or range(self._schema.n_features)
+        places = map(self._places.get, range(len(names)))
+        return {n: blank if j is None else values[j] for n, j in zip(names, places, strict=True)}
+
+
+def _places(model: Model, rows: Rows, others: set[int | None]) -> dict[int, int]:
+    """The file's column for each of the model's. One that it never used may be absent, as may a time."""
+    schema, clock = model.schema, model.effects.clock
+    names = names_of(schema)
+    if not schema.text_names and any(rows.find(name) is None for name in names):
+        places = [j for j, name in enumerate(rows.names) if name and j not in others]
+        if len(places) != len(names) or all(is_number(rows.names[j]) for j in places):
+            raise ValueError(
+                f"The model's columns have no names, so the file needs a header with {len(names)} "
+                f"features in the model's order, or with the names {names[0]} to {names[-1]}."
+            )
+        warn("The model's columns have no names, so the file's are taken in their order.")
+        return dict(enumerate(places))
+    optional = {k for k, kind in enumerate(schema.kinds) if kind is None}
+    optional |= {clock.feature} if clock else set()
+    needed = [k for k, name in enumerate(names) if k not in optional or rows.find(name) is not None]
+    places = rows.locate([names[k] for k in needed], "the model needs")
+    if len(set(places)) < len(places):
+        raise ValueError("The model has columns whose names differ only in case or spaces.")
+    return dict(zip(needed, places, strict=True))
+
+
+def _wanted(schema: Schema, k: int) -> Wanted:
+    kind, levels = schema.kinds[k], schema.levels.get(k, [])
+    if levels and all(isinstance(level, bool) for level in levels):
+        kind = TRUTH
+    elif kind is None or k in schema.levels:
+        kind = NUMBER if kind and schema.holds_text[k] == {False} else CATEGORY
+    form = schema.forms[k] if schema.forms else ""
+    return Wanted(kind=kind, form=form, levels=levels, tidies=schema.forms is not None)

@@ -1,0 +1,158 @@
+"""`orboost fit`: test a model on held-out rows, and then fit the one to keep on all of them."""
+
+import shlex
+import sys
+from argparse import Namespace
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from .. import ORBoostCV
+from .._inputs.labels import find_classes, label_list, read_labels
+from .._inputs.table import read_table
+from .._inputs.weights import relative_weights
+from .._model.measures import Pairs
+from .._model.readings import plainest_last, readings
+from .._utils.atomic import replacing
+from .._utils.display import printable
+from .._utils.math import Array, quantile_places
+from .._utils.optional import require
+from .._utils.warn import ignoring, warn
+from ..inspection._errors import read_groups
+from .cells import POINT
+from .holdout import Holdout, hold_out
+from .messages import for_command_line
+from .training_rows import TrainingRows, from_file, generated
+
+_SHOWN_COLUMNS, _MAIN_FEATURES = 60, 5
+_COPIES_TO_TELL = 0.05  # of the rows
+
+
+def fit(arguments: Namespace) -> None:
+    def tell(text: str) -> None:
+        if not arguments.is_brief:
+            print(text, flush=True)
+
+    if arguments.report:
+        require("matplotlib", "cli")
+    data = from_file(arguments) if arguments.file else generated(arguments)
+    labels = read_labels(data.y)
+    classes = find_classes([labels.summary()], data.ranks)
+    ranks = labels.ranks(classes).astype(int)
+    source = f"Read {arguments.file}" if arguments.file else "Generated data"
+    tell(f"{source}: {len(ranks):,} rows and {len(data.X):,} features.")
+
+    def fitted(rows: Array) -> ORBoostCV:
+        X, y, weights, groups = data.take(rows)
+        model = ORBoostCV(ranks=label_list(classes), cost=arguments.cost, **data.parameters)
+        model.set_params(verbose=sys.stderr.isatty())
+        model.fit(X, y, weights, groups=None if arguments.time else groups)
+        schema = replace(model._schema, forms=[data.forms.get(name, "") for name in X])
+        return model._with_model(replace(model._model, schema=schema)).set_params(verbose=False)
+
+    split = _split(data, ranks)
+    tell(f"Fitting, with {split.how} held out...")
+    tested = final = fitted(split.train)
+    if arguments.save:
+        tell(f"Fitting on all {len(ranks):,} rows...")
+        final = fitted(np.arange(len(ranks)))
+    _tell_columns(final, data, tell)
+    with ignoring("unseen"):  # held-out rows have new categories, which the user cannot help
+        _print_scores(tested, data, ranks, split)
+        page = _page(tested, final, data, split) if arguments.report else None
+    if arguments.save:
+        final.save(arguments.save)
+    if page is not None:
+        with replacing(arguments.report) as file:
+            file.write(page.encode())
+        tell(f"\nWrote the report on the held-out rows to {arguments.report}.")
+    tell(_next_step(arguments))
+
+
+def _split(data: TrainingRows, ranks: Array) -> Holdout:
+    table, times = read_table(data.X), None
+    if name := data.parameters.get("time_feature"):
+        column = table.column(list(data.X).index(name))
+        times = column.coded().codes
+        if not isinstance(column.data, np.ndarray):
+            raise ValueError(
+                f"--time needs dates or numbers, and column {name!r} holds other text. Write its "
+                "dates as 2024-01-31."
+            )
+    split = hold_out(table, ranks, read_groups(data.groups, len(ranks)), times)
+    if split.n_copies > _COPIES_TO_TELL * len(ranks):
+        warn(
+            f"{split.n_copies:,} rows are copies of others. Each is held out with its copies, so that "
+            "they do not flatter the error. If they came from a join or from oversampling, drop them."
+        )
+    return split
+
+
+def _tell_columns(model: ORBoostCV, data: TrainingRows, tell: Callable[[str], None]) -> None:
+    by_column, names = readings(model._settled), list(data.X)
+    lines = [("Column", "Read as", "Why")]
+    for j in (shown := plainest_last(by_column, _SHOWN_COLUMNS)):
+        form = (
+            f" Their form: {f}." if (f := data.forms.get(names[j], "")) not in ("", POINT) else ""
+        )
+        lines.append((names[j], by_column[j][0], for_command_line(by_column[j][1]) + form))
+    lines += [(name, "left out", f"It is named in {flag}.") for name, flag in data.left_out.items()]
+    width = min(max(len(name) for name, _, _ in lines), 30)
+    tell("\n" + "\n".join(printable(f"{a:{width}}  {b:8}  {c}") for a, b, c in lines))
+    tell(f"... and {len(names) - len(shown):,} more.\n" if len(shown) < len(names) else "")
+
+
+def _print_scores(model: ORBoostCV, data: TrainingRows, ranks: Array, split: Holdout) -> None:
+    X, _, weights, _ = data.take(split.test)
+    prediction, true = model._prediction(X), ranks[split.test]
+    pairs = Pairs(true, prediction.ranks(), relative_weights(weights, len(true)))
+    earlier = relative_weights(data.take(split.train)[2], len(split.train))
+    median = quantile_places(np.bincount(ranks[split.train], earlier), 0.5)
+    low, high = prediction.intervals(0.9, False).T
+    print(f"Trained on {len(split.train)} rows and tested on {len(true)}.")
+    print(printable("Ranks: " + " < ".join(map(str, model.classes_))))
+    for name, value in {
+        "mean absolute error": pairs.mae(),
+        "  of always the median": pairs.mean(np.abs(true - median)),
+        "error rate": pairs.error_rate(),
+        "quadratic weighted kappa": pairs.qwk(),
+        "inside the 90% interval": pairs.mean((low <= true) & (true <= high)),
+    }.items():
+        print(f"{name:26}{value:6.3f}")
+    shares, names = model.feature_importances_, list(X)
+    main = np.argsort(-shares, kind="stable")[:_MAIN_FEATURES]
+    print(printable("Most important: " + ", ".join(f"{names[j]} {shares[j]:.0%}" for j in main)))
+
+
+def _page(tested: ORBoostCV, final: ORBoostCV, data: TrainingRows, split: Holdout) -> str:
+    from ..inspection._report import write_report
+
+    remark = f"That model was fitted on {len(split.train):,} rows, with {split.how} held out."
+    if final is not tested:
+        remark += (
+            " The saved model was then fitted in the same way on all the rows, and its checksum is "
+            f"{final._checksum()}."
+        )
+    X, y, weights, groups = data.take(split.test)
+    if groups is not None and len(set(groups)) < 2:
+        groups, remark = None, f"{remark} Only one group was held out, so its rows are resampled."
+    options: dict[str, Any] = {"sample_weight": weights, "groups": groups, "remark": remark}
+    return write_report(tested, X, y, reference=data.take(split.train)[0], **options)._page()
+
+
+def _next_step(arguments: Namespace) -> str:
+    encoding = ["--encoding", arguments.encoding] if arguments.encoding else []
+    if not arguments.file:
+        saved = f"Saved the model to {arguments.save}. " if arguments.save else ""
+        words = ["fit", "FILE", "LABEL", "--save", "model.json"]
+        lead = f"{saved}Next, fit your own file, and name its column of labels:"
+    elif not arguments.save:
+        words = [*arguments.words, "--save", "model.json"]
+        lead = "Nothing was saved. Next, fit on all the rows and keep the model:"
+    else:
+        words = ["predict", str(arguments.save), str(arguments.file), *encoding]
+        words += ["--output", f"{arguments.file.stem}-predictions.csv"]
+        lead = f"Saved the model to {arguments.save}. Next, predict this file or another like it:"
+    return f"\n{lead}\n  orboost {shlex.join(words)}"

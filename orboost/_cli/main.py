@@ -1,0 +1,79 @@
+"""The entry point, where every warning and every failure becomes one line."""
+
+import contextlib
+import io
+import os
+import signal
+import sys
+import threading
+import warnings
+from collections.abc import Iterator, Sequence
+
+from .._utils.warn import DataWarning, each_warning_once
+from .arguments import check_paths, parse
+from .messages import for_command_line
+
+_INTERRUPTED, _PIPE_CLOSED = 130, 141  # the shell's statuses for these signals
+
+
+def main(words: Sequence[str] | None = None, *, is_brief: bool = False) -> None:
+    """Run a command. A brief `fit` prints only its scores."""
+    arguments = parse(list(sys.argv[1:] if words is None else words))
+    arguments.is_brief = is_brief
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
+    try:
+        with _warnings_as_lines(), _ending_cleanly():
+            check_paths(arguments)
+            from . import fit, serve
+
+            getattr(fit if arguments.command == "fit" else serve, arguments.command)(arguments)
+            sys.stdout.flush()
+    except BrokenPipeError:  # the reader, such as head, has all that it wants
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        sys.exit(_PIPE_CLOSED)
+    except KeyboardInterrupt:
+        print("error: Interrupted.", file=sys.stderr)
+        sys.exit(_INTERRUPTED)
+    except Exception as error:
+        sys.exit(f"error: {for_command_line(_described(error))}")
+
+
+def _described(error: Exception) -> str:
+    if isinstance(error, OSError) and error.strerror:
+        return f"{error.filename}: {error.strerror}." if error.filename else f"{error.strerror}."
+    if isinstance(error, MemoryError):
+        return f"There is not enough memory. {error}"
+    if isinstance(error, ImportError | TypeError | ValueError):
+        return str(error)
+    return f"{type(error).__name__}: {error}"
+
+
+@contextlib.contextmanager
+def _warnings_as_lines() -> Iterator[None]:
+    """Show each of ours once, though a second fit may give it with another example."""
+    shown: set[str] = set()
+
+    def show(message: Warning | str, *_: object, **__: object) -> None:
+        if (start := str(message).partition("such as")[0]) not in shown:
+            shown.add(start)
+            print(f"warning: {for_command_line(message)}", file=sys.stderr)
+
+    with warnings.catch_warnings(), each_warning_once():
+        warnings.simplefilter("ignore")
+        warnings.simplefilter("always", DataWarning)
+        warnings.showwarning = show
+        yield
+
+
+@contextlib.contextmanager
+def _ending_cleanly() -> Iterator[None]:
+    """Take a request to end for Ctrl-C, so that a half-written file is removed."""
+    if threading.current_thread() is not threading.main_thread():
+        yield
+        return
+    earlier = signal.signal(signal.SIGTERM, signal.default_int_handler)
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGTERM, earlier)

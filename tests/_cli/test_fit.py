@@ -1,0 +1,212 @@
+import json
+import shlex
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+from commands import error_in, in_own_folder, loans, pd, refusal, run, write  # noqa: F401
+from numpy.testing import assert_array_equal
+from problems import reviews, timed_log
+
+import orboost
+from orboost import ORBoostCV, inspection, load
+from orboost._cli.holdout import hold_out
+from orboost._inputs.table import read_table
+
+
+def fit(table, *flags, label="grade"):
+    return run("fit", write(table.to_csv(index=False)), label, *flags)
+
+
+def read_as(path="m"):
+    return dict(zip(*map(inspection.columns(load(path)).get, ("feature", "read_as")), strict=True))
+
+
+def test_the_saved_model_is_the_librarys_on_all_the_rows():
+    table = loans().drop(columns="code")
+    done = fit(table, "--save", "m", "--cost", "qwk")
+    X = table[["amount", "member", "opened", "rate", "town"]]
+    expected = ORBoostCV(cost="qwk").fit(X, table.grade)
+    assert_array_equal(load("m").predict_potential(X), expected.predict_potential(X))
+    assert_array_equal(load("m").thresholds_, expected.thresholds_)
+    assert done.said == "" and "opened  time" in done.out
+    assert error_in(done.out) < 0.6 * error_in(done.out, "the median")
+    assert "200 rows" in run(*shlex.split(done.out.splitlines()[-1])[1:]).out
+
+
+def test_without_save_the_next_command_saves():
+    run(*shlex.split(fit(loans(40), "--ignore", "code").out.splitlines()[-1])[1:])
+    assert "code" not in read_as("model.json")
+
+
+def test_flags_say_how_columns_are_read():
+    X, y, _ = reviews(400)
+    table = X.assign(zone=np.arange(400) % 3, w=1 + np.arange(400) % 2, junk=0, grade=y)
+    flags = "--categorical ZONE --text text --groups user --weight w --ignore junk,item --save m"
+    assert "It is named in --groups" in fit(table, *flags.split()).out
+    assert read_as() == {"price": "number", "text": "prose", "zone": "category"}
+    X = table[["price", "text", "zone"]].astype({"zone": str})
+    expected = ORBoostCV(categorical_features=["zone"], text_features=["text"])
+    expected.fit(X, y, table.w, groups=table.user)
+    assert_array_equal(load("m").predict_potential(X), expected.predict_potential(X))
+
+
+def test_groups_and_later_times_are_held_out_whole():
+    rng = np.random.default_rng(0)
+    table, ranks = read_table(rng.random((600, 2))), rng.integers(0, 3, 600)
+    groups, times = rng.integers(0, 40, 600), rng.integers(0, 30, 600)
+    for given in [(groups, None), (None, times), (groups, times)]:
+        split = hold_out(table, ranks, *given)
+        assert given[0] is None or not set(groups[split.train]) & set(groups[split.test])
+        assert given[1] is None or times[split.train].max() < times[split.test].min()
+        share = 1 / 16 if given[0] is not None and given[1] is not None else 1 / 4
+        assert len(split.test) / 600 == pytest.approx(share, abs=0.03)
+
+
+def test_the_error_is_honest_about_new_groups():
+    rng, patient = np.random.default_rng(0), np.arange(600) // 6
+    table = pd.DataFrame(
+        {"patient": patient, "x": rng.random(100)[patient], "day": rng.random(600)}
+    )
+    table["grade"] = rng.integers(0, 4, 100)[patient]
+    assert error_in(fit(table, "--groups", "patient").out) > 2 * error_in(fit(table).out)
+
+
+def test_a_fit_in_time_may_have_groups():
+    X, y = timed_log(600)[:2]
+    done = fit(X.assign(grade=y), "--time", "day", "--groups", "item", "--save", "m")
+    assert "the latest rows of whole groups" in done.out and load("m").time_feature == "day"
+
+
+@pytest.mark.parametrize("has_identifier", [False, True])
+def test_copies_are_held_out_together(has_identifier):
+    rng = np.random.default_rng(0)
+    table = pd.DataFrame(rng.random((150, 3))).add_prefix("x").assign(grade=rng.integers(0, 4, 150))
+    table = table.sample(600, replace=True, random_state=0)
+    done = fit(table.assign(id=range(600)) if has_identifier else table)
+    assert error_in(done.out) > 0.8 and "copies" in done.said
+
+
+def test_rows_that_are_equal_by_chance_are_not_copies():
+    rng = np.random.default_rng(0)
+    X = rng.integers(0, 8, (2000, 2))
+    assert (
+        hold_out(read_table(X), (X[:, 0] + rng.integers(0, 4, 2000)) // 3, None, None).n_copies == 0
+    )
+
+
+def test_rows_with_no_label_are_skipped_and_counted():
+    table = loans(60).astype({"grade": str})
+    gaps = table.assign(
+        grade=table.grade.mask(table.index % 5 == 1, "").mask(table.index == 2, "NA")
+    )
+    done = fit(gaps)
+    assert "13 of the 60 rows have no 'grade'" in done.said and "line 3" in done.said
+    assert done.out == fit(table[gaps.grade.str.isdigit()]).out
+
+
+def test_ranks_may_hold_commas_and_look_missing():
+    bands = np.array(["-", "Under $20,000", "None", "$60,000 or more"])
+    table = loans(60)
+    table["grade"] = bands[table.grade - 1]
+    done = fit(table, "--ranks", ", ".join(f'"{band}"' for band in bands))
+    assert " < ".join(bands) in done.out and done.said == ""
+
+
+def test_whole_numbers_that_name_raters_get_their_effects():
+    X, y, _ = reviews(2000)
+    fit(pd.DataFrame({"user": X.user.str[1:], "price": X.price, "grade": y}), "--save", "m")
+    assert read_as()["user"] == "levels"
+
+
+@pytest.mark.parametrize("form", ["%d-%b-%y", "%m/%d/%y", "%d.%m.%Y %H:%M", "%B %d, %Y"])
+def test_dates_as_people_write_them_give_the_same_model(form):
+    table = loans(80)
+    expected = fit(table).out.split("Trained")[1]
+    assert (
+        fit(table.assign(opened=table.opened.dt.strftime(form))).out.split("Trained")[1] == expected
+    )
+
+
+@pytest.mark.parametrize(
+    ("column", "warning"),
+    [
+        ([f"{i}.5" for i in range(59)] + ["about 7"], "Line 61, column 'a': 'about 7'"),
+        ([f"{i} kg" for i in range(60)], "Line 2, column 'a': '0 kg'"),
+        ([f"{i % 12 + 1}/{i // 12 + 1}/18" for i in range(60)], "day or the month first"),
+        (["Rome", "rome", "Oslo", "OSLO"] * 15, "'OSLO' and 'Oslo'"),
+        ([f"{'Ii'[i % 2]}t was fine on day {i // 2}" for i in range(60)], None),
+    ],
+    ids=["stray", "unit", "short-dates", "spellings", "prose"],
+)
+def test_a_doubtful_column_draws_one_warning(column, warning):
+    said = fit(loans(60).assign(a=column), "--save", "m").said
+    assert said.count("warning") == bool(warning) and (warning or "") in said
+
+
+def test_a_column_with_no_name_is_named_unless_it_is_an_index():
+    assert run("fit", write(loans(30).to_csv()), "grade").said == ""
+    assert "Column 5 has no name" in fit(loans(30).rename(columns={"town": ""})).said
+
+
+@pytest.mark.parametrize("suffix", ["dta", "sav"])
+def test_value_labels_give_the_ranks_and_their_order(suffix):
+    write_file = getattr(pytest.importorskip("pyreadstat"), f"write_{suffix}")
+    table = loans(120)[["amount", "rate", "grade"]].assign(age=np.arange(120) % 80 + 20)
+    words = {1: "poor", 2: "fair", 3: "good", 4: "Don't know"}
+    write_file(table, f"a.{suffix}", variable_value_labels={"grade": words, "age": {99: "Refused"}})
+    done = run("fit", f"a.{suffix}", "grade", "--save", "m")
+    assert "poor < fair < good < Don't know" in done.out and "Don't know" in done.said
+    assert read_as()["age"] == "number"
+    from_text = run("predict", "m", write(table.to_csv(index=False))).out.splitlines()
+    from_typed = run("predict", "m", f"a.{suffix}").out.splitlines()
+    assert [row.split(",")[4:] for row in from_text] == [row.split(",")[4:] for row in from_typed]
+
+
+def test_the_report_of_a_fit_names_the_saved_model():
+    pytest.importorskip("matplotlib")
+    fit(loans(80), "--save", "m", "--report", "page.html")
+    page = Path("page.html").read_text("utf-8")
+    assert json.loads(Path("m").read_text())["checksum"] in page and "Drift" in page
+
+
+@pytest.mark.parametrize(
+    ("words", "message"),
+    [
+        ("fit data.csv", "name the label"),
+        ("fit none.csv grade", "none.csv: No such file"),
+        ("fit data.csv stars", "No line names a column 'stars'"),
+        ("fit data.csv town", "no order. Pass --ranks a,b,c, lowest first."),
+        ("fit data.csv grade --ranks 1,2,3", "column 'grade': '4' is not among the ranks"),
+        ("fit data.csv grade --ignore size", "no column 'size', which --ignore names"),
+        ("fit data.csv grade --text grade", "both a feature and the label"),
+        ("fit data.csv grade --weight town", "column 'town': .* is not a number"),
+        ("fit data.csv grade --weight rate", "--weight must not be negative"),
+        ("fit data.csv grade --time town", "--time needs dates or numbers"),
+        ("fit data.csv grade --cost best", "invalid choice"),
+        ("fit data.csv grade --encoding klingon", "is no encoding"),
+        ("fit data.csv grade --encoding ascii", "not all in ascii"),
+        ("fit data.csv grade --save ./data.csv", "would overwrite the file"),
+        ("fit data.csv grade --save m --report m", "would overwrite --report"),
+        ("fit data.csv grade --save none/m", "folder that exists"),
+        ("fit --groups a", "names a column of a file"),
+        ("train", "invalid choice"),
+    ],
+)
+def test_a_failure_is_one_line(words, message):
+    write(loans(40).to_csv(index=False))
+    assert pd.Series([refusal(*words.split())]).str.contains(message).all()
+
+
+def test_without_the_extra_the_command_says_what_to_install():
+    program = f"""
+import runpy, sys
+sys.path.insert(0, {str(Path(orboost.__file__).parents[1])!r})
+sys.modules["pandas"] = None
+runpy.run_module("orboost", run_name="__main__")
+"""
+    words = [sys.executable, "-c", program, "fit", write("a,b\n1,2\n"), "b"]
+    done = subprocess.run(words, capture_output=True, text=True)
+    assert (done.returncode, done.stderr.count("\n")) == (1, 1) and "orboost[cli]" in done.stderr
