@@ -28,6 +28,10 @@ def measure(suite: Suite, name: str) -> dict[str, float]:
             lambda: [*map(ours.predict, singles)],
             lambda: [*map(predict, singles)],
         ),
+        "Its interval over its label": (
+            lambda: [*map(ours.predict_interval, singles)],
+            lambda: [*map(ours.predict, singles)],
+        ),
         "300 rows' contributions": (
             lambda: ours.predict_contributions(many[:300]),
             lambda: peer.get_feature_importance(Pool(many[:300]), "ShapValues", thread_count=1),

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 from report import best_times, in_own_process, peak_bytes, publish, timed
 
-from orboost import ORBoost, RankBoost, fit_thresholds
+from orboost import ORBoost, ORBoostCV, RankBoost, fit_thresholds
 from orboost._training.data.partition import LocalPartitions, read_partition
 from orboost._training.data.prepare import prepare
 from orboost.datasets import make_ordinal
@@ -92,6 +92,35 @@ def peers(repeats: int) -> None:
     table["20 trees, 20,000 rows by 2,000 features"] = line(wide, "s")
     table["Test MAE of the 100 trees"] = {name: f"{error:.3f}" for name, error in errors.items()}
     publish(PAGE, "peers", pd.DataFrame(table).T)
+
+
+def default_fit(name: str) -> tuple[float, float, float]:
+    """A default model's seconds, bytes a row beyond the input, and test error."""
+    from catboost import CatBoostRegressor
+    from lightgbm import LGBMRegressor
+
+    model = {
+        "`ORBoostCV()`": ORBoostCV(n_jobs=2),
+        "CatBoost": CatBoostRegressor(thread_count=2, verbose=0, allow_writing_files=False),
+        "LightGBM": LGBMRegressor(n_jobs=2, verbose=-1),
+    }[name]
+    (X, y), (test_X, test_y) = rows(MILLION), rows(200_000, seed=1)
+    seconds, peak = timed(peak_bytes, partial(model.fit, X, y))
+    error = np.abs(np.rint(model.predict(test_X)).clip(1, 10) - test_y).mean()
+    return seconds, peak / MILLION, error
+
+
+def default(repeats: int) -> None:
+    names = ["`ORBoostCV()`", "CatBoost", "LightGBM"]
+    tries = [[in_own_process(default_fit, name) for name in names] for _ in range(repeats)]
+    seconds, sizes, errors = np.min(tries, axis=0).T
+    table = {
+        "Fit": [f"{value:.1f} s" for value in seconds],
+        "Over CatBoost's": [f"{value / seconds[1]:.2f}" for value in seconds],
+        "Peak memory beyond the input, bytes a row": [f"{value:.0f}" for value in sizes],
+        "Test MAE": [f"{value:.3f}" for value in errors],
+    }
+    publish(PAGE, "default", pd.DataFrame(table, names))
 
 
 def peak_bytes_a_row(parameters: dict[str, Any]) -> float:
@@ -180,7 +209,7 @@ def parts(repeats: int) -> None:
 
 
 if __name__ == "__main__":
-    sections = {section.__name__: section for section in (peers, growth, parts)}
+    sections = {section.__name__: section for section in (default, peers, growth, parts)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--only", choices=sections)
     parser.add_argument("--repeats", type=int, default=3)

@@ -47,6 +47,7 @@ def measure(n: int, width: int, n_words: int) -> dict[str, str]:
 if __name__ == "__main__":
     shapes = {
         "Sparse, 5,000 × 100,000, 100 words a row": (5000, 100_000, 100),
+        "Ten times the rows": (50_000, 100_000, 100),
         "Dense, 2,000 × 384": (2000, 384, 0),
         "Dense, 200 × 20,000": (200, 20_000, 0),
     }
