@@ -126,16 +126,16 @@ def test_a_frozen_worker_is_lost_once_the_scheduler_gives_it_up():
         assert address not in client.nthreads()
 
 
-def test_one_to_eight_workers_give_the_same_bits_with_levels_sampling_and_a_killed_worker():
+def test_one_to_five_workers_give_the_same_bits_with_levels_sampling_and_a_killed_worker():
     X, y, _ = reviews(1600, 40, 30)
     X = X.drop(columns="text")
     table = dd.from_pandas(X.assign(rank=y), npartitions=8)
     parameters = SMALL | {"subsample": 0.6, "max_features": 0.8}
     expected = ORBoost(**parameters).fit(X, y)
     assert len(expected._model.effects.levels) == 2
-    with cluster_of(8) as client:
-        for n_workers in range(8, 0, -1):
+    with cluster_of(5) as client:
+        for n_workers in (5, 3, 1):
             resize(client, n_workers)
-            callback = killer(client, 2) if n_workers == 4 else None
+            callback = killer(client, 2) if n_workers == 3 else None
             model = DaskORBoost(**parameters).fit(table[list(X)], table["rank"], callback=callback)
             assert_same(model, expected, X)

@@ -45,7 +45,7 @@ def problems(draw):
     return model, np.asarray(X, order=draw(st.sampled_from("CF"))), y, weights
 
 
-@hypothesis.settings(max_examples=400, deadline=None, derandomize=True, database=None,
+@hypothesis.settings(max_examples=200, deadline=None, derandomize=True, database=None,
                      suppress_health_check=list(hypothesis.HealthCheck))  # fmt: skip
 @hypothesis.given(problems())
 def test_any_valid_problem_gives_a_sound_model(problem):

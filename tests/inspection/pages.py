@@ -2,6 +2,7 @@
 
 import base64
 from html.parser import HTMLParser
+from unittest import mock
 
 import numpy as np
 
@@ -30,7 +31,9 @@ class Page(HTMLParser):
 
 
 def page(*arguments, **options):
-    return Page(report(*arguments, **options)._repr_html_())
+    """A report without its pictures, which take most of its time."""
+    with mock.patch("orboost.inspection._report._image", lambda description, *_: (description, "")):
+        return Page(report(*arguments, **options)._repr_html_())
 
 
 def rows(n, seed, spread=1.0):
