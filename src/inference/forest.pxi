@@ -9,7 +9,8 @@
 #
 # Takes from
 #   base/constants: BYTE_BINS, BY_CATEGORY, MASK_BYTES
-#   base/common: bits_of, find_in_set, flip_rows, in_mask, number_rows, rows_from_bin, split_rows
+#   base/common: bits_of, find_in_set, flip_rows, in_mask, number_rows, prefetch, rows_from_bin,
+#     split_rows
 #   base/numerics: ROUNDER
 #   learners/binning: SortedCuts
 
@@ -18,6 +19,7 @@ cdef enum:
     SET = 32       # bytes, in a set of them
     FEW_ROWS = 12  # up to so many walk down each tree instead
     TREES_AT_ONCE = 4
+    LEAVES_A_LINE = 8  # of the cache
 
 
 cdef struct Test:
@@ -203,6 +205,12 @@ cdef class Forest:
         if n_bits > 8:
             number_rows(by_bit + 8, high_bytes)
 
+    cdef inline void fetch_leaves(self, Py_ssize_t tree) noexcept nogil:
+        """A large model outgrows the cache, and the processor cannot foresee a tree's look-ups."""
+        cdef Py_ssize_t leaf
+        for leaf from self.leaf_starts[tree] <= leaf < self.leaf_starts[tree + 1] by LEAVES_A_LINE:
+            prefetch(&self.leaves_from_left[leaf])
+
     cdef void add(
         self, const double* tile, Py_ssize_t stride, uint8_t* scratch, double* potential, Py_ssize_t n
     ) noexcept nogil:
@@ -223,6 +231,7 @@ cdef class Forest:
         memset(beyond, 255, SET)
         for tree in range(self.symmetric.shape[0]):
             values[waiting] = &self.leaves_from_left[self.leaf_starts[tree]]
+            self.fetch_leaves(min(tree + TREES_AT_ONCE, self.symmetric.shape[0] - 1))
             self.find_leaves(tree, sets, beyond, leaves[waiting], high_bytes)
             if self.leaf_starts[tree + 1] - self.leaf_starts[tree] > BYTE_BINS:
                 for i in range(n):
