@@ -82,9 +82,9 @@ def _text(path: Path, request: Request) -> Iterator[Rows]:
     encoding = request.encoding or encoding_of(path, request.is_streamed)
     files = [Delimited(path, encoding, separator) for separator in SEPARATORS]
     heads = [file.head() for file in files]
-    found = [find_header(head, request.names) for head in heads]
-    best = max(range(len(files)), key=lambda place: found[place][0])
-    (n_named, n_cells), line = found[best]
+    headers = [find_header(head, request.names) for head in heads]
+    best = max(range(len(files)), key=lambda place: headers[place][0])
+    (n_named, n_cells), line = headers[best]
     if not n_cells:
         raise ValueError("The file is empty.")
     if request.label and not n_named:
@@ -118,12 +118,12 @@ def _workbook(path: Path, request: Request) -> Iterator[Rows]:
     }
     if not grids:
         raise ValueError("The workbook is empty.")
-    found = {name: find_header(grid, request.names) for name, grid in grids.items()}
-    best, *others = sorted(found, key=lambda name: found[name][0], reverse=True)
-    merit, line = found[best]
+    headers = {name: find_header(grid, request.names) for name, grid in grids.items()}
+    best, *others = sorted(headers, key=lambda name: headers[name][0], reverse=True)
+    merit, line = headers[best]
     if not merit[1] or (request.label and not merit[0]):
         raise ValueError(f"No row of any sheet names a column {request.names[0]!r}.")
-    if alike := [name for name in others if found[name][0] == merit]:
+    if alike := [name for name in others if headers[name][0] == merit]:
         warn(f"Only the sheet {best!r} is read, though {alike[0]!r} would do too.")
     yield from table_in([grids[best]], line, None, request.label is not None)
 

@@ -122,14 +122,14 @@ class Reader:
         if not differs.any():
             return first
         row, form = int(differs.argmax()), self._wanted[j].form
-        cell, own = tidy(texts[row]), form.removesuffix(_GROUPED)
-        if own in MARKS and own == form and MARKS[own][0] not in cell:
-            own = ""  # the model's file had no such mark, so it cannot tell
+        cell, fitted_way = tidy(texts[row]), form.removesuffix(_GROUPED)
+        if fitted_way in MARKS and fitted_way == form and MARKS[fitted_way][0] not in cell:
+            fitted_way = ""  # the model's file had no such mark, so it cannot tell
         # Other columns that have changed their way since the fit speak first.
         olds = {k: self._wanted[k].form for k in forced}
         changed = {way for k, way in forced.items() if olds[k] and not olds[k].startswith(way)}
         usual = {POINT} if rows.separator in (",", None) and "," not in cell else set()
-        for hints in (changed, {own}, set(forced.values()), usual):
+        for hints in (changed, {fitted_way}, set(forced.values()), usual):
             if len(hints & by_way.keys()) == 1:
                 return next(iter(hints & by_way.keys()))
         if first in MARKS:

@@ -84,14 +84,14 @@ cdef inline Py_ssize_t list_wanted(uint8_t* wanted, Py_ssize_t n, uint16_t* plac
     """The places of the ones among n zeros and ones, eight at a time. Both need 8 to spare."""
     cdef Py_ssize_t count = 0, first, k
     cdef uint64_t flags
-    cdef uint16_t found[8]
+    cdef uint16_t set_places[8]
     memset(wanted + n, 0, 8)
     for first in range(0, n, 8):
         flags = eight_bytes(wanted + first)
         flags = (flags * 0x0102040810204080ULL) >> 56
         for k in range(8):
-            found[k] = SET_BITS[flags][k] + <uint16_t>first
-        memcpy(places + count, found, sizeof(found))
+            set_places[k] = SET_BITS[flags][k] + <uint16_t>first
+        memcpy(places + count, set_places, sizeof(set_places))
         count += BIT_COUNT[flags]
     return count
 

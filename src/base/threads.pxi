@@ -89,13 +89,13 @@ cdef class ThreadCommunicator(Communicator):
     cdef int allreduce(self, int64_t* values, Py_ssize_t n, Combine how) except -1 nogil:
         if self.alone or n == 0:
             return 0
-        cdef Span whole = Span(0, n), own = share_of(whole, self.thread, self.barrier.size)
+        cdef Span whole = Span(0, n), assigned = share_of(whole, self.thread, self.barrier.size)
         cdef Py_ssize_t other
         if how == BEST:  # a record cannot be combined in parts
-            own = Span(0, n if self.thread == 0 else 0)
+            assigned = Span(0, n if self.thread == 0 else 0)
         self.show(values)
-        if own.stop > own.start:
-            self.combine_into(0, own, how)
+        if assigned.stop > assigned.start:
+            self.combine_into(0, assigned, how)
         if self.n_processes > 1:
             self.wait_for_all()
             if self.thread == 0:
@@ -103,7 +103,7 @@ cdef class ThreadCommunicator(Communicator):
                     self.allreduce_with_peers(values, n, how)
             self.wait_for_all()
         for other in range(self.barrier.size):
-            self.copy(0, other, own)
+            self.copy(0, other, assigned)
         return self.wait_for_all()
 
     cdef Span own_columns(self, Py_ssize_t n_columns) noexcept nogil:
@@ -113,7 +113,7 @@ cdef class ThreadCommunicator(Communicator):
     cdef int reduce_scatter(self, Histograms histograms) except -1 nogil:
         if self.alone:
             return 0
-        cdef Span own = self.own_columns(histograms.n_columns)
+        cdef Span assigned = self.own_columns(histograms.n_columns)
         cdef Span summed = share_of(Span(0, histograms.n_columns), self.thread, self.barrier.size)
         cdef Py_ssize_t target = self.thread if self.n_processes == 1 else 0, node
         self.show(histograms.values)
@@ -126,7 +126,7 @@ cdef class ThreadCommunicator(Communicator):
                     self.reduce_scatter_with_peers(&histograms)
             self.wait_for_all()
             for node in range(histograms.n_nodes):
-                self.copy(0, self.thread, cells_of(&histograms, node, own))
+                self.copy(0, self.thread, cells_of(&histograms, node, assigned))
         return self.wait_for_all()
 
     cdef object copy_for_peers(self, const int64_t* values, Py_ssize_t n):

@@ -219,7 +219,7 @@ cdef inline void sweep_tree(
     cdef const double* tables = &tree.tables[0]
     cdef double* products = &tree.products[0]
     cdef Step* steps = &tree.steps[0]
-    cdef double own[MAX_POINTS]
+    cdef double at_node[MAX_POINTS]
     cdef const Branch* branch
     cdef const double* table
     cdef Py_ssize_t number, followed, right, k
@@ -237,21 +237,21 @@ cdef inline void sweep_tree(
         steps[branch.left].state = followed + (followed & (1 - right))
         steps[branch.right].state = followed + (followed & right)
         for k in range(n):
-            own[k] = products[number * n + k]
+            at_node[k] = products[number * n + k]
         table = tables + (branch.left * N_STATES + steps[branch.left].state) * 2 * n
         for k in range(n):
-            products[branch.left * n + k] = own[k] * table[k]
+            products[branch.left * n + k] = at_node[k] * table[k]
         table = tables + (branch.right * N_STATES + steps[branch.right].state) * 2 * n
         for k in range(n):
-            products[branch.right * n + k] = own[k] * table[k]
+            products[branch.right * n + k] = at_node[k] * table[k]
         for k in range(n):
             products[number * n + k] = 0
     for number in range(tree.n_branches - 1, 0, -1):
         table, share = tables + ((number * N_STATES + steps[number].state) * 2 + 1) * n, 0
         for k in range(n):
-            own[k] = products[number * n + k]
+            at_node[k] = products[number * n + k]
         for k in range(n):
-            products[steps[number].parent * n + k] += own[k]
+            products[steps[number].parent * n + k] += at_node[k]
         for k in range(0, n, 2):
-            share += own[k] * table[k] + own[k + 1] * table[k + 1]
+            share += at_node[k] * table[k] + at_node[k + 1] * table[k + 1]
         shares[steps[number].feature] += share

@@ -147,18 +147,18 @@ cdef class Forest:
     cdef void bin_tile(
         self, const double* tile, Py_ssize_t stride, uint8_t* bins, Py_ssize_t n
     ) noexcept nogil:
-        cdef int32_t found[TILE]
+        cdef int32_t wide_bins[TILE]
         cdef const double* values
         cdef Py_ssize_t j, i
         for j in range(self.column_slots.shape[0]):
             values = tile + self.column_slots[j] * stride
             if j < self.n_cut_columns:
-                self.cuts.find_bins(j, values, n, found)
+                self.cuts.find_bins(j, values, n, wide_bins)
             else:
                 for i in range(n):
-                    found[i] = category_bin(values[i])
+                    wide_bins[i] = category_bin(values[i])
             for i in range(n):
-                bins[j * TILE + i] = found[i]
+                bins[j * TILE + i] = wide_bins[i]
 
     cdef void find_sets(self, const uint8_t* bins, uint8_t* sets) noexcept nogil:
         """The rows that each distinct split sends right."""

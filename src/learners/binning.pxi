@@ -45,32 +45,32 @@ cdef class SortedCuts:
     cdef void lay_out(self, Py_ssize_t j, const double[::1] cuts, Py_ssize_t start) noexcept:
         cdef double lowest = INFINITY, highest = -INFINITY
         cdef Py_ssize_t n = cuts.shape[0], i, before = 0, most = 0
-        cdef CutList own = CutList(start, 2 * n + 1, 0, 0.0, 0.0)
+        cdef CutList listed = CutList(start, 2 * n + 1, 0, 0.0, 0.0)
         for i in range(n):
             self.cuts[start + i] = cuts[i]
             if fabs(cuts[i]) < INFINITY:
                 lowest, highest = min(lowest, cuts[i]), max(highest, cuts[i])
         if lowest < highest:
-            own.lowest, own.cells_a_unit = lowest, min(2 * n / (highest - lowest), 1e300)
+            listed.lowest, listed.cells_a_unit = lowest, min(2 * n / (highest - lowest), 1e300)
         for i in range(n):
-            self.cuts_before[start + cell_of(own, cuts[i])] += 1
-        for i in range(start, start + own.n_cells):
+            self.cuts_before[start + cell_of(listed, cuts[i])] += 1
+        for i in range(start, start + listed.n_cells):
             most = max(most, self.cuts_before[i])
             before, self.cuts_before[i] = before + self.cuts_before[i], before
-        own.first_step = 1LL << exponent_of(most) if most else 0
-        self.lists[j] = own
+        listed.first_step = 1LL << exponent_of(most) if most else 0
+        self.lists[j] = listed
 
     cdef void find_bins(
         self, Py_ssize_t j, const double* values, Py_ssize_t n, int32_t* bins
     ) noexcept nogil:
         """One more than the number of cuts below each value. No step waits for the one before."""
-        cdef CutList own = self.lists[j]
-        cdef const double* cuts = &self.cuts[own.start]
-        cdef const int32_t* cuts_before = &self.cuts_before[own.start]
-        cdef int32_t step = own.first_step
+        cdef CutList listed = self.lists[j]
+        cdef const double* cuts = &self.cuts[listed.start]
+        cdef const int32_t* cuts_before = &self.cuts_before[listed.start]
+        cdef int32_t step = listed.first_step
         cdef Py_ssize_t i
         for i in range(n):
-            bins[i] = cell_of(own, values[i])
+            bins[i] = cell_of(listed, values[i])
         for i in range(n):
             bins[i] = cuts_before[bins[i]]
         while step:
@@ -92,7 +92,7 @@ cdef inline void load_column(
 def bin_rows(const real[:, :] x, SortedCuts cuts not None, bin_code[:, ::1] bins):
     """Write the bins of row i to bins[:, i]. A value on a cut is in the lower bin."""
     cdef double values[BLOCK]
-    cdef int32_t found[BLOCK]
+    cdef int32_t block_bins[BLOCK]
     cdef Py_ssize_t first, n, feature, i
     cdef bin_code* column
     with nogil:
@@ -100,7 +100,7 @@ def bin_rows(const real[:, :] x, SortedCuts cuts not None, bin_code[:, ::1] bins
             n = min(BLOCK, x.shape[0] - first)
             for feature in range(x.shape[1]):
                 load_column(x, first, n, feature, values)
-                cuts.find_bins(feature, values, n, found)
+                cuts.find_bins(feature, values, n, block_bins)
                 column = &bins[feature, first]
                 for i in range(n):
-                    column[i] = found[i]
+                    column[i] = block_bins[i]

@@ -160,11 +160,11 @@ cdef Py_ssize_t improve(
     const double* gains, Py_ssize_t start, Py_ssize_t stop, double* best_gain
 ) noexcept nogil:
     """The first place of the largest gain, or -1 if none beats best_gain."""
-    cdef Py_ssize_t found = -1, j
+    cdef Py_ssize_t winner = -1, j
     for j in range(start, stop):
         if gains[j] > best_gain[0]:
-            best_gain[0], found = gains[j], j
-    return found
+            best_gain[0], winner = gains[j], j
+    return winner
 
 
 cdef bint has_missing(const Scan* scan) noexcept nogil:
@@ -179,19 +179,19 @@ cdef bint best_cut(const Scan* scan, Split* split, double* best_gain) noexcept n
     """Set the split's rule and bin, if this feature beats best_gain."""
     cdef uint8_t order[BYTE_BINS]
     cdef double gains[BYTE_BINS]
-    cdef Py_ssize_t n = scan.n_bins - 1, j, found
+    cdef Py_ssize_t n = scan.n_bins - 1, j, winner
     cdef double before = best_gain[0]
     for j in range(n + 1):
         order[j] = j
     add_gains(scan, order, n, True, gains)
-    found = improve(gains, 1, n, best_gain)
-    if found >= 0:
-        split.rule, split.bin = MISSING_LEFT, found
+    winner = improve(gains, 1, n, best_gain)
+    if winner >= 0:
+        split.rule, split.bin = MISSING_LEFT, winner
     if has_missing(scan):
         add_gains(scan, order + 1, n, True, gains)
-        found = improve(gains, 0, n, best_gain)
-        if found >= 0:
-            split.rule, split.bin = MISSING_RIGHT, found + 1
+        winner = improve(gains, 0, n, best_gain)
+        if winner >= 0:
+            split.rule, split.bin = MISSING_RIGHT, winner + 1
     return best_gain[0] > before
 
 
@@ -234,20 +234,20 @@ cdef bint best_categories(
     """
     cdef uint8_t order[BYTE_BINS]
     cdef double gains[BYTE_BINS]
-    cdef Py_ssize_t n = order_categories(scan, order), start = 0, stop = 0, found, j
+    cdef Py_ssize_t n = order_categories(scan, order), start = 0, stop = 0, winner, j
     if n < 2:
         return False
     add_gains(scan, order, n, False, gains)
-    found = improve(gains, 0, n, best_gain)
-    if found >= 0:
-        start, stop = found, found + 1
+    winner = improve(gains, 0, n, best_gain)
+    if winner >= 0:
+        start, stop = winner, winner + 1
     if n > 3:
         add_gains(scan, order, n - 1, True, gains)
         for j in range(n - 1):
             gains[j] -= 0.5 * (n - 3) * chance_gain
-        found = improve(gains, 0, n - 1, best_gain)
-        if found >= 0:
-            start, stop = 0, found + 1
+        winner = improve(gains, 0, n - 1, best_gain)
+        if winner >= 0:
+            start, stop = 0, winner + 1
     if stop == 0:
         return False
     split.rule = BY_CATEGORY

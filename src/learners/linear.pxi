@@ -392,7 +392,7 @@ cdef class LinearLearner(Learner):
         for j in range(self.n_active):
             self.sums[j] += <int64_t>exact_dot(force, z + j * BLOCK, n)
 
-    cdef int find_weight(self, double* found) except -1 nogil:
+    cdef int find_weight(self, double* weight_out) except -1 nogil:
         cdef const double* h = &self.h[0]
         cdef const double* weight = self.rows.weight
         cdef int64_t edge = 0, total = 0, mean = 0, absolute = 0, square = 0
@@ -409,7 +409,7 @@ cdef class LinearLearner(Learner):
         self.step_sums = StepSums(edge, total, mean, absolute, square)
         self.comm.allreduce_sum(&self.step_sums, 5)
         # A negative weight would turn the constraints round.
-        found[0] = on_grid(self.learning_rate * max(self.step(self.step_sums), 0.0))
+        weight_out[0] = on_grid(self.learning_rate * max(self.step(self.step_sums), 0.0))
         return 0
 
     cdef double step(self, StepSums sums) noexcept nogil:

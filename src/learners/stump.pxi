@@ -108,7 +108,7 @@ cdef class StumpLearner(SplitLearner):
 
     cdef int search_among(self, const int32_t* features, Py_ssize_t n) except -1 nogil:
         cdef Py_ssize_t start = 0, stop, size, j, feature
-        cdef GradientPair own = self.rows.total
+        cdef GradientPair row_total = self.rows.total
         cdef int64_t* histogram
         while start < n:
             stop, size = start, 2
@@ -118,7 +118,7 @@ cdef class StumpLearner(SplitLearner):
             histogram = &self.histograms[0]
             memset(histogram, 0, size * sizeof(int64_t))
             # The totals travel with the bins.
-            histogram[0], histogram[1] = own.neg_gradient, own.hessian
+            histogram[0], histogram[1] = row_total.neg_gradient, row_total.hessian
             self.fill(features + start, stop - start, histogram + 2)
             self.comm.allreduce_sum(histogram, size)
             self.total = GradientPair(histogram[0], histogram[1])

@@ -178,10 +178,10 @@ cdef class SymmetricTreeLearner(HistogramLearner):
             list_cells(self.columns[j], &self.cells[j, 0], self.n_bins[feature])
             self.width += merging.n_bins
             self.sum_starts[j + 1] = self.width * self.sums_a_bin()
-        cdef Span own = self.comm.own_columns(self.n_active)
+        cdef Span assigned = self.comm.own_columns(self.n_active)
         self.own_bins = Span(
-            self.sum_starts[own.start] // self.sums_a_bin(),
-            self.sum_starts[own.stop] // self.sums_a_bin(),
+            self.sum_starts[assigned.start] // self.sums_a_bin(),
+            self.sum_starts[assigned.stop] // self.sums_a_bin(),
         )
         if self.width > 2 * STAGGER:
             self.width = ((self.width + STAGGER - 1) // STAGGER | 1) * STAGGER
