@@ -43,8 +43,8 @@ def encoding_of(path: Path, is_streamed: bool) -> str:
     )
     if best is None or "\0" in str(best):
         raise ValueError(
-            "This is not a text file, nor an Excel, Parquet, Stata or SPSS one. Save it as CSV in "
-            "UTF-8, or pass --encoding."
+            "This is not a text file, nor an Excel, Parquet, Stata or SPSS one: it holds null or "
+            "stray bytes. Save it as CSV in UTF-8, or pass --encoding."
         )
     if best.encoding in _ENCODINGS[2:] and (word := re.search(r"\w*[^\0-\x7f]+\w*", str(best))):
         warn(
