@@ -16,6 +16,7 @@ DESIGNS = {
     "Randomised, 400 rows": (400, 0.5, 0.0, 1),
     "Confounded, 800 rows": (800, 0.5, 0.8, 1),
     "Randomised by cluster, 60 of 10 rows": (600, 0.5, 0.0, 10),
+    "No effect, randomised, 400 rows": (400, 0.0, 0.0, 1),
     "No effect, confounded, 400 rows": (400, 0.0, 0.8, 1),
 }
 
