@@ -46,7 +46,11 @@ def main() -> None:
     cases = {
         "`ORBoostCV()`, users and items": (ORBoostCV(n_jobs=1), (n, 0), (10 * n, 0)),
         "Their effects alone": (one_round, (n, 0), (10 * n, 0)),
-        "The effects, with reviews of 10 words": (one_round, (n, 10), (10 * n, 10)),
+        "The effects with reviews of 10 words, on a tenth of the rows": (
+            one_round,
+            (n // 10, 10),
+            (n, 10),
+        ),
         "A tenth of the rows, with 10 words and then 100": (
             one_round,
             (n // 10, 10),
