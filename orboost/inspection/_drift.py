@@ -66,9 +66,8 @@ def _of_column(model: Model, then: Features, now: Features, j: int) -> tuple[Arr
     codes, unseen = (then.level_codes(j), now.level_codes(j)), model.schema.unseen_code(j)
     if model.schema.kinds[j] == ORDERED and unseen > _LEVELS:
         return _of_numbers(then.column(j), now.column(j))
-    unpooled = np.union1d(
-        np.arange(min(unseen, _LEVELS)), [unseen, unseen + 1]
-    )  # the commonest first
+    commonest = np.arange(min(unseen, _LEVELS))  # they have the lowest codes
+    unpooled = np.union1d(commonest, [unseen, unseen + 1])
     by_code = np.full(max(unseen + 1, *map(np.max, codes)) + 1, len(unpooled))
     by_code[unpooled] = np.arange(len(unpooled))
     return by_code[codes[0]], by_code[codes[1]]

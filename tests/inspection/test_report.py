@@ -116,9 +116,9 @@ def test_a_pipeline_prose_two_ranks_and_a_single_row():
 
     X, y, _ = reviews(400)
     model = ORBoost(n_estimators=10, text_features=["text"]).fit(X, y > 2)
-    found = Page(report(model, X[:1], y[:1] > 2)._repr_html_())
-    assert "is prose" in found.text
-    assert "with two ranks" in found.text
+    single_row_page = Page(report(model, X[:1], y[:1] > 2)._repr_html_())
+    assert "is prose" in single_row_page.text
+    assert "with two ranks" in single_row_page.text
     pipeline = make_pipeline(StandardScaler(), ORBoost(n_estimators=10)).fit(X[["price"]], y)
     assert Page(report(pipeline, X[["price"]], y)._repr_html_()).row("price")[-1] == "100.0%"
     with pytest.raises(ValueError, match="400 rows, and y has 3"):
