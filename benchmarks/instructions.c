@@ -22,8 +22,8 @@ int main(int n_arguments, char **arguments) {
         case 1: add_rounded(totals, *some_doubles, some_doubles, 0x1.8p52); break;
         case 2: move_and_sum(some_floats, places, 16, some_floats + 1024, rows, rows, rows, sums); break;
         case 3: rows_from_bin(first, *second, *out, out); break;
-        case 4: split_rows(first, second, first + 32, out, out + 32); break;
-        case 5: number_rows(sets, out); break;
+        case 4: split_rows(first, second, first + 32, out, 32); break;
+        case 5: number_rows(sets, 0, out); break;
         case 6: find_in_set(first, second, out, 256); break;
         }
     }

@@ -102,10 +102,10 @@ def make_forest(trees: Trees, slots: Array) -> _core.Forest:
     category_slots, columns = np.unique(slots[by_category], return_inverse=True)
     tests["column"][by_category] = len(starts) + columns
     tests["mask"][by_category], tests["first_right"][by_category] = np.arange(len(by_category)), 1
-    keys = (tests["column"].astype(np.int64) * _core.BYTE_BINS + tests["first_right"]) * 2 + tests[
-        "wrap"
-    ]
-    keys[by_category] = ~np.arange(len(by_category))
+    # In order of column. A split by category is like no other.
+    variants = np.arange(len(tests))
+    variants[by_cut] = 2 * tests["first_right"][by_cut].astype(np.int64) + wraps
+    keys = tests["column"].astype(np.int64) << 32 | variants
     _, distinct, places = np.unique(keys, return_index=True, return_inverse=True)
     return _core.Forest(
         trees.for_kernel(slots),

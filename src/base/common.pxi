@@ -45,10 +45,10 @@ cdef extern from "base/simd.h" nogil:
     )
     void rows_from_bin(const uint8_t* bins, uint8_t wrap, uint8_t first, uint8_t* rows)
     void split_rows(
-        const uint8_t* outer, const uint8_t* inner, const uint8_t* test, uint8_t* rows, uint8_t* flips
+        const uint8_t* outer, const uint8_t* inner, const uint8_t* test, uint8_t* rows, size_t width
     )
-    void flip_rows(uint8_t* rows, const uint8_t* flipped)
-    void number_rows(const uint8_t** sets, uint8_t* numbers)
+    void flip_at_multiples(const uint8_t* sets, size_t n, int n_bits, uint8_t* by_bit, size_t width)
+    void number_rows(const uint8_t** sets, size_t offset, uint8_t* numbers)
     void find_in_set(const uint8_t* bins, const uint8_t* bits, uint8_t* sides, size_t n)
 
 

@@ -79,6 +79,10 @@ static inline void move_and_sum(
 
 /* ---- Sets of 256 rows, in 32 bytes: row 32 * b + i is bit b of byte i ---- */
 
+/* A wider set is several of those, one after another. Its `width` in bytes must be a constant, so that
+   the loops unroll. */
+#define WIDEST_SET 128
+
 /* The rows whose bin - wrap is at least `first`, counted in bytes. Each has one byte of `bins`. */
 static inline void rows_from_bin(const uint8_t *bins, uint8_t wrap, uint8_t first, uint8_t *rows) {
     /* Processors compare signed bytes, so both sides are moved by 128. */
@@ -95,21 +99,26 @@ static inline void rows_from_bin(const uint8_t *bins, uint8_t wrap, uint8_t firs
     }
 }
 
-/* rows = inner | (outer & test), and these are also flipped in `flips`. */
+/* rows = inner | (outer & test) */
 static inline void split_rows(
-    const uint8_t *outer, const uint8_t *inner, const uint8_t *test, uint8_t *rows, uint8_t *flips
+    const uint8_t *outer, const uint8_t *inner, const uint8_t *test, uint8_t *rows, size_t width
 ) {
     size_t k;
-    EACH(k, 32, Words, uint8_t) {
-        Words set = words_or(words_at(inner + k), words_and(words_at(outer + k), words_at(test + k)));
-        words_put(rows + k, set);
-        words_put(flips + k, words_xor(words_at(flips + k), set));
-    }
+    EACH(k, width, Words, uint8_t)
+        words_put(rows + k, words_or(words_at(inner + k), words_and(words_at(outer + k), words_at(test + k))));
 }
 
-static inline void flip_rows(uint8_t *rows, const uint8_t *flipped) {
-    size_t k;
-    EACH(k, 32, Words, uint8_t) words_put(rows + k, words_xor(words_at(rows + k), words_at(flipped + k)));
+/* For each b below n_bits, set b of `by_bit` is the exclusive or of sets[i], over the multiples i of 2**b
+   between 0 and n. */
+static inline void flip_at_multiples(const uint8_t *sets, size_t n, int n_bits, uint8_t *by_bit, size_t width) {
+    Words rows[WIDEST_SET / sizeof(Words)];
+    size_t k, i, n_words = width / sizeof(Words);
+    for (k = 0; k < n_words; k++) rows[k] = words_of(0);
+    while (n_bits--) {
+        for (i = (size_t)1 << n_bits; i < n; i += (size_t)2 << n_bits)
+            for (k = 0; k < n_words; k++) rows[k] = words_xor(rows[k], words_at(sets + width * i + sizeof(Words) * k));
+        for (k = 0; k < n_words; k++) words_put(by_bit + width * n_bits + sizeof(Words) * k, rows[k]);
+    }
 }
 
 #define SWAP_BITS(a, b, shift, mask) { \
@@ -118,13 +127,14 @@ static inline void flip_rows(uint8_t *rows, const uint8_t *flipped) {
     a = words_xor(a, words_left(moved, shift)); \
 }
 
-/* A byte for each row, whose bit b says whether it is in sets[b]: a transposition of 8 by 8 bits. */
-static inline void number_rows(const uint8_t **sets, uint8_t *numbers) {
+/* A byte for each row, whose bit b says whether it is in the set at sets[b] + offset: a transposition of
+   8 by 8 bits. */
+static inline void number_rows(const uint8_t **sets, size_t offset, uint8_t *numbers) {
     size_t k;
     int b;
     EACH(k, 32, Words, uint8_t) {
         Words w[8];
-        for (b = 0; b < 8; b++) w[b] = words_at(sets[b] + k);
+        for (b = 0; b < 8; b++) w[b] = words_at(sets[b] + offset + k);
         for (b = 0; b < 8; b += 2) SWAP_BITS(w[b], w[b + 1], 1, 0x5555555555555555ULL)
         for (b = 0; b < 4; b++) SWAP_BITS(w[b + (b & 2)], w[b + (b & 2) + 2], 2, 0x3333333333333333ULL)
         for (b = 0; b < 4; b++) SWAP_BITS(w[b], w[b + 4], 4, 0x0F0F0F0F0F0F0F0FULL)

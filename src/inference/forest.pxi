@@ -7,19 +7,46 @@
 #     G[middle] = G[high] | (G[low] & its set).
 # Bit b of a row's leaf flips at each multiple of 2**b, so it is the exclusive or of those G.
 #
+# A large model outgrows the cache, so each tree is read once for a batch of up to four tiles.
+#
 # Takes from
 #   base/constants: BYTE_BINS, BY_CATEGORY, MASK_BYTES
-#   base/common: bits_of, find_in_set, flip_rows, in_mask, number_rows, prefetch, rows_from_bin,
-#     split_rows
+#   base/common: bits_of, find_in_set, flip_at_multiples, in_mask, number_rows, prefetch,
+#     rows_from_bin, split_rows
 #   base/numerics: ROUNDER
 #   learners/binning: SortedCuts
 
 cdef enum:
-    TILE = 256     # rows
-    SET = 32       # bytes, in a set of them
-    FEW_ROWS = 12  # up to so many walk down each tree instead
+    TILE = 256      # rows
+    SET = 32        # bytes, in a set of them
+    BATCH = 1024    # rows
+    WIDE_SET = 128  # bytes, in a set of them
+    FEW_ROWS = 12   # up to so many walk down each tree instead
     TREES_AT_ONCE = 4
-    LEAVES_A_LINE = 8  # of the cache
+    LINE = 64       # bytes, in a line of the cache
+    LEAVES_A_LINE = 8
+
+
+cdef struct TileSet:
+    uint8_t bits[SET]
+
+
+cdef struct BatchSet:
+    uint8_t bits[WIDE_SET]
+
+
+ctypedef fused row_set:
+    TileSet
+    BatchSet
+
+
+cdef inline Py_ssize_t next_batch(Py_ssize_t rows_left) noexcept nogil:
+    """How many rows to take. A batch that would be half empty costs more than its tiles."""
+    return min(rows_left, BATCH if rows_left > BATCH // 2 else TILE)
+
+
+cdef inline Py_ssize_t set_bytes(Py_ssize_t batch_rows) noexcept nogil:
+    return sizeof(BatchSet) if batch_rows > TILE else sizeof(TileSet)
 
 
 cdef struct Test:
@@ -62,14 +89,13 @@ BYTE_TEST = np.dtype([
 ], align=True)
 
 
-cdef struct Fork:
+cdef packed struct Fork:
     # A split of a tree. The rest serve only a free one.
     uint32_t test  # its ByteTest
     uint16_t low, middle, high
-    uint16_t flips  # the highest bit of the leaf that flips at `middle`
 
 
-FORK = np.dtype([("test", np.uint32)] + [(n, np.uint16) for n in ("low", "middle", "high", "flips")])
+FORK = np.dtype([("test", np.uint32)] + [(n, np.uint16) for n in ("low", "middle", "high")])
 
 
 @cython.final
@@ -81,9 +107,9 @@ cdef class Forest:
     cdef const Py_ssize_t[::1] test_starts, leaf_starts
     cdef const double[::1] leaves
     cdef double[::1] leaves_from_left
-    cdef const ByteTest[::1] byte_tests
+    cdef const ByteTest[::1] byte_tests  # in order of column
     cdef Fork[::1] forks  # a free tree's are in order of depth, so that few wait for the one before
-    cdef Py_ssize_t scratch_bytes
+    cdef Py_ssize_t n_sets  # one for each byte test, and then room for G
     cdef const int64_t[::1] column_slots  # where in the tile each column of bytes comes from
     cdef Py_ssize_t n_cut_columns         # the rest hold categories
     cdef SortedCuts cuts
@@ -105,9 +131,11 @@ cdef class Forest:
             if not self.symmetric[tree] and self.test_starts[tree + 1] > self.test_starts[tree]:
                 self.number_leaves(tree, 0, 0, 0, &keys[0])
         self.forks = forks[np.argsort(keys, kind="stable")]
-        self.scratch_bytes = TILE * len(column_slots) + SET * (
-            len(byte_tests) + int(np.diff(self.leaf_starts).max(initial=0)) + 2
-        )
+        free_splits = np.diff(self.test_starts)[np.equal(self.symmetric, 0)]
+        self.n_sets = len(byte_tests) + int(free_splits.max(initial=0)) + 2
+
+    cdef Py_ssize_t scratch_bytes(self, Py_ssize_t batch_rows) noexcept:
+        return LINE + self.n_sets * set_bytes(batch_rows) if batch_rows > FEW_ROWS else 0
 
     cdef Py_ssize_t number_leaves(
         self, Py_ssize_t tree, Py_ssize_t at, Py_ssize_t first, Py_ssize_t depth, int64_t* keys
@@ -121,8 +149,6 @@ cdef class Forest:
         keys[test], fork.low = self.test_starts[tree] + depth, first
         fork.middle = self.number_leaves(tree, self.tests[test].left, first, depth + 1, keys)
         fork.high = self.number_leaves(tree, self.tests[test].right, fork.middle, depth + 1, keys)
-        while not (fork.middle >> fork.flips) & 1:
-            fork.flips += 1
         return fork.high
 
     cdef double walk(self, const double* x, Py_ssize_t stride) noexcept nogil:
@@ -144,95 +170,90 @@ cdef class Forest:
             total += self.leaves[self.leaf_starts[tree] + at]
         return total
 
-    cdef void bin_tile(
-        self, const double* tile, Py_ssize_t stride, uint8_t* bins, Py_ssize_t n
+    cdef void bin_column(
+        self, Py_ssize_t column, const double* values, Py_ssize_t n, uint8_t* bins
     ) noexcept nogil:
         cdef int32_t wide_bins[TILE]
-        cdef const double* values
-        cdef Py_ssize_t j, i
-        for j in range(self.column_slots.shape[0]):
-            values = tile + self.column_slots[j] * stride
-            if j < self.n_cut_columns:
-                self.cuts.find_bins(j, values, n, wide_bins)
-            else:
-                for i in range(n):
-                    wide_bins[i] = category_bin(values[i])
+        cdef Py_ssize_t i
+        if column < self.n_cut_columns:
+            self.cuts.find_bins(column, values, n, wide_bins)
+        else:
             for i in range(n):
-                bins[j * TILE + i] = wide_bins[i]
+                wide_bins[i] = category_bin(values[i])
+        for i in range(n):
+            bins[i] = wide_bins[i]
 
-    cdef void find_sets(self, const uint8_t* bins, uint8_t* sets) noexcept nogil:
-        """The rows that each distinct split sends right."""
+    cdef void find_sets(
+        self, const double* tile, Py_ssize_t stride, Py_ssize_t n, uint8_t* sets, Py_ssize_t width
+    ) noexcept nogil:
+        """The rows of a tile that each distinct split sends right, in sets `width` bytes apart."""
+        cdef uint8_t bins[TILE]
         cdef uint8_t sides[TILE]
-        cdef const uint8_t* column
         cdef ByteTest test
-        cdef Py_ssize_t t
+        cdef Py_ssize_t binned = -1, t
+        memset(bins, 0, TILE)
         for t in range(self.byte_tests.shape[0]):
             test = self.byte_tests[t]
-            column = bins + test.column * <Py_ssize_t>TILE
+            if test.column != binned:
+                binned = test.column
+                self.bin_column(binned, tile + self.column_slots[binned] * stride, n, bins)
             if test.mask >= 0:
-                find_in_set(column, &self.masks[MASK_BYTES * <Py_ssize_t>test.mask], sides, TILE)
-                column = sides
-            rows_from_bin(column, test.wrap, test.first_right, sets + t * SET)
+                find_in_set(bins, &self.masks[MASK_BYTES * <Py_ssize_t>test.mask], sides, TILE)
+                rows_from_bin(sides, test.wrap, test.first_right, sets + t * width)
+            else:
+                rows_from_bin(bins, test.wrap, test.first_right, sets + t * width)
 
     cdef void find_leaves(
-        self, Py_ssize_t tree, const uint8_t* sets, uint8_t* beyond, uint8_t* low_bytes,
+        self, Py_ssize_t tree, row_set* sets, Py_ssize_t n_rows, uint8_t* low_bytes,
         uint8_t* high_bytes,
     ) noexcept nogil:
-        """Each row's leaf. `beyond` is room for G, and starts with the set of all the rows."""
+        """Each row's leaf. G comes after the tests' sets, and starts with the set of all the rows."""
         cdef const Fork* forks = &self.forks[self.test_starts[tree]]
-        cdef Py_ssize_t n = self.test_starts[tree + 1] - self.test_starts[tree], t, bit
+        cdef Py_ssize_t n = self.test_starts[tree + 1] - self.test_starts[tree], t, bit, first
         cdef Py_ssize_t n_leaves = self.leaf_starts[tree + 1] - self.leaf_starts[tree]
-        cdef Py_ssize_t n_bits = 16 if n_leaves > BYTE_BINS else 8
-        cdef uint8_t flips[17][SET]
+        cdef int n_bits = 16 if n_leaves > BYTE_BINS else 8
+        cdef row_set* beyond = sets + self.byte_tests.shape[0]
+        cdef row_set flips[16]
         cdef const uint8_t* by_bit[16]
         if self.symmetric[tree]:
-            memset(flips[0], 0, SET)
+            memset(flips, 0, sizeof(row_set))
             for bit in range(n_bits):
-                by_bit[bit] = sets + SET * <size_t>forks[n - 1 - bit].test if bit < n else flips[0]
+                by_bit[bit] = <uint8_t*>(sets + forks[n - 1 - bit].test if bit < n else &flips[0])
         else:
-            memset(flips, 0, sizeof(flips))
-            memset(beyond + SET * n_leaves, 0, SET)
+            memset(beyond + n_leaves, 0, sizeof(row_set))
             for t in range(n):
                 split_rows(
-                    beyond + SET * forks[t].low, beyond + SET * forks[t].high,
-                    sets + SET * <size_t>forks[t].test, beyond + SET * forks[t].middle,
-                    flips[forks[t].flips],
+                    beyond[forks[t].low].bits, beyond[forks[t].high].bits, sets[forks[t].test].bits,
+                    beyond[forks[t].middle].bits, sizeof(row_set),
                 )
-            for bit in range(n_bits - 1, -1, -1):
-                flip_rows(flips[bit], flips[bit + 1])
-                by_bit[bit] = flips[bit]
-        number_rows(by_bit, low_bytes)
-        if n_bits > 8:
-            number_rows(by_bit + 8, high_bytes)
+            flip_at_multiples(<uint8_t*>beyond, n_leaves, n_bits, <uint8_t*>flips, sizeof(row_set))
+            for bit in range(n_bits):
+                by_bit[bit] = flips[bit].bits
+        for first from 0 <= first < n_rows by TILE:
+            number_rows(by_bit, first // 8, low_bytes + first)
+            if n_bits > 8:
+                number_rows(by_bit + 8, first // 8, high_bytes + first)
 
     cdef inline void fetch_leaves(self, Py_ssize_t tree) noexcept nogil:
-        """A large model outgrows the cache, and the processor cannot foresee a tree's look-ups."""
+        """The processor cannot foresee a tree's look-ups."""
         cdef Py_ssize_t leaf
         for leaf from self.leaf_starts[tree] <= leaf < self.leaf_starts[tree + 1] by LEAVES_A_LINE:
             prefetch(&self.leaves_from_left[leaf])
 
-    cdef void add(
-        self, const double* tile, Py_ssize_t stride, uint8_t* scratch, double* potential, Py_ssize_t n
-    ) noexcept nogil:
-        """`scratch` has scratch_bytes, unless the rows are few."""
-        cdef uint8_t leaves[TREES_AT_ONCE][TILE]
-        cdef uint8_t high_bytes[TILE]
+    cdef void add_trees(self, uint8_t* sets, double* potential, Py_ssize_t n) noexcept nogil:
+        """For a batch of n rows, whose tiles have all been through find_sets."""
+        cdef uint8_t leaves[TREES_AT_ONCE][BATCH]
+        cdef uint8_t high_bytes[BATCH]
         cdef const double* values[TREES_AT_ONCE]
         cdef Py_ssize_t waiting = 0, tree, i
-        if n <= FEW_ROWS:
-            for i in range(n):
-                potential[i] += self.walk(tile + i, stride)
-            return
-        cdef uint8_t* bins = scratch + (-<size_t>scratch & (SET - 1))
-        cdef uint8_t* sets = bins + TILE * self.column_slots.shape[0]
-        cdef uint8_t* beyond = sets + SET * self.byte_tests.shape[0]
-        self.bin_tile(tile, stride, bins, n)
-        self.find_sets(bins, sets)
-        memset(beyond, 255, SET)
+        memset(sets + set_bytes(n) * self.byte_tests.shape[0], 255, set_bytes(n))
         for tree in range(self.symmetric.shape[0]):
             values[waiting] = &self.leaves_from_left[self.leaf_starts[tree]]
             self.fetch_leaves(min(tree + TREES_AT_ONCE, self.symmetric.shape[0] - 1))
-            self.find_leaves(tree, sets, beyond, leaves[waiting], high_bytes)
+            if n > TILE:
+                self.find_leaves(tree, <BatchSet*>sets, n, leaves[waiting], high_bytes)
+            else:
+                self.find_leaves(tree, <TileSet*>sets, n, leaves[waiting], high_bytes)
             if self.leaf_starts[tree + 1] - self.leaf_starts[tree] > BYTE_BINS:
                 for i in range(n):
                     potential[i] += values[waiting][leaves[waiting][i] + (high_bytes[i] << 8)]
@@ -248,3 +269,18 @@ cdef class Forest:
         for tree in range(waiting):
             for i in range(n):
                 potential[i] += values[tree][leaves[tree][i]]
+
+    cdef void add(
+        self, const double* tile, Py_ssize_t stride, uint8_t* scratch, double* potential,
+        Py_ssize_t first, Py_ssize_t batch_rows,
+    ) noexcept nogil:
+        """Takes a batch's tiles in order. Its potentials are whole after the last one."""
+        cdef Py_ssize_t n = min(TILE, batch_rows - first), i
+        if batch_rows <= FEW_ROWS:
+            for i in range(n):
+                potential[i] += self.walk(tile + i, stride)
+            return
+        cdef uint8_t* sets = scratch + (-<size_t>scratch & (LINE - 1))
+        self.find_sets(tile, stride, n, sets + first // 8, set_bytes(batch_rows))
+        if first + n == batch_rows:
+            self.add_trees(sets, potential, batch_rows)

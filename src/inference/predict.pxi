@@ -5,7 +5,7 @@
 #   base/numerics: on_grid
 #   learners/binning: SortedCuts, load_column
 #   learners/linear: Input, evaluate_term, standardise
-#   inference/forest: FEW_ROWS, Forest, TILE
+#   inference/forest: Forest, TILE, next_batch
 
 
 @cython.final
@@ -37,6 +37,7 @@ cdef class Predictor:
         cdef const double[:, :] full
         cdef bint is_single = x.itemsize == 4
         cdef Py_ssize_t n_rows = potential.shape[0], first, n, slot, column, i
+        cdef Py_ssize_t batch_start = 0, batch_rows = next_batch(n_rows)
         cdef Py_ssize_t stride = (min(n_rows, TILE) // 4 + 1) * 4  # keeps the columns aligned
         if is_single:
             single = x
@@ -44,11 +45,11 @@ cdef class Predictor:
             full = x
         cdef bytearray scratch = bytearray(
             stride * (8 * self.features.shape[0] + 4 * self.inputs.shape[0]) + 8
-            + (self.forest.scratch_bytes if n_rows > FEW_ROWS else 0)
+            + self.forest.scratch_bytes(batch_rows)
         )
         cdef double* tile = <double*><char*>scratch
         cdef float* z = <float*>(tile + stride * self.features.shape[0])
-        cdef uint8_t* bins = <uint8_t*>(z + stride * self.inputs.shape[0])
+        cdef uint8_t* sets = <uint8_t*>(z + stride * self.inputs.shape[0])
         with nogil:
             for first from 0 <= first < n_rows by TILE:
                 n = min(TILE, n_rows - first)
@@ -61,7 +62,11 @@ cdef class Predictor:
                 for i in range(n):
                     potential[first + i] = 0
                 self.add_tables(tile, stride, &potential[first], n)
-                self.forest.add(tile, stride, bins, &potential[first], n)
+                if first == batch_start + batch_rows:
+                    batch_start, batch_rows = first, next_batch(n_rows - first)
+                self.forest.add(
+                    tile, stride, sets, &potential[batch_start], first - batch_start, batch_rows
+                )
                 self.add_linear_terms(tile, z, stride, &potential[first], n)
 
     cdef void add_tables(

@@ -54,7 +54,7 @@ def random_tree(n_splits, symmetric, rng):
     )  # fmt: skip
 
 
-@pytest.mark.parametrize("n_rows", [1, 12, 13, 300])
+@pytest.mark.parametrize("n_rows", [1, 12, 13, 300, 513, 1025, 1300, 1600])
 def test_trees_of_any_size_give_what_walking_them_gives(n_rows):
     rng = np.random.default_rng(0)
     shapes = [(n, True) for n in (2, 3, 8, 9, 12)] + [(n, False) for n in (1, 5, 255, 256, 900)]
