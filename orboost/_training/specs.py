@@ -27,7 +27,6 @@ class LearnerSpec:
     is_choice: bool = True  # the `weak_learner` parameter can name it
     is_published: bool = False  # "auto" means the paper's settings: no shrinkage and no sampling
     can_be_exact: bool = False  # max_bins=None gives each distinct value a bin
-    shares_columns: bool = True  # the runs of several folds can read one copy of them
     shared_rows: int = 0  # in the bag, from which several workers can grow one term together
 
     @property
@@ -45,13 +44,7 @@ LOSSES = {
 
 LEARNERS = {
     "tree": LearnerSpec(_core.SymmetricTreeLearner, reads_bins=True),
-    "stump": LearnerSpec(
-        _core.StumpLearner,
-        reads_bins=True,
-        is_published=True,
-        can_be_exact=True,
-        shares_columns=False,
-    ),
+    "stump": LearnerSpec(_core.StumpLearner, reads_bins=True, is_published=True, can_be_exact=True),
     "perceptron": LearnerSpec(_core.LinearLearner, reads_bins=False, is_published=True),
     "sigmoid": LearnerSpec(_core.SigmoidLearner, reads_bins=False, is_published=True),
     "smooth": LearnerSpec(_core.SmoothLearner, reads_bins=False, is_choice=False),

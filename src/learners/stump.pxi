@@ -74,16 +74,22 @@ cdef class StumpLearner(SplitLearner):
             self.leaf_values[0] = 0
             self.sum_leaf_weights(1)
             return self.finish(&self.best, 0, term)
-        cdef Py_ssize_t feature = self.best.feature
-        if self.columns.is_wide:
-            descend(&self.best, &self.columns.wide_bins[feature, 0], &self.leaf[0], self.rows.n)
-        else:
-            descend(&self.best, &self.columns.narrow_bins[feature, 0], &self.leaf[0], self.rows.n)
+        self.assign_leaves()
         cdef int64_t hessian = self.total.hessian
         self.leaf_values[1] = self.loss.step(StepSums(self.best_edge, hessian, 0, hessian, hessian))
         self.leaf_values[0] = -self.leaf_values[1]
         self.sum_leaf_weights(2)
         return self.finish(&self.best, 1, term)
+
+    cdef void assign_leaves(self) noexcept nogil:
+        cdef Py_ssize_t column = self.stored[self.best.feature], run, first, source, n
+        for run in range(self.rows.run_starts.shape[0] - 1):
+            first = self.rows.run_starts[run]
+            source, n = self.rows.source_of(first), self.rows.run_starts[run + 1] - first
+            if self.columns.is_wide:
+                descend(&self.best, &self.columns.wide_bins[column, source], &self.leaf[first], n)
+            else:
+                descend(&self.best, &self.columns.narrow_bins[column, source], &self.leaf[first], n)
 
     cdef int search(self) except -1 nogil:
         """First the features that could come near the last round's edge, then any that could win."""
@@ -146,21 +152,26 @@ cdef class StumpLearner(SplitLearner):
         self, const int32_t* features, Py_ssize_t n_features, int64_t* histogram
     ) except -1 nogil:
         cdef const int64_t* neg_gradient = &self.rows.neg_gradient[0]
-        cdef Py_ssize_t first, n
-        for first from 0 <= first < self.rows.n_train by ROW_CHUNK:
-            n = min(ROW_CHUNK, self.rows.n_train - first)
+        cdef Py_ssize_t run = 0, first = 0, source, n
+        while first < self.rows.n_train:
+            run += first == self.rows.run_starts[run + 1]
+            source = self.rows.source_of(first)
+            n = min(ROW_CHUNK, self.rows.run_starts[run + 1] - first)
             if self.columns.is_wide:
                 fill_histograms(
-                    &self.columns.wide_bins[0, first], self.columns.wide_bins.shape[1],
-                    features, n_features, &self.n_bins[0], neg_gradient + first, n, histogram,
+                    &self.columns.wide_bins[0, source], self.columns.wide_bins.shape[1],
+                    &self.stored[0], features, n_features, &self.n_bins[0], neg_gradient + first, n,
+                    histogram,
                 )
             else:
                 fill_histograms(
-                    &self.columns.narrow_bins[0, first], self.columns.narrow_bins.shape[1],
-                    features, n_features, &self.n_bins[0], neg_gradient + first, n, histogram,
+                    &self.columns.narrow_bins[0, source], self.columns.narrow_bins.shape[1],
+                    &self.stored[0], features, n_features, &self.n_bins[0], neg_gradient + first, n,
+                    histogram,
                 )
-            if first > 0:
+            if first // ROW_CHUNK < (first + n) // ROW_CHUNK:
                 self.comm.poll()
+            first += n
         return 0
 
     cdef bint offer(self, Py_ssize_t feature, int rule, Py_ssize_t bin, int64_t left) noexcept nogil:

@@ -80,8 +80,9 @@ cdef void fill_two_values(
 
 
 cdef void fill_histograms(
-    const bin_code* bins, Py_ssize_t stride, const int32_t* features, Py_ssize_t n_features,
-    const Py_ssize_t* n_bins, const int64_t* neg_gradient, Py_ssize_t n, int64_t* histogram,
+    const bin_code* bins, Py_ssize_t stride, const int32_t* stored, const int32_t* features,
+    Py_ssize_t n_features, const Py_ssize_t* n_bins, const int64_t* neg_gradient, Py_ssize_t n,
+    int64_t* histogram,
 ) noexcept nogil:
     """Add n rows to the features' histograms, which follow one another."""
     cdef const bin_code* columns[4]
@@ -90,7 +91,7 @@ cdef void fill_histograms(
     cdef const bin_code* column
     cdef Py_ssize_t waiting = 0, i, j
     for j in range(n_features):
-        columns[waiting], histograms[waiting] = bins + features[j] * stride, histogram
+        columns[waiting], histograms[waiting] = bins + stored[features[j]] * stride, histogram
         sizes[waiting] = n_bins[features[j]]
         if n_bins[features[j]] == 3:
             fill_two_values(columns[waiting], histogram, neg_gradient, n)

@@ -96,7 +96,7 @@ class Race:
 
 def _check_room(validation: Validation, settings: Settings) -> None:
     data, spec, n_folds = validation.data, LEARNERS[settings.learner], len(validation.folds)
-    width, n_copies = data.n_columns, 1 if spec.shares_columns else n_folds
+    width, n_copies = data.n_columns, 1
     if not spec.reads_bins:  # each fold also packs the rows that its search reads
         width = data.n_inputs
         n_copies += int(n_folds * min(settings.search_rows / data.train.n_rows, 1))

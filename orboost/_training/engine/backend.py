@@ -18,7 +18,6 @@ from ..data.partition import (
     read_partition,
 )
 from ..encoding.width import check_room
-from ..specs import LEARNERS
 from .booster import Plan, Rounds
 from .process import Process, Task
 
@@ -89,10 +88,7 @@ class LocalBackend:
 
     def start_folds(self, data: Dataset, plans: Sequence[Plan]) -> Sequence[Run]:
         process = Process(self.n_threads // len(plans), self.cancellation)
-        together = (
-            [plans] if LEARNERS[plans[0].settings.learner].shares_columns else [[p] for p in plans]
-        )
-        return [run for some in together for run in process.start(some, None, [data.partition])]
+        return process.start(plans, None, [data.partition])
 
     def on_workers(self, data: Dataset, task: Task[Result], size: tuple[float, int]) -> Result:
         return Process(self.n_threads, self.cancellation).run(task, [data.partition], *size)

@@ -2,7 +2,6 @@
 
 import pickle
 import tracemalloc
-from dataclasses import replace
 from types import SimpleNamespace as Namespace
 
 import numpy as np
@@ -86,18 +85,24 @@ def test_with_many_rows_only_the_families_that_add_on_a_sample_see_them_all(is_s
     assert pickle.loads(pickle.dumps(model)).blend_ == model.blend_
 
 
-@pytest.mark.parametrize("family", ["tree", "deep_tree", "sigmoid"])
+@pytest.mark.parametrize("family", ["tree", "deep_tree", "sigmoid", "stump", "exact stump"])
 def test_folds_share_their_columns_and_grow_what_each_would_alone(family, monkeypatch):
     X, y, _ = reviews(1500, 40, 30)
     shards, encode = [], booster.encode_rows
     monkeypatch.setattr(booster, "encode_rows", lambda *a: shards.append(encode(*a)) or shards[-1])
     model = ORBoostCV(weak_learners=[family], n_estimators=5, n_jobs=1)
+    if family == "exact stump":
+        model.set_params(weak_learners=["stump"], max_bins=None)
     together = model.fit(X, y, 1 + y % 2 / 3).oof_potential_
     (shard,) = shards
     n_own = np.count_nonzero(shard.stored[0] != shard.stored[1])
     assert 0 < n_own < len(shard.stored[0]) == len(shard.columns) - 4 * n_own
-    alone = {name: replace(spec, shares_columns=False) for name, spec in backend.LEARNERS.items()}
-    monkeypatch.setattr(backend, "LEARNERS", alone)
+    start = backend.LocalBackend.start_folds
+    monkeypatch.setattr(
+        backend.LocalBackend,
+        "start_folds",
+        lambda self, data, plans: [start(self, data, [plan])[0] for plan in plans],
+    )
     apart = model.fit(X, y, 1 + y % 2 / 3).oof_potential_
     if family == "deep_tree":  # its random cuts meet the rows in another order
         assert np.corrcoef(together, apart)[0, 1] > 0.9
