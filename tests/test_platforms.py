@@ -5,10 +5,18 @@ import sys
 
 import golden
 import numpy as np
+import pytest
+
+pytestmark = pytest.mark.xdist_group("platforms")
 
 
-def test_this_platform_fits_the_pinned_bits():
-    assert golden.fingerprint() == golden.EXPECTED
+@pytest.fixture(scope="module")
+def fingerprint():
+    return golden.fingerprint()
+
+
+def test_this_platform_fits_the_pinned_bits(fingerprint):
+    assert fingerprint == golden.EXPECTED
 
 
 class WindowsNumPy:
@@ -43,9 +51,9 @@ class WindowsNumPy:
         return result.astype(np.int32) if np.abs(result).max(initial=0) < 2**31 else result
 
 
-def test_integers_of_32_bits_by_default_give_the_same_bits(monkeypatch):
-    golden.fingerprint()  # which imports all that it needs
+def test_integers_of_32_bits_by_default_give_the_same_bits(fingerprint, monkeypatch):
+    # The first fingerprint has imported all that it needs.
     for name, module in list(sys.modules.items()):
         if name.startswith("orboost.") and "._core" not in name and hasattr(module, "np"):
             monkeypatch.setattr(module, "np", WindowsNumPy())
-    assert golden.fingerprint() == golden.EXPECTED
+    assert golden.fingerprint() == fingerprint

@@ -21,11 +21,11 @@ def read(content, name="data.csv"):
     return rows.names, np.column_stack(rows.columns).tolist(), rows.lines.tolist()
 
 
-@pytest.mark.parametrize("seed", range(25))
+@pytest.mark.parametrize("seed", range(12))
 def test_cells_and_lines_are_those_of_the_csv_module(seed, monkeypatch):
     monkeypatch.setattr(files, "_BLOCK_CELLS", 1)
     rng, text = np.random.default_rng(seed), io.StringIO(newline="")
-    separator, ending, width = ",;\t|"[seed % 4], ["\n", "\r\n", "\r"][seed % 3], 2 + seed**2 // 9
+    separator, ending, width = ",;\t|"[seed % 4], ["\n", "\r\n", "\r"][seed % 3], 2 + seed**2 // 2
     pieces = np.array([*'ab"é,;\t|\n', "\r\n", "x y", "\n\n"])
     table = [
         [f"r{i}", *map("".join, pieces[rng.integers(0, 12, (width - 1, 2))])] for i in range(1300)

@@ -1,6 +1,7 @@
 """Clusters on loopback, and ways to disturb them."""
 
 import gc
+import multiprocessing
 import os
 import signal
 import threading
@@ -18,6 +19,11 @@ dask = pytest.importorskip("dask")
 da = pytest.importorskip("dask.array")
 
 KILL = getattr(signal, "SIGKILL", signal.SIGTERM)
+
+if "forkserver" in multiprocessing.get_all_start_methods():  # or each worker imports for seconds
+    dask.config.set({"distributed.worker.multiprocessing-method": "forkserver"})
+    distributed.utils.get_mp_context()
+    multiprocessing.set_forkserver_preload(["distributed", "dask.array", "dask.dataframe"])
 
 
 @contextmanager

@@ -200,7 +200,7 @@ def test_after_lazy_steps_each_row_keeps_its_label_and_weight(client, step, tmp_
         .assign(shop=np.arange(2000) * 7 % 50, rank=y, weight=y % 2 + 1)
     )
     table["town"] = np.where(X[:, 3] > 0.5, "Oslo", "Lima")
-    dd.from_pandas(table, npartitions=8).to_parquet(tmp_path)
+    dd.from_pandas(table, npartitions=4).to_parquet(tmp_path)
     shops = dd.from_pandas(pd.DataFrame({"shop": range(50), "size": range(50)}), npartitions=3)
     lazy = STEPS[step](dd.read_parquet(tmp_path), shops)
     names, computed = [own for own in lazy.columns if own not in ("rank", "weight")], lazy.compute()

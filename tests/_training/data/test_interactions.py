@@ -20,7 +20,7 @@ def rows():
 
 def interacts(model, X, features):
     """Whether the potential has a mixed difference in all these features."""
-    X, total = np.asarray(X, dtype=object), 0
+    X, total = np.asarray(X), 0
     for swaps in itertools.product([0, 1], repeat=len(features)):
         probe, swapped = X.copy(), list(itertools.compress(features, swaps))
         probe[:, swapped] = X[::-1][:, swapped]

@@ -1,5 +1,7 @@
 """Rows that are held out must stand for new ones, however the data is ordered, repeated or weighted."""
 
+from functools import cache
+
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
@@ -19,6 +21,11 @@ def kind(request):
 
 def error(model, X=NEW_X, y=NEW_Y):
     return metrics.mae(y, model.predict(X))
+
+
+@cache
+def plain_error(kind):
+    return error(kind().fit(X, Y))
 
 
 def coverage(model):
@@ -145,7 +152,7 @@ def test_the_order_of_rows_and_columns_hardly_matters(kind, seed):
     ][seed]
     columns = rng.permutation(10)
     model = kind().fit(X[rows][:, columns], Y[rows])
-    assert_allclose(error(model, NEW_X[:, columns]), error(kind().fit(X, Y)), rtol=0.05)
+    assert_allclose(error(model, NEW_X[:, columns]), plain_error(kind), rtol=0.05)
 
 
 @pytest.mark.parametrize("seed", range(3))
