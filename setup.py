@@ -19,12 +19,24 @@ VARIANTS = ["_portable", "_avx2"] if PLATFORM.endswith(("x86_64", "amd64")) else
 # Nothing here may change a result: no fused multiply-add, and no reordering of sums.
 GCC_FLAGS = ["-O3", "-ffp-contract=off", "-fno-math-errno", "-fno-trapping-math"]
 MSVC_FLAGS = ["/O2", "/fp:precise"]
+DIRECTIVES = {
+    "language_level": 3,
+    "boundscheck": DEBUG,
+    "initializedcheck": DEBUG,
+    "wraparound": False,
+    "cdivision": True,
+    "auto_pickle": False,
+    "freethreading_compatible": True,
+}
 
 
 class BuildCore(build_ext):
     def build_extensions(self) -> None:
         msvc = self.compiler.compiler_type == "msvc"
+        folder = "build/debug" if DEBUG else "build/release"
         for extension in self.extensions:
+            (in_c,) = cythonize([extension], build_dir=folder, compiler_directives=DIRECTIVES)
+            extension.sources = in_c.sources
             flags = [*MSVC_FLAGS] if msvc else [*GCC_FLAGS, "-g" if DEBUG else "-g0"]
             if extension.name.endswith("_avx2"):
                 flags.append("/arch:AVX2" if msvc else "-mavx2")
@@ -47,18 +59,6 @@ extensions = [
 
 setup(
     cmdclass={"build_ext": BuildCore},
-    ext_modules=cythonize(
-        extensions,
-        build_dir="build/debug" if DEBUG else "build/release",
-        compiler_directives={
-            "language_level": 3,
-            "boundscheck": DEBUG,
-            "initializedcheck": DEBUG,
-            "wraparound": False,
-            "cdivision": True,
-            "auto_pickle": False,
-            "freethreading_compatible": True,
-        },
-    ),
+    ext_modules=extensions,
     options={"bdist_wheel": {"py_limited_api": "cp311"}} if STABLE_ABI else {},
 )
