@@ -70,13 +70,13 @@ def counts(data):
     return X, data[1]
 
 
-def test_every_container_gives_the_same_model(make, counts):
+def test_every_container_gives_the_same_model(make_each, counts):
     X, y = counts
-    expected = make(n_estimators=5).fit(X, y).predict_potential(X)
+    expected = make_each(n_estimators=5).fit(X, y).predict_potential(X)
     for name, form in FORMS.items():
         given = form(X)
         assert_array_equal(
-            make(n_estimators=5).fit(given, y).predict_potential(given), expected, name
+            make_each(n_estimators=5).fit(given, y).predict_potential(given), expected, name
         )
 
 
@@ -132,8 +132,8 @@ def test_large_offsets_do_not_blur_values(make, tmp_path):
     assert_array_equal(load(tmp_path / "m").predict(X + 1.7e9), make().fit(X, y).predict(X))
 
 
-def test_categories_are_matched_by_value_in_any_container(make, frame):
-    X, y = frame
+def test_categories_are_matched_by_value_in_any_container(make_each, frame):
+    (X, y), make = frame, make_each
     expected = make().fit(X, y).predict_potential(X)
     reversed_codes = X.assign(
         town=pd.Categorical(X.town, ["x", *sorted(set(X.town), reverse=True)])

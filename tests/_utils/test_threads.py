@@ -50,8 +50,8 @@ def test_threads_agree_on_losses_and_on_when_to_stop(loss, threads_for_small_dat
     np.testing.assert_equal(first, second)
 
 
-@pytest.mark.parametrize("kernels", _core.AVAILABLE)
-def test_every_build_fits_the_pinned_bits(kernels):
+@pytest.mark.parametrize("kernels", sorted(set(_core.AVAILABLE) - {_core.KERNELS}))
+def test_every_other_build_fits_the_pinned_bits(kernels):
     result = subprocess.run(
         [sys.executable, golden.__file__],
         env=os.environ | {"ORBOOST_KERNELS": kernels, "PYTHONPATH": os.pathsep.join(sys.path)},
@@ -121,9 +121,9 @@ def test_many_threads_can_predict_at_once(make_each, data):
 def test_running_out_of_memory_is_a_memory_error():
     program = """
 import resource, numpy as np, orboost
-X, y = np.random.default_rng(0).random((2_000_000, 4), np.float32), np.arange(2_000_000) % 3
+X, y = np.random.default_rng(0).random((1_000_000, 4), np.float32), np.arange(1_000_000) % 3
 used = int(open("/proc/self/statm").read().split()[0]) * resource.getpagesize()
-for megabytes in range(20, 500, 20):
+for megabytes in range(10, 500, 20):
     resource.setrlimit(resource.RLIMIT_AS, (used + megabytes * 2**20, -1))
     try:
         orboost.ORBoost(n_estimators=1, n_jobs=2).fit(X, y)

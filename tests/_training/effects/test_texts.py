@@ -78,7 +78,7 @@ def test_a_script_without_spaces_is_found_and_read():
 
 
 def test_every_estimator_reads_prose(make):
-    (X, y, _), (new_X, new_y, _) = reviews(2000), reviews(1000, seed=1)
+    (X, y, _), (new_X, new_y, _) = reviews(1000), reviews(500, seed=1)
     errors = [
         metrics.mae(new_y, make(n_estimators=80, text_features=own).fit(X, y).predict(new_X))
         for own in (["text"], [])

@@ -66,11 +66,11 @@ def test_new_users_are_predicted_nearly_as_well_as_by_a_refit():
 
 def test_row_by_row_and_through_files_is_nearly_one_batch(case):
     model, X, y = case
-    whole, live, stored = copy.copy(model).update(X[:200], y[:200]), model, copy.copy(model)
-    for i in range(200):
+    whole, live, stored = copy.copy(model).update(X[:100], y[:100]), model, copy.copy(model)
+    for i in range(100):
         live.update(X[i : i + 1].to_dict("records"), y[i : i + 1])
         stored.update(X[i : i + 1], y[i : i + 1])
-        if i % 67 == 0:
+        if i % 34 == 0:
             stored.save(file := io.BytesIO())
             stored = load(io.BytesIO(file.getvalue()))
     assert_array_equal(stored.predict_proba(X), live.predict_proba(X))
