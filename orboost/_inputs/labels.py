@@ -3,6 +3,7 @@
 import sys
 import warnings
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -123,7 +124,8 @@ def read_labels(y: Any, what: str = "y") -> Labels:
             f"{what} has a missing label (NaN or None) in row {int(data.codes.argmin())}. "
             "Drop the rows that have no label."
         )
-    return Labels(data, dtype, what)
+    codes = data.codes.astype(np.min_scalar_type(len(data.levels)))  # a fit keeps them to its end
+    return Labels(replace(data, codes=codes), dtype, what)
 
 
 def true_ranks(y: Any, classes: Array, n_rows: int) -> Array:
