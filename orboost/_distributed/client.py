@@ -163,8 +163,8 @@ class ClusterRun:
         self.pieces.append(self._send("advance", min(n_rounds, _ROUNDS_A_REPORT), stopping))
         return self.pieces[-1]
 
-    def potentials(self, share: float) -> dict[int, Array]:
-        return self._send("potentials", share)
+    def potentials(self) -> dict[int, Array]:
+        return self._send("potentials")
 
     def _send(self, method: str, *args: Any) -> Any:
         def step(cluster: Cluster) -> Any:

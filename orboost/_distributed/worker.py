@@ -98,8 +98,8 @@ class WorkerState:
     def advance(self, fold: int, n_rounds: int, stopping: _core.EarlyStopping) -> Rounds:
         return self.runs[fold].advance(n_rounds, stopping)
 
-    def potentials(self, fold: int, share: float) -> dict[int, Array]:
-        return self.peers.reduce(self.runs[fold].potentials(share), operator.or_)
+    def potentials(self, fold: int) -> dict[int, Array]:
+        return self.peers.reduce(self.runs[fold].potentials(), operator.or_)
 
 
 def _add(one: Any, other: Any) -> Any:

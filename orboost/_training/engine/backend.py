@@ -31,8 +31,8 @@ class Run(Protocol):
     def advance(self, n_rounds: int, stopping: _core.EarlyStopping) -> Rounds:
         """The next rounds: fewer than asked, if it stops early or would sooner report."""
 
-    def potentials(self, share: float) -> dict[int, Array]:
-        """The potentials of a fold's run, at a sample of the rows of each partition, by its index."""
+    def potentials(self) -> dict[int, Array]:
+        """The potentials of a fold's run, at the scored rows of each partition, by its index."""
 
 
 class Backend(Protocol):

@@ -51,6 +51,7 @@ class Plan:
     row_seed: int  # of each row's key, by which the rounds draw their samples
     fold: int = 0  # runs of different folds may go on at once
     trains: Array | None = None  # in a fold's run, whether it trains on each block of rows
+    scored_share: float = 0.0  # in a fold's run, of the rows: those whose potentials it reports
     # The potential that each row starts from, with the thresholds at 0; for rows in one process.
     offsets: Array | None = None
 
@@ -97,13 +98,15 @@ def make_workers(
     order, by subset and rank, takes long runs of it.
     """
     if len(plans) == 1:
-        places = plans[0].sort(ranges)[1]
+        orders = [plans[0].sort(ranges)]
+        places = orders[0][1]
     else:
         blocks = gather(ranges, Partition.row_blocks, np.int32)
         order = np.lexsort((blocks, gather(ranges, lambda part, rows: part.ranks[rows], np.int16)))
         places = np.empty(len(order), np.uint32)
         places[order] = np.arange(len(order))
         del blocks, order
+        orders = [plan.sort(ranges, places) for plan in plans]
     by_fold: dict[int, Sequence[RowRange]] = {
         plan.fold: [
             (part if plan.trains is None else part.in_fold(plan.fold), start, stop)
@@ -113,8 +116,8 @@ def make_workers(
     }
     shard = encode_rows(by_fold, plans[0].encoder, comms[0], places)
     return [
-        BoosterWorker(plan, comm, by_fold[plan.fold], shard, is_shared=len(plans) > 1)
-        for plan, comm in zip(plans, comms, strict=True)
+        BoosterWorker(plan, comm, by_fold[plan.fold], shard, *order)
+        for plan, comm, order in zip(plans, comms, orders, strict=True)
     ]
 
 
@@ -127,11 +130,25 @@ class BoosterWorker:
         comm: _core.Communicator,
         ranges: Sequence[RowRange],
         shard: Shard,
-        is_shared: bool,
+        starts: Array,
+        places: Array,
     ) -> None:
-        self.plan, self.comm, self.ranges, self.shard = plan, comm, ranges, shard
-        self.starts, self.places = plan.sort(ranges, shard.places if is_shared else None)
-        self.sources = self._in_order(shard.places) if is_shared else None
+        self.plan, self.comm, self.ranges = plan, comm, ranges
+        self.starts, self.places = starts, places
+        self.columns, self.stored = shard.columns, shard.stored[plan.fold]
+        self.sources = None if places is shard.places else self._in_order(shard.places)
+        self.scored = self._scored_places() if plan.scored_share else {}
+
+    def _scored_places(self) -> dict[int, Array]:
+        """By partition, the places of those of its scored rows that this worker has."""
+        scored, share, done = {}, self.plan.scored_share, 0
+        for partition, start, stop in self.ranges:
+            places, done = self.places[done : done + stop - start], done + stop - start
+            if share < 1:
+                rows = partition.sampled_rows(share)
+                places = places[rows[(start <= rows) & (rows < stop)] - start]
+            scored[partition.index] = places
+        return scored
 
     def _in_order(self, by_row: Array) -> Array:
         """In the order that the core wants, with a spare place at the end."""
@@ -145,8 +162,18 @@ class BoosterWorker:
 
     def start(self, past: Rounds | None) -> None:
         """Set up the core, in the state that growing any past rounds left it, to the bit."""
+        self.booster, self.n_rounds = self._make_booster(), len(past) if past else 0
+        if (offsets := self.plan.offsets) is not None:
+            self.potential[self.places] = gather(self.ranges, lambda _, rows: offsets[rows])
+            self.booster.start(0, np.zeros(np.count_nonzero(self.plan.train_totals) - 1))
+        elif past:
+            self._replay(past)
+        else:
+            self.booster.start(0, None)
+        del self.places  # four bytes a row, which the rounds do not need
+
+    def _make_booster(self) -> _core.Booster:
         plan, weights = self.plan, None
-        self.n_rounds = len(past) if past else 0
         self.potential = np.zeros(len(self.places) + 1)
         if any(partition.weights is not None for partition, _, _ in self.ranges):
             weights = self._in_order(gather(self.ranges, Partition.row_weights))
@@ -157,19 +184,11 @@ class BoosterWorker:
         rows = _core.Rows(self.starts, totals, weights, keys, self.potential, self.sources)
         settings, config = plan.settings, plan.settings.config()
         loss = LOSSES[settings.loss].kernel(rows, self.comm, settings.reports_loss)
-        columns = plan.encoder.for_core(self.shard.columns)
-        columns.store_at(self.shard.stored[plan.fold])
-        self.booster = _core.Booster(
-            LEARNERS[settings.learner].kernel(loss, columns, config), config
-        )
-        if (offsets := plan.offsets) is not None:
-            self.potential[self.places] = gather(self.ranges, lambda _, rows: offsets[rows])
-            self.booster.start(0, np.zeros(len(totals) // 2 - 1))
-            return
-        if past is None or not len(past):
-            self.booster.start(0, None)
-            return
+        columns = plan.encoder.for_core(self.columns)
+        columns.store_at(self.stored)
+        return _core.Booster(LEARNERS[settings.learner].kernel(loss, columns, config), config)
 
+    def _replay(self, past: Rounds) -> None:
         def potential(ensemble: Ensemble) -> Array:
             def read(partition: Partition, rows: slice) -> Array:
                 return ensemble.potential(partition.features, 1, rows.start, rows.stop)

@@ -65,9 +65,7 @@ class Process:
                 worker.start(past)
 
         process.on_each(start_all)
-        return [
-            ThreadedRun(list(of_plan), process, train) for of_plan in zip(*workers, strict=True)
-        ]
+        return [ThreadedRun(list(of_plan), process) for of_plan in zip(*workers, strict=True)]
 
     def run(
         self,
@@ -91,21 +89,16 @@ class ThreadedRun:
 
     workers: list[BoosterWorker]
     process: Process
-    train: list[Partition]
 
     def advance(self, n_rounds: int, stopping: _core.EarlyStopping) -> Rounds:
         return self.process.on_each(lambda i: self.workers[i].advance(n_rounds, stopping))[0]
 
-    def potentials(self, share: float) -> dict[int, Array]:
-        pieces = [worker.potential[worker.places] for worker in self.workers]
-        by_row = np.concatenate(pieces) if len(pieces) > 1 else pieces[0]
-        firsts = starts_of([partition.n_rows for partition in self.train])
-        return {
-            partition.index: by_row[first:][
-                partition.sampled_rows(share) if share < 1 else slice(partition.n_rows)
-            ]
-            for partition, first in zip(self.train, firsts, strict=False)
-        }
+    def potentials(self) -> dict[int, Array]:
+        def of_partition(index: int) -> Array:
+            pieces = [worker.potential[worker.scored[index]] for worker in self.workers]
+            return np.concatenate(pieces) if len(pieces) > 1 else pieces[0]
+
+        return {index: of_partition(index) for index in self.workers[0].scored}
 
 
 def _share(partitions: Sequence[Partition], i: int, n_shares: int) -> list[RowRange]:

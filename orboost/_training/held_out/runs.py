@@ -61,8 +61,7 @@ class Validation:
         return Plan(
             encoder=encoder, settings=replace(settings, n_rows=n_rows, seed=seed),
             train_totals=totals[trains].sum(axis=0), held_out_totals=totals[~trains].sum(axis=0),
-            row_seed=self.seed,
-            fold=fold, trains=trains, offsets=offsets,
+            row_seed=self.seed, fold=fold, trains=trains, scored_share=self.share, offsets=offsets,
         )  # fmt: skip
 
 
@@ -95,7 +94,7 @@ class FoldRuns:
             while left > 0:
                 pieces.append(run.advance(left, _core.EarlyStopping()))
                 left -= len(pieces[-1])
-            by_partition = run.potentials(validation.share)
+            by_partition = run.potentials()
             first, *others = (by_partition[index] for index in sorted(by_partition))
             potentials = np.concatenate([first, *others]) if others else first
             return potentials[self.tests[fold]], validation.mean(potentials)

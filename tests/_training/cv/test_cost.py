@@ -9,7 +9,7 @@ import pytest
 from numpy.testing import assert_array_equal
 from problems import reviews
 
-from orboost import ORBoostCV, metrics
+from orboost import ORBoost, ORBoostCV, metrics
 from orboost._training.cv.blend import _priced_weights
 from orboost._training.engine import backend, booster
 from orboost._training.held_out.runs import Rival, find_best_round
@@ -108,6 +108,14 @@ def test_folds_share_their_columns_and_grow_what_each_would_alone(family, monkey
         assert np.corrcoef(together, apart)[0, 1] > 0.9
     else:
         assert_array_equal(together, apart)
+
+
+def test_a_sample_of_the_rows_is_scored_alike_on_any_threads(threads_for_small_data, monkeypatch):
+    monkeypatch.setattr("orboost._training.data.dataset.sample_share", lambda rows, _: 900 / rows)
+    X, y = make_ordinal(3000)
+    one, many = (ORBoost(n_jobs=n, max_depth=2, learning_rate=0.5).fit(X, y) for n in (1, 15))
+    assert 5 < one.n_estimators_ == many.n_estimators_
+    assert_array_equal(one.predict_potential(X), many.predict_potential(X))
 
 
 def wide(n, width, seed=0):
