@@ -21,10 +21,11 @@ SAMPLED_ROW = np.dtype([("sums", GRADIENT_PAIR), ("row", np.uint32), ("offset", 
 
 
 # cells[BYTE_BINS * j + bin] is where in a node's histograms that bin of column j is summed. If no
-# bins are merged, the first cell's place is enough, and saves a look-up. `merges` is a literal.
+# bins are merged, a pointer to each column's first cell saves that look-up. The caller makes those
+# pointers, or the compiler would add them up again for every row. `merges` is a literal.
 
-cdef inline size_t start_of(const uint32_t* cells, Py_ssize_t j, bint merges) noexcept nogil:
-    return 0 if merges else cells[BYTE_BINS * j]
+cdef inline Py_ssize_t histogram_of(Py_ssize_t j, bint merges) noexcept nogil:
+    return 0 if merges else j
 
 
 cdef inline size_t cell_in(
@@ -35,7 +36,7 @@ cdef inline size_t cell_in(
 
 cdef inline void fill_pairs(
     const uint8_t** columns, Py_ssize_t n_columns, const uint32_t* cells, bint merges,
-    GradientPair* histograms, const SampledRow* sampled, Py_ssize_t n,
+    GradientPair** histograms, const SampledRow* sampled, Py_ssize_t n,
 ) noexcept nogil:
     """Four columns share each load of a sampled row."""
     cdef const uint8_t* a = columns[0]
@@ -50,15 +51,15 @@ cdef inline void fill_pairs(
     cdef size_t row, offset, at_a, at_b, at_c, at_d
     cdef Py_ssize_t i, j
     if n_columns < 4:
-        for j in range(n_columns):
-            a, by_a = columns[j], histograms + start_of(cells, j, merges)
-            for i in range(n):
-                at_a = sampled[i].offset + cell_in(cells, j, a[sampled[i].row], merges)
-                add_pair(by_a + at_a, sampled[i].sums)
+        for i in range(n):
+            sums, row, offset = sampled[i].sums, sampled[i].row, sampled[i].offset
+            for j in range(n_columns):
+                at_a = offset + cell_in(cells, j, columns[j][row], merges)
+                add_pair(histograms[histogram_of(j, merges)] + at_a, sums)
         return
     b, c, d = columns[1], columns[2], columns[3]
-    by_a, by_b = histograms + start_of(cells, 0, merges), histograms + start_of(cells, 1, merges)
-    by_c, by_d = histograms + start_of(cells, 2, merges), histograms + start_of(cells, 3, merges)
+    by_a, by_b = histograms[0], histograms[histogram_of(1, merges)]
+    by_c, by_d = histograms[histogram_of(2, merges)], histograms[histogram_of(3, merges)]
     for i in range(n):
         sums, row, offset = sampled[i].sums, sampled[i].row, sampled[i].offset
         at_a = offset + cell_in(cells, 0, a[row], merges)

@@ -4,7 +4,7 @@
 #
 # Takes from
 #   base/common: GradientPair
-#   learners/histogram: cell_in, start_of
+#   learners/histogram: cell_in, histogram_of
 
 cdef enum:
     PACKED_BITS = 30
@@ -35,7 +35,7 @@ cdef void unpack_pairs(const int64_t* sums, Py_ssize_t n, int shift, GradientPai
 
 cdef inline void fill_packed(
     const uint8_t** columns, Py_ssize_t n_columns, const uint32_t* cells, bint merges,
-    int64_t* histograms, const PackedRow* rows, Py_ssize_t n,
+    int64_t** histograms, const PackedRow* rows, Py_ssize_t n,
 ) noexcept nogil:
     """As fill_pairs does."""
     cdef const uint8_t* a = columns[0]
@@ -50,15 +50,15 @@ cdef inline void fill_packed(
     cdef size_t row, offset, at_a, at_b, at_c, at_d
     cdef Py_ssize_t i, j
     if n_columns < 4:
-        for j in range(n_columns):
-            a, by_a = columns[j], histograms + start_of(cells, j, merges)
-            for i in range(n):
-                at_a = rows[i].offset + cell_in(cells, j, a[rows[i].row], merges)
-                by_a[at_a] += rows[i].sums
+        for i in range(n):
+            sums, row, offset = rows[i].sums, rows[i].row, rows[i].offset
+            for j in range(n_columns):
+                at_a = offset + cell_in(cells, j, columns[j][row], merges)
+                histograms[histogram_of(j, merges)][at_a] += sums
         return
     b, c, d = columns[1], columns[2], columns[3]
-    by_a, by_b = histograms + start_of(cells, 0, merges), histograms + start_of(cells, 1, merges)
-    by_c, by_d = histograms + start_of(cells, 2, merges), histograms + start_of(cells, 3, merges)
+    by_a, by_b = histograms[0], histograms[histogram_of(1, merges)]
+    by_c, by_d = histograms[histogram_of(2, merges)], histograms[histogram_of(3, merges)]
     for i in range(n):
         sums, row, offset = rows[i].sums, rows[i].row, rows[i].offset
         at_a = offset + cell_in(cells, 0, a[row], merges)

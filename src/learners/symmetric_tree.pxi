@@ -258,23 +258,28 @@ cdef class SymmetricTreeLearner(HistogramLearner):
 
     cdef void fill_columns(self, GradientPair* filled, Py_ssize_t n_sampled) noexcept nogil:
         cdef const uint8_t* columns[4]
-        cdef int64_t* packed = &self.packed_histograms[0] if self.is_packed else NULL
+        cdef GradientPair* pairs[4]
+        cdef int64_t* packed[4]
         cdef const uint32_t* cells
-        cdef Py_ssize_t j, k, n
+        cdef Py_ssize_t j, k, n, start
         cdef bint merges
         for j in range(0, self.n_columns, 4):
             n, cells, merges = min(4, self.n_columns - j), &self.cells[j, 0], False
             for k in range(n):
                 columns[k] = self.columns[j + k].bins
                 merges |= self.columns[j + k].merging.shift > 0
+            for k in range(n):
+                start = 0 if merges else self.columns[j + k].start
+                pairs[k] = filled + start
+                packed[k] = &self.packed_histograms[start] if self.is_packed else NULL
             if self.is_packed and merges:
                 fill_packed(columns, n, cells, True, packed, &self.packed_rows[0], n_sampled)
             elif self.is_packed:
                 fill_packed(columns, n, cells, False, packed, &self.packed_rows[0], n_sampled)
             elif merges:
-                fill_pairs(columns, n, cells, True, filled, &self.sampled[0], n_sampled)
+                fill_pairs(columns, n, cells, True, pairs, &self.sampled[0], n_sampled)
             else:
-                fill_pairs(columns, n, cells, False, filled, &self.sampled[0], n_sampled)
+                fill_pairs(columns, n, cells, False, pairs, &self.sampled[0], n_sampled)
 
     cdef bint split_level(self, Py_ssize_t depth) except -1 nogil:
         cdef Py_ssize_t n_slots = 1 << depth
