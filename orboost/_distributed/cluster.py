@@ -130,10 +130,11 @@ class Cluster:
         for place, (worker, n_threads) in enumerate(sorted(living.items())):
             wanted = self.n_jobs or -1
             n_threads = min(wanted, n_threads) if wanted > 0 else max(n_threads + 1 + wanted, 1)
-            with require("dask", "dask").annotate(allow_other_workers=False):
+            # In older Dask, the caller's annotation would outrank an argument of submit.
+            with require("dask", "dask").annotate(workers=[worker], allow_other_workers=False):
                 self.tasks[worker] = self.client.submit(
                     session.serve, self.fit, place, n_threads,
-                    key=session.task_key(self.fit, place), workers=[worker], priority=2**20,
+                    key=session.task_key(self.fit, place), priority=2**20,
                 )  # fmt: skip
         begun: set[str] = set()
         latest = time.monotonic()  # when the last one began
