@@ -14,7 +14,6 @@ from ._estimators.boosting import BoostingRun as _BoostingRun
 from ._estimators.cv import BlendedRuns as _BlendedRuns
 from ._estimators.docstrings import CV_HELP as _CV_HELP
 from ._estimators.docstrings import documented as _documented
-from ._estimators.old_paths import keep_old_paths as _keep_old_paths
 from ._estimators.sklearn_compat import NotFittedError
 from ._model.thresholds import fit_thresholds
 from ._utils.math import Array as _Array
@@ -225,4 +224,3 @@ def __getattr__(name: str) -> _ModuleType:
 
 # Pickles name these by their module too. This one is public, so the private ones are free to move.
 DataWarning.__module__ = NotFittedError.__module__ = fit_thresholds.__module__ = __name__
-_keep_old_paths(__name__)

@@ -23,9 +23,6 @@ class MarginBound(NamedTuple):
     complexity: float
 
 
-_MarginBound = MarginBound  # its name in pickles of version 0.1.0
-
-
 def _check_model(model: Any) -> None:
     if not isinstance(model, ThresholdedEnsemble):
         raise TypeError(f"model must be an ORBoost, RankBoost or ORBoostCV, not {model!r}.")

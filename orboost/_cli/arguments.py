@@ -68,7 +68,6 @@ def _parser() -> argparse.ArgumentParser:
         command.add_argument("label", help="the name of its column of labels")
 
     fit.add_argument("--ranks", type=_items, metavar="a,b,c", help="the labels, lowest first")
-    fit.add_argument("--r", dest="ranks", type=_items, help=argparse.SUPPRESS)  # the quickstart's
     fit.add_argument(
         "--save", type=Path, metavar="MODEL", help="fit on all rows, and save it there"
     )

@@ -3,7 +3,6 @@
 import shlex
 import sys
 from argparse import Namespace
-from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
@@ -30,11 +29,11 @@ _SHOWN_COLUMNS, _MAIN_FEATURES = 60, 5
 _COPIES_TO_TELL = 0.05  # of the rows
 
 
-def fit(arguments: Namespace) -> None:
-    def tell(text: str) -> None:
-        if not arguments.is_brief:
-            print(text, flush=True)
+def _tell(text: str) -> None:
+    print(text, flush=True)
 
+
+def fit(arguments: Namespace) -> None:
     if arguments.report:
         require("matplotlib", "cli")
     data = from_file(arguments) if arguments.file else generated(arguments)
@@ -42,7 +41,7 @@ def fit(arguments: Namespace) -> None:
     classes = find_classes([labels.summary()], data.ranks)
     ranks = labels.ranks(classes).astype(int)
     source = f"Read {arguments.file}" if arguments.file else "Generated data"
-    tell(f"{source}: {len(ranks):,} rows and {len(data.X):,} features.")
+    _tell(f"{source}: {len(ranks):,} rows and {len(data.X):,} features.")
 
     def fitted(rows: Array) -> ORBoostCV:
         X, y, weights, groups = data.take(rows)
@@ -53,12 +52,12 @@ def fit(arguments: Namespace) -> None:
         return model._with_model(replace(model._model, schema=schema)).set_params(verbose=False)
 
     split = _split(data, ranks)
-    tell(f"Fitting, with {split.how} held out...")
+    _tell(f"Fitting, with {split.how} held out...")
     tested = final = fitted(split.train)
     if arguments.save:
-        tell(f"Fitting on all {len(ranks):,} rows...")
+        _tell(f"Fitting on all {len(ranks):,} rows...")
         final = fitted(np.arange(len(ranks)))
-    _tell_columns(final, data, tell)
+    _tell_columns(final, data)
     with ignoring("unseen"):  # held-out rows have new categories, which the user cannot help
         _print_scores(tested, data, ranks, split)
         page = _page(tested, final, data, split) if arguments.report else None
@@ -67,8 +66,8 @@ def fit(arguments: Namespace) -> None:
     if page is not None:
         with replacing(arguments.report) as file:
             file.write(page.encode())
-        tell(f"\nWrote the report on the held-out rows to {arguments.report}.")
-    tell(_next_step(arguments))
+        _tell(f"\nWrote the report on the held-out rows to {arguments.report}.")
+    _tell(_next_step(arguments))
 
 
 def _split(data: TrainingRows, ranks: Array) -> Holdout:
@@ -90,7 +89,7 @@ def _split(data: TrainingRows, ranks: Array) -> Holdout:
     return split
 
 
-def _tell_columns(model: ORBoostCV, data: TrainingRows, tell: Callable[[str], None]) -> None:
+def _tell_columns(model: ORBoostCV, data: TrainingRows) -> None:
     by_column, names = readings(model._settled), list(data.X)
     lines = [("Column", "Read as", "Why")]
     for j in (shown := plainest_last(by_column, _SHOWN_COLUMNS)):
@@ -100,8 +99,8 @@ def _tell_columns(model: ORBoostCV, data: TrainingRows, tell: Callable[[str], No
         lines.append((names[j], by_column[j][0], for_command_line(by_column[j][1]) + form))
     lines += [(name, "left out", f"It is named in {flag}.") for name, flag in data.left_out.items()]
     width = min(max(len(name) for name, _, _ in lines), 30)
-    tell("\n" + "\n".join(printable(f"{a:{width}}  {b:8}  {c}") for a, b, c in lines))
-    tell(f"... and {len(names) - len(shown):,} more.\n" if len(shown) < len(names) else "")
+    _tell("\n" + "\n".join(printable(f"{a:{width}}  {b:8}  {c}") for a, b, c in lines))
+    _tell(f"... and {len(names) - len(shown):,} more.\n" if len(shown) < len(names) else "")
 
 
 def _print_scores(model: ORBoostCV, data: TrainingRows, ranks: Array, split: Holdout) -> None:

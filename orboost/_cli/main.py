@@ -16,10 +16,9 @@ from .messages import for_command_line
 _INTERRUPTED, _PIPE_CLOSED = 130, 141  # the shell's statuses for these signals
 
 
-def main(words: Sequence[str] | None = None, *, is_brief: bool = False) -> None:
-    """Run a command. A brief `fit` prints only its scores."""
+def main(words: Sequence[str] | None = None) -> None:
+    """Run a command."""
     arguments = parse(list(sys.argv[1:] if words is None else words))
-    arguments.is_brief = is_brief
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
     try:

@@ -4,31 +4,14 @@ import pickle
 from itertools import pairwise
 from pathlib import Path
 
-import pytest
-
 import orboost
-from orboost import ORBoost, ORBoostCV, metrics, theory
+from orboost import ORBoost, metrics, theory
 
 RELEASED = Path(__file__).parents[1] / "saved" / "objects-0.1.0"
 
 
 def released(name):
     return pickle.loads((RELEASED / f"{name}.pickle").read_bytes())
-
-
-def test_released_functions_and_methods_open():
-    assert released("load") is orboost.load
-    assert released("fit_thresholds") is orboost.fit_thresholds
-    assert released("methods") == [
-        ORBoost.predict, ORBoost.predict_proba, ORBoost.fit, ORBoost.staged_predict,
-        ORBoostCV.fit, ORBoostCV.with_cost,
-    ]  # fmt: skip
-
-
-def test_a_released_error_and_bound_open():
-    with pytest.raises(orboost.NotFittedError, match="This ORBoost is not fitted"):
-        raise released("not_fitted")
-    assert released("margin_bound").empirical == 2 / 3
 
 
 def test_a_released_scorer_opens_and_keeps_its_request(data):
