@@ -13,15 +13,22 @@ from ._distributed.partitions import (
     concatenate_rows,
     delayed_partitions,
     is_collection,
-    warn_of_separate_shuffles,
+    refuse_separate_shuffles,
     with_whole_rows,
 )
 from ._estimators.docstrings import documented
+from ._inputs.pairing import check_rows_pair_up
 from ._model.prediction import Prediction
 from ._training.specs import LEARNERS
 from ._utils.optional import require
 
 __all__ = ["DaskORBoost"]
+
+
+def _predict_piece(model: ORBoost, X: Any) -> Any:
+    """The potentials of one partition, with its index if it has one."""
+    potential = model.predict_potential(X)
+    return require("pandas", "dask").Series(potential, X.index) if hasattr(X, "iloc") else potential
 
 
 @documented(
@@ -154,10 +161,11 @@ class DaskORBoost(ORBoost):
     def _gathered(self, X: Any, y: Any, sample_weight: Any) -> tuple[Prediction, Any, Any]:
         """The potentials, labels and weights, on the client and in one order."""
         dask = require("dask", "dask")
-        warn_of_separate_shuffles((X, y, sample_weight))
-        predict = dask.delayed(self.to_local(), traverse=False).predict_potential
+        refuse_separate_shuffles((X, y, sample_weight))
+        predict = dask.delayed(_predict_piece)
+        local = dask.delayed(self.to_local(), traverse=False)
         potentials, *lists = dask.compute(
-            [predict(piece) for piece in delayed_partitions(X)],
+            [predict(local, piece) for piece in delayed_partitions(X)],
             *(
                 delayed_partitions(given) if is_collection(given) else None
                 for given in (y, sample_weight)
@@ -167,7 +175,9 @@ class DaskORBoost(ORBoost):
             given if pieces is None else concatenate_rows(pieces)
             for given, pieces in zip((y, sample_weight), lists, strict=True)
         )
-        return Prediction(self._model, np.concatenate(potentials)), y, weights
+        potential = concatenate_rows(potentials)
+        check_rows_pair_up(X=potential, y=y, sample_weight=weights)
+        return Prediction(self._model, np.asarray(potential)), y, weights
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """Accuracy. The potentials and labels are gathered on the client."""

@@ -11,6 +11,7 @@ import numpy as np
 
 from ._inputs.columns import Coded, is_number, parses_as_number, unwrap
 from ._inputs.labels import Labels, declared_classes, label_list, one_column, read_labels
+from ._inputs.pairing import check_rows_pair_up
 from ._inputs.schema import shortlist
 from ._inputs.weights import read_numbers, relative_weights
 from ._model.measures import HIGHER_IS_BETTER, OF_PROBABILITIES, Pairs, row_losses
@@ -53,6 +54,7 @@ def _weights(n_true: int, n_predicted: int, sample_weight: Any) -> Array:
 
 
 def _pairs(y_true: Any, prediction: Any, ranks: Any, sample_weight: Any) -> Pairs:
+    check_rows_pair_up(y_true=y_true, prediction=prediction, sample_weight=sample_weight)
     true, predicted = read_labels(y_true, "y_true"), read_labels(prediction, "prediction")
     weights = _weights(len(true), len(predicted), sample_weight)
     scale = _scale(ranks, true, predicted)
@@ -105,6 +107,7 @@ def concordance(
 
     A tie counts a half. The prediction is labels, or any scores. NaN if there is no such pair.
     """
+    check_rows_pair_up(y_true=y_true, prediction=prediction, sample_weight=sample_weight)
     true = read_labels(y_true, "y_true")
     scale = _scale(ranks, true)
     values = unwrap(one_column(prediction, "prediction"), "prediction")
@@ -124,6 +127,7 @@ def _probabilities(
     y_true: Any, prediction: Any, ranks: Any, sample_weight: Any
 ) -> tuple[Array, Array, Array]:
     """Each row's true column, the probabilities and the weights."""
+    check_rows_pair_up(y_true=y_true, prediction=prediction, sample_weight=sample_weight)
     true = read_labels(y_true, "y_true")
     chances = np.asarray(prediction, dtype=np.float64)
     if chances.ndim != 2 or not (
@@ -171,6 +175,7 @@ class _Scorer:
         self._weight_request: bool | str | None = None
 
     def __call__(self, estimator: Any, X: Any, y: Any, sample_weight: Any = None) -> float:
+        check_rows_pair_up(X=X, y=y, sample_weight=sample_weight)
         method = "predict_proba" if self._name in OF_PROBABILITIES else "predict"
         if self._name == "concordance":
             estimator, X = last_step(estimator, X, "predict_potential")

@@ -9,6 +9,7 @@ import numpy as np
 
 from ._inputs.columns import ORDERED, TIME
 from ._inputs.labels import true_ranks
+from ._inputs.pairing import check_rows_pair_up
 from ._inputs.weights import read_weights, relative_weights
 from ._utils.checks import check, one_of
 from ._utils.display import printable, shortened
@@ -67,6 +68,7 @@ def _colours(n: int) -> Array:
 
 def potentials(model: Any, X: Any, y: Any, *, ax: Any = None) -> Any:
     """Each row's potential by its true rank, with the thresholds."""
+    check_rows_pair_up(X=X, y=y)
     model, X = estimator_in(model, X, "predict_potential")
     potential = model.predict_potential(X)
     ranks = true_ranks(y, model.classes_, len(potential))
@@ -102,6 +104,7 @@ def learning_curve(model: Any, *, ax: Any = None) -> Any:
 
 def margins(model: Any, X: Any, y: Any, *, ax: Any = None) -> Any:
     """The cumulative distribution of the normalised margins. Those up to zero are errors."""
+    check_rows_pair_up(X=X, y=y)
     model, X = estimator_in(model, X, "margins")
     values = np.sort(model.margins(X, y), axis=None)
     ax = _axes(ax, "normalised margin", "share of margins up to this")
@@ -167,6 +170,7 @@ def _show_rows(ax: Any, dial: Dial, places: Array, counts: Array) -> None:
 
 def calibration(model: Any, X: Any, y: Any, *, sample_weight: Any = None, ax: Any = None) -> Any:
     """Predicted against observed P(y <= k), for each k, in ten groups of rows."""
+    check_rows_pair_up(X=X, y=y, sample_weight=sample_weight)
     model, X = estimator_in(model, X, "predict_cumulative_proba")
     chances = model.predict_cumulative_proba(X)
     ranks = true_ranks(y, model.classes_, len(chances))
@@ -191,6 +195,7 @@ def confusion_matrix(
     model: Any, X: Any, y: Any, *, sample_weight: Any = None, ax: Any = None
 ) -> Any:
     """How many rows of each true rank were given each rank."""
+    check_rows_pair_up(X=X, y=y, sample_weight=sample_weight)
     model, X = estimator_in(model, X, "_ranks_of")  # a ReductionClassifier has ranks too
     predicted, n = model._ranks_of(X), len(model.classes_)
     cells = true_ranks(y, model.classes_, len(predicted)) * n + predicted

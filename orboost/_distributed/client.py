@@ -15,7 +15,7 @@ from .._utils.optional import require
 from .._utils.record import record
 from .cluster import Cluster
 from .links import Lost
-from .partitions import warn_of_separate_shuffles
+from .partitions import refuse_separate_shuffles
 
 distributed = require("distributed", "dask")
 Item = TypeVar("Item")
@@ -42,7 +42,7 @@ class DaskBackend:
         self.in_use: weakref.WeakSet[ClusterPartitions] = weakref.WeakSet()  # of the later stages
         self.subsets = {False: train} | ({True: held_out} if held_out else {})
         for collections in self.subsets.values():
-            warn_of_separate_shuffles(collections)
+            refuse_separate_shuffles(collections)
         self.changes: list[tuple[Any, ...]] = []  # to repeat on rebuilt partitions
         self.checksums: dict[Any, int] = {}
         self.cluster: Cluster | None = None

@@ -9,7 +9,6 @@ from .._inputs.columns import library_of
 from .._utils.math import starts_of
 from .._utils.optional import require
 from .._utils.record import record
-from .._utils.warn import warn
 from .dask_internals import SHUFFLE_TASK
 
 
@@ -31,7 +30,7 @@ def delayed_partitions(collection: Any) -> list[Any]:
     return list(collection.to_delayed(optimize_graph=False))
 
 
-def warn_of_separate_shuffles(collections: Sequence[Any]) -> None:
+def refuse_separate_shuffles(collections: Sequence[Any]) -> None:
     """An array made from a frame was optimised then, which cannot be undone."""
     lazy = [collection for collection in collections if is_collection(collection)]
     if len(lazy) < 2 or not any(hasattr(collection, "chunks") for collection in lazy):
@@ -42,7 +41,7 @@ def warn_of_separate_shuffles(collections: Sequence[Any]) -> None:
     ]
     shuffles = {frozenset(name for name in keys if SHUFFLE_TASK in name) for keys in names}
     if len(shuffles - {frozenset()}) > 1:
-        warn(
+        raise ValueError(
             "X and y come from separate shuffles (a sort, a merge or set_index), so their rows may "
             "not match. Pass the data frame's own columns, or persist it before making arrays."
         )

@@ -3,7 +3,6 @@
 from typing import Any
 
 from .._utils.optional import require
-from .._utils.warn import warn
 from .partitions import Source
 from .worker import Place
 
@@ -13,8 +12,10 @@ def allowed_workers(client: Any) -> dict[str, int]:
     annotations, threads = require("dask", "dask").get_annotations(), client.nthreads()
     named, resources = annotations.get("workers"), annotations.get("resources") or {}
     if callable(named) or callable(resources):
-        warn("A fit cannot follow a function in dask.annotate, so it uses every worker. List them.")
-        return threads
+        raise ValueError(
+            "A fit cannot follow a function in dask.annotate, since its tasks have no keys until "
+            "their workers are chosen. Give annotate a list of workers, or a dict of resources."
+        )
     if named is None and not resources:
         return threads
     names = {named} if isinstance(named, str | int) else set(() if named is None else named)

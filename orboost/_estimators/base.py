@@ -12,6 +12,7 @@ import numpy as np
 
 from .._inputs.features import Features
 from .._inputs.labels import read_labels
+from .._inputs.pairing import check_rows_pair_up
 from .._inputs.schema import Schema
 from .._inputs.table import read_table
 from .._model.levels import Codes
@@ -177,6 +178,7 @@ class ThresholdedEnsemble(Classifier):
         or place. The thresholds minimise `cost`, or the absolute error, and `class_weight` is not
         applied.
         """
+        check_rows_pair_up(X=X, y=y, sample_weight=sample_weight)
         return self._recalibrated(self._prediction(X), y, sample_weight)
 
     def _recalibrated(self, prediction: Prediction, y: Any, sample_weight: Any) -> Self:
@@ -194,6 +196,7 @@ class ThresholdedEnsemble(Classifier):
 
     def margins(self, X: Any, y: Any) -> Array:
         """How far each row lies on the right side of each threshold, normalised: (n, K - 1)."""
+        check_rows_pair_up(X=X, y=y)
         model, prediction = self._model, self._prediction(X)
         potential, ranks = prediction.potential, read_labels(y).ranks(model.classes)
         if len(ranks) != len(potential):

@@ -8,6 +8,7 @@ import numpy as np
 
 from .._inputs.columns import object_array
 from .._inputs.labels import read_labels
+from .._inputs.pairing import check_rows_pair_up
 from .._inputs.schema import Schema
 from .._inputs.weights import relative_weights
 from .._utils.math import Array
@@ -106,6 +107,7 @@ class Classifier:
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """Accuracy. To choose between models, prefer `orboost.metrics.scorer`."""
+        check_rows_pair_up(X=X, y=y, sample_weight=sample_weight)
         return self._accuracy(self._ranks_of(X), y, sample_weight)
 
     def _accuracy(self, predicted: Array, y: Any, sample_weight: Any) -> float:

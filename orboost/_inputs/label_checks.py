@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from .._utils.warn import warn
-from .columns import is_number, library_of, parses_as_number
+from .columns import is_number, parses_as_number
 from .schema import shortlist
 
 _NON_ANSWER = re.compile(
@@ -89,17 +89,3 @@ def is_alphabetical(labels: Sequence[Any]) -> bool:
     return len(labels) == 2 and any(
         isinstance(label, str | bytes) and not parses_as_number(label) for label in labels
     )
-
-
-def is_shuffled(X: Any, values: Any) -> bool:
-    """Whether a pandas series has a frame's index, in another order. A fresh index says nothing."""
-    indexes = [
-        given.index
-        for given in (X, values)
-        if library_of(given) == "pandas" and hasattr(given, "index")
-    ]
-    if len(indexes) < 2 or indexes[0].equals(indexes[1]):
-        return False
-    if any(np.array_equal(index, np.arange(len(index))) for index in indexes):
-        return False
-    return bool(indexes[0].isin(indexes[1]).all() and indexes[1].isin(indexes[0]).all())

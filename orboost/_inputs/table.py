@@ -20,6 +20,7 @@ from .columns import (
     object_array,
     read_column,
 )
+from .pairing import check_index_gaps, index_gaps
 
 
 @record
@@ -137,6 +138,7 @@ def _read_dict(X: Mapping[Any, Any]) -> Table:
     """One row by column name, or else whole columns."""
     if not any(hasattr(v, "__len__") and not isinstance(v, str | bytes) for v in X.values()):
         return read_table([X])
+    check_index_gaps([index_gaps({f"X[{name!r}]": column for name, column in X.items()})])
     columns = [column if library_of(column) else as_array(column, "X") for column in X.values()]
     shapes = {
         getattr(column, "shape", None) or (len(column) if library_of(column) else -1,)

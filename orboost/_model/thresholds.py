@@ -6,6 +6,7 @@ import numpy as np
 
 from .. import _core
 from .._inputs.labels import check_two_ranks, find_classes, read_labels
+from .._inputs.pairing import check_rows_pair_up
 from .._inputs.weights import read_numbers, relative_weights
 from .._utils.math import Array, midpoints, run_starts
 from .._utils.warn import warn
@@ -140,6 +141,7 @@ def fit_thresholds(
     ranks : list, optional
         The labels, lowest first.
     """
+    check_rows_pair_up(scores=scores, y=y, sample_weight=sample_weight)
     values, labels = read_numbers(scores, "scores"), read_labels(y)
     if len(values) != len(labels):
         raise ValueError(f"scores has {len(values)} values, but y has {len(labels)} labels.")

@@ -12,6 +12,7 @@ import numpy as np
 
 from .. import plot
 from .._inputs.labels import label_list, true_ranks
+from .._inputs.pairing import check_rows_pair_up
 from .._inputs.weights import as_counts, read_weights
 from .._model.measures import Pairs
 from .._model.readings import plainest_last, readings
@@ -46,6 +47,7 @@ def write_report(
     reference: Any = None,
     remark: str = "",
 ) -> Report:
+    check_rows_pair_up(X=X, y=y, sample_weight=sample_weight, groups=groups, by=by)
     estimator, seen = estimator_in(model, X)
     prediction, fitted = estimator._prediction(seen), estimator._model
     ranks = true_ranks(y, fitted.classes, len(prediction.potential))

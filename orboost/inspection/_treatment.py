@@ -20,6 +20,7 @@ from .._estimators.cv import BlendedRuns
 from .._estimators.sklearn_compat import default_parameters
 from .._inputs.label_checks import is_alphabetical
 from .._inputs.labels import find_classes, read_labels, true_ranks
+from .._inputs.pairing import check_rows_pair_up
 from .._inputs.schema import Schema, shortlist
 from .._inputs.table import Table, describe, read_table
 from .._inputs.weights import as_counts, read_weights
@@ -43,6 +44,7 @@ def estimate_effect(
     given: tuple[Any, Any, Any], feature: Any, groups: Any, sample_weight: Any, chooser: BlendedRuns
 ) -> dict[str, Estimate]:
     """`given` is the estimator, X and y. `chooser` will learn which arm a row gets."""
+    check_rows_pair_up(X=given[1], y=given[2], sample_weight=sample_weight, groups=groups)
     estimator, table = _unfitted(given[0]), read_table(given[1])
     labels = read_labels(given[2])
     classes = find_classes([labels.summary()], estimator.ranks, "the effect's sign")

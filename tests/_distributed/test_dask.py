@@ -4,7 +4,7 @@ from clusters import assert_same, cluster_of, killer, resize
 from numpy.testing import assert_array_equal
 from problems import reviews
 
-from orboost import DataWarning, ORBoost, load
+from orboost import ORBoost, load
 from orboost._utils import threads as _threads
 from orboost.datasets import make_ordinal
 
@@ -217,11 +217,20 @@ def test_after_lazy_steps_each_row_keeps_its_label_and_weight(client, step, tmp_
     assert_array_equal(np.sort(found), np.sort(expected.predict_potential(computed[names])))
 
 
-def test_arrays_from_separate_shuffles_draw_a_warning(client):
+def test_arrays_from_separate_shuffles_are_refused(client):
     table = pd.DataFrame(make_ordinal(400)[0]).add_prefix("x").assign(rank=np.arange(400) % 3)
     rows = dd.from_pandas(table, npartitions=4).shuffle("x0")
-    with pytest.warns(DataWarning, match="separate shuffles"):
+    with pytest.raises(ValueError, match="separate shuffles"):
         DaskORBoost(n_estimators=1).fit(rows[["x1", "x2"]].values, rows["rank"].values)
+
+
+def test_labels_whose_index_is_in_another_order_across_partitions_are_refused(client, frame):
+    X, y = frame
+    lazy, reversed_y = dd.from_pandas(X, 3), dd.from_pandas(y[::-1], 2, sort=False)
+    model = DaskORBoost(n_estimators=1).fit(lazy, dd.from_pandas(y, 2))
+    for call in (model.fit, model.score, model.recalibrate):
+        with pytest.raises(ValueError, match="y has the index of X in another order"):
+            call(lazy, reversed_y)
 
 
 def test_partitions_are_matched_by_the_names_of_their_columns(client, frame):

@@ -51,3 +51,10 @@ def test_an_annotation_that_no_worker_meets_is_named(client, monkeypatch):
     monkeypatch.setattr(cluster, "_WAIT_FOR_WORKERS", 0.1)
     with dask.annotate(workers=["gone"]), pytest.raises(RuntimeError, match="dask.annotate"):
         DaskORBoost(n_estimators=1).fit(*ordinal_arrays(200, 2))
+
+
+@pytest.mark.parametrize("name", ["workers", "resources"])
+def test_a_function_in_an_annotation_is_refused(client, name):
+    arrays = ordinal_arrays(200, 2)
+    with dask.annotate(**{name: lambda key: {}}), pytest.raises(ValueError, match="dask.annotate"):
+        DaskORBoost(n_estimators=1).fit(*arrays)

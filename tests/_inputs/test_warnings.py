@@ -92,13 +92,6 @@ def test_new_raters_are_ordinary_but_respelt_ones_are_not():
     assert "where fit had 'u" in warning_of(model.predict, raters.map(str.upper))
 
 
-def test_labels_whose_index_is_in_another_order(frame):
-    X, y = (own.set_axis(np.arange(300) + 5) for own in frame)
-    model = ORBoost(n_estimators=1)
-    assert "y.loc[X.index]" in warning_of(model.fit, X.sort_values("size"), y)
-    model.fit(X.sort_values("size"), y.reset_index(drop=True))
-
-
 def test_survey_weights(make_each, data):
     weights = 5000 * np.random.default_rng(0).lognormal(0, 0.5, 200)
     assert "divide them by their mean" in warning_of(make_each().fit, *data, weights)

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from ... import _core
+from ..._inputs.pairing import check_rows_pair_up
 from ..._inputs.table import read_table
 from ..._model.model import Model
 from ..._model.prediction import Prediction
@@ -51,6 +52,7 @@ class OutOfFold:
 def fit_cv(
     given: Given, groups: Any, parameters: Parameters, owner: str
 ) -> tuple[Model, OutOfFold]:
+    check_rows_pair_up(X=given[0], y=given[1], groups=groups)
     backend = LocalBackend(given, None, parameters.n_jobs)
     data = without_dominant_rows(prepare(backend.train, None, parameters, owner, holds_out=True))
     cost = read_optional_cost(parameters.cost, len(data.classes))

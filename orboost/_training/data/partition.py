@@ -12,9 +12,9 @@ import numpy as np
 
 from ... import _core
 from ..._inputs.features import Features
-from ..._inputs.label_checks import is_shuffled
 from ..._inputs.labels import Labels, LabelSet, read_labels
 from ..._inputs.learn_schema import LevelCounts, count_levels
+from ..._inputs.pairing import IndexGaps, index_gaps
 from ..._inputs.schema import Schema
 from ..._inputs.table import Table, read_table
 from ..._inputs.weights import read_weights
@@ -38,7 +38,7 @@ class Survey:
     kinds: list[str | None]
     orders: list[list[Any] | None]  # of each column, unless X is a matrix
     labels: LabelSet
-    shuffled: str  # the argument, if any, whose index is X's in another order
+    index_gaps: IndexGaps
 
 
 @record
@@ -72,7 +72,7 @@ class RawPartition(BasePartition):
     """Rows as they were read, before the order of the labels is known."""
 
     labels: Labels
-    shuffled: str
+    index_gaps: IndexGaps
 
     def with_columns(self, names: list[Any]) -> Self:
         return replace(self, table=self.table.in_order(names))
@@ -80,7 +80,7 @@ class RawPartition(BasePartition):
     def survey(self) -> Survey:
         table, orders = self.table, [column.order for column in self.table.columns]
         return Survey(
-            self.n_given, table.names, table.kinds, orders, self.labels.summary(), self.shuffled
+            self.n_given, table.names, table.kinds, orders, self.labels.summary(), self.index_gaps
         )
 
     def with_ranks(self, classes: Array, first_rows: Array) -> "RankedPartition":
@@ -102,12 +102,8 @@ def read_partition(given: Given, held_out: bool = False, index: int = 0) -> RawP
     if weights is not None and not weights.all():
         kept = np.flatnonzero(weights)
         table, labels, weights = table.take(kept), labels.take(kept), weights[kept]
-    shuffled = ""
-    if is_shuffled(X, y):
-        shuffled = "y"
-    elif is_shuffled(X, sample_weight):
-        shuffled = "sample_weight"
-    return RawPartition(held_out, index, table, weights, n_given, kept, labels, shuffled)
+    gaps = index_gaps({"X": X, "y": y, "sample_weight": sample_weight})
+    return RawPartition(held_out, index, table, weights, n_given, kept, labels, gaps)
 
 
 @record

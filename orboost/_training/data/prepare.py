@@ -11,6 +11,7 @@ import numpy as np
 from ..._inputs.columns import CATEGORY, ORDERED
 from ..._inputs.labels import check_two_ranks, find_classes, label_list
 from ..._inputs.learn_schema import learn_schema
+from ..._inputs.pairing import check_index_gaps
 from ..._inputs.schema import NAMED, PROSE, Schema, shortlist
 from ..._inputs.table import Table, concatenate
 from ..._inputs.weights import FEWEST_EFFECTIVE_ROWS, all_zero_error, class_factors, effective_size
@@ -104,11 +105,7 @@ def _survey(
     if names and any(survey.names != names for survey in surveys):
         partitions = partitions.apply(RawPartition.with_columns, names)
         surveys = partitions.map(RawPartition.survey)
-    if shuffled := max(survey.shuffled for survey in surveys):
-        warn(
-            f"{place}{shuffled} has the index of X in another order, but rows are matched by "
-            f"position. Align it first, as with {shuffled}.loc[X.index]."
-        )
+    check_index_gaps((survey.index_gaps for survey in surveys), place)
     shape = (sum(survey.n_given for survey in surveys), len(surveys[0].kinds))
     for size, what in zip(shape, ("rows, 0 sample(s)", "columns, 0 feature(s)"), strict=True):
         if size == 0:

@@ -11,6 +11,7 @@ import numpy as np
 from ... import _core
 from ..._inputs.features import Features
 from ..._inputs.labels import read_labels
+from ..._inputs.pairing import check_rows_pair_up
 from ..._inputs.schema import MAX_LEVELS
 from ..._inputs.table import read_table
 from ..._inputs.weights import read_weights
@@ -47,6 +48,7 @@ class _Rows:
 @each_warning_once()
 def updated(model: Model, X: Any, y: Any, sample_weight: Any, owner: str) -> Model:
     """The model after these rows. It is left as it was, and shares most of its memory."""
+    check_rows_pair_up(X=X, y=y, sample_weight=sample_weight)
     baseline, clock = model.effects.baseline, model.effects.clock
     if baseline is None:
         raise ValueError(
