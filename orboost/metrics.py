@@ -5,12 +5,21 @@ labels is that of their places in `ranks` or in an ordered category. Without eit
 at face value, and other labels are an error.
 """
 
+import itertools
 from typing import Any
 
 import numpy as np
 
 from ._inputs.columns import Coded, is_number, parses_as_number, unwrap
-from ._inputs.labels import Labels, declared_classes, label_list, one_column, read_labels
+from ._inputs.label_checks import COMMON_LABEL_ROWS
+from ._inputs.labels import (
+    Labels,
+    declared_classes,
+    label_list,
+    one_column,
+    places_among,
+    read_labels,
+)
 from ._inputs.pairing import check_rows_pair_up
 from ._inputs.schema import shortlist
 from ._inputs.weights import read_numbers, relative_weights
@@ -53,12 +62,36 @@ def _weights(n_true: int, n_predicted: int, sample_weight: Any) -> Array:
     return relative_weights(sample_weight, n_true)
 
 
-def _pairs(y_true: Any, prediction: Any, ranks: Any, sample_weight: Any) -> Pairs:
+def _check_neighbours(pairs: Pairs) -> None:
+    """Refuse integer labels with gaps, such as 10, 20 and 30, where neighbours are in question.
+
+    A gap beside a rare label is taken for ranks that happen not to occur.
+    """
+    values, counts = np.unique([pairs.true, pairs.predicted], return_counts=True)
+    steps = np.diff(values)
+    is_common = np.minimum(counts[:-1], counts[1:]) >= COMMON_LABEL_ROWS
+    is_spaced = (steps > 1) & (is_common | (steps.min(initial=np.inf) > 2))
+    for low, high in zip(values[:-1][is_spaced], values[1:][is_spaced], strict=True):
+        is_between = np.minimum(pairs.true, pairs.predicted) == low
+        if (pairs.distances[is_between] == high - low).any():
+            raise ValueError(
+                f"No label lies between {low:.0f} and {high:.0f}, so it is not known whether they "
+                "are one rank apart. Pass ranks=[...], lowest first, such as ranks=model.classes_."
+            )
+
+
+def _pairs(
+    y_true: Any, prediction: Any, ranks: Any, sample_weight: Any, counts_ranks: bool = False
+) -> Pairs:
+    """The rows' positions. With `counts_ranks`, a distance of 1 must mean neighbouring ranks."""
     check_rows_pair_up(y_true=y_true, prediction=prediction, sample_weight=sample_weight)
     true, predicted = read_labels(y_true, "y_true"), read_labels(prediction, "prediction")
     weights = _weights(len(true), len(predicted), sample_weight)
     scale = _scale(ranks, true, predicted)
-    return Pairs(_positions(true, scale), _positions(predicted, scale), weights)
+    pairs = Pairs(_positions(true, scale), _positions(predicted, scale), weights)
+    if counts_ranks and scale is None:
+        _check_neighbours(pairs)
+    return pairs
 
 
 def mae(y_true: Any, prediction: Any, *, ranks: Any = None, sample_weight: Any = None) -> float:
@@ -81,8 +114,8 @@ def error_rate(
 def within_one(
     y_true: Any, prediction: Any, *, ranks: Any = None, sample_weight: Any = None
 ) -> float:
-    """The share of rows that are at most one rank off."""
-    return _pairs(y_true, prediction, ranks, sample_weight).within_one()
+    """The share of rows that are at most one rank off. Integers with gaps need `ranks`."""
+    return _pairs(y_true, prediction, ranks, sample_weight, counts_ranks=True).within_one()
 
 
 def amae(y_true: Any, prediction: Any, *, ranks: Any = None, sample_weight: Any = None) -> float:
@@ -211,7 +244,8 @@ class _Scorer:
 def _with_new_labels(y: Any, prediction: Any, classes: Array) -> tuple[Any, Any]:
     """A numeric label that training lacked takes its place by value, with no probability."""
     known = label_list(classes)
-    every = {*known, *read_labels(y, "y_true").summary().seen}
+    seen = read_labels(y, "y_true").summary().seen
+    every = [*known, *itertools.compress(seen, places_among(seen, known) < 0)]
     if len(every) == len(known) or not all(map(parses_as_number, every)):
         return prediction, classes
     if known != sorted(known, key=float):  # an order of the user's own

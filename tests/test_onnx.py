@@ -88,7 +88,7 @@ def test_levels_prose_and_ordered_categories_are_exported(make_each):
 
 def test_no_split_has_children_of_equal_numbers_which_old_runtimes_misread():
     X, y = make_ordinal(300, 3, 4)
-    X[::2], y[::2] = -1, 9  # so that a root has a leaf on one side
+    X[::2], y[::2] = -1, 5  # so that a root has a leaf on one side
     model = ORBoostCV(
         weak_learners=["deep_tree"],
         max_depth=2,

@@ -1,15 +1,25 @@
-"""Warnings of labels that can be ordered, but perhaps not as the user means."""
+"""Labels that can be sorted, but of which some have no place on the scale.
+
+Each is an error, which `ranks` overrides.
+"""
 
 import itertools
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
-import numpy as np
-
-from .._utils.warn import warn
 from .columns import is_number, parses_as_number
 from .schema import shortlist
+
+# Surveys write "no answer" as a number such as 99, 997 or 88.
+SPECIAL_CODE = re.compile(r"9+[6-9]|8{2,}|7{2,}")
+_MOST_CODES = 3  # at one end of the scale, as in -9, -8 and -7
+# A number that looks like a code is one if the gap before it is so many times as wide as the rest
+# of the scale. Any other number must lie much further from a scale of even steps.
+_CODE_GAP, _OUTLIER_GAP = 2, 10
+# A label with so many rows shows that the gap beside it is no accident of a small sample.
+COMMON_LABEL_ROWS = 5
+_PAIRS_IN_ORDER = [("no", "yes"), ("n", "y"), ("false", "true")]
 
 _NON_ANSWER = re.compile(
     r"(-?\d+\W+)?((do ?n.?t|do not|does ?n.?t|does not|did ?n.?t|did not) (know|apply|answer|remember)"
@@ -21,36 +31,75 @@ _NON_ANSWER = re.compile(
 _RANGE = re.compile(r"([0-9]+(?:\.[0-9]+)?)(?: ?(?:[-–]|to) ?([0-9]+(?:\.[0-9]+)?))?")
 
 
-def warn_of_non_answers(labels: Sequence[Any]) -> None:
+_WAY_OUT = "Drop those rows, or pass ranks=[...], lowest first, if they do belong on the scale."
+
+
+def check_scale(labels: Sequence[Any], counts: Mapping[Any, int]) -> None:
+    """Refuse what has no place among labels in rank order. `counts` has the rows of each."""
+    seen = [label for label in labels if label in counts]
+    if non_answers := _non_answers(seen):
+        raise ValueError(
+            f"y's ordered categories have {shortlist(non_answers)} at an end of the scale, where "
+            f"it would be learnt as a rank. {_WAY_OUT}"
+        )
+    if codes := _special_codes(seen, counts):
+        raise ValueError(
+            f"y holds {shortlist(codes)}, which lies apart from the other labels as a code for "
+            f'"no answer" does. {_WAY_OUT}'
+        )
+    if overlaps := _overlaps(labels):
+        low, high = overlaps[0]
+        raise ValueError(
+            f"y's labels {low} and {high} overlap, so they have no clear order. Cut all the rows "
+            "at the same points, or pass ranks=[...], lowest first."
+        )
+
+
+def _non_answers(labels: Sequence[Any]) -> list[Any]:
     """Statistics packages store them as the lowest or highest values of a scale."""
 
     def is_one(label: Any) -> bool:
         return isinstance(label, str) and bool(_NON_ANSWER.match(label.strip()))
 
-    at_ends = [
-        label for order in (labels, labels[::-1]) for label in itertools.takewhile(is_one, order)
-    ]
-    if at_ends:
-        warn(
-            f"y's ordered categories have {shortlist(list(dict.fromkeys(at_ends)))} at an end of the "
-            "scale, so that is being learnt as a rank. Drop those rows and categories, or pass "
-            "ranks=[...] to confirm the order."
-        )
+    lowest = itertools.takewhile(is_one, labels)
+    highest = itertools.takewhile(is_one, reversed(labels))
+    return list(dict.fromkeys([*lowest, *highest]))
 
 
-def warn_of_rounding(labels: Sequence[Any]) -> None:
-    """The labels are in rising order."""
-    if not all(map(is_number, labels)) or all(label % 1 == 0 for label in labels):
-        return
-    values = np.array([float(label) for label in labels])
-    is_close = np.diff(values) < 1e-6 * np.ptp(values)
-    is_close &= np.diff(values) < 1e-6 * np.maximum(np.abs(values[1:]), 1e-6 * np.ptp(values))
-    if is_close.any():
-        first = int(is_close.argmax())
-        warn(
-            f"y holds {labels[first]!r} and {labels[first + 1]!r}, which are a rounding error apart "
-            "and are being learnt as two ranks. Round the labels, as with np.round(y, 6)."
-        )
+def _special_codes(labels: Sequence[Any], counts: Mapping[Any, int]) -> list[Any]:
+    """Find the numbers at either end that stand for a missing answer."""
+    if not all(map(parses_as_number, labels)):
+        return []
+    values = [float(label) for label in labels]
+    if values != sorted(set(values)):  # an order of the user's own
+        return []
+    for n in range(min(_MOST_CODES, len(values) - 2), 0, -1):
+        for end, rest in [(slice(-n, None), slice(-n)), (slice(n), slice(n, None))]:
+            n_rows = sum(counts[label] for label in labels[end])
+            if _are_codes(values[end], values[rest], n_rows):
+                return list(labels[end])
+    return []
+
+
+def _are_codes(codes: list[float], scale: list[float], n_rows: int) -> bool:
+    """Whether some values, which `n_rows` have, stand apart from a scale at one of its ends."""
+    if any(code % 1 for code in codes):
+        return False
+    gap = max(codes[0] - scale[-1], scale[0] - codes[-1])
+    width = scale[-1] - scale[0]
+    steps = {high - low for low, high in itertools.pairwise(scale)}
+    is_mirror = codes == [-value for value in reversed(scale)]  # as in -2, -1, 1 and 2
+    are_negative = codes[0] >= -9 and codes[-1] < 0 <= scale[0] and not is_mirror
+    are_nines = all(SPECIAL_CODE.fullmatch(f"{abs(code):.0f}") for code in codes)
+    if (are_negative or are_nines) and gap > _CODE_GAP * width:
+        return True
+    if len(steps) == 1 and len(scale) > 3 and gap > _OUTLIER_GAP * width:
+        return True
+    if steps != {1} or scale[0] not in (0, 1) or n_rows < COMMON_LABEL_ROWS:
+        return False
+    # A short scale has short codes: -1 beside 1 to 5, or 8 and 9 beside it.
+    ends_in_nine = codes[0] >= 7 and codes[-1] == 9
+    return (are_negative and gap > 1) or (ends_in_nine and gap > 2)
 
 
 def _ends(label: Any) -> tuple[Any, Any] | None:
@@ -76,16 +125,8 @@ def _overlaps(labels: Sequence[Any]) -> list[tuple[Any, Any]]:
     ]
 
 
-def warn_of_overlap(labels: Sequence[Any]) -> None:
-    for low, high in _overlaps(labels)[:1]:
-        warn(
-            f"y's labels {low} and {high} overlap, so they have no clear order. Cut all the rows "
-            "at the same points, or pass ranks=[...], lowest first."
-        )
-
-
 def is_alphabetical(labels: Sequence[Any]) -> bool:
-    """Whether two labels were put in order only by their spelling."""
-    return len(labels) == 2 and any(
-        isinstance(label, str | bytes) and not parses_as_number(label) for label in labels
-    )
+    """Whether two labels were put in order only by their spelling, which may be the wrong one."""
+    if len(labels) != 2 or tuple(str(label).lower() for label in labels) in _PAIRS_IN_ORDER:
+        return False
+    return any(isinstance(label, str | bytes) and not parses_as_number(label) for label in labels)

@@ -1,16 +1,17 @@
 """Labels, their order, and their ranks 0 to K - 1."""
 
+import itertools
 import sys
 import warnings
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
-from .._utils.math import Array
+from .._utils.math import Array, midpoints, slices
 from .._utils.record import record
-from .._utils.warn import warn
 from .columns import (
     Coded,
     factorize,
@@ -26,16 +27,24 @@ from .schema import shortlist
 from .table import as_array
 
 MAX_RANKS = 1000
+_ROUNDING_ERROR = 1e-6  # relative; a few times that of single precision
 
 
 @record
 class LabelSet:
     """The labels that occur, without the rows."""
 
-    seen: list[Any]
+    counts: dict[Any, int]  # the rows of each
     order: list[Any] | None  # that of an ordered category
     dtype: Any  # None unless the labels came in a NumPy type
-    n_rows: int
+
+    @property
+    def seen(self) -> list[Any]:
+        return list(self.counts)
+
+    @property
+    def n_rows(self) -> int:
+        return sum(self.counts.values())
 
 
 @record
@@ -54,19 +63,16 @@ class Labels:
         return Labels(coded, self.dtype, self.what)
 
     def summary(self) -> LabelSet:
-        occurs = np.zeros(len(self.coded.levels), bool)
-        occurs[self.coded.codes] = True
-        seen = [self.coded.levels[place] for place in np.flatnonzero(occurs).tolist()]
-        return LabelSet(
-            seen, self.coded.levels if self.coded.ordered else None, self.dtype, len(self)
-        )
+        levels, totals = self.coded.levels, np.zeros(len(self.coded.levels), np.int64)
+        for rows in slices(len(self)):
+            totals += np.bincount(self.coded.codes[rows], minlength=len(levels))
+        counts = {levels[code]: int(totals[code]) for code in np.flatnonzero(totals).tolist()}
+        return LabelSet(counts, levels if self.coded.ordered else None, self.dtype)
 
     def ranks(self, classes: Array, allow_strays: bool = False) -> Array:
         """The place of each label in `classes`; -1 for a stray, if those are allowed."""
         known = label_list(classes)
-        places = {label: rank for rank, label in enumerate(known)}
-        by_level = np.array([places.get(label, -1) for label in self.coded.levels], np.int16)
-        ranks = by_level[self.coded.codes]
+        ranks = places_among(self.coded.levels, known)[self.coded.codes]
         if ranks.min(initial=0) < 0 and not allow_strays:
             stray = self.coded.levels[self.coded.codes[ranks < 0].min()]
             raise ValueError(
@@ -78,6 +84,41 @@ class Labels:
 
 def label_list(classes: Any) -> list[Any]:
     return [plain(label) for label in classes]
+
+
+def places_among(labels: Sequence[Any], known: Sequence[Any]) -> Array:
+    """The place of each label, or of the number that is a rounding error from it; or else -1."""
+    by_label = {label: place for place, label in enumerate(known)}
+    places = np.array([by_label.get(label, -1) for label in labels], np.int16)
+    strays = [i for i in np.flatnonzero(places < 0).tolist() if is_number(labels[i])]
+    if strays and all(map(is_number, known)):
+        order = np.argsort(np.array(known, float))
+        rising, values = np.array(known, float)[order], np.array([labels[i] for i in strays], float)
+        nearest = midpoints(rising[:-1], rising[1:]).searchsorted(values)
+        is_same = _are_rounding_errors(values, rising[nearest], rising[-1] - rising[0])
+        places[strays] = np.where(is_same, order[nearest], -1)
+    return places
+
+
+def _are_rounding_errors(first: Array, second: Array, span: float) -> Array:
+    """Whether numbers differ by a tiny part both of themselves and of the span of the labels."""
+    size = np.maximum(np.abs(second), _ROUNDING_ERROR * span)
+    with np.errstate(invalid="ignore", over="ignore"):
+        are_whole = (first % 1 == 0) & (second % 1 == 0)
+        return ~are_whole & (np.abs(first - second) < _ROUNDING_ERROR * np.minimum(size, span))
+
+
+def _without_rounding_errors(labels: list[Any]) -> list[Any]:
+    """Of rising numbers that are a rounding error apart, keep the one that is written shortest."""
+    if len(labels) < 2 or not all(map(is_number, labels)) or all(v % 1 == 0 for v in labels):
+        return labels
+    values = np.array(labels, float)
+    is_new = ~_are_rounding_errors(values[:-1], values[1:], np.ptp(values))
+    starts = [0, *(np.flatnonzero(is_new) + 1).tolist(), len(labels)]
+    return [
+        min(labels[start:stop], key=lambda label: len(str(label)))
+        for start, stop in itertools.pairwise(starts)
+    ]
 
 
 def _suggest(stray: Any, known: list[Any]) -> str:
@@ -182,34 +223,27 @@ def _check_count(n: int, subject: str, labels: list[Any]) -> None:
 
 def find_classes(sets: Sequence[LabelSet], ranks: Any, needs_direction: str = "") -> Array:
     """The labels in rank order. `needs_direction` names an argument that a reversal would upset."""
-    from .label_checks import (
-        is_alphabetical,
-        warn_of_non_answers,
-        warn_of_overlap,
-        warn_of_rounding,
-    )
+    from .label_checks import check_scale, is_alphabetical
 
-    sets = [part for part in sets if part.n_rows] or sets
-    seen = list(dict.fromkeys(label for part in sets for label in part.seen))
-    dtype = sets[0].dtype if all(part.dtype == sets[0].dtype for part in sets) else None
     if ranks is not None:
         return declared_classes(ranks)
+    sets = [part for part in sets if part.n_rows] or sets
+    counts = sum((Counter(part.counts) for part in sets), Counter[Any]())
     if sets[0].order is not None:
         if any(part.order != sets[0].order for part in sets):
             raise ValueError("The partitions of y order their categories differently. Pass ranks.")
-        classes = declared_classes(sets[0].order)
-        warn_of_non_answers(list(filter(set(seen).__contains__, sets[0].order)))
-        warn_of_overlap(label_list(classes))
+        classes = declared_classes(_without_rounding_errors(sets[0].order))
+        check_scale(label_list(classes), counts)
         return classes
-    ordered = _natural_order(seen, sum(part.n_rows for part in sets))
+    ordered = _natural_order(list(counts), counts.total())
     _check_count(len(ordered), "y holds", ordered)
-    warn_of_rounding(ordered)
-    warn_of_overlap(ordered)
+    check_scale(ordered, counts)
     if needs_direction and is_alphabetical(ordered):
-        warn(
-            f"The labels are taken in the order {ordered[0]!r} < {ordered[1]!r}, on which "
-            f"{needs_direction} depends. Pass ranks=[...], lowest first, to confirm or change it."
+        raise ValueError(
+            f"y holds the text labels {ordered[0]!r} and {ordered[1]!r}, and {needs_direction} "
+            "depends on which is the higher. Pass ranks=[...], lowest first."
         )
+    dtype = sets[0].dtype if all(part.dtype == sets[0].dtype for part in sets) else None
     return _label_array(ordered, dtype)
 
 
@@ -218,11 +252,6 @@ def _natural_order(labels: list[Any], n_rows: int) -> list[Any]:
         values = [label if is_number(label) else float(label) for label in labels]
         if any(abs(value) == np.inf for value in values):
             raise ValueError("y holds an infinite label. Drop or replace it.")
-        if len(labels) > max(n_rows / 2, 1) and any(value % 1 for value in values):
-            raise ValueError(
-                f"y looks continuous: {len(labels):,} of its {n_rows:,} labels are distinct. Cut it "
-                "into ranks, or pass ranks=[...], lowest first, if each value really is one."
-            )
         by_value = dict(zip(values, labels, strict=True))
         if len(by_value) < len(labels):
             twin, value = next(
@@ -231,7 +260,13 @@ def _natural_order(labels: list[Any], n_rows: int) -> list[Any]:
             raise ValueError(
                 f"y spells one number as {twin!r} and as {by_value[value]!r}. Use one."
             )
-        return [by_value[value] for value in sorted(by_value)]
+        labels = _without_rounding_errors([by_value[value] for value in sorted(by_value)])
+        if len(labels) > max(n_rows / 2, 1) and any(value % 1 for value in values):
+            raise ValueError(
+                f"y looks continuous: {len(labels):,} of its {n_rows:,} labels are distinct. Cut it "
+                "into ranks, or pass ranks=[...], lowest first, if each value really is one."
+            )
+        return labels
     if not any(isinstance(label, str | bytes) for label in labels):
         try:
             return sorted(labels)

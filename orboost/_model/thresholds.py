@@ -9,12 +9,13 @@ from .._inputs.labels import check_two_ranks, find_classes, read_labels
 from .._inputs.pairing import check_rows_pair_up
 from .._inputs.weights import read_numbers, relative_weights
 from .._utils.math import Array, midpoints, run_starts
-from .._utils.warn import warn
 
 Cost: TypeAlias = str | Array  # one of COST_NAMES, or cost[true, predicted]
 
 COST_NAMES = ("mae", "mse", "error_rate", "amae", "qwk")
 _LARGEST = np.finfo(np.float64).max
+_UNBROKEN_FALL = 12  # distinct scores, over which ranks seldom fall all the way by chance
+_CLEAR_TREND = 3.5  # standard errors, which scores of mere noise reach once in 4,000 times
 
 
 def read_cost(cost: Any, n_ranks: int) -> Cost:
@@ -43,6 +44,17 @@ def read_cost(cost: Any, n_ranks: int) -> Cost:
 
 def read_optional_cost(cost: Any, n_ranks: int) -> Cost | None:
     return None if cost is None else read_cost(cost, n_ranks)
+
+
+def has_direction(cost: Any) -> bool:
+    """Whether a cost would mean something else if two ranks changed places."""
+    if cost is None or isinstance(cost, str):
+        return False
+    try:
+        matrix = read_cost(cost, 2)
+    except ValueError:  # it is for more ranks, or else it is refused later
+        return False
+    return not np.array_equal(matrix, np.flip(matrix))
 
 
 def cost_matrix(cost: Cost, totals: Array) -> Array:
@@ -106,20 +118,19 @@ def _maximise_kappa(
         below, best = candidate, value
 
 
-def _warn_of_reversal(ranks: Array, weights: Array, starts: Array) -> None:
-    """The rows are sorted by score, and `starts` begin the runs of equal scores."""
+def fall_with_rank(scores: Array, ranks: Array, weights: Array) -> bool:
+    """Whether the ranks clearly fall as the scores rise. The rows are sorted by score."""
+    starts = run_starts(scores)
     centred = weights * (ranks - np.average(ranks, weights=weights))
     places = np.repeat(
         starts + np.append(starts[1:], len(ranks)), np.diff(starts, append=len(ranks))
     )
     terms = centred * (places / len(ranks) - 1)  # as in Spearman's correlation
     trend, spread = terms.sum(), np.sqrt((terms**2).sum())
-    is_falling = len(starts) > 1 and ranks[0] > ranks[-1] and (np.diff(ranks) <= 0).all()
-    if trend < -3 * spread or is_falling:
-        warn(
-            "The scores fall as the rank rises, and thresholds need them to rise. Negate the "
-            "scores, or check the order of the labels."
-        )
+    is_falling = (
+        len(starts) >= _UNBROKEN_FALL and ranks[0] > ranks[-1] and (np.diff(ranks) <= 0).all()
+    )
+    return bool(trend < -_CLEAR_TREND * spread or is_falling)
 
 
 def fit_thresholds(
@@ -148,14 +159,18 @@ def fit_thresholds(
     if not len(values):
         raise ValueError("scores and y are empty. At least one row of each of two ranks is needed.")
     weights = relative_weights(sample_weight, len(values))
-    classes = find_classes([labels.summary()], ranks, "" if isinstance(cost, str) else "cost")
+    classes = find_classes([labels.summary()], ranks, "cost" if has_direction(cost) else "")
     codes = labels.ranks(classes)
     check_two_ranks(np.bincount(codes, weights, len(classes)), classes)
     order = np.argsort(values)
     if sample_weight is not None:
         order = order[weights[order] > 0]
         weights = weights[order]
-    _warn_of_reversal(codes[order], weights, run_starts(values[order]))
+    if fall_with_rank(values[order], codes[order], weights):
+        raise ValueError(
+            "The scores fall as the rank rises, and thresholds need them to rise. Negate the "
+            "scores, or pass ranks=[...], lowest first, if the labels are in another order."
+        )
     return optimal_thresholds(
         values[order], codes[order], weights, len(classes), read_cost(cost, len(classes))
     )

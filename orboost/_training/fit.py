@@ -15,7 +15,7 @@ from .data.constraints import Constraints, is_additive_model, read_constraints
 from .data.dataset import Dataset
 from .data.partition import Given
 from .data.prepare import prepare
-from .data.special_codes import warn_of_special_codes
+from .data.special_codes import refuse_special_codes
 from .effects.fit import add_effects, carry_effects, may_have_effects
 from .effects.readings import with_words
 from .encoding.encoders import learn_encoder, view_of
@@ -35,7 +35,7 @@ from .warm_start import (
     check_warm_start,
     count_new_rounds,
     past_rounds,
-    warn_of_broken_constraints,
+    refuse_broken_constraints,
     with_idle_rounds,
 )
 
@@ -60,7 +60,7 @@ def fit_run(
         data = prepare(backend.train, backend.held_out, parameters, owner, earlier, has_trial)
         cost = read_optional_cost(parameters.cost, len(data.classes))
         limits = read_constraints(parameters, data)  # a mistake is refused before any work
-        warn_of_special_codes(data, limits.monotonic)
+        refuse_special_codes(data, limits.monotonic)
         if earlier is None:
             data = with_words(data, parameters.text_features, is_additive_model(parameters, limits))
         seed, batch = resolve_seed(parameters.random_state), Batch.of(data, earlier)
@@ -72,7 +72,7 @@ def fit_run(
         data, trial_folds = _with_folds_and_effects(backend, data, batch, seed, has_trial)
         constraints = read_constraints(parameters, data)
         if earlier is not None and earlier.history is not None:
-            warn_of_broken_constraints(earlier, data, constraints)
+            refuse_broken_constraints(earlier, data, constraints)
             automatic = earlier.history.automatic
         else:
             automatic = automatic_settings(parameters.weak_learner, data)

@@ -17,7 +17,6 @@ from .._model.model import Model
 from .._model.thresholds import Cost
 from .._utils.math import Array, distinct, run_starts
 from .._utils.record import record
-from .._utils.warn import warn
 from .data.constraints import Constraints
 from .data.dataset import Dataset
 from .data.partition import Partition
@@ -201,21 +200,21 @@ def past_rounds(earlier: Model, data: Dataset) -> Rounds:
     return Rounds(earlier.ensemble, np.column_stack(losses), thresholds)
 
 
-def warn_of_broken_constraints(earlier: Model, data: Dataset, constraints: Constraints) -> None:
-    """Warn if the earlier terms, which stay as they are, break a new constraint."""
-    _warn_of_broken_monotony(earlier, data, constraints.monotonic)
+def refuse_broken_constraints(earlier: Model, data: Dataset, constraints: Constraints) -> None:
+    """Refuse a new constraint that the earlier terms, which stay as they are, break."""
+    _refuse_broken_monotony(earlier, data, constraints.monotonic)
     trees, linear = earlier.ensemble.trees, earlier.ensemble.linear
     if constraints.interactions is not None:
         by_term = np.split(trees.feature, trees.split_starts[1:-1])
         by_term += [linear.inputs["feature"][term[:-1] != 0] for term in linear.directions]
         if not all(map(constraints.interactions.allow, by_term)):
-            warn(
+            raise ValueError(
                 "The rounds that are already fitted break interaction_cst. "
                 "Set warm_start=False to begin again."
             )
 
 
-def _warn_of_broken_monotony(earlier: Model, data: Dataset, constraint: Array) -> None:
+def _refuse_broken_monotony(earlier: Model, data: Dataset, constraint: Array) -> None:
     if not constraint.any():
         return
     sample = data.sample().features
@@ -228,7 +227,7 @@ def _warn_of_broken_monotony(earlier: Model, data: Dataset, constraint: Array) -
             probe[:, j] = value
             earlier.ensemble.fill(probe, potential)
         if (constraint[j] * np.diff(potentials, axis=0) < 0).any():
-            warn(
+            raise ValueError(
                 f"{describe(data.schema.names, j)} is under monotonic_cst, but the rounds that are "
                 "already fitted break that. Set warm_start=False to begin again."
             )

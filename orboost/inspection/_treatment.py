@@ -117,9 +117,9 @@ def _arms(table: Table, j: int) -> Array:
         order = find_classes([read_labels(list(values.values())).summary()], None).tolist()
         codes.sort(key=lambda code: order.index(values[code]))
         if is_alphabetical(order):
-            warn(
-                f"{what} has no order, so this is the effect of {order[1]!r} against {order[0]!r}. "
-                "Pass it as booleans or an ordered Categorical to confirm or change that."
+            raise ValueError(
+                f"{what} holds {order[0]!r} and {order[1]!r}, and nothing says which is the "
+                "treatment. Pass it as booleans, or as an ordered Categorical with the control first."
             )
     return (coded.codes == codes[1]).astype(int)
 

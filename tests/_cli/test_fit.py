@@ -157,8 +157,10 @@ def test_value_labels_give_the_ranks_and_their_order(suffix):
     table = loans(120)[["amount", "rate", "grade"]].assign(age=np.arange(120) % 80 + 20)
     words = {1: "poor", 2: "fair", 3: "good", 4: "Don't know"}
     write_file(table, f"a.{suffix}", variable_value_labels={"grade": words, "age": {99: "Refused"}})
-    done = run("fit", f"a.{suffix}", "grade", "--save", "m")
-    assert "poor < fair < good < Don't know" in done.out and "Don't know" in done.said
+    assert "Don't know" in refusal("fit", f"a.{suffix}", "grade")
+    words[4] = "excellent"
+    write_file(table, f"a.{suffix}", variable_value_labels={"grade": words, "age": {99: "Refused"}})
+    assert "poor < fair < good < excellent" in run("fit", f"a.{suffix}", "grade", "--save", "m").out
     assert read_as()["age"] == "number"
     from_text = run("predict", "m", write(table.to_csv(index=False))).out.splitlines()
     from_typed = run("predict", "m", f"a.{suffix}").out.splitlines()

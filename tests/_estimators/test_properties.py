@@ -36,6 +36,7 @@ def problems(draw):
         max_bins=draw(st.sampled_from([2, 255, None])),
         l2_regularization=draw(st.sampled_from([0, 3])),
         min_samples_leaf=draw(st.sampled_from([0, 1, 5])),
+        ranks=sorted(set(y)),
         cost=draw(st.sampled_from([None, "qwk", "amae"])),
         class_weight=draw(st.sampled_from([None, "balanced"])),
         categorical_features=draw(st.sampled_from([None, [0]])),

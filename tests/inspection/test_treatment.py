@@ -105,9 +105,8 @@ def test_any_table_and_any_labels_give_the_same_effect():
         treatment_effect(named, frame.assign(arm=ordered), np.array(words)[y], "arm"),
     ]:
         assert_allclose([*effect.values()], expected, atol=0.01)
-    with pytest.warns(DataWarning, match="effect of 'placebo' against 'drug'"):
-        effect = treatment_effect(QUICK, frame.assign(arm=ordered.astype(str)), y, "arm")
-    assert effect["mean_rank"][0] == pytest.approx(-expected[0, 0], abs=0.1)
+    with pytest.raises(ValueError, match="'arm' holds 'drug' and 'placebo'.*booleans"):
+        treatment_effect(QUICK, frame.assign(arm=ordered.astype(str)), y, "arm")
 
 
 def test_a_rank_that_never_occurs_leaves_the_odds_finite():

@@ -21,7 +21,7 @@ from ..data.constraints import Constraints, is_additive_model, may_interact, rea
 from ..data.dataset import Dataset
 from ..data.partition import Given
 from ..data.prepare import prepare, without_dominant_rows
-from ..data.special_codes import warn_of_special_codes
+from ..data.special_codes import refuse_special_codes
 from ..effects.fit import Fitted, add_effects, add_history, add_joint_effects, may_have_effects
 from ..effects.readings import with_identifiers, with_words
 from ..encoding.thin_bins import shrink_thin_bins
@@ -59,7 +59,7 @@ def fit_cv(
     if parameters.time_feature is not None:
         data = in_time_order(data, parameters.time_feature)
     limits = read_constraints(parameters, data)  # a mistake is refused before any work
-    warn_of_special_codes(data, limits.monotonic)
+    refuse_special_codes(data, limits.monotonic)
     data = with_words(data, parameters.text_features, is_additive_model(parameters, limits))
     seed = resolve_seed(parameters.random_state)
     if parameters.time_feature is None:

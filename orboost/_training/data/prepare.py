@@ -17,6 +17,7 @@ from ..._inputs.table import Table, concatenate
 from ..._inputs.weights import FEWEST_EFFECTIVE_ROWS, all_zero_error, class_factors, effective_size
 from ..._model.effects import Effects
 from ..._model.model import Model
+from ..._model.thresholds import has_direction
 from ..._utils.checks import is_sequence
 from ..._utils.math import Array, starts_of
 from ..._utils.warn import warn
@@ -88,7 +89,7 @@ def _needs_direction(parameters: Parameters) -> str:
     directions = constraints.values() if isinstance(constraints, Mapping) else constraints
     if directions is not None and any(np.any(direction) for direction in directions):
         return "monotonic_cst"
-    return "" if parameters.cost is None or isinstance(parameters.cost, str) else "cost"
+    return "cost" if has_direction(parameters.cost) else ""
 
 
 def _survey(

@@ -1,26 +1,24 @@
 """Values such as -999 for "never", which a monotonic constraint would treat as the extreme."""
 
 import math
-import re
 
 import numpy as np
 
 from ..._inputs.columns import NUMBER
+from ..._inputs.label_checks import SPECIAL_CODE
 from ..._inputs.schema import FEW_LEVELS
 from ..._inputs.table import describe
 from ..._utils.math import Array, distinct
-from ..._utils.warn import warn
 from .dataset import Dataset
 
 _MOST_CODES = 3  # at one end, as in -9, -8 and -7
 _NEAR_SHARE = 0.1  # a code's rows are compared with this share of the others, the nearest
 _LEAST_EVIDENCE = 4.0  # standard errors
 _SPIKE = 5  # times the median weight of the values beside it
-_NINES = re.compile(r"9+[6-9]|8{2,}|7{2,}")
 
 
-def warn_of_special_codes(data: Dataset, monotonic: Array) -> None:
-    """Warn of each constrained column with a code at an end, whose rows go the other way."""
+def refuse_special_codes(data: Dataset, monotonic: Array) -> None:
+    """Refuse a constrained column with a code at an end, whose rows go the other way."""
     columns = [j for j in np.flatnonzero(monotonic).tolist() if data.schema.kinds[j] == NUMBER]
     if not columns:
         return
@@ -34,11 +32,11 @@ def warn_of_special_codes(data: Dataset, monotonic: Array) -> None:
             for code in _low_codes(sign * column, sign * rising, weights)
         ]
         if codes:
-            warn(
+            raise ValueError(
                 f"{describe(data.schema.names, j)} is under monotonic_cst, but its rows with "
                 f"{' or '.join(f'{code + 0.0:.15g}' for code in codes)} go against that, which "
-                "flattens its effect. If that is a special code and not an amount, replace it with "
-                "NaN, or give it a column of its own."
+                "would flatten its effect. If that is a special code, replace it with NaN. If it is "
+                "an amount, give its rows NaN here and a column of their own, or drop the constraint."
             )
 
 
@@ -73,7 +71,7 @@ def _count_codes(values: Array, totals: Array) -> int:
             continue
         is_far = rest[0] / 2 - codes[-1] / 2 > rest[-1] / 2 - rest[0] / 2
         is_negative = codes[-1] < 0 <= rest[0] and len(rest) > 2 * _MOST_CODES
-        are_nines = all(_NINES.fullmatch(f"{abs(code):.0f}") for code in codes)
+        are_nines = all(SPECIAL_CODE.fullmatch(f"{abs(code):.0f}") for code in codes)
         is_spike = len(rest) > FEW_LEVELS and (
             totals[:n].min() > _SPIKE * np.median(totals[n : n + FEW_LEVELS])
         )

@@ -8,7 +8,7 @@ import pytest
 from numpy.testing import assert_array_equal
 from problems import reviews
 
-from orboost import DataWarning, ORBoost, ORBoostCV, load
+from orboost import ORBoost, ORBoostCV, load
 
 
 @pytest.fixture
@@ -90,11 +90,11 @@ def test_sets_are_saved_as_sets(rows):
 
 
 @pytest.mark.parametrize("learner", ["tree", "sigmoid"])
-def test_a_warm_start_warns_of_earlier_rounds_that_break_it(rows, learner, recwarn):
+def test_a_warm_start_refuses_earlier_rounds_that_break_it(rows, learner, recwarn):
     model = ORBoost(weak_learner=learner, interaction_cst="pairwise", warm_start=True)
     model.set_params(n_estimators=5).fit(*rows).set_params(n_estimators=6).fit(*rows)
     assert not recwarn
-    with pytest.warns(DataWarning, match="break interaction_cst"):
+    with pytest.raises(ValueError, match="break interaction_cst"):
         model.set_params(interaction_cst="no_interactions").fit(*rows)
 
 
