@@ -11,7 +11,7 @@ from .._utils.math import Array
 from .._utils.steps import in_steps
 from .._utils.warn import warn
 from .columns import NUMBER, Coded, Column, is_number, parses_as_number
-from .schema import CASELESS, NAMED, PROSE, Schema, shortlist
+from .schema import CASELESS, NAMED, OPTIONAL, PROSE, Schema, shortlist
 from .table import Table, describe
 
 _BLOCK_CELLS = 2**20
@@ -30,6 +30,7 @@ class Features:
     def __init__(self, table: Table, schema: Schema, owner: str) -> None:
         if table.n_rows == table.n_columns == 0:  # an empty list has no width to check
             table = Table(0, schema.n_features, matrix=np.zeros((0, schema.n_features)))
+        table = _with_optional_columns(table, schema)
         self.schema, self.n_rows, self.matrix = schema, table.n_rows, table.matrix
         self.derived: tuple[Array, ...] = ()  # what _model/effects.py makes of levels and prose
         self._table, self._order = table, _match_columns(table, schema, owner)
@@ -287,19 +288,34 @@ def as_floats(array: Array) -> Array:
         return array.astype(np.float64)
 
 
+def _with_optional_columns(table: Table, schema: Schema) -> Table:
+    """Add the optional columns that some records lack altogether, and refuse any other absent key."""
+    absent_keys = table.absent_keys
+    if absent_keys is None or schema.text_names is None:
+        return table
+    present = set(table.names or ())
+    for j, name in enumerate(schema.text_names):
+        if name in absent_keys and not schema.has(j, OPTIONAL):
+            raise ValueError(
+                f"Row {absent_keys[name]} of X lacks the columns {name!r}, which every row in fit "
+                "had. Give it the key, with None for a missing value."
+            )
+        if name not in present and schema.has(j, OPTIONAL):
+            table = table.with_blank(name)
+    return table
+
+
 def _match_columns(table: Table, schema: Schema, owner: str) -> Sequence[int]:
     if table.names and schema.names and type(table.names[0]) is type(schema.names[0]):
-        places, known = {name: j for j, name in enumerate(table.names)}, set(schema.names)
+        places = {name: j for j, name in enumerate(table.names)}
         missing = [name for name in schema.names if name not in places]
-        extra = [name for name in table.names if name not in known]
+        extra = [name for name in table.names if name not in schema.name_set]
         faults = [f"lacks the columns {shortlist(missing)}"] if missing else []
         if extra:
             faults.append(f"has columns not seen in fit: {shortlist(extra)}")
-        if not faults:
-            return [places[name] for name in schema.names]
-        if not table.is_foreign or table.n_columns != schema.n_features:
+        if faults:
             raise ValueError(f"X {' and '.join(faults)}. Pass the columns that fit had.")
-        warn(f"X {' and '.join(faults)}, so they are matched by position. Name them as in fit.")
+        return [places[name] for name in schema.names]
     if table.n_columns != schema.n_features:
         raise ValueError(
             f"X has {table.n_columns} features, but {owner} is expecting "

@@ -116,6 +116,7 @@ def learn_schema(
                 traits[j] |= set() if set(map(type, same)) == {str} else {MIXED}
             levels[j] = commonest(seen.levels, seen.weights)
             n_split[j] = len(levels[j]) if len(levels[j]) <= FEW_LEVELS else 0
+    traits |= {j: traits.get(j, set()) | given for j, given in typed.traits.items()}
     return Schema(typed.names, kinds, levels, n_split, traits=dict(sorted(traits.items())))
 
 

@@ -18,7 +18,7 @@ from .spellings import Spellings
 FEW_LEVELS = 16  # a column with more gets an effect for each level, and is not split as categories
 MAX_LEVELS = 2**22  # of one column; rarer ones count as unseen
 
-# The traits of a column of categories or text. The model file holds these names.
+# The traits that a column may have. The model file holds these names.
 TRAITS = (
     DECLARED := "declared",  # it is named in categorical_features
     NAMED := "named",  # it is named in text_features
@@ -32,6 +32,7 @@ TRAITS = (
     VECTORS := "vectors",
     MIXED := "mixed",  # some values came both as text and as numbers
     CASELESS := "caseless",  # whole texts are matched as their words are read
+    OPTIONAL := "optional",  # a record may lack its key
 )
 
 

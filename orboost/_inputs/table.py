@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from .._utils.checks import is_sequence
 from .._utils.math import Array
 from .._utils.record import record
 from .columns import (
@@ -32,7 +33,8 @@ class Table:
     names: list[Any] | None = None  # all text, or all integers
     matrix: Any = None  # a real NumPy array or a SciPy CSR matrix; otherwise there are columns
     columns: Sequence[Column] = ()
-    is_foreign: bool = False  # it came from a library whose names may also be matched by position
+    # If the rows came as records, the first row that lacks each key that only some of them have.
+    absent_keys: Mapping[str, int] | None = None
 
     @property
     def is_sparse(self) -> bool:
@@ -68,7 +70,8 @@ class Table:
             *map(self.column, range(self.n_columns)),
             Column(None, np.full(self.n_rows, np.nan)),
         ]
-        return Table(self.n_rows, len(columns), [*(self.names or ()), name], None, columns)
+        names = [*(self.names or ()), name]
+        return Table(self.n_rows, len(columns), names, None, columns, self.absent_keys)
 
     @cached_property
     def _by_column(self) -> Any:
@@ -112,16 +115,26 @@ def read_table(X: Any) -> Table:
         return _read_columns(len(X), X.columns, X.get_columns())
     if library == "pyarrow" and hasattr(X, "column_names"):
         return _read_columns(X.num_rows, X.column_names, X.columns)
+    if library == "pandas" and hasattr(X, "iloc") and X.index.inferred_type == "string":
+        return _read_columns(1, list(X.index), [object_array([value]) for value in X])
     if isinstance(X, Mapping):
         return _read_dict(X)
     if isinstance(X, list | tuple) and X and all(isinstance(row, Mapping) for row in X):
-        names = list(dict.fromkeys(name for row in X for name in row))
-        return _read_columns(
-            len(X), names, [object_array([row.get(n) for row in X]) for n in names]
-        )
+        return _read_records(X)
     if library is None and hasattr(X, "columns"):
-        return replace(_read_foreign(X), is_foreign=True)
+        return _read_foreign(X)
     return _read_array(X)
+
+
+def _read_records(rows: Sequence[Mapping[Any, Any]]) -> Table:
+    """Rows by column name. The key that a record lacks is read as a missing value, and noted."""
+    names = list(dict.fromkeys(name for row in rows for name in row))
+    columns = [object_array([row.get(name) for row in rows]) for name in names]
+    absent_keys: dict[str, int] = {}
+    for number, row in enumerate(rows):
+        if len(row) < len(names):
+            absent_keys = {str(name): number for name in names if name not in row} | absent_keys
+    return replace(_read_columns(len(rows), names, columns), absent_keys=absent_keys)
 
 
 def _read_foreign(X: Any) -> Table:
@@ -136,16 +149,20 @@ def _read_foreign(X: Any) -> Table:
 
 def _read_dict(X: Mapping[Any, Any]) -> Table:
     """One row by column name, or else whole columns."""
-    if not any(hasattr(v, "__len__") and not isinstance(v, str | bytes) for v in X.values()):
-        return read_table([X])
+    if not X or not all(map(is_sequence, X.values())):
+        return _read_records([X])
     check_index_gaps([index_gaps({f"X[{name!r}]": column for name, column in X.items()})])
     columns = [column if library_of(column) else as_array(column, "X") for column in X.values()]
     shapes = {
-        getattr(column, "shape", None) or (len(column) if library_of(column) else -1,)
-        for column in columns
+        name: getattr(column, "shape", None) or (len(column),)
+        for name, column in zip(X, columns, strict=True)
     }
-    if len(shapes) > 1 or len(next(iter(shapes))) > 1:
-        raise ValueError("A dict as X must hold one value for each name, or columns of one length.")
+    for name, shape in shapes.items():
+        if shape != next(iter(shapes.values()))[:1]:
+            raise ValueError(
+                "A dict as X must hold one value for each name, or columns of one length, but "
+                f"{name!r} has the shape {shape}."
+            )
     return _read_columns(len(columns[0]), list(X), columns)
 
 

@@ -50,7 +50,7 @@ def write_schema(schema: Schema) -> dict[str, Any]:
         "identifiers": [
             {"feature": j, "levels": _pack(levels)} for j, levels in schema.identifiers.items()
         ],
-        "traits": [sorted(schema.traits.get(j, ())) for j in sorted(schema.levels)],
+        "traits": [sorted(schema.traits.get(j, ())) for j in range(schema.n_features)],
         "forms": schema.forms,
     }
 
@@ -77,10 +77,10 @@ def read_schema(section: Fields) -> Schema:
         entry.require(kinds[j] == NUMBER, "feature", "must be a column of numbers")
         identifiers[j] = _unpack(entry, "levels", entry.get("levels", list, np.ndarray), MAX_LEVELS)
         entry.require(set(map(type, identifiers[j])) <= {int, float}, "levels", "must be numbers")
-    traits = section.items("traits", len(coded), list)
+    traits = section.items("traits", len(kinds), list)
     fits = all(type(trait) is str and trait in TRAITS for some in traits for trait in some)
     section.require(fits, "traits", "holds an unknown one")
-    by_column = dict(zip(coded, map(set, traits), strict=True))
+    by_column = {j: set(some) for j, some in enumerate(traits) if some or j in levels}
     forms = section.items("forms", len(kinds), str) if section.has("forms") else None
     return Schema(names, kinds, levels, n_split, identifiers, traits=by_column, forms=forms)
 

@@ -71,7 +71,29 @@ def _with_missing_entry(column: Fields) -> dict[str, Any]:
     }
 
 
-_UPGRADES = [_from_version_1, _from_version_2]
+def _from_version_3(document: dict[str, Any]) -> dict[str, Any]:
+    """Version 4 gives every column traits."""
+    whole, changed = Fields(document), dict[str, Any]()
+    if whole.has("features"):  # a pickled ReductionClassifier
+        changed["features"] = _with_every_columns_traits(whole.section("features"))
+    if whole.has("model"):
+        model = whole.section("model")
+        changed["model"] = model.as_dict() | {
+            "features": _with_every_columns_traits(model.section("features")),
+        }
+    return document | changed
+
+
+def _with_every_columns_traits(features: Fields) -> dict[str, Any]:
+    """Any key could be absent from a batch of records, so every column stays optional."""
+    kinds = features.items("kinds", None, str, type(None))
+    coded = [j for j, kind in enumerate(kinds) if kind in ("category", "ordered")]
+    known = dict(zip(coded, features.items("traits", len(coded), list), strict=True))
+    traits = [[*known.get(j, ()), "optional"] for j in range(len(kinds))]
+    return features.as_dict() | {"traits": traits}
+
+
+_UPGRADES = [_from_version_1, _from_version_2, _from_version_3]
 FORMAT_VERSION = len(_UPGRADES) + 1
 
 

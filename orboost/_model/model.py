@@ -1,5 +1,6 @@
 """Everything that a fit learns."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -119,11 +120,11 @@ class Model:
     def with_times(self, table: Table) -> Table:
         """A table with names may leave out the column of times, which are then missing."""
         names, clock = self.schema.names, self.effects.clock
-        if (
-            clock
-            and names
-            and table.names
-            and set(names) - set(table.names) == {names[clock.feature]}
-        ):
-            return table.with_blank(names[clock.feature])
-        return table
+        if clock is None or not names or not table.names:
+            return table
+        name = names[clock.feature]
+        is_left_out = name not in table.names and not self.schema.name_set.isdisjoint(table.names)
+        if table.absent_keys:
+            others = {key: row for key, row in table.absent_keys.items() if key != name}
+            table = replace(table, absent_keys=others)
+        return table.with_blank(name) if is_left_out else table

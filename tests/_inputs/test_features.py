@@ -349,5 +349,5 @@ def test_any_librarys_frame_is_matched_by_name(library, frame):
     expected = model.predict_potential(X)
     assert model.feature_names_in_.tolist() == list(X)
     assert_array_equal(model.predict_potential(wrap(X.iloc[:, ::-1])), expected)
-    with pytest.warns(UserWarning, match="matched by position"):
-        assert_array_equal(model.predict_potential(wrap(X.add_prefix("_"))), expected)
+    with pytest.raises(ValueError, match="lacks the columns 'age' .* not seen in fit: 'years'"):
+        model.predict(wrap(X.rename(columns={"age": "years"})))

@@ -91,7 +91,7 @@ def test_dicts_are_rows_or_columns(make_each, frame):
     with pytest.raises(ValueError, match="lacks the columns 'age'"):
         model.predict({"size": 1, "town": "Oslo", "new": True})
     with pytest.raises(ValueError, match="columns of one length"):
-        model.predict({"size": [1, 2], "age": 1})
+        model.predict({"size": [1, 2], "age": [1]})
 
 
 @pytest.mark.parametrize("n", [8, 16, 40, 250])
@@ -118,5 +118,5 @@ def test_the_short_way_for_a_few_rows_gives_the_full_readers_bits(make_each):
             assert model._model.quick_block(form) is not None
             assert_array_equal(model.predict_potential(form), expected)
     for odd in ({"price": "dear", "count": 1}, {"price": [1], "count": 1}, {"price": 1}):
-        with pytest.raises(ValueError):
+        with pytest.raises((ValueError, TypeError), match="'price'|'count'"):
             model.predict(odd)

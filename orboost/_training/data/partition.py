@@ -37,6 +37,7 @@ class Survey:
     names: list[Any] | None
     kinds: list[str | None]
     orders: list[list[Any] | None]  # of each column, unless X is a matrix
+    absent_keys: list[str]  # that some of its records lack
     labels: LabelSet
     index_gaps: IndexGaps
 
@@ -78,10 +79,13 @@ class RawPartition(BasePartition):
         return replace(self, table=self.table.in_order(names))
 
     def survey(self) -> Survey:
-        table, orders = self.table, [column.order for column in self.table.columns]
+        table = self.table
         return Survey(
-            self.n_given, table.names, table.kinds, orders, self.labels.summary(), self.index_gaps
-        )
+            n_given=self.n_given, names=table.names, kinds=table.kinds,
+            orders=[column.order for column in table.columns],
+            absent_keys=list(table.absent_keys or ()), labels=self.labels.summary(),
+            index_gaps=self.index_gaps,
+        )  # fmt: skip
 
     def with_ranks(self, classes: Array, first_rows: Array) -> "RankedPartition":
         return RankedPartition(

@@ -12,7 +12,7 @@ from ..._inputs.columns import CATEGORY, ORDERED
 from ..._inputs.labels import check_two_ranks, find_classes, label_list
 from ..._inputs.learn_schema import learn_schema
 from ..._inputs.pairing import check_index_gaps
-from ..._inputs.schema import NAMED, PROSE, Schema, shortlist
+from ..._inputs.schema import NAMED, OPTIONAL, PROSE, Schema, shortlist
 from ..._inputs.table import Table, concatenate
 from ..._inputs.weights import FEWEST_EFFECTIVE_ROWS, all_zero_error, class_factors, effective_size
 from ..._model.effects import Effects
@@ -244,8 +244,11 @@ def _learn_schema(
         share = sample_share(rows.n_rows, len(kinds))
         return _sample_table(rows, len(kinds)), rows.targets(share).ranks
 
+    names = surveys[0].names
+    absent = {key for survey in surveys for key in survey.absent_keys}
+    traits = {j: {OPTIONAL} for j, name in enumerate(names or ()) if name in absent}
     return learn_schema(
-        Schema(surveys[0].names, kinds, orders, {}),
+        Schema(names, kinds, orders, {}, traits=traits),
         sample,
         lambda j, is_weighted: rows.partitions.sum(RankedPartition.level_counts, j, is_weighted),
         parameters.categorical_features,
