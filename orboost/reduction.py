@@ -14,7 +14,7 @@ from ._inputs.table import read_table
 from ._io.format_features import read_schema, write_schema
 from ._io.upgrade import FORMAT_VERSION, upgrade
 from ._training.data.binary_examples import extend, numeric_matrix, with_indicators
-from ._utils.math import Array
+from ._utils.math import Array, read_only
 
 __all__ = ["ReductionClassifier"]
 
@@ -89,7 +89,7 @@ class ReductionClassifier(Classifier):
         """The labels in rank order."""
         if not hasattr(self, "estimator_"):
             raise self._not_fitted()
-        return self._classes
+        return read_only(self._classes)
 
     @property
     def _schema(self) -> Schema:

@@ -23,7 +23,7 @@ from .._model.raters import mapped_potential
 from .._model.thresholds import read_optional_cost
 from .._training.parameters import RULES, Parameters
 from .._utils.checks import BOOLEAN, PROBABILITY, Allowed, check
-from .._utils.math import Array
+from .._utils.math import Array, read_only
 from .sklearn_compat import Classifier, default_parameters
 
 _SHOWN_COLUMNS = 100  # in a notebook
@@ -54,12 +54,12 @@ class ThresholdedEnsemble(Classifier):
     @property
     def classes_(self) -> Array:
         """The labels in rank order."""
-        return self._model.classes
+        return read_only(self._model.classes)
 
     @property
     def thresholds_(self) -> Array:
         """The K - 1 ordered thresholds that cut the potential into ranks."""
-        return self._model.thresholds
+        return read_only(self._model.thresholds)
 
     @property
     def n_estimators_(self) -> int:
@@ -120,6 +120,10 @@ class ThresholdedEnsemble(Classifier):
             return self._model.thresholds.searchsorted(self.predict_potential(X), "right")
         return self._prediction(X).ranks()
 
+    def predict(self, X: Any) -> Array:
+        """The label of each row."""
+        return self._model.classes[self._ranks_of(X)]
+
     def predict_thresholds(self, X: Any) -> Array:
         """Each row's ordered thresholds, shape (n, K - 1). Its rank is how many its potential reaches.
 
@@ -146,7 +150,7 @@ class ThresholdedEnsemble(Classifier):
         check("by_rank", by_rank, BOOLEAN)
         if by_rank:
             self._need_held_out_rows("by_rank=True")
-        return self.classes_[self._prediction(X).intervals(float(coverage), bool(by_rank))]
+        return self._model.classes[self._prediction(X).intervals(float(coverage), bool(by_rank))]
 
     def _need_held_out_rows(self, purpose: str) -> None:
         if self._model.calibration.held_out is None:

@@ -21,7 +21,6 @@ class BlendedRuns(ThresholdedEnsemble):
         "loss": (one_of("auto", *LOSS_CHOICES),)
     }
     _is_blend: ClassVar[bool] = True
-    oof_potential_: Array
     _oof_proba: Array | None = None  # held only if the link and the potentials do not give it
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None, *, groups: Any = None) -> Self:
@@ -42,7 +41,8 @@ class BlendedRuns(ThresholdedEnsemble):
 
         parameters, owner = self._checked_parameters(), type(self).__name__
         self._fitted, out_of_fold = fit_cv((X, y, sample_weight), groups, parameters, owner)
-        self.oof_potential_, self._oof_proba = out_of_fold.potential, out_of_fold.probabilities
+        vars(self)["oof_potential_"] = out_of_fold.potential  # pickles hold it under this name
+        self._oof_proba = out_of_fold.probabilities
         return self
 
     def update(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
@@ -80,18 +80,35 @@ class BlendedRuns(ThresholdedEnsemble):
         """Each fold model's "family", "fold", "rounds" and "held_out_loss" (ranked probability score)."""
         return {name: values.copy() for name, values in self._blend.results.items()}
 
+    def _out_of_fold(self, attribute: str) -> Array:
+        """The out-of-fold potentials, which `attribute` needs."""
+        if self._fitted is None:
+            raise self._not_fitted()
+        if "oof_potential_" not in vars(self):
+            raise AttributeError(
+                f"A model that was loaded from a file has no {attribute}, since the file holds "
+                "nothing of single rows. Read it after fit, or pickle the model."
+            )
+        return vars(self)["oof_potential_"]
+
+    @property
+    def oof_potential_(self) -> Array:
+        """Each training row's potential from the fold models that did not see it, or NaN."""
+        return self._out_of_fold("oof_potential_").copy()
+
     @property
     def oof_proba_(self) -> Array:
         """Each training row's probabilities from the fold models that did not see it, or NaN."""
+        potential = self._out_of_fold("oof_proba_")
         if self._oof_proba is not None:
-            return self._oof_proba
-        is_known = ~np.isnan(self.oof_potential_)
-        chances = self._model.link.probabilities(np.where(is_known, self.oof_potential_, 0))
-        return np.where(is_known[:, None], chances, np.nan)
+            return self._oof_proba.copy()
+        is_known = ~np.isnan(potential)
+        probabilities = self._model.link.probabilities(np.where(is_known, potential, 0))
+        return np.where(is_known[:, None], probabilities, np.nan)
 
     def _with_model(self, model: Model) -> Self:
         twin = super()._with_model(model)
-        if model.link is not self._model.link and hasattr(self, "oof_potential_"):
+        if model.link is not self._model.link and "oof_potential_" in vars(self):
             twin._oof_proba = self.oof_proba_
         return twin
 

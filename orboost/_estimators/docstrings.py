@@ -2,6 +2,7 @@
 
 import inspect
 from collections.abc import Callable
+from types import FunctionType
 from typing import TypeVar
 
 from .sklearn_compat import default_parameters
@@ -135,10 +136,30 @@ CV_HELP = {
 }
 
 
+def _adopt_methods(cls: type) -> None:
+    """Give a public class its own copy of each public method that it inherits.
+
+    Python names a function's own class in the error for a wrong argument, and that should be one
+    that the user knows.
+    """
+    for name in dir(cls):
+        method = getattr(cls, name) if name[0] != "_" and name not in vars(cls) else None
+        if isinstance(method, FunctionType):
+            twin = FunctionType(
+                method.__code__, method.__globals__, name, method.__defaults__, method.__closure__
+            )
+            twin.__kwdefaults__ = method.__kwdefaults__
+            twin.__annotations__ = method.__annotations__
+            twin.__module__ = cls.__module__
+            twin.__qualname__ = f"{cls.__name__}.{name}"
+            setattr(cls, name, twin)
+
+
 def documented(**overrides: str) -> Callable[[Class], Class]:
     """Fill in a docstring's {parameters} and {attributes}. `overrides` adds entries, or replaces them."""
 
     def fill(cls: Class) -> Class:
+        _adopt_methods(cls)
         if cls.__doc__ is None:  # under python -OO
             return cls
         parameters = []

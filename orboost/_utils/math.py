@@ -12,6 +12,13 @@ Array: TypeAlias = np.ndarray[Any, Any]
 _USUAL_PENALTY = 5.0  # noise over the variance of groups' means, where `agreement` is most powerful
 
 
+def read_only(array: Array) -> Array:
+    """A view through which the array cannot be changed."""
+    view = array.view()
+    view.flags.writeable = False
+    return view
+
+
 def exp(values: Any) -> Array:
     result = np.array(values, dtype=np.float64, order="C")
     _core.exp_in_place(result.reshape(-1))
