@@ -14,12 +14,12 @@ from .._inputs.table import read_table
 from .._inputs.weights import relative_weights
 from .._model.measures import Pairs
 from .._model.readings import plainest_last, readings
-from .._utils.atomic import replacing
 from .._utils.display import printable
 from .._utils.math import Array, quantile_places
 from .._utils.optional import require
 from .._utils.warn import ignoring, warn
 from ..inspection._errors import read_groups
+from ..inspection._page import Report
 from .cells import POINT
 from .holdout import Holdout, hold_out
 from .messages import for_command_line
@@ -64,8 +64,7 @@ def fit(arguments: Namespace) -> None:
     if arguments.save:
         final.save(arguments.save)
     if page is not None:
-        with replacing(arguments.report) as file:
-            file.write(page.encode())
+        page.save(arguments.report)
         _tell(f"\nWrote the report on the held-out rows to {arguments.report}.")
     _tell(_next_step(arguments))
 
@@ -125,7 +124,7 @@ def _print_scores(model: ORBoostCV, data: TrainingRows, ranks: Array, split: Hol
     print(printable("Most important: " + ", ".join(f"{names[j]} {shares[j]:.0%}" for j in main)))
 
 
-def _page(tested: ORBoostCV, final: ORBoostCV, data: TrainingRows, split: Holdout) -> str:
+def _page(tested: ORBoostCV, final: ORBoostCV, data: TrainingRows, split: Holdout) -> Report:
     from ..inspection._report import write_report
 
     remark = f"That model was fitted on {len(split.train):,} rows, with {split.how} held out."
@@ -138,7 +137,7 @@ def _page(tested: ORBoostCV, final: ORBoostCV, data: TrainingRows, split: Holdou
     if groups is not None and len(set(groups)) < 2:
         groups, remark = None, f"{remark} Only one group was held out, so its rows are resampled."
     options: dict[str, Any] = {"sample_weight": weights, "groups": groups, "remark": remark}
-    return write_report(tested, X, y, reference=data.take(split.train)[0], **options)._page()
+    return write_report(tested, X, y, reference=data.take(split.train)[0], **options)
 
 
 def _next_step(arguments: Namespace) -> str:

@@ -8,7 +8,6 @@ from typing import Any
 from .. import ORBoostCV, load
 from .._estimators.base import ThresholdedEnsemble
 from .._inputs.labels import label_list
-from .._utils.atomic import replacing
 from .._utils.optional import require
 from .._utils.warn import warn
 from .cells import as_text
@@ -104,6 +103,5 @@ def report(arguments: Namespace) -> None:
         model, X, y, sample_weight=read_role(rows, arguments.weight, "--weight"),
         groups=read_role(rows, arguments.groups, "--groups"), by=by, reference=reference,
     )  # fmt: skip
-    with replacing(arguments.output) as file:
-        file.write(page._page().encode())
+    page.save(arguments.output)
     print(f"Wrote the report on {len(rows):,} rows to {arguments.output}.")

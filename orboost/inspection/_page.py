@@ -3,11 +3,11 @@
 import html
 import os
 from collections.abc import Iterable, Sequence
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from .._utils.atomic import replacing
 from .._utils.display import printable
 
 _STYLE = """
@@ -56,8 +56,12 @@ class Report:
         return f"<style>{_STYLE}</style>\n{self._body}"
 
     def save(self, path: str | os.PathLike[str]) -> None:
-        """Write one HTML file, which needs nothing beside it and no network."""
-        Path(path).write_text(self._page(), encoding="utf-8")
+        """Write one HTML file, which needs nothing beside it and no network.
+
+        An earlier file at the path is replaced atomically.
+        """
+        with replacing(path) as file:
+            file.write(self._page().encode())
 
     def _page(self) -> str:
         return (

@@ -109,7 +109,7 @@ def edited(model, folder, edit):
 @pytest.mark.parametrize(
     ("edit", "message"),
     [
-        (lambda d: d.update(format_version=4), "newer format version 4"),
+        (lambda d: d.update(format_version=5), "newer format version 5"),
         (lambda d: d.update(estimator="os.system"), "estimator must be one of"),
         (lambda d: d["parameters"].update(fit=1), "parameters holds an unknown name"),
         (

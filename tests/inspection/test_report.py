@@ -7,7 +7,7 @@ from pages import Page, page, rows
 from problems import reviews
 
 from orboost import ORBoost, ORBoostCV, metrics
-from orboost.inspection import report
+from orboost.inspection import Report, report
 from orboost.inspection._bootstrap import measures_with_intervals
 from orboost.inspection._one_score import departures
 
@@ -174,3 +174,14 @@ def test_the_page_says_how_it_read_the_weights_and_its_advice_works(model):
         low, high = map(float, shown.row("Mean absolute error (MAE)")[1].split(" to "))
         widths.append(high - low)
     assert widths[1] > 10 * widths[0]
+
+
+def test_a_failed_save_leaves_the_earlier_page_whole(tmp_path, monkeypatch):
+    def fail(_):
+        raise OSError("the disk is full")
+
+    (tmp_path / "page.html").write_text("earlier")
+    monkeypatch.setattr("os.fsync", fail)
+    with pytest.raises(OSError, match="disk is full"):
+        Report("Title", []).save(tmp_path / "page.html")
+    assert [path.read_text() for path in tmp_path.iterdir()] == ["earlier"]
