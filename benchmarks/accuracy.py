@@ -4,7 +4,6 @@ It scores the folder that it is given, and the folders "varied" and "logs" insid
 """
 
 import argparse
-import warnings
 from functools import partial
 
 import matplotlib.pyplot as plt
@@ -21,7 +20,6 @@ PAGE = "accuracy.md"
 
 
 def measure(suite: Suite, estimator: str, name: str, seed: int) -> dict[str, float]:
-    warnings.filterwarnings("ignore", message=".*looks like prose")  # ORBoost() does not read it
     split = suite.split(name, seed)
     model = getattr(orboost, estimator)(ranks=split.ranks, n_jobs=1).fit(split.X, split.y)
     low, high = model.predict_interval(split.test_X).T

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from .._inputs.columns import CATEGORY, NUMBER
-from .._inputs.schema import Schema
+from .._inputs.schema import PARSED, Schema
 from .._model.model import Model
 from .._utils.warn import warn
 from .cells import is_number
@@ -59,6 +59,8 @@ def _wanted(schema: Schema, k: int) -> Wanted:
     kind, levels = schema.kinds[k], schema.levels.get(k, [])
     if levels and all(isinstance(level, bool) for level in levels):
         kind = TRUTH
+    elif schema.has(k, PARSED):  # the model reads its text, as it did in the fit
+        kind = CATEGORY
     elif kind is None or k in schema.levels:
         kind = NUMBER if kind and schema.holds_text[k] == {False} else CATEGORY
     form = schema.forms[k] if schema.forms else ""

@@ -12,6 +12,7 @@ _REWORDINGS = {
     r"(?<!')\bsample_weight\b": "--weight",
     r"^y\b": "The label column",
     r"Convert it to (dates|numbers),": "Correct such cells,",
+    r"Convert it, with NaN or None for missing values": "Correct it, or leave it empty",
     r", or pass None": ", or leave them empty",
 }
 

@@ -5,7 +5,6 @@ columns or the model's own file decide, or else it is an error. A way is never c
 """
 
 import contextlib
-import re
 from collections.abc import Callable, Sequence
 from functools import cached_property, partial
 from typing import Any
@@ -13,11 +12,9 @@ from typing import Any
 import numpy as np
 
 from .._inputs.columns import CATEGORY, DURATION, NUMBER, TIME, Coded, object_array, read_column
-from .._inputs.table import describe
 from .._utils.math import Array
 from .._utils.optional import require
 from .._utils.record import record
-from .._utils.warn import warn
 from .cells import GAPS, MARKS, MISSING, ORDERS, POINT, TRUTHS, as_number, as_text, as_time, tidy
 from .rows import Rows
 
@@ -27,8 +24,6 @@ _GROUPED = ", grouped thousands"  # ends the form of numbers that have them
 _USUAL_GAPS = list({case(gap) for gap in GAPS for case in (str, str.upper, str.title)} | {"NaN"})
 _FIRST_CELLS = 100  # which mostly show at once that a way does not fit
 _LONG_INTEGER = 1e15  # a larger one could be rounded as a double
-# Text such as this is surely a number or a date, so it is an error if it can be read in two ways.
-_SURE = re.compile(r"[-+−\d.,'’ ]+|\d\d?/\d\d?/\d{4}( [\d:]+)?")
 
 
 @record
@@ -86,10 +81,10 @@ class Reader:
         # A way that one column must have is taken for the file's habit.
         forced = {j: next(iter(ways)) for j, ways in options.items() if len(ways) == 1}
         for j, by_way in options.items():
-            way = self._choose(rows, j, texts[j], by_way, forced) if by_way else None
-            if way is None:
+            if not by_way:
                 values[j] = self._others(rows, j, texts[j])
                 continue
+            way = self._choose(rows, j, texts[j], by_way, forced)
             values[j] = by_way[way]
             self._ways[j] = [w for w in by_way if not _differences(by_way[w], values[j]).any()]
             if len(self._ways[j]) == 1:
@@ -115,8 +110,8 @@ class Reader:
 
     def _choose(
         self, rows: Rows, j: int, texts: Array, by_way: dict[str, Array], forced: dict[int, str]
-    ) -> str | None:
-        """The way to read a column, or None to leave it as text."""
+    ) -> str:
+        """The way to read a column."""
         first, *others = by_way
         differs = np.any([_differences(by_way[first], by_way[way]) for way in others], axis=0)
         if not differs.any():
@@ -139,11 +134,9 @@ class Reader:
         else:
             fault = f"{rows.place(row, j)}: {cell!r} could have the day or the month first, or the year."
             way_out = "Write the dates as 2024-01-31."
-        if self._wanted[j].kind or _SURE.fullmatch(cell):
-            raise ValueError(f"{fault} {way_out}")
-        cause = "disguise", describe(rows.names, j)  # as the library's own warning has
-        warn(f"{fault} The column is read as text. {way_out}", cause)
-        return None
+        if self._wanted[j].kind is None:
+            way_out += " If they are codes, name the column in --categorical."
+        raise ValueError(f"{fault} {way_out}")
 
     def _others(self, rows: Rows, j: int, texts: Array) -> Array:
         """Read durations, truth values or categories."""

@@ -12,7 +12,7 @@ from .._utils.record import record
 from .._utils.warn import warn
 from ..datasets import make_ordinal
 from .cells import GAPS, TRUTHS, tidy
-from .doubts import warn_of_doubts
+from .doubts import warn_of_spellings
 from .files import Request, read_whole
 from .readings import Reader, Wanted, by_distinct, texts_of
 from .roles import among_ranks, as_labels, as_ranks, check_filled, column_for, labelled, read_role
@@ -88,7 +88,7 @@ def from_file(arguments: Namespace) -> TrainingRows:
         check_filled(rows, time, values[time], "--time")
         parameters["time_feature"] = rows.names[time]
     for j in (j for j in features if j not in named["text"]):
-        warn_of_doubts(rows, j, values[j], is_declared=j in named["categorical"])
+        warn_of_spellings(rows.names[j], values[j])
     if ranks is None and hasattr(values[label], "categories"):
         values[label] = values[label].remove_unused_categories()
     return TrainingRows(

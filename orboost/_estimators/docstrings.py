@@ -47,11 +47,11 @@ _PARAMETERS = {
     "class_weight": """dict, "balanced" or None
         A factor, by label, on the weight of each row. "balanced" gives the ranks equal totals.""",
     "categorical_features": """list, "from_dtype" or None
-        Names, numbers or a mask of numeric columns to read as categories. Text and categorical
-        columns always are. A column that is named here has no order, and is not prose.""",
+        Names, numbers or a mask of numeric columns to read as categories. Categorical columns
+        always are. A column that is named here has no order, and is not prose, numbers or times.""",
     "text_features": """list, "auto" or None
         Names, numbers or a mask of the columns of prose, whose words and pairs of words are then
-        scored by a ridge regression. "auto" finds them. Under None they draw a warning.""",
+        scored by a ridge regression. "auto" finds them. None reads each text as a category.""",
     "monotonic_cst": """list, dict or None
         For each feature, or by name or number: 1 if the potential must never fall as it rises,
         -1 if it must never rise, and 0 if it is free.""",

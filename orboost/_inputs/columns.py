@@ -280,7 +280,7 @@ def read_column(values: Any, what: str) -> Column:
         raise ValueError(f"Complex data not supported: {what} holds complex numbers.")
     if not data.declared and types != {bool}:
         if all(map(is_number, levels)):
-            floats = np.array([_as_float(level) for level in levels])
+            floats = np.array([as_float(level) for level in levels])
             is_large = np.abs(floats).max() >= EXACT_INTEGERS
             exact = replace(data, levels=list(map(_as_level, levels))) if is_large else None
             return Column(NUMBER, data.translate(floats), exact)
@@ -297,7 +297,7 @@ _TIME_TYPES: dict[str, tuple[type, ...]] = {
 }
 
 
-def _as_float(value: Any) -> float:
+def as_float(value: Any) -> float:
     try:
         return float(value)
     except OverflowError:
@@ -315,9 +315,9 @@ def _as_level(value: Any) -> Any:
     if not is_number(value):
         return str(value)
     is_whole = (
-        not isinstance(value, float) and abs(_as_float(value)) < np.inf and value == int(value)
+        not isinstance(value, float) and abs(as_float(value)) < np.inf and value == int(value)
     )
-    return int(value) if is_whole else _as_float(value)
+    return int(value) if is_whole else as_float(value)
 
 
 def _as_time(value: Any) -> Array:

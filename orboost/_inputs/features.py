@@ -11,7 +11,8 @@ from .._utils.math import Array
 from .._utils.steps import in_steps
 from .._utils.warn import warn
 from .columns import NUMBER, Coded, Column, is_number, parses_as_number
-from .schema import CASELESS, NAMED, OPTIONAL, PROSE, Schema, shortlist
+from .parsing import parse_all
+from .schema import CASELESS, NAMED, OPTIONAL, PARSED, PROSE, Schema, shortlist
 from .table import Table, describe
 
 _BLOCK_CELLS = 2**20
@@ -110,13 +111,15 @@ class Features:
                     f"such as {coded.levels[0]!r}. Pass it as {held}."
                 )
             return coded.codes, np.append(self._match_levels(coded, j), np.nan)
-        texts = [level for level in coded.levels if not is_number(level)]
-        if texts or expected != NUMBER:
-            example = next(
-                (t for t in texts if not parses_as_number(t)), (texts or coded.levels)[0]
+        is_parsed = self.schema.has(j, PARSED)
+        if expected != NUMBER or is_parsed:  # JSON has only text for a time
+            return coded.codes, np.append(
+                parse_all(coded.levels, expected, what, is_parsed), np.nan
             )
+        if texts := [level for level in coded.levels if not is_number(level)]:
+            example = next((text for text in texts if not parses_as_number(text)), texts[0])
             raise ValueError(
-                f"{what} held {expected}s in training, but now holds text or categories, "
+                f"{what} held numbers in training, but now holds text or categories, "
                 f"such as {example!r}. Convert it, with NaN or None for missing values."
             )
         return coded.codes, np.array([*coded.levels, np.nan], dtype=np.float64)
@@ -165,7 +168,9 @@ class Features:
         return source[1][source[0][rows]] if isinstance(source, tuple) else source[rows]
 
     def coded(self, j: int) -> Coded:
-        """A column's own values."""
+        """A column's own values, or the numbers that they spell."""
+        if self.schema.has(j, PARSED) and j not in self._coded:
+            return Column(NUMBER, self.column(j)).coded()
         return self._coded.get(j) or self._table.column(self._order[j]).coded()
 
     def level_codes(self, j: int, rows: slice = slice(None)) -> Array:

@@ -11,7 +11,7 @@ from .._utils.math import Array
 from .._utils.record import record
 from .._utils.steps import in_steps, numbered, sorted_places
 from .columns import CATEGORY, ORDERED
-from .kinds import judge, warn_of_disguise
+from .kinds import judge
 from .schema import (
     DECLARED,
     DISTINCT,
@@ -19,6 +19,7 @@ from .schema import (
     MAX_LEVELS,
     MIXED,
     NAMED,
+    PARSED,
     PROSE,
     SENTENCES,
     WORDS,
@@ -26,6 +27,7 @@ from .schema import (
 )  # fmt: skip
 from .spellings import twins
 from .table import Table, describe
+from .written_values import written_kind
 
 # Listing every text could take as much room as the rows. It is done only if this share of the
 # sample's texts repeat, and those of one row are kept only if the second share of them all do.
@@ -98,12 +100,16 @@ def learn_schema(
     traits |= {j: traits.get(j, set()) | {NAMED} for j in named if kinds[j] is not None}
     for j in (j for j, kind in enumerate(kinds) if kind == CATEGORY):
         table, ranks = sample()
+        is_plain = j not in traits and not table.column(j).is_declared
+        if is_plain and (
+            kind := written_kind(table.column(j).coded(), ranks, describe(typed.names, j))
+        ):
+            kinds[j], traits[j] = kind, {PARSED}
+            continue
         seen, sums = count_levels(table, None, j), count_levels(table, ranks, j).weights
         values = list(itertools.compress(seen.levels, seen.weights))
         rows, sums = seen.weights[seen.weights > 0], sums[seen.weights > 0]
-        is_plain = j not in traits and not table.column(j).is_declared
         guessed = judge(values, rows, sums / rows, is_plain, typed.n_features == 1)
-        warn_of_disguise(describe(typed.names, j), guessed, values)
         traits[j] = traits.get(j, set()) | guessed
         is_text = len(values) > FEW_LEVELS and traits[j] & {NAMED, PROSE, SENTENCES, WORDS}
         if is_text or DISTINCT in traits[j]:

@@ -5,8 +5,6 @@ time zones, an accent in its two Unicode forms, 0.1 in single and in double prec
 identifier as 1234, "1234" and "1234.0".
 """
 
-import contextlib
-import datetime
 import re
 import unicodedata
 from collections.abc import Sequence
@@ -15,14 +13,13 @@ from typing import Any
 
 import numpy as np
 
-from .columns import EXACT_INTEGERS, parses_as_number
+from .columns import DURATION, EXACT_INTEGERS, TIME, parses_as_number
+from .parsing import parse
 from .text import as_read
 
 _INTERVAL = r"([(\[])(.+), (.+)([)\]])"
 _WHOLE = r"(0|-?[1-9][0-9]*)(\.0)?"  # as str writes an integer, or a float that is one
 _LARGE = r"-?[1-9](\.[0-9]+)?e\+[0-9][0-9]"  # and a float of 17 digits or more
-_TIME = r"\d{4}-\d\d-\d\d([ T].+)?"
-_DURATION = r"(?:(-?\d+) days?,? )?\+?(\d+):(\d\d):(\d\d(?:\.\d+)?)"
 
 
 def _value_of(text: str) -> Any:
@@ -35,13 +32,9 @@ def _value_of(text: str) -> Any:
             float(end) if parses_as_number(end) else _value_of(end) for end in match.group(2, 3)
         ]
         return match[1], *ends, match[4]
-    if re.fullmatch(_TIME, text):
-        with contextlib.suppress(ValueError):
-            time = datetime.datetime.fromisoformat(text)
-            return time if time.tzinfo else time.replace(tzinfo=datetime.UTC)
-    if match := re.fullmatch(_DURATION, text):
-        days, hours, minutes, seconds = map(float, match.groups("0"))
-        return "seconds", ((days * 24 + hours) * 60 + minutes) * 60 + seconds
+    for kind in (TIME, DURATION):
+        if (seconds := parse(text, kind)) is not None:
+            return kind, seconds
     return unicodedata.normalize("NFC", text)
 
 

@@ -14,7 +14,6 @@ from .._utils.math import Array, log, run_starts, starts_of
 from .._utils.record import record
 from .._utils.steps import numbered
 
-MAX_CHARACTERS = 100_000  # of one text
 STEM_LENGTH = 5  # a word's stem is its first characters, which joins "bored" and "boredom"
 MAX_WORDS = 2**16  # and as many stems
 MAX_PAIRS = 2**18
@@ -54,12 +53,12 @@ def count_spaced_words(texts: Sequence[str]) -> float:
 
 def as_written(text: str) -> list[re.Match[str]]:
     """The same words that are read from a text, in their own case and with their places."""
-    return list(_word_regex().finditer(unicodedata.normalize("NFC", text[:MAX_CHARACTERS])))
+    return list(_word_regex().finditer(unicodedata.normalize("NFC", text)))
 
 
 def as_read(text: str) -> str:
-    """A text as its words are read from it: cut short, normalised and in lower case."""
-    return unicodedata.normalize("NFC", text[:MAX_CHARACTERS]).lower()
+    """A text as its words are read from it: normalised and in lower case."""
+    return unicodedata.normalize("NFC", text).lower()
 
 
 def hashed_share(texts: Sequence[str], share: float) -> Sequence[str]:
@@ -198,7 +197,7 @@ class Vocabulary:
 def learn_vocabulary(texts: Sequence[str]) -> tuple[Vocabulary, Array]:
     """The commonest terms of those in two or more distinct texts, and the square of each one's
     inverse document frequency, as a whole number of 1 / 1024."""
-    size = sum(min(len(text), MAX_CHARACTERS) for text in texts)
+    size = sum(map(len, texts))
     texts = hashed_share(texts, _SAMPLE_CHARACTERS / max(size, 1))
     words, counts = _Words.of(texts), []
 

@@ -87,7 +87,7 @@ def read_schema(section: Fields) -> Schema:
 
 def write_effects(effects: Effects) -> dict[str, Any]:
     texts = [
-        write_fields(text, "feature is_named is_tags squares coefficients intercept")
+        write_fields(text, "feature is_tags squares coefficients intercept")
         | write_fields(text.vocabulary, "words stems pairs")
         for text in effects.texts
     ]
@@ -254,7 +254,6 @@ def _read_text(section: Fields, schema: Schema) -> TextEffects:
     vocabulary = Vocabulary(words, stems, pairs)
     return TextEffects(
         _read_feature(section, schema),
-        section.get("is_named", bool),
         vocabulary,
         section.array("squares", np.float32, (len(vocabulary),), (0, _EFFECT[1])),
         section.array("coefficients", np.float32, (len(vocabulary),), _EFFECT),

@@ -85,11 +85,17 @@ def _from_version_3(document: dict[str, Any]) -> dict[str, Any]:
 
 
 def _with_every_columns_traits(features: Fields) -> dict[str, Any]:
-    """Any key could be absent from a batch of records, so every column stays optional."""
+    """Any key could be absent from a batch of records, so every column stays optional.
+
+    Three traits only said that categories looked like something else, and are gone.
+    """
     kinds = features.items("kinds", None, str, type(None))
     coded = [j for j, kind in enumerate(kinds) if kind in ("category", "ordered")]
     known = dict(zip(coded, features.items("traits", len(coded), list), strict=True))
-    traits = [[*known.get(j, ()), "optional"] for j in range(len(kinds))]
+    traits = [
+        ["optional", *(t for t in known.get(j, ()) if t not in ("dates", "numbers", "vectors"))]
+        for j in range(len(kinds))
+    ]
     return features.as_dict() | {"traits": traits}
 
 

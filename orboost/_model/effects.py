@@ -5,18 +5,16 @@ in standard deviations of the rank. _training/effects/ fits them.
 """
 
 import functools
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
 
 from .._inputs.features import Features
-from .._inputs.table import describe
-from .._inputs.text import MAX_CHARACTERS, Terms, Vocabulary
+from .._inputs.text import Terms, Vocabulary
 from .._utils.math import Array
 from .._utils.record import record
-from .._utils.warn import warn
 from .clock import CLOCK_ROLES, LEVEL_GAP, LEVEL_ROLES, Clock
 from .levels import Baseline, Codes, LatentFactors, LevelEffects, cached
 
@@ -48,7 +46,6 @@ class TextEffects:
     """A ridge regression on the terms in one column's texts."""
 
     feature: int
-    is_named: bool  # by the user, and not found automatically
     vocabulary: Vocabulary
     squares: Array  # by term: they add up to the square of a text's norm
     coefficients: Array
@@ -60,7 +57,7 @@ class TextEffects:
 
     def values(self, features: Features) -> ByRole:
         """Its derived columns for some rows."""
-        blocks = read_terms(features, self.feature, self.vocabulary, self.is_named)
+        blocks = map(self.vocabulary.terms, features.texts(self.feature))
         by_block = [np.stack([self.score(terms), terms.lengths]) for terms in blocks]
         scores, lengths = np.concatenate([np.zeros((2, 0)), *by_block], axis=1)
         return {(TEXT_SCORE, self.feature): scores, (TEXT_LENGTH, self.feature): lengths}
@@ -68,29 +65,6 @@ class TextEffects:
 
 def text_norms(terms: Terms, squares: Array) -> Array:
     return np.sqrt(np.maximum(terms.sums(squares), 1.0))
-
-
-def read_terms(
-    features: Features, j: int, vocabulary: Vocabulary, is_named: bool
-) -> Iterator[Terms]:
-    """Yield a column's terms, a block of rows at a time.
-
-    A column that was only guessed to be prose is never refused.
-    """
-    longest = 0
-    for texts in features.texts(j):
-        longest = max(longest, *map(len, texts))
-        if is_named and longest > MAX_CHARACTERS:
-            break
-        yield vocabulary.terms(texts)
-    if longest > MAX_CHARACTERS:
-        fault = (
-            f"{describe(features.schema.names, j)} holds a text of {longest:,} characters, and "
-            f"the limit is {MAX_CHARACTERS:,}."
-        )
-        if is_named:
-            raise ValueError(f"{fault} Cut or split the longer texts.")
-        warn(f"{fault} The rest of such a text is not read.", cause=("long text", j))
 
 
 @record

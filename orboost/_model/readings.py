@@ -13,9 +13,7 @@ _PLAIN = {
 }
 _REMARKS = {
     traits.DECLARED: "It is named in categorical_features.",
-    traits.DATES: "It looks like dates written as text; convert it to use their order.",
-    traits.NUMBERS: "It looks like numbers written as text; convert it to use their order.",
-    traits.VECTORS: "Each cell holds several numbers; spread them over columns to use them.",
+    traits.PARSED: "They were written as text, in which a word counts as a missing value.",
     traits.MIXED: "A value is the same whether it comes as a number or as text.",
 }
 _WHY_WORDS = {

@@ -10,7 +10,7 @@ from .._estimators.base import ThresholdedEnsemble
 from .._inputs.columns import DURATION, TIME, object_array
 from .._inputs.features import Features
 from .._inputs.labels import label_list
-from .._inputs.schema import shortlist
+from .._inputs.schema import PARSED, shortlist
 from .._model.model import Model
 from .._utils.math import Array
 from .._utils.pipelines import best_of
@@ -75,6 +75,13 @@ class Scorecard:
         extra. With None, the query is one that both SQLite and DuckDB run.
         """
         used = [feature for feature in self._features if _matters(feature[0])]
+        schema = self._estimator._schema
+        for j, (steps, name, kind) in enumerate(self._features):
+            if schema.has(j, PARSED) and _matters(steps):
+                raise ValueError(
+                    f"Column {name!r} held its {kind}s as text, which databases do not parse alike. "
+                    f"Convert it to {kind}s, in the table too, and refit."
+                )
         labels = label_list(self._estimator.classes_)
         return select(dialect_named(dialect), table, self.base, used, self.thresholds, labels)
 

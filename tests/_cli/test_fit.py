@@ -131,19 +131,36 @@ def test_dates_as_people_write_them_give_the_same_model(form):
 
 
 @pytest.mark.parametrize(
-    ("column", "warning"),
+    ("column", "fault"),
     [
-        ([f"{i}.5" for i in range(59)] + ["about 7"], "Line 61, column 'a': 'about 7'"),
-        ([f"{i} kg" for i in range(60)], "Line 2, column 'a': '0 kg'"),
+        ([f"{i} kg" for i in range(60)], "'a' holds numbers as text such as '0 kg'"),
         ([f"{i % 12 + 1}/{i // 12 + 1}/18" for i in range(60)], "day or the month first"),
-        (["Rome", "rome", "Oslo", "OSLO"] * 15, "'OSLO' and 'Oslo'"),
-        ([f"{'Ii'[i % 2]}t was fine on day {i // 2}" for i in range(60)], None),
     ],
-    ids=["stray", "unit", "short-dates", "spellings", "prose"],
+    ids=["unit", "short-dates"],
 )
-def test_a_doubtful_column_draws_one_warning(column, warning):
-    said = fit(loans(60).assign(a=column), "--save", "m").said
-    assert said.count("warning") == bool(warning) and (warning or "") in said
+def test_a_column_that_would_be_lost_is_refused(column, fault):
+    path = write(loans(60).assign(a=column).to_csv(index=False))
+    line = refusal("fit", path, "grade")
+    assert fault in line and "--categorical" in line
+    run("fit", path, "grade", "--categorical", "a")
+
+
+def test_a_stray_word_among_numbers_is_a_missing_value():
+    column = [f"{i}.5" for i in range(59)]
+    printed = []
+    for last in ("about 7", ""):
+        assert fit(loans(60).assign(a=[*column, last]), "--save", "m").said == ""
+        printed.append(
+            [row.split(",")[8:] for row in run("predict", "m", "data.csv").out.split("\n")]
+        )
+    assert printed[0] == printed[1]
+
+
+def test_two_spellings_of_a_category_draw_one_warning_unless_they_are_prose():
+    said = fit(loans(60).assign(a=["Rome", "rome", "Oslo", "OSLO"] * 15), "--save", "m").said
+    assert said.count("warning") == 1 and "'OSLO' and 'Oslo'" in said
+    prose = [f"{'Ii'[i % 2]}t was fine on day {i // 2}" for i in range(60)]
+    assert fit(loans(60).assign(a=prose)).said == ""
 
 
 def test_a_column_with_no_name_is_named_unless_it_is_an_index():

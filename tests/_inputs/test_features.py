@@ -188,22 +188,6 @@ def test_the_same_instant_gives_the_same_result():
         model.predict(X.assign(t=1.0))
 
 
-@pytest.mark.parametrize("odd", ["3,5", "1,200", "?", "N/A"])
-def test_numbers_read_as_text_get_a_warning(odd):
-    X = pd.DataFrame({"price": [odd] + [str(i) for i in range(59)]})
-    with pytest.warns(UserWarning, match="'price'.*being read as categories") as caught:
-        ORBoost(n_estimators=1).fit(X, np.arange(60) % 2)
-    assert repr(odd) in str(caught[0].message)
-    with warnings.catch_warnings(action="error"):
-        ORBoost(n_estimators=1).fit(X.astype("category"), np.arange(60) % 2)
-
-
-def test_dates_read_as_text_get_a_warning():
-    X = [[f"2024-01-{day:02}"] for day in range(1, 21)]
-    with pytest.warns(UserWarning, match="nearly all dates.*'2024-01-01'"):
-        ORBoost(n_estimators=1).fit(X, np.arange(20) % 2)
-
-
 def test_columns_are_matched_by_name(make_each, frame):
     X, y = frame
     model = make_each().fit(X, y)

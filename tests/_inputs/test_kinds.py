@@ -1,4 +1,4 @@
-"""A column's signal is used, or the user is told."""
+"""A column's signal is used."""
 
 import io
 import unicodedata
@@ -13,7 +13,7 @@ from orboost._training.data import dataset
 pd = pytest.importorskip("pandas")
 pytestmark = pytest.mark.filterwarnings("error::orboost.DataWarning")
 QUICK = {"n_estimators": 30, "learning_rate": 0.3}
-AUTOMATIC = [ORBoostCV(weak_learners=["tree"], **QUICK), ORBoost(text_features="auto", **QUICK)]
+AUTOMATIC = [ORBoostCV(weak_learners=["tree"], **QUICK), ORBoost(**QUICK)]
 
 
 def fifths(score):
@@ -36,15 +36,6 @@ def titles(form):
 @pytest.mark.parametrize("form", ["w{} w{}", "w{}-w{}", "w{}/w{}"])
 def test_short_texts_whose_words_recur_are_read_by_them(model, form):
     assert error(model, *titles(form)) < 0.45  # 1.2 without them
-
-
-@pytest.mark.parametrize("model", [ORBoost(), ORBoostCV(interaction_cst="no_interactions")])
-def test_words_that_matter_and_go_unread_are_warned_of(model):
-    X, y = titles("w{} w{}")
-    with pytest.warns(DataWarning, match="'title' has words that tell the rank.*text_features"):
-        model.set_params(n_estimators=2).fit(X, y)
-    model.fit(X, y[::-1])
-    model.fit(X.assign(title=[f"ORD-{i % 7}-{i}" for i in range(2000)]), y)
 
 
 @pytest.mark.parametrize("blanks", [[""], [" ", "n/a", "-"], ["No comment was given"], [None]])
@@ -126,38 +117,3 @@ def test_codes_with_decimals_stay_apart():
     X = [[code] for code in ["250", "250.0", "250.1", "007", "7"] * 20]
     model = ORBoost(categorical_features=[0], n_estimators=200).fit(X, [0, 1, 2, 3, 4] * 20)
     assert model.predict(X[:5]).tolist() == [0, 1, 2, 3, 4]
-
-
-@pytest.mark.parametrize("width", [2, 300])
-@pytest.mark.parametrize("cell", [tuple, str, lambda v: str(v.tolist()), lambda v: (*v.tolist(),)])
-def test_vectors_in_cells_are_warned_of(cell, width):
-    vectors = np.random.default_rng(0).normal(size=(60, width))
-    with pytest.warns(DataWarning, match="'v' holds several numbers.*over columns"):
-        ORBoost(n_estimators=1).fit({"v": pd.Series(map(cell, vectors))}, np.arange(60) % 3)
-
-
-def test_lists_in_cells_are_refused_with_the_way_out():
-    with pytest.raises(TypeError, match="'v'.*over columns"):
-        ORBoost().fit(pd.DataFrame({"v": list(np.eye(9))}), np.arange(9) % 3)
-
-
-@pytest.mark.parametrize(
-    "form",
-    [
-        "%m/%d/%y", "%m/%d/%y %H:%M", "%d-%b-%Y %H:%M:%S", "%b %d, %Y", "%d %B %Y", "%Y-%m",
-        "%d.%m.%y", "%b-%y", "%B %Y", "%m/%Y", "%A, %B %d, %Y", "%d%b%Y", "%a %b %d %H:%M:%S %Y",
-        "%a, %d %b %Y %H:%M:%S GMT", "%Y-W%W", "%Y%m%dT%H%M%S", "%I:%M %p", "%Y年%m月%d日",
-    ],
-)  # fmt: skip
-def test_dates_as_people_write_them_are_warned_of(form):
-    days = pd.date_range("2020", periods=300, freq="100000s")
-    with pytest.warns(DataWarning, match="'when' is nearly all dates") as caught:
-        ORBoost(n_estimators=1).fit({"when": days.strftime(form)}, fifths(np.arange(300)))
-    assert len(caught) == 1
-
-
-@pytest.mark.parametrize("form", ["{0}-{1}", "({0}, {1}]", "May{0}x", "v1.{0}.{1}", "Mar {0}"])
-def test_codes_that_only_resemble_dates_or_vectors_are_quiet(form):
-    codes = np.arange(300) % 9
-    model = ORBoost(n_estimators=1).fit([[form.format(i, i + 20)] for i in codes], codes % 3)
-    assert len(model._schema.levels[0]) == 9

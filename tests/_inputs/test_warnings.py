@@ -54,7 +54,7 @@ def test_copies_under_the_users_own_folds(data):
     model.fit(X, y, groups=np.arange(600) % 200)
 
 
-def test_no_benchmark_set_draws_a_warning_that_it_does_not_deserve(suite):
+def test_no_benchmark_set_draws_a_warning(suite):
     told = []
     for own in (suite, type(suite)(suite.folder / "varied")):
         for name in own.manifest.index:
@@ -65,9 +65,7 @@ def test_no_benchmark_set_draws_a_warning_that_it_does_not_deserve(suite):
                 with warnings.catch_warnings(record=True, action="always") as caught:
                     model.set_params(n_estimators=1).fit(X, y).predict(split.test_X[:2000])
                 told += [(name, type(model), str(warning.message)[:30]) for warning in caught]
-    assert told == [
-        (n, RankBoost, "Column 'text' looks like prose") for n in ("sst5", "drug_reviews")
-    ]
+    assert told == []
 
 
 def test_a_column_is_warned_of_once_however_often_a_call_reads_it(frame):

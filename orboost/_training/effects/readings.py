@@ -8,10 +8,8 @@ import numpy as np
 
 from ..._inputs.columns import NUMBER, ORDERED
 from ..._inputs.learn_schema import commonest
-from ..._inputs.schema import DATES, FEW_LEVELS, PROSE, SENTENCES, TAGS, WORDS
-from ..._inputs.table import describe
+from ..._inputs.schema import FEW_LEVELS, SENTENCES, TAGS, WORDS
 from ..._utils.math import Array
-from ..._utils.warn import warn
 from ..data.dataset import Dataset
 from ..data.partition import Partition
 
@@ -24,25 +22,14 @@ _OVERLAP = 35 / 18
 
 
 def with_words(data: Dataset, text_features: Any, is_additive: bool) -> Dataset:
-    """Read tags and short or rare texts by their words, as well as whole, or else warn of the loss.
+    """Read tags and short or rare texts by their words, as well as whole.
 
     An additive model does not, since it would then have no scorecard.
     """
-    schema, is_automatic = data.schema, isinstance(text_features, str)
-    unread = [j for j in schema.traits if j not in data.prose]
-    if is_automatic and not is_additive:
-        more = [j for j in unread if schema.has(j, TAGS, SENTENCES, WORDS)]
-        return replace(data, prose=sorted([*data.prose, *more]))
-    for j in unread if is_automatic or text_features is None else []:
-        if schema.has(j, PROSE, WORDS) and not schema.has(j, DATES):
-            holds = "looks like prose" if schema.has(j, PROSE) else "has words that tell the rank"
-            automatic = "" if is_automatic or is_additive else ' or pass text_features="auto"'
-            warn(
-                f"{describe(schema.names, j)} {holds}, but each whole text is being read as a "
-                f"category. To read its words, name it in text_features{automatic}. To keep it as "
-                "categories, name it in categorical_features."
-            )
-    return data
+    if is_additive or not isinstance(text_features, str):
+        return data
+    more = [j for j in data.schema.traits if data.schema.has(j, TAGS, SENTENCES, WORDS)]
+    return replace(data, prose=sorted({*data.prose, *more}))
 
 
 def with_identifiers(

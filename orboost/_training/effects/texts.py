@@ -21,7 +21,6 @@ from ..._model.effects import (
     TEXT_SCORE,
     Effects,
     TextEffects,
-    read_terms,
     text_norms,
 )
 from ..._utils.math import Array
@@ -71,11 +70,10 @@ def fit_text(data: Dataset, backend: Backend, fits: CrossFit, j: int) -> tuple[D
     """The dataset with column j's score, and its held-out correlation in standard errors."""
     texts = {text for block in data.sample().features.texts(j) for text in block}
     vocabulary, squares = learn_vocabulary(sorted(texts))
-    is_named = data.schema.has(j, NAMED)
+    is_tags = data.schema.has(j, TAGS) and not data.schema.has(j, NAMED)
     blank = TextEffects(
-        feature=j, is_named=is_named, is_tags=data.schema.has(j, TAGS) and not is_named,
-        vocabulary=vocabulary,
-        squares=squares, coefficients=np.zeros(len(vocabulary)), intercept=0.0,
+        feature=j, is_tags=is_tags, vocabulary=vocabulary, squares=squares,
+        coefficients=np.zeros(len(vocabulary)), intercept=0.0,
     )  # fmt: skip
     data = data.apply(_tokenise, blank)
     size = data.train.partitions.sum(_count_terms) / data.train.n_rows, len(vocabulary)
@@ -87,7 +85,7 @@ def fit_text(data: Dataset, backend: Backend, fits: CrossFit, j: int) -> tuple[D
 
 
 def _tokenise(partition: Partition, text: TextEffects) -> TokenisedPartition:
-    blocks = read_terms(partition.features, text.feature, text.vocabulary, text.is_named)
+    blocks = map(text.vocabulary.terms, partition.features.texts(text.feature))
     return TokenisedPartition(**vars(partition), terms=join_terms(list(blocks)))
 
 

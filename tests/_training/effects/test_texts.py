@@ -1,14 +1,13 @@
 """Prose, and what levels and prose must both work with."""
 
 import pickle
-import warnings
 
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from problems import reviews
 
-from orboost import ORBoost, ORBoostCV, load, metrics
+from orboost import ORBoost, ORBoostCV, inspection, load, metrics
 from orboost._inputs import text
 from orboost._io import format_features
 from orboost._training.data.prepare import prepare
@@ -86,19 +85,21 @@ def test_every_estimator_reads_prose(make):
     assert errors[0] < 0.7 * errors[1]
 
 
-def test_prose_is_found_or_draws_a_warning_and_categories_are_left_alone():
+def test_prose_is_found_and_categories_are_left_alone(make_each):
     X, y, _ = reviews(300)
-    with pytest.warns(UserWarning, match="'text' looks like prose.*text_features") as caught:
-        ORBoost(n_estimators=1).fit(X, y)
-    assert len(caught) == 1
-    answers = X.assign(text=[f"I agree with statement {i % 20}" for i in range(300)])
-    with warnings.catch_warnings(action="error"):
-        assert [
-            own.feature for own in ORBoostCV(n_estimators=1).fit(X, y)._model.effects.texts
-        ] == [2]
-        ORBoost(n_estimators=1).fit(answers, y)
-        ORBoost(n_estimators=1).fit(X.astype({"text": "category"}), y)
-        ORBoost(n_estimators=1, categorical_features=["text"]).fit(X, y)
+
+    def read_as(rows, **parameters):
+        return inspection.columns(make_each(n_estimators=1, **parameters).fit(rows, y))["read_as"][
+            2
+        ]
+
+    assert read_as(X) == "prose"
+    assert (
+        read_as(X.assign(text=[f"I agree with statement {i % 20}" for i in range(300)])) != "prose"
+    )
+    assert read_as(X.astype({"text": "category"})) != "prose"
+    assert read_as(X, categorical_features=["text"]) != "prose"
+    assert read_as(X, text_features=None) != "prose"
 
 
 def test_prose_that_says_nothing_is_dropped_and_not_saved():
@@ -108,15 +109,11 @@ def test_prose_that_says_nothing_is_dropped_and_not_saved():
     assert b"acting" not in pickle.dumps(model)
 
 
-def test_a_text_past_the_limit_is_refused_if_named_and_else_cut_with_a_warning():
+def test_a_long_text_is_read_to_its_end():
     X, y, _ = reviews(300)
-    long = X.assign(text=[X.text[0].ljust(100_000) + " awful", *X.text[1:]])
-    named, found = (ORBoostCV(n_estimators=5, text_features=own).fit(X, y) for own in ([2], "auto"))
-    for call in (lambda: named.predict(long), lambda: named.fit(long, y)):
-        with pytest.raises(ValueError, match="'text' holds a text of 100,006 characters.*100,000"):
-            call()
-    with pytest.warns(UserWarning, match="rest of such a text is not read"):
-        assert_array_equal(found.predict_potential(long), found.predict_potential(X))
+    model = ORBoostCV(n_estimators=5).fit(X, y)
+    padded = X[:5].assign(text=" " * 200_000 + X.text)
+    assert_array_equal(model.predict_potential(padded), model.predict_potential(X[:5]))
 
 
 @pytest.mark.parametrize("value", [["price"], ["txt"], "text", [True], 3])
