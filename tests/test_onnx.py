@@ -1,12 +1,9 @@
-import unicodedata
-
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from problems import rating_log, reviews
 
 from orboost import ORBoost, ORBoostCV, RankBoost
-from orboost._training.effects import texts
 from orboost.datasets import make_ordinal
 
 onnx = pytest.importorskip("onnx")
@@ -152,28 +149,9 @@ def test_64_bit_identifiers_stay_apart(first, dtype, declared):
     assert np.mean(model.predict({"id": ids, "x": x}) == y) > 0.8
 
 
-def test_identifiers_that_doubles_keep_apart_stay_doubles_and_wider_ones_are_warned_of():
+def test_identifiers_that_doubles_keep_apart_stay_doubles():
     X, y = np.tile([[2**60], [2**61], [5]], (9, 1)), [0, 1, 2] * 9
     check(ORBoost(categorical_features=[0]).fit(X, y), X, {"X": X.astype(float)})
-    model = ORBoost(categorical_features=[0]).fit([[2**70 + rank] for rank in y], y)
-    with pytest.warns(UserWarning, match="Convert it to text"):
-        to_onnx(model)
-
-
-@pytest.mark.parametrize("is_caseless", [True, False])  # as a model of format 2 is not
-def test_texts_prepared_as_the_manual_says_keep_their_levels(is_caseless, monkeypatch):
-    if not is_caseless:
-        monkeypatch.setattr(texts, "_with_caseless_levels", lambda data, j: data)
-    rng = np.random.default_rng(0)
-    names = np.array(
-        [f"Cafe\u0301{a} B{b} Ç{c}" for a, b, c in rng.integers(0, 8, (200, 3))], object
-    )
-    codes = rng.integers(0, 200, 1500)
-    X, y = {"name": names[codes]}, np.digitize(rng.normal(size=200)[codes], [-0.5, 0.5])
-    model = ORBoost(text_features="auto", n_estimators=20).fit(X, y)
-    assert model._model.effects.texts and model._model.effects.levels
-    prepared = [[unicodedata.normalize("NFC", text[:100_000]).lower()] for text in X["name"]]
-    check(model, X, {"name": np.array(prepared, object)})
 
 
 def test_other_spellings_of_a_level_match_as_in_python():

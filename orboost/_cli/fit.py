@@ -17,7 +17,7 @@ from .._model.readings import plainest_last, readings
 from .._utils.display import printable
 from .._utils.math import Array, quantile_places
 from .._utils.optional import require
-from .._utils.warn import ignoring, warn
+from .._utils.warn import warn
 from ..inspection._errors import read_groups
 from ..inspection._page import Report
 from .cells import POINT
@@ -58,9 +58,8 @@ def fit(arguments: Namespace) -> None:
         _tell(f"Fitting on all {len(ranks):,} rows...")
         final = fitted(np.arange(len(ranks)))
     _tell_columns(final, data)
-    with ignoring("unseen"):  # held-out rows have new categories, which the user cannot help
-        _print_scores(tested, data, ranks, split)
-        page = _page(tested, final, data, split) if arguments.report else None
+    _print_scores(tested, data, ranks, split)
+    page = _page(tested, final, data, split) if arguments.report else None
     if arguments.save:
         final.save(arguments.save)
     if page is not None:

@@ -9,16 +9,13 @@ import numpy as np
 
 from .._utils.math import Array
 from .._utils.steps import in_steps
-from .._utils.warn import warn
 from .columns import NUMBER, Coded, Column, is_number, parses_as_number
 from .parsing import parse_all
-from .schema import CASELESS, NAMED, OPTIONAL, PARSED, PROSE, Schema, shortlist
+from .schema import OPTIONAL, PARSED, Schema, shortlist
 from .table import Table, describe
 
 _BLOCK_CELLS = 2**20
-_MANY_ROWS = 20
-
-
+_PROBED_LEVELS = 100
 _BLOCK_TEXTS, _BLOCK_CHARACTERS = 2**14, 2**22
 
 
@@ -100,16 +97,7 @@ class Features:
             return column.data
         coded = column.coded()
         if j in self.schema.levels:
-            was, now = (
-                self.schema.holds_text[j],
-                {kind is str for kind in set(map(type, coded.levels))},
-            )
-            if was and now and not was & now:
-                held, holds = ("text", "numbers") if True in was else ("numbers", "text")
-                raise ValueError(
-                    f"{what} held {held} in training, but now holds {holds}, "
-                    f"such as {coded.levels[0]!r}. Pass it as {held}."
-                )
+            self._check_type(coded, j)
             return coded.codes, np.append(self._match_levels(coded, j), np.nan)
         is_parsed = self.schema.has(j, PARSED)
         if expected != NUMBER or is_parsed:  # JSON has only text for a time
@@ -124,44 +112,30 @@ class Features:
             )
         return coded.codes, np.array([*coded.levels, np.nan], dtype=np.float64)
 
+    def _check_type(self, coded: Coded, j: int) -> None:
+        """Refuse text in place of numbers, or the reverse, unless it can stand for the same values."""
+        was = self.schema.holds_text[j]
+        now = {kind is str for kind in set(map(type, coded.levels))}
+        if not was or not now or was & now:
+            return
+        texts = self.schema.levels[j][:_PROBED_LEVELS] if True in was else coded.levels
+        if any(map(parses_as_number, texts)) or not np.isnan(self._match_levels(coded, j)).all():
+            return
+        held, holds = ("text", "numbers") if True in was else ("numbers", "text")
+        raise ValueError(
+            f"{describe(self.schema.names, j)} held {held} in training, but now holds {holds}, "
+            f"such as {coded.levels[0]!r}. Pass it as {held}."
+        )
+
     def _match_levels(self, coded: Coded, j: int) -> Array:
         """The code of each of a column's levels, or NaN."""
         known = self.schema.codes[j]
         codes = np.fromiter(map(known.get, in_steps(coded.levels), itertools.repeat(np.nan)), float)
         unseen = np.flatnonzero(np.isnan(codes)).tolist()
-        if not unseen or self.schema.all_levels[j] in ([], [""]):
+        if not unseen or not self.schema.keeps_levels(j):
             return codes
         codes[unseen] = [self.schema.stray_code(j, coded.levels[place]) for place in unseen]
-        if j in self.schema.identifiers or self.schema.has(j, NAMED, PROSE, CASELESS):
-            return codes
-        rows = np.bincount(coded.codes.astype(np.intp) + 1, minlength=len(codes) + 1)[1:]
-        self._warn_of_unseen(j, coded.levels, rows * np.isnan(codes), int(rows.sum()))
         return codes
-
-    def _warn_of_unseen(self, j: int, levels: list[Any], unseen: Array, n_rows: int) -> None:
-        """New raters and items are ordinary. But a small set of levels should not be replaced."""
-        known = self.schema.levels[j]
-        is_small = self.schema.has_few_levels(j)
-        is_most = unseen.sum() > n_rows / 2
-        if not unseen.any() or not (is_small or (is_most and n_rows >= _MANY_ROWS)):
-            return
-        strays = [levels[place] for place in np.argsort(-unseen)[:100].tolist() if unseen[place]]
-        near = next(
-            ((stray, twin) for stray in strays if (twin := self.schema.spellings(j).near(stray))),
-            None,
-        )
-        if near or (is_small and is_most):
-            example = (
-                f"{near[0]!r}, where fit had {near[1]!r}"
-                if near
-                else f"{strays[0]!r}, where fit had {shortlist(known)}"
-            )
-            warn(
-                f"{describe(self.schema.names, j)} holds categories that fit did not see, such as "
-                f"{example}. They are read as {'missing' if is_small else 'new levels'}. "
-                "Spell them as in fit, or pass None.",
-                cause=("unseen", j),
-            )
 
     def _values(self, j: int, rows: slice) -> Array:
         source = self._columns[j]

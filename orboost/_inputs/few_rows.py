@@ -83,8 +83,8 @@ def _convert(rows: Sequence[Sequence[Any]], schema: Schema) -> Array | None:
 
 
 def _unseen(value: Any, j: int, schema: Schema) -> float | None:
-    """A new rater or item is ordinary. Other unseen values may deserve a warning or an error."""
+    """A new rater or item is ordinary. Other unseen values are left to the full reader."""
     if schema.has_few_levels(j) or schema.holds_text[j] != {type(value) is str}:
         return None
-    code = schema.stray_code(j, plain(value))
+    code = schema.stray_code(j, plain(value)) if schema.keeps_levels(j) else np.nan
     return code if code == code else schema.unseen_code(j)

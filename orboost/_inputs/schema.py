@@ -1,7 +1,6 @@
 """What a model knows of its columns: their names, their kinds and their categories."""
 
 import copy
-import itertools
 from collections.abc import Sequence
 from dataclasses import field
 from functools import cached_property
@@ -13,7 +12,7 @@ from .._utils.math import Array
 from .._utils.record import record
 from .._utils.steps import in_steps, numbered
 from .columns import CATEGORY, NUMBER
-from .spellings import Spellings
+from .spellings import Spellings, folded
 
 FEW_LEVELS = 16  # a column with more gets an effect for each level, and is not split as categories
 MAX_LEVELS = 2**22  # of one column; rarer ones count as unseen
@@ -43,16 +42,26 @@ class Added:
 
     places: dict[Any, int]
     n: int
+    by_folding: dict[str, int]  # the first of them that folds to each text
 
     @property
     def levels(self) -> list[Any]:
         return list(self.places)[: self.n]
 
     def with_more(self, levels: Sequence[Any]) -> "Added":
-        is_latest = len(self.places) == self.n
-        places = self.places if is_latest else dict(zip(self.levels, itertools.count()))
-        places.update(zip(levels, itertools.count(self.n)))
-        return Added(places, self.n + len(levels))
+        if len(self.places) != self.n:  # a later version has added its own
+            return Added({}, 0, {}).with_more([*self.levels, *levels])
+        for place, level in enumerate(levels, self.n):
+            self.by_folding.setdefault(folded(level), place)
+            self.places[level] = place
+        return Added(self.places, self.n + len(levels), self.by_folding)
+
+    def place(self, level: Any) -> int | None:
+        """Where a value is among the levels, however it is spelt."""
+        place = self.places.get(level, self.n)
+        if place >= self.n:
+            place = self.by_folding.get(folded(level), self.n)
+        return place if place < self.n else None
 
 
 @record
@@ -125,6 +134,10 @@ class Schema:
         """Whether a column's levels are a closed set, as a scale or a short list is."""
         return j not in self.n_split or len(self.levels[j]) <= self.n_split[j] <= FEW_LEVELS
 
+    def keeps_levels(self, j: int) -> bool:
+        """Whether a column lists any level. A lone empty one only marks it as text."""
+        return bool(self.all_levels[j]) and (self.all_levels[j] != [""] or self.n_split.get(j) != 0)
+
     def spellings(self, j: int) -> Spellings:
         if j not in self._spellings:
             self._spellings[j] = Spellings(self.all_levels[j], self.has(j, CASELESS))
@@ -132,13 +145,16 @@ class Schema:
 
     def stray_code(self, j: int, level: Any) -> float:
         """The code of a value that is not among the fit's levels as it is spelt, or NaN."""
-        if (added := self.added.get(j)) and (place := added.places.get(level, added.n)) < added.n:
+        code = self.spellings(j).code(level)
+        if code != code and j in self.added and (place := self.added[j].place(level)) is not None:
             return self.unseen_code(j) + 2 + place
-        return self.spellings(j).code(level)
+        return code
 
     def with_added(self, j: int, levels: Sequence[Any]) -> "Schema":
         twin = copy.copy(self)  # with all that it has cached, which only the fit's levels decide
-        vars(twin)["added"] = self.added | {j: self.added.get(j, Added({}, 0)).with_more(levels)}
+        vars(twin)["added"] = self.added | {
+            j: self.added.get(j, Added({}, 0, {})).with_more(levels)
+        }
         return twin
 
     def locate(self, column: Any, parameter: str) -> int:

@@ -61,6 +61,15 @@ def as_read(text: str) -> str:
     return unicodedata.normalize("NFC", text).lower()
 
 
+@functools.cache
+def _space_regex() -> re.Pattern[str]:
+    return re.compile("[" + _ranges(_SPACES, r"\U%08x") + "]+")
+
+
+def without_spaces(text: str) -> str:
+    return _space_regex().sub("", text)
+
+
 def hashed_share(texts: Sequence[str], share: float) -> Sequence[str]:
     """A sample that does not depend on the order of the texts."""
     if share >= 1:

@@ -8,9 +8,9 @@ import numpy as np
 from .._inputs.schema import CASELESS, Schema
 from .._model.clock import LAST, LEVEL_GAP, MODEL_GAP, OVERALL_LEVEL, Clock
 from .._model.effects import FACTOR_PRODUCT, FACTOR_SCORE, LEVEL_EFFECT, LEVEL_SIZE, ByRole, Effects
-from .onnx_graph import DOUBLE, OUTPUTS, STRING, Graph
+from .onnx_graph import DOUBLE, OUTPUTS, Graph
 from .onnx_levels import LevelTables, as_doubles, input_type
-from .onnx_text import lowered, score_text
+from .onnx_text import read_prose
 
 
 def read_features(graph: Graph, schema: Schema, effects: Effects, tables: LevelTables) -> str:
@@ -30,16 +30,18 @@ def read_features(graph: Graph, schema: Schema, effects: Effects, tables: LevelT
         columns = [graph.input(name, kind, 1) for name, kind in zip(names, kinds, strict=True)]
     derived: ByRole = {}
     for j in schema.identifiers:
-        tables.add(schema, j, columns[j], kinds[j], is_prose=False)
+        tables.add(schema, j, columns[j], kinds[j])
         columns[j] = as_doubles(graph, columns[j], kinds[j])
+    foldings = {}
     for text in effects.texts:
-        in_lower_case = lowered(graph, columns[text.feature])
-        derived |= score_text(graph, in_lower_case, text)
-        if schema.has(text.feature, CASELESS):
-            columns[text.feature] = in_lower_case
-    prose = {text.feature for text in effects.texts if kinds[text.feature] == STRING}
+        j = text.feature
+        prose = read_prose(graph, columns[j], text, schema.levels[j])
+        derived |= prose.derived
+        foldings[j] = prose.folded
+        if schema.has(j, CASELESS):
+            columns[j] = prose.as_read
     for j, levels in schema.levels.items():
-        code = tables.add(schema, j, columns[j], kinds[j], j in prose)
+        code = tables.add(schema, j, columns[j], kinds[j], foldings.get(j))
         is_split = graph("Less", code, np.int64(schema.n_split.get(j, len(levels))))
         is_known = graph("And", graph("GreaterOrEqual", code, np.int64(0)), is_split)
         columns[j] = graph("Where", is_known, graph("Cast", code, to=DOUBLE), np.nan)

@@ -17,9 +17,23 @@ BOOL, DOUBLE, INT64, STRING, UINT64 = (
     getattr(onnx.TensorProto, name) for name in ("BOOL", "DOUBLE", "INT64", "STRING", "UINT64")
 )
 
+Typed = list[tuple[str, int]]  # values, each with the type of its elements
+
 
 def tensor(values: Any, dtype: Any = None, name: str | None = None) -> Any:
     return onnx.numpy_helper.from_array(np.asarray(values, dtype=dtype), name)
+
+
+def _output_names(first: str, n_outputs: int) -> list[str]:
+    return [first + "+" * place for place in range(n_outputs)]
+
+
+def _described(values: Typed) -> list[Any]:
+    """A loop's counter and its condition are scalars, and the other values may have any shape."""
+    return [
+        onnx.helper.make_tensor_value_info(name, kind, [] if kind in (BOOL, INT64) else None)
+        for name, kind in values
+    ]
 
 
 class Graph:
@@ -56,20 +70,42 @@ class Graph:
     ) -> str:
         """Returns the first output."""
         inputs, name = [self._value(argument) for argument in arguments], self._new_name()
-        outputs = [name + "+" * place for place in range(n_outputs)]
+        outputs = _output_names(name, n_outputs)
         self._nodes.append(onnx.helper.make_node(operator, inputs, outputs, **attributes))
         self._domains.add(self._nodes[-1].domain)
         return name
 
-    def loop(self, n_turns: str, body: Callable[[str], str]) -> str:
-        """Stack the doubles that body(turn) gives for each turn, counted from 0."""
+    def _subgraph(self, inputs: Typed, build: Callable[[], Typed]) -> Any:
+        """The nodes that `build` adds, as a graph of their own whose outputs it returns."""
         outer, self._nodes = self._nodes, []
+        outputs = [(self("Identity", value), kind) for value, kind in build()]
+        nodes, self._nodes = self._nodes, outer
+        return _typed_graph(nodes, _described(inputs), _described(outputs), [])
+
+    def loop(self, n_turns: str, body: Callable[[str], Typed], n_results: int) -> list[str]:
+        """Stack each of the results that body(turn) gives for each turn, counted from 0."""
         turn, goes_on = self._new_name(), self._new_name()
-        results = self("Identity", goes_on), body(turn)
-        nodes, self._nodes, typed = self._nodes, outer, onnx.helper.make_tensor_value_info
-        inputs = [typed(turn, INT64, []), typed(goes_on, BOOL, [])]
-        outputs = [typed(results[0], BOOL, []), typed(results[1], DOUBLE, None)]
-        return self("Loop", n_turns, True, body=_typed_graph(nodes, inputs, outputs, []))
+        inputs = [(turn, INT64), (goes_on, BOOL)]
+        subgraph = self._subgraph(inputs, lambda: [(goes_on, BOOL), *body(turn)])
+        first = self("Loop", n_turns, True, body=subgraph, n_outputs=n_results)
+        return _output_names(first, n_results)
+
+    def repeat(self, texts: str, test: Callable[[str], str], change: Callable[[str], str]) -> str:
+        """Change a tensor of strings for as long as a test of it holds."""
+        turn, goes_on, current = (self._new_name() for _ in range(3))
+
+        def body() -> Typed:
+            changed = change(current)
+            return [(test(changed), BOOL), (changed, STRING)]
+
+        subgraph = self._subgraph([(turn, INT64), (goes_on, BOOL), (current, STRING)], body)
+        return self("Loop", "", test(texts), texts, body=subgraph)
+
+    def when(self, condition: str, texts: str, change: Callable[[str], str]) -> str:
+        """Change a tensor of strings only if a condition holds."""
+        changed = self._subgraph([], lambda: [(change(texts), STRING)])
+        unchanged = self._subgraph([], lambda: [(texts, STRING)])
+        return self("If", condition, then_branch=changed, else_branch=unchanged)
 
     def clip(self, value: str, low: Any, high: Any) -> str:
         return self("Min", self("Max", value, low), high)

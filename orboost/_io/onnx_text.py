@@ -1,60 +1,73 @@
 """A column of prose in an ONNX graph, by the steps of _inputs/text.py."""
 
+from collections.abc import Sequence
+from typing import Any
+
 import numpy as np
 
 from .._inputs.text import STEM_LENGTH, word_pattern
 from .._model.effects import TEXT_LENGTH, TEXT_SCORE, ByRole, TextEffects
-from .onnx_graph import DOUBLE, RUNTIME, Graph
+from .._utils.record import record
+from .onnx_graph import DOUBLE, STRING, Graph, Typed
+from .onnx_strings import END, FILLER, FLAT, joined, without_leading_zeros
+from .onnx_unicode import as_read, tokenised
 
-_END = 2**62  # of a slice
-_FLAT = np.array([-1], np.int64)
 _TEXTS_A_TURN = 8  # the tokenizer pads each to the longest, so one long text costs this many times
-_FILLER = "two words"  # keeps every dimension above zero, as these operators need
 
 
-def lowered(graph: Graph, column: str) -> str:
-    """Put A to Z in lower case."""
-    texts = graph("Concat", graph("Reshape", column, _FLAT), np.array([_FILLER], object), axis=0)
-    texts = graph(
-        "StringNormalizer", texts, case_change_action="LOWER", is_case_sensitive=1, locale="C"
-    )
-    return graph("Unsqueeze", graph.slice(texts, 0, -1, 0), _FLAT)
+@record
+class Prose:
+    """What a graph has made of a column of prose. Each value is a column."""
+
+    derived: ByRole
+    as_read: str  # the texts, normalised and in lower case
+    folded: str  # and without their spaces and leading zeros
 
 
-def score_text(graph: Graph, column: str, text: TextEffects) -> ByRole:
-    """The score and the length of each text in a column that is in lower case."""
+def read_prose(graph: Graph, column: str, text: TextEffects, levels: Sequence[Any]) -> Prose:
+    """`levels` are the whole texts that the model knows."""
     size, n_rows = np.int64(_TEXTS_A_TURN), graph("Shape", column, end=1)
-    fillers = np.full(size + 1, _FILLER, object)
-    texts = graph("Concat", graph("Reshape", column, _FLAT), fillers, axis=0)
+    fillers = np.full(size + 1, FILLER, object)
+    texts = graph("Concat", graph("Reshape", column, FLAT), fillers, axis=0)
+    known = [*text.vocabulary.words, *text.vocabulary.stems, *map(str, levels)]
 
-    def score_some(turn: str) -> str:
+    def read_some(turn: str) -> Typed:
         places = graph("Add", graph("Mul", turn, size), np.arange(size, dtype=np.int64))
-        some = graph("Gather", texts, graph("Concat", places, n_rows, axis=0))
-        return graph.slice(_scores_and_lengths(graph, some, text), 0, -1, 0)
+        some = as_read(
+            graph, graph("Gather", texts, graph("Concat", places, n_rows, axis=0)), known
+        )
+        words = tokenised(graph, some, word_pattern(r"\x{%x}"))
+        folded = some  # which nothing reads, unless there are levels
+        if any(levels):
+            folded = without_leading_zeros(graph, joined(graph, words))
+        results = [
+            (_scores_and_lengths(graph, words, text), DOUBLE),
+            (some, STRING),
+            (folded, STRING),
+        ]
+        return [(graph.slice(value, 0, -1, 0), kind) for value, kind in results]
+
+    def by_row(stacked: str, width: int) -> str:
+        rows = graph("Reshape", stacked, np.array([-1, width], np.int64))
+        return graph("Slice", rows, np.zeros(1, np.int64), n_rows)
 
     n_turns = graph("Add", graph("Div", graph("Squeeze", n_rows), size), np.int64(1))
-    table = graph("Reshape", graph.loop(n_turns, score_some), np.array([-1, 2], np.int64))
-    table = graph("Slice", table, np.zeros(1, np.int64), n_rows)
-    return {
-        (role, text.feature): graph.columns(table, [place])
+    numbers, read, folded = map(by_row, graph.loop(n_turns, read_some, 3), [2, 1, 1])
+    derived = {
+        (role, text.feature): graph.columns(numbers, [place])
         for place, role in enumerate([TEXT_SCORE, TEXT_LENGTH])
     }
+    return Prose(derived, read, folded)
 
 
-def _scores_and_lengths(graph: Graph, texts: str, text: TextEffects) -> str:
+def _scores_and_lengths(graph: Graph, words: str, text: TextEffects) -> str:
     """Two columns, for a few texts. Their rows of words are padded with empty ones."""
-
-    def tokenise(value: str, pattern: str) -> str:
-        return graph(
-            "Tokenizer", value, domain=RUNTIME, mark=0, mincharnum=1, pad_value="", tokenexp=pattern
-        )
-
     vocabulary, zero, none = text.vocabulary, np.int64(0), np.int64(-1)
     n_words, n_stems = len(vocabulary.words), len(vocabulary.stems)
-    words = tokenise(texts, word_pattern(r"\x{%x}"))
-    stems = graph("Reshape", tokenise(words, f"^.{{1,{STEM_LENGTH}}}"), graph("Shape", words))
+    stems = tokenised(graph, words, f"^.{{1,{STEM_LENGTH}}}")
+    stems = graph("Reshape", stems, graph("Shape", words))
     stems = graph.look_up(stems, np.array(vocabulary.stems, object))
-    firsts, seconds = graph.slice(stems, 0, -1, 1), graph.slice(stems, 1, _END, 1)
+    firsts, seconds = graph.slice(stems, 0, -1, 1), graph.slice(stems, 1, END, 1)
     keys = graph("Add", graph("Mul", firsts, np.int64(n_stems)), seconds)
     keys = graph("Where", graph("Less", seconds, zero), none, keys)  # an unknown first is negative
     terms = graph(

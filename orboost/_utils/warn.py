@@ -9,7 +9,6 @@ from contextvars import ContextVar
 
 _PACKAGE = os.path.dirname(os.path.dirname(__file__)) + os.sep
 _given: ContextVar[set[Hashable] | None] = ContextVar("given", default=None)
-_ignored: ContextVar[str | None] = ContextVar("ignored", default=None)
 
 
 class DataWarning(UserWarning):
@@ -26,23 +25,11 @@ def each_warning_once() -> Iterator[None]:
         _given.reset(token)
 
 
-@contextlib.contextmanager
-def ignoring(kind: str) -> Iterator[None]:
-    """Drop the warnings whose cause is of this kind, for any column."""
-    token = _ignored.set(kind)
-    try:
-        yield
-    finally:
-        _ignored.reset(token)
-
-
 def warn(message: str, cause: Hashable = None) -> None:
     """Warn on behalf of the first caller outside the package, so that Python shows it once a line.
 
     `cause` tells a repeat where the messages may differ, as in the value that they quote.
     """
-    if isinstance(cause, tuple) and cause[0] == _ignored.get():
-        return
     if (given := _given.get()) is not None:
         if (cause or message) in given:
             return

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
 
-from orboost import DataWarning, ORBoost, ORBoostCV, load
+from orboost import ORBoost, ORBoostCV, load
 from orboost._training.data import dataset
 
 pd = pytest.importorskip("pandas")
@@ -91,11 +91,12 @@ def test_an_identifier_is_the_same_with_a_decimal_point(then, now):
 
 
 @pytest.mark.parametrize(("then", "now"), [("{:06}", "{}"), ("{}", "{:,}"), ("{:06}", "{}.0")])
-def test_an_identifier_that_has_lost_its_zeros_is_warned_of(then, now):
+def test_an_identifier_that_has_lost_its_zeros_is_the_same(then, now):
     ids, y = users()
     model = ORBoost(categorical_features=[0], **QUICK).fit([[then.format(i)] for i in ids], y)
-    with pytest.warns(DataWarning, match="where fit had.*read as new levels"):
-        model.predict([[now.format(i)] for i in ids])
+    respelt, known = ([[form.format(i)] for i in ids] for form in (now, then))
+    assert_array_equal(model.predict_potential(respelt), model.predict_potential(known))
+    assert_array_equal(model.predict_potential([[i] for i in ids]), model.predict_potential(known))
 
 
 @pytest.mark.parametrize("first", [1000, 2**62])

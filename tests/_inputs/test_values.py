@@ -77,8 +77,7 @@ def test_a_rounded_identifier_matches_only_where_it_is_clear_which_it_was():
     ids = 2**60 + 2**20 * Y[:, None] + 1
     model = ORBoost(categorical_features=[0], n_estimators=30).fit(ids, Y)
     assert_array_equal(model.predict(ids.astype(float)), Y)
-    with pytest.warns(UserWarning, match="did not see"):
-        assert len(set(model.predict_potential(ids + 1))) == 1
+    assert len(set(model.predict_potential(ids + 1))) == 1
 
 
 def test_dicts_are_rows_or_columns(make_each, frame):

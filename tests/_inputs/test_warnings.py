@@ -5,7 +5,7 @@ import warnings
 import numpy as np
 import pytest
 
-from orboost import DataWarning, ORBoost, ORBoostCV, RankBoost, inspection
+from orboost import DataWarning, ORBoostCV, RankBoost
 
 pd = pytest.importorskip("pandas")
 pytestmark = pytest.mark.filterwarnings("error::orboost.DataWarning")
@@ -17,22 +17,6 @@ def warning_of(call, *args, **kwargs):
     (only,) = caught
     assert only.filename == __file__
     return str(only.message)
-
-
-def test_known_levels_replaced_by_unseen_ones(make_each, frame):
-    X, y = frame
-    model = make_each().fit(X, y)
-    partly = X.town.replace("Oslo", "oslo ")
-    assert "'oslo ', where fit had 'Oslo'" in warning_of(model.predict, X.assign(town=partly))
-    assert "Column 'town' holds" in warning_of(model.predict, X.assign(town=X.town + "!"))
-    model.predict(X.assign(town=X.town.replace("Oslo", "Bern")))
-
-
-def test_new_raters_are_ordinary_but_respelt_ones_are_not():
-    raters = pd.DataFrame({"rater": [f"u{i % 100}" for i in range(1000)]})
-    model = ORBoost(n_estimators=5).fit(raters, np.arange(1000) % 2)
-    model.predict("new " + raters)
-    assert "where fit had 'u" in warning_of(model.predict, raters.map(str.upper))
 
 
 def test_survey_weights(make_each, data):
@@ -66,13 +50,3 @@ def test_no_benchmark_set_draws_a_warning(suite):
                     model.set_params(n_estimators=1).fit(X, y).predict(split.test_X[:2000])
                 told += [(name, type(model), str(warning.message)[:30]) for warning in caught]
     assert told == []
-
-
-def test_a_column_is_warned_of_once_however_often_a_call_reads_it(frame):
-    pytest.importorskip("matplotlib")
-    X, y = frame
-    model, respelt = ORBoost(n_estimators=5).fit(X, y), X.assign(town=X.town.str.upper())
-    assert "'town'" in warning_of(inspection.report, model, respelt, y)
-    assert "'town'" in warning_of(inspection.effects, model, respelt, "size")
-    assert "'town'" in warning_of(model.fit, X, y, eval_set=(respelt, y))
-    assert "'town'" in warning_of(model.predict, respelt)  # and a later call is warned afresh

@@ -13,6 +13,7 @@ from ..._inputs.features import Features
 from ..._inputs.labels import read_labels
 from ..._inputs.pairing import check_rows_pair_up
 from ..._inputs.schema import MAX_LEVELS
+from ..._inputs.spellings import folded
 from ..._inputs.table import read_table
 from ..._inputs.weights import read_weights
 from ..._model.effects import Effects
@@ -106,7 +107,10 @@ def _read(model: Model, X: Any, n_labels: int, kept: Array, owner: str) -> tuple
         rows = kept[features.level_codes(j)[kept] == schema.unseen_code(j)]
         if len(rows):
             coded, n_added = features.coded(j), schema.added[j].n if j in schema.added else 0
-            new = list(dict.fromkeys(coded.levels[code] for code in coded.codes[rows].tolist()))
+            by_folding: dict[str, Any] = {}  # two spellings of a new level add it once
+            for code in dict.fromkeys(coded.codes[rows].tolist()):
+                by_folding.setdefault(folded(coded.levels[code]), coded.levels[code])
+            new = list(by_folding.values())
             if j in schema.identifiers:
                 new = [int(level) if level % 1 == 0 else level for level in new]
             schema = schema.with_added(j, new[: MAX_LEVELS - schema.unseen_code(j) - n_added])
