@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from .._inputs.columns import enum_value, is_number, plain
+from .._inputs.spellings import EXPORTED_SPACES
 from .._utils.optional import require
 from ._steps import Steps
 
@@ -89,8 +90,30 @@ class Standard:
         return case(tests, list(map(self.double, steps.points)), self.double(steps.missing), 6)
 
     def among(self, column: str, levels: Sequence[Any], types: set[type]) -> str:
-        """`types` are those of all the column's levels."""
+        """Whether a column holds one of these levels. `types` are those of all its levels."""
+        if str in types:
+            return self._among_texts(self._as_text(column), list(map(str, levels)))
+        return self._among_numbers(column, levels, types)
+
+    def among_folded(self, column: str, keys: list[str]) -> str:
+        """The same for text in lower case, and without its spaces and leading zeros."""
+        value = f"LOWER({self._as_text(column)})"
+        for space in EXPORTED_SPACES:
+            value = f"REPLACE({value}, {self.text(space)}, '')"
+        return self._among_texts(self._without_leading_zeros(value), keys)
+
+    def _among_numbers(self, column: str, levels: Sequence[Any], types: set[type]) -> str:
         return f"{column} IN ({', '.join(map(self.literal, levels))})"
+
+    def _among_texts(self, value: str, texts: list[str]) -> str:
+        return f"{value} IN ({', '.join(map(self.text, texts))})"
+
+    def _as_text(self, column: str) -> str:
+        """A column as text that is compared exactly, whatever collation it was declared with."""
+        return f'CAST({column} AS TEXT) COLLATE "binary"'
+
+    def _without_leading_zeros(self, value: str) -> str:
+        return f"LTRIM({value}, '0')"
 
     def times(self, column: str, name: str, table: Sequence[str]) -> list[TimeForm]:
         """SQLite's times are text in many forms. COALESCE widens DuckDB's dates and whole seconds."""
@@ -102,15 +125,13 @@ class Standard:
 
 
 class Named(Standard):
-    """Any dialect that sqlglot knows, which spells its names, text and types."""
+    """A dialect whose names, text and types sqlglot spells."""
 
     def __init__(self, dialect: str) -> None:
         self._sqlglot = require("sqlglot", "sql")
         self._dialect = self._sqlglot.Dialect.get_or_raise(dialect)
         self._generator = self._dialect.generator()
-        self._integer, self._timestamp = (
-            self._sqlglot.exp.DataType.build(kind).sql(dialect) for kind in ("INT", "TIMESTAMPTZ")
-        )
+        self._integer = self._sqlglot.exp.DataType.build("INT").sql(dialect)
 
     def _quoted(self, node: Any, text: str) -> str:
         """Write a name or a text, and check that it reads back as one token that holds just that."""
@@ -129,13 +150,11 @@ class Named(Standard):
     def text(self, text: str) -> str:
         return self._quoted(self._sqlglot.exp.Literal.string(_without_nul(text)), text)
 
-    def among(self, column: str, levels: Sequence[Any], types: set[type]) -> str:
-        if str in types:
-            return self._among_texts(column, list(map(str, levels)))
+    def _among_numbers(self, column: str, levels: Sequence[Any], types: set[type]) -> str:
         if types == {bool}:  # which may be stored as booleans or as integers
-            return super().among(f"CAST({column} AS {self._integer})", [*map(int, levels)], types)
+            column, levels = f"CAST({column} AS {self._integer})", list(map(int, levels))
         if float not in types:
-            return super().among(column, levels, types)
+            return super()._among_numbers(column, levels, types)
         finite = ", ".join(_number(level) for level in levels if abs(level) < np.inf)
         tests = [f"{self._as_read(column)} IN ({finite})"] if finite else []
         if -np.inf in levels:
@@ -144,40 +163,25 @@ class Named(Standard):
             tests.append(f"-1e0 * {column} < -{_LARGEST}")
         return " OR ".join(tests)
 
-    def _among_texts(self, column: str, texts: list[str]) -> str:
-        return super().among(column, texts, {str})
-
     def _as_read(self, column: str) -> str:
         """A number as a client reads it."""
         return column
 
-    def times(self, column: str, name: str, table: Sequence[str]) -> list[TimeForm]:
-        def cast(value: str) -> str:
-            return f"CAST({value} AS {self._timestamp})"
-
-        return [(None, cast(column), lambda cut: cast(_in_utc(cut)))]
-
 
 class SQLite(Named):
-    """A column may have been declared to ignore case."""
+    """Its times are text in many forms."""
 
     barrier = "LIMIT -1 OFFSET 0"
 
-    def _among_texts(self, column: str, texts: list[str]) -> str:
-        return super()._among_texts(f"{column} COLLATE BINARY", texts)
-
     def times(self, column: str, name: str, table: Sequence[str]) -> list[TimeForm]:
-        return [(None, *Standard.times(self, column, name, table)[0][1:])]
+        return [(None, *super().times(column, name, table)[0][1:])]
 
 
 class DuckDB(Named):
-    """A column may be an enumeration, or have a collation."""
-
-    def _among_texts(self, column: str, texts: list[str]) -> str:
-        return super()._among_texts(f'CAST({column} AS TEXT) COLLATE "C"', texts)
+    """Its times have a type."""
 
     def times(self, column: str, name: str, table: Sequence[str]) -> list[TimeForm]:
-        return Standard.times(self, column, name, table)[1:]
+        return super().times(column, name, table)[1:]
 
 
 def _first_single_above(cut: float) -> float:
@@ -216,11 +220,14 @@ class Postgres(Named):
     def double(self, value: float) -> str:
         return f"{_number(value)}::float8" if value >= 0 else f"({_number(value)})::float8"
 
-    def _among_texts(self, column: str, texts: list[str]) -> str:
-        if any(text.endswith(" ") for text in texts):  # a cast would strip CHAR(n)'s padding
-            as_text = super()._among_texts(f'CONCAT({column}) COLLATE "C"', texts)
-            return f"{column} IS NOT NULL AND {as_text}"
-        return super()._among_texts(f'CAST({column} AS TEXT) COLLATE "C"', texts)
+    def among(self, column: str, levels: Sequence[Any], types: set[type]) -> str:
+        if any(isinstance(level, str) and level.endswith(" ") for level in levels):
+            padded = f'CONCAT({column}) COLLATE "C"'  # a cast would strip CHAR(n)'s padding
+            return f"{column} IS NOT NULL AND {self._among_texts(padded, list(map(str, levels)))}"
+        return super().among(column, levels, types)
+
+    def _as_text(self, column: str) -> str:
+        return f'CAST({column} AS TEXT) COLLATE "C"'
 
     def times(self, column: str, name: str, table: Sequence[str]) -> list[TimeForm]:
         """The literal takes the column's type, and keeps its zone only if that has one."""
@@ -246,12 +253,23 @@ class MySQL(Named):
         exactly = super().at_most(self._as_read(column), cut)
         return f"{column} <= {high} AND ({column} <= {low} OR {exactly})"
 
-    def _among_texts(self, column: str, texts: list[str]) -> str:
+    def text(self, text: str) -> str:
+        """A backslash is read by the session's mode, so text that needs one is written as bytes."""
+        quoted = super().text(text)
+        return f"CONVERT(X'{text.encode().hex()}' USING utf8mb4)" if "\\" in quoted else quoted
+
+    def _as_text(self, column: str) -> str:
+        return f"CONVERT({column} USING utf8mb4)"
+
+    def _among_texts(self, value: str, texts: list[str]) -> str:
         literals = (
             self.text(text) if text.isascii() else f"CONVERT({self.text(text)} USING utf8mb4)"
             for text in texts
         )
-        return f"CAST(CONVERT({column} USING utf8mb4) AS BINARY) IN ({', '.join(literals)})"
+        return f"CAST({value} AS BINARY) IN ({', '.join(literals)})"
+
+    def _without_leading_zeros(self, value: str) -> str:
+        return f"TRIM(LEADING '0' FROM {value})"
 
     def times(self, column: str, name: str, table: Sequence[str]) -> list[TimeForm]:
         """A TIMESTAMP shows in the connection's zone, and only the catalogue tells it from a DATETIME."""
@@ -267,7 +285,92 @@ class MySQL(Named):
         ]
 
 
-_TESTED = {"sqlite": SQLite, "duckdb": DuckDB, "postgres": Postgres, "mysql": MySQL}
+class Spark(Named):
+    """Its TIMESTAMP is an instant. A TIMESTAMP_NTZ or a DATE would be cast in the session's zone."""
+
+    def _as_text(self, column: str) -> str:
+        return f"CAST({column} AS STRING)"  # which drops any collation
+
+    def _without_leading_zeros(self, value: str) -> str:
+        return f"TRIM(LEADING '0' FROM {value})"
+
+    def times(self, column: str, name: str, table: Sequence[str]) -> list[TimeForm]:
+        is_instant = f"typeof({column}) = typeof(CAST(NULL AS TIMESTAMP_LTZ))"
+        return [
+            (
+                is_instant,
+                f"CAST({column} AS TIMESTAMP_LTZ)",
+                lambda cut: f"CAST({_in_utc(cut)} AS TIMESTAMP_LTZ)",
+            ),
+            (
+                None,
+                f"CAST({column} AS TIMESTAMP_NTZ)",
+                lambda cut: f"CAST('{time_text(cut)}' AS TIMESTAMP_NTZ)",
+            ),
+        ]
+
+
+class SQLServer(Named):
+    """It narrows a text with no N before it to a code page, and ignores case and trailing spaces."""
+
+    def text(self, text: str) -> str:
+        return f"N{super().text(text)}"
+
+    def literal(self, value: Any) -> str:
+        return super().literal(int(value) if isinstance(value, bool) else value)
+
+    def _as_text(self, column: str) -> str:
+        return f"CAST({column} AS NVARCHAR(MAX)) COLLATE Latin1_General_100_BIN2"
+
+    def _among_texts(self, value: str, texts: list[str]) -> str:
+        """Even a binary collation ignores trailing spaces, so the lengths must agree too."""
+        by_length: dict[int, list[str]] = {}
+        for text in texts:
+            by_length.setdefault(len(text.encode("utf-16-le")), []).append(text)
+        among = super()._among_texts
+        return " OR ".join(
+            f"DATALENGTH({value}) = {length} AND {among(value, some)}"
+            for length, some in by_length.items()
+        )
+
+    def _without_leading_zeros(self, value: str) -> str:
+        """The value has no spaces left, and before 2022 LTRIM takes off nothing else."""
+        return f"REPLACE(LTRIM(REPLACE({value}, '0', ' ')), ' ', '0')"
+
+    def times(self, column: str, name: str, table: Sequence[str]) -> list[TimeForm]:
+        """The cast gives a time with no zone the offset +00:00."""
+
+        def cast(value: str) -> str:
+            return f"CAST({value} AS DATETIMEOFFSET)"
+
+        return [(None, cast(column), lambda cut: cast(_in_utc(cut)))]
+
+
+class Warehouse(Named):
+    """BigQuery and Snowflake, in which an empty collation compares text exactly."""
+
+    def _as_text(self, column: str) -> str:
+        return f"COLLATE(CAST({column} AS STRING), '')"
+
+    def times(self, column: str, name: str, table: Sequence[str]) -> list[TimeForm]:
+        raise ValueError(
+            f"Column {name!r} holds times, which this dialect may read in the session's zone. "
+            "Convert it to a number of days or seconds, in the table too, and refit."
+        )
+
+
+class Trino(Warehouse):
+    """It has no collations."""
+
+    def _as_text(self, column: str) -> str:
+        return f"CAST({column} AS VARCHAR)"
+
+
+_DIALECTS = {
+    "sqlite": SQLite, "duckdb": DuckDB, "postgres": Postgres, "mysql": MySQL, "spark": Spark,
+    "databricks": Spark, "tsql": SQLServer, "bigquery": Warehouse, "snowflake": Warehouse,
+    "trino": Trino,
+}  # fmt: skip
 
 
 def dialect_named(name: Any) -> Standard:
@@ -276,4 +379,6 @@ def dialect_named(name: Any) -> Standard:
     if not isinstance(name, str):
         raise TypeError(f'dialect must be None or a name such as "postgres", not {name!r}.')
     name = _ALIASES.get(name.lower(), name.lower())
-    return _TESTED.get(name, Named)(name)
+    if name not in _DIALECTS:
+        raise ValueError(f"dialect must be None or one of {', '.join(_DIALECTS)}, not {name!r}.")
+    return _DIALECTS[name](name)

@@ -47,7 +47,7 @@ def levels(model: Any, feature: int | str) -> dict[str, Array]:
     fitted: Model = estimator._settled
     j = fitted.schema.locate(feature, "feature")
     column = next((one for one in fitted.effects.levels if one.features == (j,)), None)
-    if column is None or fitted.schema.all_levels[j] in ([], [""]):
+    if column is None or not fitted.schema.keeps_levels(j):
         raise ValueError(
             f"{describe(fitted.schema.names, j)} has no effects of levels. Only a column of over 16 "
             "levels gets them, and only if they differ. For any other, use inspection.effects."

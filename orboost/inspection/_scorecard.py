@@ -71,8 +71,8 @@ class Scorecard:
         `table` is a name, or a tuple such as ``("schema", "name")``. Its columns have the features'
         names, or x0, x1, ... if those had none.
 
-        `dialect` is sqlglot's name for a database, such as "postgres" or "mysql", and needs the "sql"
-        extra. With None, the query is one that both SQLite and DuckDB run.
+        `dialect` is "sqlite", "duckdb", "postgres", "mysql", "spark", "databricks", "tsql", "bigquery",
+        "snowflake" or "trino", and needs the "sql" extra. With None, the query is one that both SQLite and DuckDB run.
         """
         used = [feature for feature in self._features if _matters(feature[0])]
         schema = self._estimator._schema

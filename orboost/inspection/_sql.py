@@ -32,6 +32,10 @@ def _points(sql: Standard, steps: Steps, name: str, kind: str | None, table: Seq
     types = {type(level) for levels in steps.levels for level in levels}
     spellings = zip(steps.levels, steps.other_spellings, strict=True)
     tests = [sql.among(column, levels + others, types) for levels, others in spellings]
+    for keys, value in zip(steps.foldings, steps.points, strict=True):
+        if keys:
+            tests.append(sql.among_folded(column, keys))
+            points.append(sql.double(value))
     if steps.unseen != steps.missing:
         is_numeric = types and types <= {int, float}
         tests.append(sql.is_number(column) if is_numeric else f"{column} IS NOT NULL")

@@ -27,6 +27,7 @@ class Steps:
     cuts: Array  # rising; a value on a cut is in the range below it
     levels: list[list[Any]] | None = None
     other_spellings: Sequence[list[Any]] = ()  # that match the levels of each list
+    foldings: Sequence[list[str]] = ()  # the same for text that a database has folded
     unseen: float = np.nan  # the points of a level that is in no list
 
     @property
@@ -119,13 +120,17 @@ def _steps(model: Model, trees: Trees, j: int) -> Steps:
     else:
         order = np.argsort(by_level, kind="stable")
         groups = np.split(order, np.flatnonzero(np.diff(np.take(by_level, order))) + 1)
-    has_levels = len(trees) and (levels != [""] or schema.n_split.get(j) != 0)
+    has_levels = len(trees) and schema.keeps_levels(j)
     groups = [group for group in groups if len(group) and has_levels]
     points = np.array([by_level[group[0]] for group in groups])
     listed = [[levels[code] for code in group.tolist()] for group in groups]
     spellings = schema.spellings(j)
     others = [[form for code in group for form in spellings.others(code)] for group in groups]
+    by_code: dict[int, list[str]] = {}
+    for key, code in spellings.exported_foldings.items():
+        by_code.setdefault(code, []).append(key)
+    foldings = [[key for code in group for key in by_code.get(code, ())] for group in groups]
     return Steps(
         points=points, missing=missing, cuts=np.zeros(0), levels=listed, other_spellings=others,
-        unseen=unseen,
+        foldings=foldings, unseen=unseen,
     )  # fmt: skip

@@ -1,4 +1,7 @@
-"""Four real databases behind one interface. The servers are started by ci/database."""
+"""Real databases behind one interface. The servers are started by ci/database.
+
+Spark is too large for the test extra, so its tests run only where pyspark is installed.
+"""
 
 import contextlib
 import datetime
@@ -52,6 +55,38 @@ class Database:
         return read
 
 
+class Spark:
+    name, is_server = "spark", True
+
+    def __init__(self, session):
+        self.session = session
+
+    def rows(self, query):
+        return list(map(tuple, self.session.sql(query).collect()))
+
+    def store(self, table, name, kind, values):
+        table, column = (f"`{text.replace('`', '``')}`" for text in (table, name))
+        cells = ("NULL" if v is None else f"X'{str(v).encode().hex()}'" for v in values)
+        rows = ", ".join(f"({place}, CAST({cell} AS STRING))" for place, cell in enumerate(cells))
+        self.session.conf.set("spark.sql.session.timeZone", "America/Los_Angeles")
+        self.session.sql(
+            f"CREATE OR REPLACE TEMPORARY VIEW {table} AS SELECT place, CAST(cell AS {kind}) AS "
+            f"{column} FROM VALUES {rows} AS given(place, cell)"
+        )
+        read = [row[0] for row in self.rows(f"SELECT {column} FROM {table} ORDER BY place")]
+        # The driver gives an instant in this machine's zone.
+        return [time and time.astimezone() for time in read] if kind == "TIMESTAMP" else read
+
+
+@contextlib.contextmanager
+def _spark():
+    builder = pytest.importorskip("pyspark.sql").SparkSession.builder.master("local[1]")
+    for key in ("spark.driver.bindAddress", "spark.driver.host"):
+        builder = builder.config(key, "127.0.0.1")
+    with builder.config("spark.ui.enabled", "false").getOrCreate() as session:
+        yield Spark(session)
+
+
 def _postgres(socket):
     driver = pytest.importorskip("psycopg")
     return driver.connect(host=socket, user="orboost", dbname="postgres", autocommit=True)
@@ -71,6 +106,9 @@ SERVERS = {"postgres": _postgres, "mariadb": _mariadb}
 @contextlib.contextmanager
 def connected(name):
     with contextlib.ExitStack() as stack:
+        if name == "spark":
+            yield stack.enter_context(_spark())
+            return
         if name == "sqlite":
             connection = sqlite3.connect(":memory:")
         elif name == "duckdb":

@@ -1,4 +1,4 @@
-"""A scorecard's query gives what predict gives for the values read back, in four real databases."""
+"""A scorecard's query gives what predict gives for the values read back, in real databases."""
 
 import datetime
 import decimal
@@ -16,7 +16,7 @@ from orboost.inspection import scorecard
 
 sqlglot = pytest.importorskip("sqlglot")
 pytestmark = [pytest.mark.xdist_group("sql"), pytest.mark.filterwarnings("ignore::UserWarning")]
-NAMES = ["sqlite", "duckdb", "postgres", "mariadb"]
+NAMES = ["sqlite", "duckdb", "postgres", "mariadb", "spark"]
 TABLE, COLUMN = "my \"t`able'; --", "a\"b`c'\\ -- %s"
 LABELS = ["it's low", "back\\", "mid'); --", "高"]
 
@@ -52,6 +52,11 @@ COLUMNS = {
     ),
     "instants shown locally": (HOURS, [None, None, None, "TIMESTAMP NULL"]),
 }
+SPARK_TYPES = {
+    "doubles": "DOUBLE", "singles in doubles": "DOUBLE", "singles": "FLOAT", "long singles": "FLOAT",
+    "infinities": "DOUBLE", "text": "STRING COLLATE UNICODE_CI_AI", "times": "TIMESTAMP_NTZ",
+    "moments": "TIMESTAMP_NTZ", "instants": "TIMESTAMP",
+}  # fmt: skip
 
 
 @pytest.fixture(scope="module", params=NAMES)
@@ -74,8 +79,7 @@ def fitted(values, **parameters):
 def assert_agrees(database, model, read):
     expected = model.predict_potential(as_rows(read))
     assert len(set(expected)) > 1
-    is_plain = database.is_server or "NOCASE" in database.kind
-    for dialect in [database.name] if is_plain else [database.name, None]:
+    for dialect in [database.name] if database.is_server else [database.name, None]:
         query = scorecard(model).to_sql(TABLE, dialect=dialect)
         rows = database.rows(
             f"SELECT orboost_label, orboost_potential FROM ({query}) q ORDER BY place"
@@ -86,18 +90,24 @@ def assert_agrees(database, model, read):
         assert list(labels) == model.predict(as_rows(read)).tolist()
 
 
+def type_in(database, name):
+    kinds = COLUMNS[name][1]
+    if database.name == "spark" and name in SPARK_TYPES:
+        return SPARK_TYPES[name]
+    return kinds if isinstance(kinds, str) else [*kinds, None][NAMES.index(database.name)]
+
+
 def stored(database, name, more=()):
-    values, kinds = COLUMNS[name]
-    database.kind = kinds if isinstance(kinds, str) else kinds[NAMES.index(database.name)]
-    read = database.store(TABLE, COLUMN, database.kind, [*values, *more, None])
+    values = COLUMNS[name][0]
+    read = database.store(TABLE, COLUMN, type_in(database, name), [*values, *more, None])
     if database.name == "sqlite" and isinstance(values[0], datetime.date):
         return [text and datetime.datetime.fromisoformat(text) for text in read]
     return read
 
 
 def test_every_type_of_column(database):
-    for name, (values, kinds) in COLUMNS.items():
-        if not isinstance(kinds, str) and kinds[NAMES.index(database.name)] is None:
+    for name, (values, _) in COLUMNS.items():
+        if type_in(database, name) is None:
             continue
         read = stored(database, name)
         originals = [decimal.Decimal(v) for v in values] if name == "decimals" else values
@@ -116,9 +126,35 @@ def test_an_older_cards_cuts_that_sit_on_values(database, name, monkeypatch):
 
 
 def test_other_spellings_of_a_level_and_unseen_ones(database):
-    model = fitted([*COLUMNS["many levels"][0], "é", None], categorical_features=[0])
-    respelt = ["3.0", "03", "new", unicodedata.normalize("NFD", "é")]
+    known = [*COLUMNS["many levels"][0], "é", "New York", "Köln", "aa", "AA", None]
+    respelt = ["3.0", "03", "00", " 7\t", "new", unicodedata.normalize("NFD", "é"), "É", "newyork "]
+    respelt += ["KÖLN", "Aa", "aa ", " ", "100"]
+    model = fitted(known, categorical_features=[0])
     assert_agrees(database, model, stored(database, "many levels", respelt))
+
+
+def test_a_backslash_is_text_in_any_mode_of_mariadb(database):
+    if database.name != "mariadb":
+        pytest.skip("only MySQL has such a mode")
+    read = stored(database, "text")
+    database.cursor.execute("SET sql_mode = 'NO_BACKSLASH_ESCAPES'")
+    try:
+        assert_agrees(database, fitted(read), read)
+    finally:
+        database.cursor.execute("SET sql_mode = DEFAULT")
+
+
+def test_sparks_times_with_no_zone_are_in_utc_when_duckdb_stands_in_for_it(database):
+    if database.name != "duckdb":
+        pytest.skip("one stand-in is enough")
+    for name in ("times", "instants", "dates"):
+        read = stored(database, name)
+        model = fitted(read)
+        (query,) = sqlglot.transpile(
+            scorecard(model).to_sql(TABLE, dialect="spark"), "spark", "duckdb"
+        )
+        labels = database.rows(f"SELECT orboost_label FROM ({query}) q ORDER BY place")
+        assert [label for (label,) in labels] == model.predict(as_rows(read)).tolist()
 
 
 @pytest.mark.parametrize("labels", [[1, 2, 3, 4], [0.1, 0.2, 0.3, 1.5]])
@@ -133,21 +169,29 @@ def test_numeric_labels_come_back_as_they_are(database, labels):
 )
 @pytest.mark.parametrize("values", [ALIKE, HOURS, TENTHS, [False, True]])
 def test_names_parse_as_identifiers_and_levels_as_text(dialect, values):
-    query = scorecard(fitted(values)).to_sql(("s", TABLE), dialect=dialect)
+    card = scorecard(fitted(values))
+    if values is HOURS and dialect in ("bigquery", "snowflake", "trino"):
+        with pytest.raises(ValueError, match="holds times.*session's zone"):
+            card.to_sql("t", dialect=dialect)
+        return
+    query = card.to_sql(("s", TABLE), dialect=dialect)
     (tree,) = sqlglot.parse(query, dialect)
     assert {column.name for column in tree.find_all(sqlglot.exp.Column)} == {
         COLUMN, "*", "orboost_potential",
     }  # fmt: skip
     assert [(table.db, table.name) for table in tree.find_all(sqlglot.exp.Table)] == [("s", TABLE)]
     texts = {node.this for node in tree.find_all(sqlglot.exp.Literal) if node.is_string}
+    if dialect == "tsql":  # which would narrow any text with no N to its code page
+        texts = {node.name for node in tree.find_all(sqlglot.exp.National)}
     assert texts >= {*LABELS, *(ALIKE if values is ALIKE else [])}
     assert COLUMN not in texts
 
 
 def test_a_dialect_that_is_unknown_or_lacks_its_package(monkeypatch):
     card = scorecard(fitted(range(4)))
-    with pytest.raises(ValueError, match="postgress"):
-        card.to_sql("t", dialect="postgress")
+    for name in ("postgress", "oracle"):
+        with pytest.raises(ValueError, match=f"one of sqlite, duckdb, .* not '{name}'"):
+            card.to_sql("t", dialect=name)
     monkeypatch.setitem(sys.modules, "sqlglot", None)
     with pytest.raises(ImportError, match=r"orboost\[sql\]"):
         card.to_sql("t", dialect="postgres")
