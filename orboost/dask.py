@@ -20,15 +20,20 @@ from ._estimators.docstrings import documented
 from ._inputs.pairing import check_rows_pair_up
 from ._model.prediction import Prediction
 from ._training.specs import LEARNERS
+from ._utils.math import Array
 from ._utils.optional import require
 
 __all__ = ["DaskORBoost"]
 
 
-def _predict_piece(model: ORBoost, X: Any) -> Any:
-    """The potentials of one partition, with its index if it has one."""
-    potential = model.predict_potential(X)
-    return require("pandas", "dask").Series(potential, X.index) if hasattr(X, "iloc") else potential
+def _predict_piece(model: ORBoost, X: Any) -> tuple[Any, Array, Array]:
+    """One partition's potentials, with its index if it has one; its widening; and its hashes."""
+    prediction = model._prediction(X)
+    potential: Any = prediction.potential
+    if hasattr(X, "iloc"):
+        potential = require("pandas", "dask").Series(potential, X.index)
+    factors = np.ones((len(potential), 1)) if prediction.factors is None else prediction.factors
+    return potential, factors, model._hashes(X)
 
 
 @documented(
@@ -158,30 +163,35 @@ class DaskORBoost(ORBoost):
     def _ranks_of(self, X: Any) -> Any:
         return self.to_local()._ranks_of(X)
 
-    def _gathered(self, X: Any, y: Any, sample_weight: Any) -> tuple[Prediction, Any, Any]:
-        """The potentials, labels and weights, on the client and in one order."""
+    def _gathered(self, X: Any, y: Any, sample_weight: Any) -> tuple[Prediction, Array, Any, Any]:
+        """The prediction, the rows' hashes, the labels and weights, on the client and in one order."""
         dask = require("dask", "dask")
         refuse_separate_shuffles((X, y, sample_weight))
         predict = dask.delayed(_predict_piece)
         local = dask.delayed(self.to_local(), traverse=False)
-        potentials, *lists = dask.compute(
+        pieces, *lists = dask.compute(
             [predict(local, piece) for piece in delayed_partitions(X)],
             *(
                 delayed_partitions(given) if is_collection(given) else None
                 for given in (y, sample_weight)
             ),
         )
+        potentials, factors, hashes = zip(*pieces, strict=True)
         y, weights = (
             given if pieces is None else concatenate_rows(pieces)
             for given, pieces in zip((y, sample_weight), lists, strict=True)
         )
-        potential = concatenate_rows(potentials)
+        potential = concatenate_rows(list(potentials))
         check_rows_pair_up(X=potential, y=y, sample_weight=weights)
-        return Prediction(self._model, np.asarray(potential)), y, weights
+        widening = np.concatenate(factors)
+        prediction = Prediction(
+            self._model, np.asarray(potential), factors=None if (widening == 1).all() else widening
+        )
+        return prediction, np.concatenate(hashes), y, weights
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """Accuracy. The potentials and labels are gathered on the client."""
-        prediction, y, weights = self._gathered(X, y, sample_weight)
+        prediction, _, y, weights = self._gathered(X, y, sample_weight)
         return self._accuracy(prediction.ranks(), y, weights)
 
     def recalibrate(self, X: Any, y: Any, sample_weight: Any = None) -> Self:

@@ -17,16 +17,13 @@ from .._model.readings import plainest_last, readings
 from .._utils.display import printable
 from .._utils.math import Array, quantile_places
 from .._utils.optional import require
-from .._utils.warn import warn
-from ..inspection._errors import read_groups
 from ..inspection._page import Report
 from .cells import POINT
-from .holdout import Holdout, hold_out
+from .holdout import Holdout, Side, hold_out
 from .messages import for_command_line
 from .training_rows import TrainingRows, from_file, generated
 
 _SHOWN_COLUMNS, _MAIN_FEATURES = 60, 5
-_COPIES_TO_TELL = 0.05  # of the rows
 
 
 def _tell(text: str) -> None:
@@ -43,20 +40,22 @@ def fit(arguments: Namespace) -> None:
     source = f"Read {arguments.file}" if arguments.file else "Generated data"
     _tell(f"{source}: {len(ranks):,} rows and {len(data.X):,} features.")
 
-    def fitted(rows: Array) -> ORBoostCV:
-        X, y, weights, groups = data.take(rows)
-        model = ORBoostCV(ranks=label_list(classes), cost=arguments.cost, **data.parameters)
+    unfitted = ORBoostCV(ranks=label_list(classes), cost=arguments.cost, **data.parameters)
+
+    def fitted(side: Side) -> ORBoostCV:
+        X, y, weights, groups = data.take(side)
+        model = ORBoostCV(**unfitted.get_params())
         model.set_params(verbose=sys.stderr.isatty())
         model.fit(X, y, weights, groups=None if arguments.time else groups)
         schema = replace(model._schema, forms=[data.forms.get(name, "") for name in X])
         return model._with_model(replace(model._model, schema=schema)).set_params(verbose=False)
 
-    split = _split(data, ranks)
+    split = _split(data, ranks, unfitted)
     _tell(f"Fitting, with {split.how} held out...")
     tested = final = fitted(split.train)
     if arguments.save:
         _tell(f"Fitting on all {len(ranks):,} rows...")
-        final = fitted(np.arange(len(ranks)))
+        final = fitted(Side(np.arange(len(ranks)), data.weights))
     _tell_columns(final, data)
     _print_scores(tested, data, ranks, split)
     page = _page(tested, final, data, split) if arguments.report else None
@@ -68,7 +67,7 @@ def fit(arguments: Namespace) -> None:
     _tell(_next_step(arguments))
 
 
-def _split(data: TrainingRows, ranks: Array) -> Holdout:
+def _split(data: TrainingRows, ranks: Array, model: ORBoostCV) -> Holdout:
     table, times = read_table(data.X), None
     if name := data.parameters.get("time_feature"):
         column = table.column(list(data.X).index(name))
@@ -78,13 +77,8 @@ def _split(data: TrainingRows, ranks: Array) -> Holdout:
                 f"--time needs dates or numbers, and column {name!r} holds other text. Write its "
                 "dates as 2024-01-31."
             )
-    split = hold_out(table, ranks, read_groups(data.groups, len(ranks)), times)
-    if split.n_copies > _COPIES_TO_TELL * len(ranks):
-        warn(
-            f"{split.n_copies:,} rows are copies of others. Each is held out with its copies, so that "
-            "they do not flatter the error. If they came from a join or from oversampling, drop them."
-        )
-    return split
+    given = table, data.y, data.weights
+    return hold_out(given, ranks, data.groups, times, model._checked_parameters())
 
 
 def _tell_columns(model: ORBoostCV, data: TrainingRows) -> None:
@@ -103,12 +97,12 @@ def _tell_columns(model: ORBoostCV, data: TrainingRows) -> None:
 
 def _print_scores(model: ORBoostCV, data: TrainingRows, ranks: Array, split: Holdout) -> None:
     X, _, weights, _ = data.take(split.test)
-    prediction, true = model._prediction(X), ranks[split.test]
+    prediction, true = model._prediction(X), ranks[split.test.rows]
     pairs = Pairs(true, prediction.ranks(), relative_weights(weights, len(true)))
-    earlier = relative_weights(data.take(split.train)[2], len(split.train))
-    median = quantile_places(np.bincount(ranks[split.train], earlier), 0.5)
+    earlier = relative_weights(split.train.weights, len(split.train.rows))
+    median = quantile_places(np.bincount(ranks[split.train.rows], earlier), 0.5)
     low, high = prediction.intervals(0.9, False).T
-    print(f"Trained on {len(split.train)} rows and tested on {len(true)}.")
+    print(f"Trained on {len(split.train.rows)} rows and tested on {len(true)}.")
     print(printable("Ranks: " + " < ".join(map(str, model.classes_))))
     for name, value in {
         "mean absolute error": pairs.mae(),
@@ -126,7 +120,7 @@ def _print_scores(model: ORBoostCV, data: TrainingRows, ranks: Array, split: Hol
 def _page(tested: ORBoostCV, final: ORBoostCV, data: TrainingRows, split: Holdout) -> Report:
     from ..inspection._report import write_report
 
-    remark = f"That model was fitted on {len(split.train):,} rows, with {split.how} held out."
+    remark = f"That model was fitted on {len(split.train.rows):,} rows, with {split.how} held out."
     if final is not tested:
         remark += (
             " The saved model was then fitted in the same way on all the rows, and its checksum is "

@@ -7,13 +7,13 @@ from typing import Any
 import numpy as np
 
 from .._inputs.columns import CATEGORY
-from .._utils.math import Array
 from .._utils.record import record
 from .._utils.warn import warn
 from ..datasets import make_ordinal
 from .cells import GAPS, TRUTHS, tidy
 from .doubts import warn_of_spellings
 from .files import Request, read_whole
+from .holdout import Side
 from .readings import Reader, Wanted, by_distinct, texts_of
 from .roles import among_ranks, as_labels, as_ranks, check_filled, column_for, labelled, read_role
 from .rows import Rows
@@ -34,15 +34,11 @@ class TrainingRows:
     forms: dict[str, str] = field(default_factory=dict)
     left_out: dict[str, str] = field(default_factory=dict)  # with the flag that did so
 
-    def take(self, rows: Array) -> tuple[dict[str, Any], Any, Any, Any]:
+    def take(self, side: Side) -> tuple[dict[str, Any], Any, Any, Any]:
         """X, y, the weights and the groups of some rows."""
-        weights, groups = (v if v is None else v[rows] for v in (self.weights, self.groups))
-        return (
-            {name: column[rows] for name, column in self.X.items()},
-            self.y[rows],
-            weights,
-            groups,
-        )
+        X = {name: column[side.rows] for name, column in self.X.items()}
+        groups = None if self.groups is None else self.groups[side.rows]
+        return X, self.y[side.rows], side.weights, groups
 
 
 def generated(arguments: Namespace) -> TrainingRows:

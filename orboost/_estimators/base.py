@@ -183,13 +183,21 @@ class ThresholdedEnsemble(Classifier):
         applied.
         """
         check_rows_pair_up(X=X, y=y, sample_weight=sample_weight)
-        return self._recalibrated(self._prediction(X), y, sample_weight)
+        prediction = self._prediction(X)
+        return self._recalibrated(prediction, self._hashes(X), y, sample_weight)
 
-    def _recalibrated(self, prediction: Prediction, y: Any, sample_weight: Any) -> Self:
+    def _hashes(self, X: Any) -> Array:
+        from .._inputs.row_hashes import row_hashes
+
+        return row_hashes(read_table(X), self._schema.names)
+
+    def _recalibrated(
+        self, prediction: Prediction, hashes: Array, y: Any, sample_weight: Any
+    ) -> Self:
         from .._training.held_out.recalibrate import recalibrated
 
         cost = read_optional_cost(self.cost, len(self.classes_))
-        return self._with_model(recalibrated(prediction, y, sample_weight, cost))
+        return self._with_model(recalibrated(prediction, hashes, y, sample_weight, cost))
 
     def predict_contributions(self, X: Any) -> Array:
         """Each feature's share of each row's potential, then a base value: (n, features + 1)."""

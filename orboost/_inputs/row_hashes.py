@@ -12,8 +12,10 @@ from .features import as_floats, rows_a_block
 from .table import Table
 
 
-def row_hashes(table: Table) -> Array:
-    """Equal rows get equal 64-bit keys."""
+def row_hashes(table: Table, names: list[Any] | None = None) -> Array:
+    """Equal rows get equal 64-bit keys. Columns that have these `names` are read in their order."""
+    if names and table.names and table.names != names and set(table.names) == set(names):
+        table = table.in_order(names)
     halves = _core.hash_rows(0, 0, 2 * table.n_columns).astype(np.uint64)
     factors = (halves[::2] << np.uint64(32)) | halves[1::2] | np.uint64(1)
     keys, one = np.zeros(table.n_rows, np.uint64), np.ones(1, np.uint64)

@@ -82,12 +82,3 @@ def class_factors(class_weight: Any, classes: Array, totals: Array) -> Array:
     if not (factors * totals).any():
         raise all_zero_error("class_weight")
     return factors
-
-
-def as_counts(weights: Any, n_rows: int) -> Array:
-    """For judging held-out rows. Whole numbers are counts; others sum to their effective size."""
-    numbers = read_weights(weights, n_rows)
-    if numbers is not None and numbers.any() and numbers.max() < 2**40 and not (numbers % 1).any():
-        return numbers
-    numbers = relative_weights(weights, n_rows)
-    return numbers * (effective_size(numbers) / numbers.sum())

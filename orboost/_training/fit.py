@@ -25,7 +25,7 @@ from .engine.backend import Backend
 from .engine.booster import Plan
 from .engine.rounds import Callback, boost
 from .held_out.eval_set import MetricWatcher
-from .held_out.folds import Folds, hashed_folds, warn_of_repeats
+from .held_out.folds import Folds, hashed_folds
 from .held_out.trial import count_trial_folds, folds_to_run, run_trial
 from .parameters import Parameters, resolve_seed
 from .settings import Settings, apply_parameters, automatic_settings
@@ -103,7 +103,6 @@ def _with_folds_and_effects(
     has_effects = bool(earlier.effects.columns) if earlier else may_have_effects(data)
     if not (has_trial or has_effects):
         return data, None
-    warn_of_repeats(data.repeats)
     data, effect_folds, all_trial_folds = hashed_folds(data, seed, count_trial_folds(data))
     trial_folds = folds_to_run(data, all_trial_folds) if has_trial else None
     if earlier is not None:

@@ -134,10 +134,8 @@ class Batch:
 
 
 def _sketch(partition: Partition) -> Array:
-    table, names = partition.table, partition.features.schema.names
-    if names and table.names and table.names != names and set(table.names) == set(names):
-        table = table.in_order(names)
-    keys = row_hashes(table) * (2 * partition.ranks.astype(np.uint64) + np.uint64(1))
+    hashes = row_hashes(partition.table) if partition.hashes is None else partition.hashes
+    keys = hashes * (2 * partition.ranks.astype(np.uint64) + np.uint64(1))
     return _smallest((keys >> np.uint64(32)).astype(np.int64))
 
 

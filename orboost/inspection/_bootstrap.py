@@ -1,14 +1,12 @@
 """Measures of a model and of a constant baseline, with bootstrap intervals."""
 
-from functools import partial
-
 import numpy as np
 
 from .._inputs.labels import MAX_RANKS
 from .._model.measures import OF_PROBABILITIES, Pairs, row_losses
 from .._model.prediction import Prediction
 from .._utils.math import Array, quantile_places, starts_of
-from ._errors import are_counts, student_quantile
+from ._errors import Sampling, student_quantile
 
 MEASURES = {
     "mae": "Mean absolute error (MAE)",
@@ -23,30 +21,32 @@ N_RESAMPLES, _RESAMPLED_ROWS = 400, 10_000
 _FEWEST_A_RANK = 100  # rows that are resampled, however many the ranks are
 
 
-def measures_with_intervals(
-    prediction: Prediction, ranks: Array, weights: Array, groups: Array | None = None
-) -> Array:
+def measures_with_intervals(prediction: Prediction, ranks: Array, sampling: Sampling) -> Array:
     """By measure: the model's value, the ends of its 95% interval, and the baseline's value.
 
     The baseline gives every row these rows' median rank, and their shares of the ranks.
     """
+    weights = sampling.weights
     totals = np.bincount(ranks, weights, len(prediction.model.classes))
     shares = np.broadcast_to(totals / totals.sum(), (len(ranks), len(totals)))
     ours = _by_row(prediction.ranks(), prediction.probabilities(), ranks)
     constant = _by_row(np.full(len(ranks), quantile_places(totals, 0.5)), shares, ranks)
     values, rng = _measure(ours, weights), np.random.default_rng(0)
-    resample = _resample_rows if groups is None else partial(_resample_groups, groups)
-    changes = resample(ours, weights, rng)
+    if sampling.groups is None:
+        changes = _resample_rows(ours, weights, sampling.is_counted, rng)
+    else:
+        changes = _resample_groups(sampling.groups, ours, weights, rng)
     is_defined = ~np.isnan(changes).all(axis=0)
     ends = np.nanquantile(np.where(is_defined, changes, 0), [0.025, 0.975], axis=0)
     return np.column_stack([values, *(values + ends), _measure(constant, weights)])
 
 
-def _resample_rows(by_row: Array, weights: Array, rng: np.random.Generator) -> Array:
+def _resample_rows(
+    by_row: Array, weights: Array, is_counted: bool, rng: np.random.Generator
+) -> Array:
     """How the measures change in each resample."""
     rows, stands_for = _sample_by_rank(by_row[0].astype(int), weights, rng)
     some, counts = by_row[:, rows], weights[rows]
-    is_counted = are_counts(weights)
     # A row that stands for m is drawn about m times, so the sample varies as all the rows would.
     draws = (
         rng.poisson(counts * stands_for) if is_counted else counts * rng.poisson(stands_for)

@@ -21,10 +21,6 @@ def student_quantile(degrees: float) -> float:
     return sum(term / max(degrees, 1) ** power for power, term in enumerate(_STUDENT))
 
 
-def are_counts(weights: Array) -> bool:
-    return not (weights % 1).any()
-
-
 def read_groups(groups: Any, n_rows: int) -> Array | None:
     if groups is None:
         return None

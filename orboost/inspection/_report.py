@@ -13,9 +13,10 @@ import numpy as np
 from .. import plot
 from .._inputs.labels import label_list, true_ranks
 from .._inputs.pairing import check_rows_pair_up
-from .._inputs.weights import as_counts, read_weights
+from .._inputs.weights import read_weights
 from .._model.measures import Pairs
 from .._model.readings import plainest_last, readings
+from .._training.data.weighing import as_observations
 from .._utils.math import Array
 from .._utils.optional import require
 from .._utils.warn import each_warning_once
@@ -24,7 +25,7 @@ from ._bootstrap import MEASURES, N_RESAMPLES, measures_with_intervals
 from ._boundaries import boundaries
 from ._drift import drift
 from ._effects import NothingToVary
-from ._errors import Sampling, are_counts, read_groups
+from ._errors import Sampling, read_groups
 from ._models import estimator_in, feature_names
 from ._one_score import LEAST_GAP, LEVEL, departures
 from ._page import Report, element, figures, number, table
@@ -51,10 +52,11 @@ def write_report(
     estimator, seen = estimator_in(model, X)
     prediction, fitted = estimator._prediction(seen), estimator._model
     ranks = true_ranks(y, fitted.classes, len(prediction.potential))
-    counts = as_counts(sample_weight, len(ranks))
+    hashes = estimator._hashes(seen)
+    counts, is_counted = as_observations(sample_weight, ranks, hashes, fitted.schema)
     rows = Rows(
         model=model, X=X, estimator=estimator, seen=seen, prediction=prediction, ranks=ranks,
-        sampling=Sampling(counts, read_groups(groups, len(ranks)), are_counts(counts)),
+        sampling=Sampling(counts, read_groups(groups, len(ranks)), is_counted),
         names=feature_names(model, fitted.schema), labels=label_list(fitted.classes),
     )  # fmt: skip
     weights = read_weights(sample_weight, len(ranks))
@@ -113,9 +115,7 @@ def _checksum(estimator: Any) -> str:
 
 
 def _measures(rows: Rows) -> Iterator[str]:
-    measured = measures_with_intervals(
-        rows.prediction, rows.ranks, rows.weights, rows.sampling.groups
-    )
+    measured = measures_with_intervals(rows.prediction, rows.ranks, rows.sampling)
     lines = [
         (name, number(value), f"{number(low)} to {number(high)}", number(baseline))
         for name, (value, low, high, baseline) in zip(MEASURES.values(), measured, strict=True)
@@ -136,20 +136,11 @@ def _measures(rows: Rows) -> Iterator[str]:
 def _weights(rows: Rows, weights: Array | None) -> Iterator[str]:
     if weights is None or (weights[weights > 0] == 1).all() or rows.sampling.groups is not None:
         return
-    if (rows.weights == weights).all() and are_counts(weights):
-        yield element(
-            "p",
-            "The weights are whole numbers, so they were taken for counts: each row stands for that "
-            "many separate observations. If they are survey or importance weights, the intervals are "
-            "too narrow. To have them read so, divide them by their sum.",
-            "notice",
-        )
+    if rows.sampling.is_counted:
+        meaning = "counts: each row stands for that many separate observations"
     else:
-        yield element(
-            "p",
-            "The weights were taken for survey or importance weights: each row is one observation. "
-            "If they are counts of separate observations, pass them as whole numbers.",
-        )
+        meaning = "survey or importance weights: each row is one observation"
+    yield element("p", f"The weights were taken for {meaning}.")
 
 
 def _image(description: str, draw: Callable[..., Any], height: float) -> tuple[str, str]:

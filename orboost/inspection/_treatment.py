@@ -14,32 +14,30 @@ from typing import Any
 
 import numpy as np
 
-from .. import _core
 from .._estimators.base import ThresholdedEnsemble
 from .._estimators.cv import BlendedRuns
 from .._estimators.sklearn_compat import default_parameters
 from .._inputs.label_checks import is_alphabetical
 from .._inputs.labels import find_classes, read_labels, true_ranks
 from .._inputs.pairing import check_rows_pair_up
+from .._inputs.row_hashes import row_hashes
 from .._inputs.schema import Schema, shortlist
 from .._inputs.table import Table, describe, read_table
-from .._inputs.weights import as_counts, read_weights
+from .._training.data.weighing import as_observations
+from .._training.held_out.outer import outer_folds
 from .._utils.math import Array, log
 from .._utils.pipelines import best_of
-from .._utils.warn import each_warning_once, warn
-from ._errors import Sampling, are_counts, read_groups
+from ._errors import Sampling, read_groups
 
 _FOLDS = 3
 _FEWEST_AN_ARM = 5  # rows, or groups
 _LEAST_CHANCE = 0.02  # of an arm, which bounds a row's weight; less if the arm itself is rarer
 # The arms barely overlap if this share of the rows has odds of treatment so far from the overall.
 _LOPSIDED_SHARE, _LOPSIDED_ODDS = 0.1, 19
-_FEW_GROUPS = 20
 
 Estimate = tuple[float, float, float]
 
 
-@each_warning_once()
 def estimate_effect(
     given: tuple[Any, Any, Any], feature: Any, groups: Any, sample_weight: Any, chooser: BlendedRuns
 ) -> dict[str, Estimate]:
@@ -49,35 +47,45 @@ def estimate_effect(
     labels = read_labels(given[2])
     classes = find_classes([labels.summary()], estimator.ranks, "the effect's sign")
     ranks = true_ranks(given[2], classes, table.n_rows)
-    j = Schema(table.names, table.kinds, {}, {}).locate(feature, "feature")
-    counts, weights = as_counts(sample_weight, len(ranks)), read_weights(sample_weight, len(ranks))
-    kept = np.flatnonzero(counts)
-    sampling = Sampling(counts, read_groups(groups, len(ranks)), are_counts(counts)).where(kept)
-    table, ranks = table.take(kept), ranks[kept]
-    weights = None if weights is None else weights[kept]
-    arms = _arms(table, j)
-    folds = _deal(arms, ranks, sampling.groups)
+    schema = Schema(table.names, table.kinds, {}, {})
+    j = schema.locate(feature, "feature")
+    counts, is_counted = as_observations(sample_weight, ranks, row_hashes(table), schema)
+    arms = np.zeros(len(ranks), int)
+    arms[counts > 0] = _arms(table.take(np.flatnonzero(counts)), j)
+    estimator.set_params(ranks=classes)
+    dealt = outer_folds(
+        (table, classes[ranks], sample_weight), groups, estimator._checked_parameters(), _FOLDS,
+        strata=arms * len(classes) + (ranks if groups is None else 0),
+    )  # fmt: skip
+    if not is_counted or dealt.weights is None:
+        sampling = Sampling(counts[dealt.rows], dealt.units, is_counted)
+    else:
+        sampling = Sampling(dealt.weights, dealt.units, is_counted)
+    _check_arms(arms[dealt.rows], sampling)
+    group_of = None if groups is None else read_groups(groups, len(ranks))
 
-    def fit(model: Any, rows: Array, X: Table, y: Array) -> Any:
-        has_groups = sampling.groups is not None and isinstance(model, BlendedRuns)
+    def fit(model: Any, is_chosen: Array, X: Table, y: Array) -> Any:
+        rows, weights = dealt.merged(is_chosen)
         options = {}
-        if has_groups and model.time_feature is None:
-            options["groups"] = sampling.where(rows).groups
-        return model.fit(
-            X.take(rows), y[rows], None if weights is None else weights[rows], **options
-        )
+        takes_groups = isinstance(model, BlendedRuns) and model.get_params()["time_feature"] is None
+        if takes_groups and group_of is not None:
+            options["groups"] = group_of[rows]
+        return model.fit(X.take(rows), y[rows], weights, **options)
 
-    by_arm = [table.with_constant(j, int(np.argmax(arms == arm))) for arm in (0, 1)]
-    expected = np.empty((2, len(ranks), len(classes) - 1))
+    by_arm = [table.with_constant(j, dealt.rows[np.argmax(arms[dealt.rows] == a)]) for a in (0, 1)]
+    expected = np.empty((2, len(dealt.rows), len(classes) - 1))
     for fold in range(_FOLDS):
-        train, test = np.flatnonzero(folds != fold), np.flatnonzero(folds == fold)
-        model = fit(_unfitted(estimator).set_params(ranks=classes), train, table, classes[ranks])
-        expected[:, test] = [model.predict_cumulative_proba(X.take(test)) for X in by_arm]
+        is_test = dealt.folds == fold
+        model = fit(_unfitted(estimator), ~is_test, table, classes[ranks])
+        for arm, X in enumerate(by_arm):
+            expected[arm, is_test] = model.predict_cumulative_proba(X.take(dealt.rows[is_test]))
 
     for name in ("categorical_features", "text_features", "n_jobs"):
         if getattr(estimator, name) is not None:
             chooser.set_params(**{name: getattr(estimator, name)})
-    chances = fit(chooser, np.arange(len(ranks)), by_arm[0], arms).oof_proba_[:, 1]
+    chances = fit(chooser, dealt.folds >= 0, by_arm[0], arms).oof_proba_[:, 1]
+    chances = chances[np.unique(dealt.rows, return_inverse=True)[1]]
+    arms, ranks = arms[dealt.rows], ranks[dealt.rows]
     chances = _bounded(chances, arms, sampling, describe(table.names, j))
 
     is_below = ranks[:, None] <= np.arange(len(classes) - 1)
@@ -124,33 +132,27 @@ def _arms(table: Table, j: int) -> Array:
     return (coded.codes == codes[1]).astype(int)
 
 
-def _deal(arms: Array, ranks: Array, groups: Array | None) -> Array:
-    """Each row's fold. Rows or groups are dealt in turn, so that every fold has both arms."""
-    units = np.arange(len(arms)) if groups is None else np.unique(groups, return_inverse=True)[1]
-    fewest = min(len(np.unique(units[arms == arm])) for arm in (0, 1))
-    if fewest < _FEWEST_AN_ARM:
-        raise ValueError(
-            f"One arm has only {fewest} {'rows' if groups is None else 'groups'}, and each needs "
-            f"{_FEWEST_AN_ARM}."
-        )
-    sizes = np.bincount(units)
-    if groups is not None and len(sizes) < _FEW_GROUPS:
-        warn(f"There are only {len(sizes)} groups, so the intervals may be too narrow.")
-    keys = _core.hash_rows(0, 0, len(sizes))
-    strata = np.rint(np.bincount(units, ranks) / sizes), np.bincount(units, arms) / sizes
-    return (np.argsort(np.lexsort((keys, *strata))) % _FOLDS)[units]
+def _check_arms(arms: Array, sampling: Sampling) -> None:
+    for arm in (0, 1):
+        own = sampling.where(np.flatnonzero(arms == arm))
+        if own.groups is not None:
+            n, what = len(np.unique(own.groups)), "groups"
+        else:
+            n, what = int(own.weights.sum()) if own.is_counted else len(own.weights), "rows"
+        if n < _FEWEST_AN_ARM:
+            raise ValueError(f"One arm has only {n} {what}, and each needs {_FEWEST_AN_ARM}.")
 
 
 def _bounded(chances: Array, arms: Array, sampling: Sampling, what: str) -> Array:
-    """Keep the chances of treatment away from 0 and 1, and warn if many are near them."""
+    """Keep the chances of treatment away from 0 and 1, and refuse arms that barely overlap."""
     share = sampling.mean(arms)
     chances = np.where(np.isnan(chances), share, chances)
     above, below = chances * (1 - share), (1 - chances) * share  # their ratio is that of the odds
     lopsided = sampling.mean(np.maximum(above, below) > _LOPSIDED_ODDS * np.minimum(above, below))
     if lopsided > _LOPSIDED_SHARE:
-        warn(
+        raise ValueError(
             f"{what}: the arms barely overlap. For {lopsided:.0%} of the rows, the other columns all "
-            "but decide the arm, so the effect there is a guess and the intervals are too narrow. "
+            "but decide the arm, so the data cannot tell the effect there. "
             "Keep to rows that could have had either, and drop columns that came after the treatment."
         )
     return chances.clip(min(_LEAST_CHANCE, share / 4), 1 - min(_LEAST_CHANCE, (1 - share) / 4))

@@ -14,6 +14,7 @@ import orboost
 from orboost import ORBoostCV, inspection, load
 from orboost._cli.holdout import hold_out
 from orboost._inputs.table import read_table
+from orboost._training.parameters import Parameters
 
 
 def fit(table, *flags, label="grade"):
@@ -58,11 +59,21 @@ def test_groups_and_later_times_are_held_out_whole():
     table, ranks = read_table(rng.random((600, 2))), rng.integers(0, 3, 600)
     groups, times = rng.integers(0, 40, 600), rng.integers(0, 30, 600)
     for given in [(groups, None), (None, times), (groups, times)]:
-        split = hold_out(table, ranks, *given)
-        assert given[0] is None or not set(groups[split.train]) & set(groups[split.test])
-        assert given[1] is None or times[split.train].max() < times[split.test].min()
+        split = hold_out((table, ranks, None), ranks, *given, Parameters())
+        train, test = split.train.rows, split.test.rows
+        assert given[0] is None or not set(groups[train]) & set(groups[test])
+        assert given[1] is None or times[train].max() < times[test].min()
         share = 1 / 16 if given[0] is not None and given[1] is not None else 1 / 4
-        assert len(split.test) / 600 == pytest.approx(share, abs=0.03)
+        assert len(test) / 600 == pytest.approx(share, abs=0.03)
+
+
+def test_the_counts_of_a_table_are_shared_between_training_and_testing():
+    X, y = np.arange(6).repeat(4)[:, None], np.tile(np.arange(4), 6)
+    counts = np.random.default_rng(0).integers(200, 900, 24)
+    split = hold_out((X, y, counts), y, None, None, Parameters())
+    assert_array_equal(split.train.weights + split.test.weights, counts)
+    assert split.test.weights / counts == pytest.approx(0.25, abs=0.06)
+    assert not (split.test.weights % 1).any()
 
 
 def test_the_error_is_honest_about_new_groups():
@@ -86,15 +97,14 @@ def test_copies_are_held_out_together(has_identifier):
     table = pd.DataFrame(rng.random((150, 3))).add_prefix("x").assign(grade=rng.integers(0, 4, 150))
     table = table.sample(600, replace=True, random_state=0)
     done = fit(table.assign(id=range(600)) if has_identifier else table)
-    assert error_in(done.out) > 0.8 and "copies" in done.said
+    assert error_in(done.out) > 0.8 and "like rows" in done.out and not done.said
 
 
 def test_rows_that_are_equal_by_chance_are_not_copies():
     rng = np.random.default_rng(0)
     X = rng.integers(0, 8, (2000, 2))
-    assert (
-        hold_out(read_table(X), (X[:, 0] + rng.integers(0, 4, 2000)) // 3, None, None).n_copies == 0
-    )
+    y = (X[:, 0] + rng.integers(0, 4, 2000)) // 3
+    assert hold_out((X, y, None), y, None, None, Parameters()).how == "rows at random"
 
 
 def test_rows_with_no_label_are_skipped_and_counted():

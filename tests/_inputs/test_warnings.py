@@ -19,23 +19,10 @@ def warning_of(call, *args, **kwargs):
     return str(only.message)
 
 
-def test_survey_weights(make_each, data):
-    weights = 5000 * np.random.default_rng(0).lognormal(0, 0.5, 200)
-    assert "divide them by their mean" in warning_of(make_each().fit, *data, weights)
-    make_each(class_weight={1: 1000}).fit(*data, weights / weights.mean())
-
-
 def test_an_eval_set_that_is_tiny_or_lacks_ranks(make_run, data):
     X, y = data
     for rows, fault in [(y < 3, "lacks the ranks 3, 4"), (np.argsort(y)[::14], "has only 15 rows")]:
         assert fault in warning_of(make_run().fit, X, y, eval_set=(X[rows], y[rows]))
-
-
-def test_copies_under_the_users_own_folds(data):
-    X, y = np.tile(data[0], (3, 1)), np.tile(data[1], 3)
-    model = ORBoostCV(cv=[(range(400), range(400, 600))], n_estimators=1)
-    assert "groups" in warning_of(model.fit, X, y)
-    model.fit(X, y, groups=np.arange(600) % 200)
 
 
 def test_no_benchmark_set_draws_a_warning(suite):

@@ -93,3 +93,31 @@ def test_balanced_weights_lower_the_class_averaged_error(make):
         for w in ("balanced", None)
     ]
     assert errors[0] < errors[1]
+
+
+@pytest.mark.parametrize("scale", [2.5, 40, 5000])
+def test_the_scale_of_sampling_weights_does_not_matter(make_each, data, scale):
+    weights = np.random.default_rng(0).integers(1, 6, 200)
+    found, expected = (
+        make_each().fit(*data, own).predict_proba(data[0])
+        for own in (scale * weights, weights / weights.mean())
+    )
+    assert_allclose(found, expected, atol=1e-6)
+
+
+@pytest.mark.parametrize("factor", [2.5, 1000])
+def test_class_weights_are_read_as_the_same_row_weights_would_be(data, factor):
+    X, y = data
+    by_class = ORBoost(n_estimators=20, class_weight={1: factor}).fit(X, y)
+    by_row = ORBoost(n_estimators=20).fit(X, y, np.where(y == 1, factor, 1))
+    assert_allclose(by_class.predict_proba(X), by_row.predict_proba(X), atol=1e-6)
+
+
+def test_held_out_rows_with_whole_survey_weights_are_worth_their_effective_number():
+    X, y = make_ordinal(800)
+    weights = np.random.default_rng(0).integers(500, 5000, 200)
+    held_out = X[600:], y[600:], weights
+    model = ORBoost(n_estimators=20).fit(X[:600], y[:600], eval_set=held_out)
+    for own in (model, model.recalibrate(*held_out)):
+        worth = own._model.calibration.held_out.counts.sum()
+        assert worth == pytest.approx(weights.sum() ** 2 / (weights**2).sum(), rel=0.01)

@@ -211,7 +211,7 @@ def test_a_bad_parameter_is_named_and_the_fitted_model_is_kept(name, value, data
     thresholds = model.thresholds_
     with pytest.raises((ValueError, TypeError), match=name):
         model.set_params(**{name: value}).fit(*data)
-    assert model.thresholds_ is thresholds
+    assert (model.thresholds_ == thresholds).all()
 
 
 def test_a_bad_eval_set_is_named(data):

@@ -31,7 +31,7 @@ def test_two_standard_errors_cover_about_95_percent_of_the_true_effects(n, sprea
 
 def test_it_lists_every_level_with_its_rows_or_their_weight():
     X, y = rating_log(3000)
-    X["user"], weights = X.user.str[1:].astype(int), 1 + y % 2 / 2
+    X["user"], weights = X.user.str[1:].astype(int), 1 + y % 2
     table = pd.DataFrame(levels(ORBoostCV(weak_learners=["linear"]).fit(X, y, weights), "user"))
     assert list(table) == ["level", "rows", "effect", "standard_error"]
     assert_allclose(table.rows, np.bincount(X.user, weights)[table.level.astype(int)], rtol=1e-6)

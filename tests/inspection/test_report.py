@@ -9,6 +9,7 @@ from problems import reviews
 from orboost import ORBoost, ORBoostCV, metrics
 from orboost.inspection import Report, report
 from orboost.inspection._bootstrap import measures_with_intervals
+from orboost.inspection._errors import Sampling
 from orboost.inspection._one_score import departures
 
 pytest.importorskip("matplotlib")
@@ -45,7 +46,9 @@ def test_the_figures_are_those_of_the_public_metrics(model, weights):
 @pytest.mark.parametrize(("n", "count"), [(1000, 1), (1000, 4), (30000, 1)])
 def test_an_interval_is_as_wide_as_the_standard_error_says(model, n, count):
     X, y = rows(n, 2)
-    _, low, high, _ = measures_with_intervals(model._prediction(X), y, np.full(n, count * 1.0))[0]
+    _, low, high, _ = measures_with_intervals(
+        model._prediction(X), y, Sampling(np.full(n, count * 1.0), None, True)
+    )[0]
     error = np.abs(model.predict(X) - y).std() / np.sqrt(n * count)
     assert high - low == pytest.approx(2 * 1.96 * error, rel=0.15)
 
@@ -160,20 +163,22 @@ def test_the_intervals_hold_the_spread_of_a_rare_rank_among_many_rows(model, see
         errors.std() / np.sqrt(len(y)),
         np.sqrt(sum(errors[y == k].var() / (y == k).sum() for k in range(4))) / 4,
     ]
-    _, low, high, _ = measures_with_intervals(model._prediction(X), y, np.ones(len(y)))[:2].T
+    _, low, high, _ = measures_with_intervals(
+        model._prediction(X), y, Sampling(np.ones(len(y)), None, True)
+    )[:2].T
     np.testing.assert_allclose(high - low, 3.92 * np.array(spreads), rtol=0.2)
 
 
-def test_the_page_says_how_it_read_the_weights_and_its_advice_works(model):
+def test_the_page_says_how_it_read_the_weights(model):
     X, y = rows(500, 1)
-    weights, widths = 100 * (1 + np.arange(500) % 3), []
+    weights, widths = 16 + np.arange(500) % 3, []
     assert "weights were" not in page(model, X, y).text
-    for given, words in [(weights, "for counts"), (weights / weights.sum(), "for survey")]:
+    for given, words in [(weights, "for counts"), (100 * weights, "for survey")]:
         shown = page(model, X, y, sample_weight=given)
         assert f"taken {words}" in shown.text
         low, high = map(float, shown.row("Mean absolute error (MAE)")[1].split(" to "))
         widths.append(high - low)
-    assert widths[1] > 10 * widths[0]
+    assert widths[1] / widths[0] == pytest.approx(np.sqrt(17), rel=0.2)
 
 
 def test_a_failed_save_leaves_the_earlier_page_whole(tmp_path, monkeypatch):

@@ -3,7 +3,7 @@ import pytest
 from numpy.testing import assert_allclose
 from problems import draw
 
-from orboost import DataWarning, ORBoost, ORBoostCV, RankBoost
+from orboost import ORBoost, ORBoostCV, RankBoost
 from orboost.inspection import treatment_effect
 from orboost.inspection._errors import Sampling, student_quantile
 from orboost.inspection._treatment import _contrasts
@@ -115,8 +115,8 @@ def test_a_rank_that_never_occurs_leaves_the_odds_finite():
     assert 0 < effect["log_odds"][1] < effect["log_odds"][2] < 1.2
 
 
-def test_arms_that_barely_overlap_draw_a_warning():
-    with pytest.warns(DataWarning, match="barely overlap"):
+def test_arms_that_barely_overlap_are_refused():
+    with pytest.raises(ValueError, match="barely overlap"):
         treatment_effect(QUICK, *trial(600, sway=6.0), 0)
 
 
@@ -135,3 +135,30 @@ def test_bad_input_is_named():
             treatment_effect(QUICK, *arguments, **options)
     with pytest.raises(TypeError, match="not str"):
         treatment_effect("model", X, y, 0)
+
+
+def test_a_table_of_counts_gives_the_effect_of_its_rows():
+    X, y = trial(4000)
+    rows = np.column_stack([X[:, 0], np.digitize(X[:, 1], [-1, 0, 1]), y])
+    table, counts = np.unique(rows, axis=0, return_counts=True)
+    expected = treatment_effect(QUICK, rows[:, :2], y, 0)
+    found = treatment_effect(QUICK, table[:, :2], table[:, 2], 0, sample_weight=counts)
+    assert_allclose(found["mean_rank"], expected["mean_rank"], atol=0.03)
+
+
+def test_whole_survey_weights_give_the_intervals_of_survey_weights():
+    X, y = trial(400)
+    weights = np.random.default_rng(0).integers(500, 5000, 400)
+    whole, shares = (
+        treatment_effect(QUICK, X, y, 0, sample_weight=own)["mean_rank"]
+        for own in (weights, weights / weights.sum())
+    )
+    assert_allclose(whole, shares, atol=0.01)
+
+
+def test_copies_of_the_rows_do_not_narrow_the_interval():
+    X, y = trial(400)
+    once, thrice = (
+        treatment_effect(QUICK, X.repeat(n, axis=0), y.repeat(n), 0)["mean_rank"] for n in (1, 3)
+    )
+    assert thrice[2] - thrice[1] == pytest.approx(once[2] - once[1], rel=0.2)

@@ -16,12 +16,13 @@ from ..._model.prediction import Prediction
 from ..._model.thresholds import read_optional_cost
 from ..._utils.math import Array, as_means, means_by_row, slices
 from ..._utils.record import record
-from ..._utils.warn import each_warning_once, warn
+from ..._utils.warn import each_warning_once
 from ..data.constraints import Constraints, is_additive_model, may_interact, read_constraints
 from ..data.dataset import Dataset
 from ..data.partition import Given
-from ..data.prepare import prepare, without_dominant_rows
+from ..data.prepare import prepare
 from ..data.special_codes import refuse_special_codes
+from ..data.weighing import without_dominant_rows
 from ..effects.fit import Fitted, add_effects, add_history, add_joint_effects, may_have_effects
 from ..effects.readings import with_identifiers, with_words
 from ..encoding.thin_bins import shrink_thin_bins
@@ -30,7 +31,7 @@ from ..held_out.folds import Folds, hashed_folds
 from ..held_out.forward import forward_folds, in_time_order
 from ..held_out.runs import Validation
 from ..held_out.scores import HeldOut
-from ..held_out.splits import FEWEST_ROWS, split
+from ..held_out.splits import split
 from ..parameters import Parameters, resolve_seed
 from ..settings import family_settings
 from .blend import blend
@@ -54,7 +55,8 @@ def fit_cv(
 ) -> tuple[Model, OutOfFold]:
     check_rows_pair_up(X=given[0], y=given[1], groups=groups)
     backend = LocalBackend(given, None, parameters.n_jobs)
-    data = without_dominant_rows(prepare(backend.train, None, parameters, owner, holds_out=True))
+    data = prepare(backend.train, None, parameters, owner, holds_out=True)
+    data = replace(data, train=without_dominant_rows(data.train))
     cost = read_optional_cost(parameters.cost, len(data.classes))
     if parameters.time_feature is not None:
         data = in_time_order(data, parameters.time_feature)
@@ -68,7 +70,7 @@ def fit_cv(
         fitted, folds = _in_time(data, backend, given, groups, parameters, limits, seed)
     data, is_honest = fitted.data, len(folds) > 0
     if not is_honest:
-        folds = _without_held_out_rows(data, folds)
+        folds = _without_held_out_rows(folds)
     constraints = read_constraints(parameters, data)
     validation = Validation(
         backend=backend, data=data, folds=folds, held_out=HeldOut.in_folds(data, folds, 1.0),
@@ -139,7 +141,7 @@ def _in_time(
     fitted = add_history(
         data, backend, folds, more, partial(may_interact, parameters, limits), seed
     )
-    if has_splitter:
+    if has_splitter or not len(folds):  # as when all the rows have one time
         data, folds = split(fitted.data, parameters.cv, given, groups, seed)
         fitted = replace(fitted, data=data)
     return fitted, folds
@@ -154,15 +156,8 @@ def _with_more_levels(
     return with_identifiers(data, halves, limits.is_read & (limits.monotonic == 0))
 
 
-def _without_held_out_rows(data: Dataset, folds: Folds) -> Folds:
+def _without_held_out_rows(folds: Folds) -> Folds:
     """Make one fold that trains on every row, and is scored on them too."""
-    if data.train.n_rows >= FEWEST_ROWS:
-        warn(
-            "No rows can be held out: no fold has both rows to test and two ranks to train on, as "
-            "when there is only one group or one time. The probabilities and intervals come from the "
-            "training rows, and will be too sure. Check cv, groups and time_feature, or call "
-            "recalibrate on other rows."
-        )
     every_block = np.ones((1, len(folds.sizes)), bool)
     return replace(folds, trains=every_block, tests=every_block)
 

@@ -1,5 +1,6 @@
 """The data of a fit, as its driver sees it: summaries whose size does not grow with the rows."""
 
+import enum
 from collections.abc import Callable
 from dataclasses import replace
 from typing import Any, Generic, TypeVar
@@ -8,12 +9,11 @@ import numpy as np
 
 from ..._inputs.features import Features
 from ..._inputs.schema import Schema
-from ..._inputs.table import concatenate
+from ..._inputs.table import Table, concatenate
 from ..._model.effects import Effects
 from ..._utils.math import Array
 from ..._utils.record import record
 from .partition import LocalPartitions, Partition, Partitions, RankedPartition, Targets
-from .repeats import Repeats
 
 # Bins, scales and held-out scores are learnt from a sample. It has this many rows, or for a wide
 # table as many as fill the cells, but never under the fewest.
@@ -24,6 +24,15 @@ MOST_FLAGS = 32  # the commonest categories of a column that become inputs of OR
 Ranked = TypeVar("Ranked", bound=RankedPartition, covariant=True)
 
 
+class Repeats(enum.Enum):
+    """Why some rows have the same features. repeats.py finds out."""
+
+    NONE = enum.auto()  # none do
+    CHANCE = enum.auto()  # the features have few values, or the repeats are few
+    LIKE_ROWS = enum.auto()  # they are copies of one row, or several ratings of one item
+    COUNTS = enum.auto()  # they were one row of a table of counts, which has been spread out
+
+
 @record
 class Subset(Generic[Ranked]):
     """The training rows or the held-out ones, once their ranks and weights are settled."""
@@ -31,8 +40,10 @@ class Subset(Generic[Ranked]):
     partitions: Partitions[Ranked]
     n_rows: int
     totals: Array  # the weight of each rank
-    weight_scale: float  # what a weight of 1 has been scaled to
-    counts: Array | None  # of each rank's observations, if the weights are taken for counts
+    weight_scale: float = 1.0  # what the weight of one row has been scaled to
+    given_scale: float = 1.0  # the rows that a given weight of 1 is taken for
+    counts: Array | None = None  # of each rank's observations, if the weights are counts
+    is_table: bool = False  # the rows were given as a table of counts
 
     @property
     def size(self) -> float:
@@ -51,6 +62,9 @@ class Subset(Generic[Ranked]):
     def targets(self, share: float = 1.0) -> Targets:
         pieces = self.partitions.map(RankedPartition.targets, share)
         return Targets(*map(np.concatenate, zip(*pieces, strict=True)))
+
+    def sampled_table(self, share: float) -> Table:
+        return concatenate(self.partitions.map(RankedPartition.sampled_table, share))
 
 
 @record

@@ -15,6 +15,7 @@ from ..._inputs.features import Features
 from ..._inputs.labels import Labels, LabelSet, read_labels
 from ..._inputs.learn_schema import LevelCounts, count_levels
 from ..._inputs.pairing import IndexGaps, index_gaps
+from ..._inputs.row_hashes import row_hashes
 from ..._inputs.schema import Schema
 from ..._inputs.table import Table, read_table
 from ..._inputs.weights import read_weights
@@ -39,6 +40,7 @@ class Survey:
     orders: list[list[Any] | None]  # of each column, unless X is a matrix
     absent_keys: list[str]  # that some of its records lack
     labels: LabelSet
+    has_weights: bool
     index_gaps: IndexGaps
 
 
@@ -48,7 +50,7 @@ class Targets:
 
     ranks: Array
     weights: Array
-    hashes: Array  # zeros, if the fit has no use for them
+    units: Array  # a key that equal or like rows share; zeros, if the fit has no use for it
     blocks: Array  # the same
 
 
@@ -84,14 +86,14 @@ class RawPartition(BasePartition):
             n_given=self.n_given, names=table.names, kinds=table.kinds,
             orders=[column.order for column in table.columns],
             absent_keys=list(table.absent_keys or ()), labels=self.labels.summary(),
-            index_gaps=self.index_gaps,
+            has_weights=self.weights is not None, index_gaps=self.index_gaps,
         )  # fmt: skip
 
     def with_ranks(self, classes: Array, first_rows: Array) -> "RankedPartition":
         return RankedPartition(
             held_out=self.held_out, index=self.index, table=self.table, weights=self.weights,
             n_given=self.n_given, kept=self.kept, ranks=self.labels.ranks(classes),
-            first_row=int(first_rows[self.index]), hashes=None, blocks=None,
+            first_row=int(first_rows[self.index]), hashes=None, units=None, blocks=None,
         )  # fmt: skip
 
 
@@ -117,6 +119,7 @@ class RankedPartition(BasePartition):
     ranks: Array
     first_row: int  # its first row's number in the subset, which seeds every draw of rows
     hashes: Array | None  # of each row's features, if the fit will hold rows out
+    units: Array | None  # a key that like rows share, if that is not the hash: see like_rows.py
     blocks: Array | None  # of each row, once folds are drawn: see held_out/folds.py
 
     def count_rows(self) -> int:
@@ -131,23 +134,30 @@ class RankedPartition(BasePartition):
     def row_blocks(self, rows: slice | Array = slice(None)) -> Array:
         return (np.zeros(self.n_rows, np.uint8) if self.blocks is None else self.blocks)[rows]
 
+    def with_hashes(self) -> Self:
+        return self if self.hashes is not None else replace(self, hashes=row_hashes(self.table))
+
+    def unit_keys(self) -> Array:
+        keys = self.hashes if self.units is None else self.units
+        return np.broadcast_to(np.uint64(0), self.n_rows) if keys is None else keys
+
     def targets(self, share: float) -> tuple[Array, ...]:
         """The fields of `Targets`, for a sample of the rows."""
         rows = self.sampled_rows(share) if share < 1 else slice(None)
-        ranks = self.ranks[rows]
-        hashes = np.zeros(len(ranks), np.uint64) if self.hashes is None else self.hashes[rows]
-        return ranks, self.row_weights(rows), hashes, self.row_blocks(rows)
-
-    def count_fractions(self) -> int:
-        """The number of weights that are not whole numbers."""
-        return 0 if self.weights is None else int(np.count_nonzero(self.weights % 1))
+        units = self.unit_keys()[rows]
+        return self.ranks[rows], self.row_weights(rows), units, self.row_blocks(rows)
 
     def largest_weight(self) -> float | None:
         return None if self.weights is None else float(self.weights.max(initial=0))
 
-    def relative_weight(self, largest: float, step: float) -> float:
+    def largest_weights(self, n: int) -> Array:
         assert self.weights is not None
-        return float(np.rint(self.weights / largest / step).sum() * step)
+        return np.partition(self.weights, -n)[-n:] if self.n_rows > n else self.weights
+
+    def relative_weight(self, largest: float, step: float, power: int = 1) -> float:
+        """The sum of the weights over the largest, or of their squares, each rounded to a step."""
+        assert self.weights is not None
+        return float(np.rint((self.weights / largest) ** power / step).sum() * step)
 
     def with_scaled_weights(self, divisor: float, factor: float, step: float) -> Self:
         assert self.weights is not None
@@ -202,13 +212,13 @@ class Partition(RankedPartition):
     def take(self, rows: Array, owner: str) -> Self:
         """Some of the rows, or all of them in another order."""
         table = self.table.take(rows)
-        weights, hashes, blocks = (
+        weights, hashes, units, blocks = (
             None if values is None else values[rows]
-            for values in (self.weights, self.hashes, self.blocks)
+            for values in (self.weights, self.hashes, self.units, self.blocks)
         )
         taken = replace(
             self, table=table, features=Features(table, self.features.schema, owner),
-            weights=weights, hashes=hashes, blocks=blocks, ranks=self.ranks[rows],
+            weights=weights, hashes=hashes, units=units, blocks=blocks, ranks=self.ranks[rows],
             kept=rows if self.kept is None else self.kept[rows],
         )  # fmt: skip
         return taken.with_views({key: values[:, rows] for key, values in self.views.items()})

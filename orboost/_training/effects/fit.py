@@ -80,10 +80,7 @@ class Fitted:
     cutoffs: Array | None = None  # in time, how many rows each row knows
 
 
-def _baseline(data: Dataset, backend: LocalBackend, fit: MixedFit) -> Baseline:
-    given = backend.train.partition.weights
-    # Weights that average under 1 have been scaled to average 1.
-    mean_given = 1.0 if given is None or given.max() > len(given) else float(given.mean())
+def _baseline(data: Dataset, fit: MixedFit) -> Baseline:
     return Baseline(
         targets=data.totals.standardised_ranks,
         intercept=fit.intercept,
@@ -93,7 +90,7 @@ def _baseline(data: Dataset, backend: LocalBackend, fit: MixedFit) -> Baseline:
             if f.cuts is not None
         },
         class_factors=data.class_factors,
-        weight_scale=1 / min(max(mean_given, 1e-30), 1),
+        weight_scale=min(data.train.given_scale, 1e30),
         row_weight=data.totals.row_weight,
     )
 
@@ -109,7 +106,7 @@ def add_history(
     assert time is not None
     data, factors, fit = _fit_main_effects(data, backend, fits, more)
     cutoffs = draw_cutoffs(data.partition.features.column(time), seed)
-    baseline, chosen = _baseline(data, backend, fit), [one.for_new_rows for one in fit.levels]
+    baseline, chosen = _baseline(data, fit), [one.for_new_rows for one in fit.levels]
     levels, clock, views, uncertainty = replay(data, chosen, baseline, cutoffs)
     latent, columns = [], [factor.features[0] for factor in factors if factor.n_levels > 1]
     if levels and len(columns) > 1:
@@ -155,7 +152,7 @@ def add_joint_effects(
         data.effects,
         levels=tuple(column.for_new_rows for column in fit.levels),
         factors=tuple(pair.for_new_rows for pair in latent),
-        baseline=_baseline(data, backend, fit) if fit.levels else None,
+        baseline=_baseline(data, fit) if fit.levels else None,
     )
     views = {key: values for pair in latent for key, values in pair.views.items()}
     data = _finish(

@@ -11,10 +11,8 @@ import numpy as np
 from ... import _core
 from ..._utils.math import Array
 from ..._utils.record import record
-from ..._utils.warn import warn
-from ..data.dataset import Dataset
+from ..data.dataset import Dataset, Repeats
 from ..data.partition import Partition
-from ..data.repeats import Repeats
 
 EFFECT_FOLDS = _core.FITS - 1  # a single run's; with the fit on every row, one pass of the ridge
 INNER_FOLDS = 4  # that cross-fit a fold's training rows; with five folds, the other four
@@ -82,7 +80,7 @@ def hashed_folds(data: Dataset, seed: int, n_trial_folds: int) -> tuple[Dataset,
 
     They do not depend on the order of the rows, and they treat a weight as they do copies.
     """
-    by_features = data.repeats in (Repeats.NONE, Repeats.COPIES)
+    by_features = data.repeats in (Repeats.NONE, Repeats.LIKE_ROWS)
     data = data.apply(_with_hashed_blocks, seed, by_features, n_trial_folds)
     effect_fold, trial_fold = np.divmod(np.arange(EFFECT_FOLDS * n_trial_folds), n_trial_folds)
     return data, Folds.in_turn(data, effect_fold), Folds.in_turn(data, trial_fold)
@@ -95,24 +93,8 @@ def _with_hashed_blocks(
         if partition.hashes is None or not by_features:
             return _core.hash_rows(seed % 2**64, partition.first_row, partition.n_rows)
         odd_factor = np.uint64(int(_core.hash_rows(seed % 2**64, 0, 1)[0]) * (2**32 + 1) | 1)
-        return (partition.hashes * odd_factor >> np.uint64(32)).astype(np.uint32)
+        return (partition.unit_keys() * odd_factor >> np.uint64(32)).astype(np.uint32)
 
     effect_fold = keys(seed + _EFFECT_SEED) % EFFECT_FOLDS
     trial_fold = keys(seed + _TRIAL_SEED) % n_trial_folds
     return replace(partition, blocks=(effect_fold * n_trial_folds + trial_fold).astype(np.uint8))
-
-
-def warn_of_repeats(repeats: Repeats) -> None:
-    """Tell the user that a guess about repeated rows has changed the folds."""
-    if repeats is Repeats.COPIES:
-        warn(
-            "Many rows are copies of others, in their label and in all their features or their "
-            "text. Each is held out together with its copies, and they count as one row. If they "
-            "are separate observations, give ORBoostCV a different value of groups for each."
-        )
-    elif repeats is Repeats.COUNTS:
-        warn(
-            "The rows look like a table of counts, so each sample_weight is taken for that many "
-            "separate observations, and is shared among the folds. If the weights are not counts, "
-            "divide them by their mean."
-        )

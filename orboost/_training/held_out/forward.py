@@ -35,10 +35,9 @@ def in_time_order(data: Dataset, time_feature: Any) -> Dataset:
             f"{column} is the time_feature, and is missing or infinite in "
             f"{np.count_nonzero(~np.isfinite(times)):,} training rows. Fill those in, or drop them."
         )
+    assert partition.hashes is not None
     # Ties go by the rows' contents, so that the order in which they came does not matter.
-    order = np.lexsort(
-        (partition.row_weights(), partition.ranks, data.train.targets().hashes, times)
-    )
+    order = np.lexsort((partition.row_weights(), partition.ranks, partition.hashes, times))
     blocks = (times[order].searchsorted(times[order], "right") - 1) * N_BLOCKS // len(order)
 
     def in_order(rows: Partition) -> Partition:

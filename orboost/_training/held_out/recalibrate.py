@@ -6,7 +6,6 @@ from typing import Any
 import numpy as np
 
 from ..._inputs.labels import check_two_ranks, true_ranks
-from ..._inputs.weights import as_counts
 from ..._model.model import Model
 from ..._model.prediction import Prediction, row_logits
 from ..._model.score_histogram import count_rows
@@ -15,17 +14,20 @@ from ..._model.varying import shifted_cumulative
 from ..._utils.math import Array
 from ..._utils.warn import warn
 from ..data.prepare import warn_of_thin_rows
+from ..data.weighing import as_observations
 from .calibrate import calibrate_folds, calibrate_shifts, decide, with_row_depths
 from .scores import HeldOut, count_given
 
 _NEWTON_STEPS = 12  # each of at most 1 in log-odds
 
 
-def recalibrated(prediction: Prediction, y: Any, sample_weight: Any, cost: Cost | None) -> Model:
-    """The model, calibrated on the rows of this prediction."""
+def recalibrated(
+    prediction: Prediction, hashes: Array, y: Any, sample_weight: Any, cost: Cost | None
+) -> Model:
+    """The model, calibrated on the rows of this prediction, whose features have these hashes."""
     model, n_ranks = prediction.model, len(prediction.model.classes)
     ranks = true_ranks(y, model.classes, len(prediction.potential))
-    weights = as_counts(sample_weight, len(ranks))
+    weights, is_counted = as_observations(sample_weight, ranks, hashes, model.schema)
     rows = np.flatnonzero(weights)
     potential, ranks, weights = prediction.potential[rows], ranks[rows], weights[rows]
     totals = np.bincount(ranks, weights, n_ranks)
@@ -34,7 +36,7 @@ def recalibrated(prediction: Prediction, y: Any, sample_weight: Any, cost: Cost 
     expected = model.link.expected(table).counts.sum(axis=0)
     expected = np.where(expected > 1e-9 * expected.sum(), expected, 0)
     warn_of_thin_rows("y", totals, float(totals.sum()), expected, model.classes)
-    per_count = None if (weights % 1).any() else np.ones(n_ranks)
+    per_count = np.ones(n_ranks) if is_counted else None
     observations = count_given(ranks, weights, n_ranks, per_count)
     held_out = HeldOut.of(rows, np.zeros_like(rows), ranks, weights, observations)
     calibration = calibrate_folds(held_out, potential, expected, model.ensemble, model.link)

@@ -11,9 +11,8 @@ from ... import _core
 from ..._model.proportional_odds import Odds, fit_odds
 from ..._utils.math import Array, logistic
 from ..._utils.record import record
-from ..data.dataset import Dataset, Subset
+from ..data.dataset import Dataset, Repeats, Subset
 from ..data.partition import Partition
-from ..data.repeats import Repeats
 from .folds import Folds
 
 # A score reads at most about so many rows and boundaries, which is precise enough to compare runs.
@@ -91,8 +90,8 @@ class HeldOut:
             rows if folds.tests.sum(axis=0).max(initial=0) > 1 else None,
         )
         weights = sample.weights[rows] / np.bincount(rows)[rows]
-        if data.repeats is Repeats.COPIES:
-            units = np.unique(sample.hashes, return_inverse=True)[1][rows]
+        if data.repeats is Repeats.LIKE_ROWS:
+            units = np.unique(sample.units, return_inverse=True)[1][rows]
         per_count = weight_per_count(data.train) if data.repeats is Repeats.COUNTS else None
         observations = count_observations(ranks, weights, len(data.classes), units, per_count)
         return cls.of(rows, numbers, ranks, weights, observations)

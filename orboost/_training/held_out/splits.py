@@ -12,13 +12,12 @@ import numpy as np
 
 from ... import _core
 from ..._inputs.labels import read_labels
-from ..._utils.math import Array
-from ..._utils.warn import warn
-from ..data.dataset import Dataset
+from ..._utils.math import Array, run_starts
+from ..data.dataset import Dataset, Repeats
 from ..data.partition import Given, Partition
-from ..data.repeats import Repeats
-from .folds import INNER_FOLDS, Folds, warn_of_repeats
+from .folds import INNER_FOLDS, Folds
 
+_USUAL_FOLDS = 5
 FEWEST_ROWS = 10  # that are split at all
 # Beyond so many rows, at most so many folds: more would add time, and little accuracy.
 _MOST_FOLDS = ((500_000, 2), (50_000, 3), (6000, 4))
@@ -28,35 +27,42 @@ _LARGEST_BLOCK_SHARE = 0.6
 
 
 def split(data: Dataset, cv: Any, given: Given, groups: Any, seed: int) -> tuple[Dataset, Folds]:
-    """Put the rows into blocks, and make folds of those. There are none if the rows are too few."""
+    """Put the rows into blocks, and make folds of those. There are none if the rows are too few.
+
+    If the user's groups or splits leave nothing to hold out, the rows are dealt as by default.
+    """
     partition, is_number = data.partition, isinstance(cv, numbers.Integral)
-    codes = None if groups is None else _read_groups(groups, partition)
+    codes = None if groups is None else read_groups(groups, partition)
     splits = None if is_number else _ask_splitter(cv, given, groups, partition, codes)
-    if codes is None and data.repeats is Repeats.COPIES:
-        codes = np.unique(data.train.targets().hashes, return_inverse=True)[1]
-    if groups is None and data.repeats is Repeats.COPIES and splits is not None:
-        warn(
-            "Many rows are exact copies of others. If cv puts copies on both sides of a split, "
-            "the probabilities and intervals will be too sure. Keep them together with groups, "
-            "or pass each row once with its count as sample_weight."
-        )
-    elif groups is None:
-        warn_of_repeats(data.repeats)
+    units = like_units(data) if codes is None else codes
     if splits is None:
-        blocks, trains, tests = _deal(partition, cv if is_number else cv.n_splits, codes, seed)
+        blocks, trains, tests = _deal(partition, cv if is_number else cv.n_splits, units, seed)
     else:
-        blocks, trains, tests = _follow(partition, splits, codes, seed)
+        sides = _read_splits(partition, splits)
+        if codes is None and units is not None:
+            sides = sides[:, :, _representatives(units, seed)]
+        blocks, trains, tests = _follow(sides, units, seed)
         if data.repeats is Repeats.COUNTS:
-            blocks = _shuffled_within_cells(blocks, data.train.targets().hashes, codes, seed)
-    data = data.apply(lambda rows: replace(rows, blocks=blocks.astype(np.int32)))
-    return data, Folds.of(data, trains, tests).usable()
+            blocks = _shuffled_within_cells(blocks, partition.unit_keys(), codes, seed)
+    blocked = data.apply(lambda rows: replace(rows, blocks=blocks.astype(np.int32)))
+    folds = Folds.of(blocked, trains, tests).usable()
+    if not len(folds) and (splits is not None or groups is not None):
+        return split(data, cv if is_number else _USUAL_FOLDS, given, None, seed)
+    return blocked, folds
+
+
+def like_units(data: Dataset) -> Array | None:
+    """A code for each row, which its like rows share. None if there are no like rows."""
+    if data.repeats is not Repeats.LIKE_ROWS:
+        return None
+    return np.unique(data.partition.unit_keys(), return_inverse=True)[1]
 
 
 def most_folds(asked: int, n_rows: int) -> int:
     return min(asked, n_rows, *(most for rows, most in _MOST_FOLDS if n_rows > rows))
 
 
-def _read_groups(groups: Any, partition: Partition) -> Array:
+def read_groups(groups: Any, partition: Partition) -> Array:
     """A code for each row that has weight."""
     codes = read_labels(groups, "groups").coded.sorted_codes()
     if len(codes) != partition.n_given:
@@ -70,22 +76,31 @@ def _random_pieces(n_rows: int, groups: Array | None, n_pieces: int, seed: int) 
     return (keys if groups is None else keys[groups]).astype(np.intp) % n_pieces
 
 
+def deal(strata: Array, units: Array | None, n_folds: int, seed: int) -> Array:
+    """A fold for each row. Each stratum's rows are dealt in turn, or else the whole units are."""
+    n = len(strata)
+    if units is None:
+        fold_of = np.empty(n, np.intp)
+        fold_of[np.lexsort((_core.hash_rows(seed, 0, n), strata))] = np.arange(n) % n_folds
+        return fold_of
+    # Back and forth through the strata, and in each the largest unit first.
+    sizes = np.bincount(units)
+    of_unit = np.rint(np.bincount(units, strata) / np.maximum(sizes, 1))
+    order = np.lexsort((_core.hash_rows(seed, 0, len(sizes)), -sizes, of_unit))
+    turns = np.arange(len(sizes)) % (2 * n_folds)
+    by_unit = np.empty(len(sizes), np.intp)
+    by_unit[order] = np.minimum(turns, 2 * n_folds - 1 - turns)
+    return by_unit[units]
+
+
 def _deal(
     partition: Partition, n_folds: int, groups: Array | None, seed: int
 ) -> tuple[Array, Array, Array]:
     """Deal out the rows or groups. Returns each row's block, and the folds' tables of blocks."""
     n = partition.n_rows
     n_folds = most_folds(int(n_folds), n)
-    if groups is None:  # each rank's rows in turn
-        fold_of = np.empty(n, np.intp)
-        fold_of[np.lexsort((_core.hash_rows(seed, 0, n), partition.ranks))] = np.arange(n) % n_folds
-    else:  # back and forth, the largest group first
-        sizes = np.bincount(groups)
-        turns = np.arange(len(sizes)) % (2 * n_folds)
-        largest_first = np.lexsort((_core.hash_rows(seed, 0, len(sizes)), -sizes))
-        by_group = np.empty(len(sizes), np.intp)
-        by_group[largest_first] = np.minimum(turns, 2 * n_folds - 1 - turns)
-        fold_of = by_group[groups]
+    # Groups may differ much in size, and folds of equal size matter more than equal ranks.
+    fold_of = deal(partition.ranks if groups is None else np.zeros(n), groups, n_folds, seed)
     n_pieces = math.ceil(INNER_FOLDS / (n_folds - 1))
     blocks = _random_pieces(n, groups, n_pieces, seed) * n_folds + fold_of
     tests = np.tile(np.eye(n_folds, dtype=bool), n_pieces)[: n_folds if n >= FEWEST_ROWS else 0]
@@ -110,10 +125,8 @@ def _ask_splitter(
     return splits
 
 
-def _follow(
-    partition: Partition, splits: list[Any], groups: Array | None, seed: int
-) -> tuple[Array, Array, Array]:
-    """Make a block of the rows that all the splits treat alike. Returns what `_deal` does."""
+def _read_splits(partition: Partition, splits: list[Any]) -> Array:
+    """Whether each split trains on each row, and whether it tests on it. No split does both."""
     has_row = np.zeros((2, len(splits), partition.n_given), bool)
     try:
         for fold, (train, test) in enumerate(splits):
@@ -121,8 +134,20 @@ def _follow(
                 mask[np.asarray(rows) if len(rows) else slice(0)] = True
     except (IndexError, TypeError, ValueError) as error:
         raise ValueError(f"cv must give (train, test) pairs of row numbers: {error}") from None
-    trains, tests = has_row if partition.kept is None else has_row[:, :, partition.kept]
-    blocks = np.zeros(partition.n_rows, np.intp)
+    has_row[1] &= ~has_row[0]
+    return has_row if partition.kept is None else has_row[:, :, partition.kept]
+
+
+def _representatives(units: Array, seed: int) -> Array:
+    """For each row, a random row of its unit, which all the unit's rows follow through the splits."""
+    order = np.lexsort((_core.hash_rows(seed, 0, len(units)), units))
+    return order[run_starts(units[order])][units]
+
+
+def _follow(sides: Array, groups: Array | None, seed: int) -> tuple[Array, Array, Array]:
+    """Make a block of the rows that all the splits treat alike. Returns what `_deal` does."""
+    trains, tests = sides
+    blocks = np.zeros(trains.shape[1], np.intp)
     for side in trains + 2 * tests.astype(np.uint8):
         blocks = np.unique(4 * blocks + side, return_inverse=True)[1]
     pieces, sizes = _random_pieces(len(blocks), groups, INNER_FOLDS, seed), np.bincount(blocks)

@@ -12,8 +12,7 @@ from ..._inputs.weights import FEWEST_EFFECTIVE_ROWS, effective_size
 from ..._model.calibration import Calibration
 from ..._model.ensemble import Ensemble
 from ..._utils.record import record
-from ..data.dataset import SAMPLE_ROWS, Dataset
-from ..data.repeats import Repeats
+from ..data.dataset import SAMPLE_ROWS, Dataset, Repeats
 from ..engine.backend import Backend
 from ..engine.booster import Plan
 from .calibrate import calibrate_folds
@@ -48,8 +47,8 @@ def folds_to_run(data: Dataset, folds: Folds) -> Folds:
     """The first few folds, which hold out enough of the sample. None, if it has too few rows."""
     sample = data.train.targets(data.sample_share)
     weights = sample.weights
-    if data.repeats is Repeats.COPIES:
-        weights = np.bincount(np.unique(sample.hashes, return_inverse=True)[1], weights)
+    if data.repeats is Repeats.LIKE_ROWS:
+        weights = np.bincount(np.unique(sample.units, return_inverse=True)[1], weights)
     n_runs = math.ceil(_ENOUGH_HELD_OUT * len(folds) / len(weights))
     if effective_size(weights) < FEWEST_EFFECTIVE_ROWS:
         n_runs = 0

@@ -29,11 +29,11 @@ def test_folds_are_stratified_and_hold_out_each_row_once():
         assert len(train) == 160
 
 
-@pytest.mark.parametrize("n_groups", [1, 3, 40])
+@pytest.mark.parametrize("n_groups", [3, 40])
 def test_a_group_is_never_on_both_sides(n_groups):
     groups = np.array([f"firm {i % n_groups}" for i in range(200)])
     folds = folds_of(200, groups=groups)[1]
-    assert len(folds) == {1: 0, 3: 3, 40: 5}[n_groups]
+    assert len(folds) == {3: 3, 40: 5}[n_groups]
     assert not any(set(groups[train]) & set(groups[test]) for train, test in folds)
 
 

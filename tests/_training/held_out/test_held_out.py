@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
-from orboost import DataWarning, ORBoost, ORBoostCV, RankBoost, metrics
+from orboost import ORBoost, ORBoostCV, RankBoost, metrics
 from orboost.datasets import make_ordinal
 from orboost.theory import training_bound
 
@@ -63,14 +63,12 @@ def test_intervals_cover_when_rows_are_copied(kind, copies):
     assert 0.86 < np.average((low <= NEW_Y) & (high >= NEW_Y), weights=weights) < 0.94
 
 
-@pytest.mark.filterwarnings("ignore:sample_weight averages")
 def test_survey_weights_give_sane_probabilities(kind):
     model = kind().fit(X, Y, 5000 * np.random.default_rng(0).lognormal(0, 0.5, 600))
     assert metrics.log_loss(NEW_Y, model.predict_proba(NEW_X)) < 1.3
     assert coverage(model) > 0.86
 
 
-@pytest.mark.filterwarnings("ignore:sample_weight averages")
 def test_one_very_heavy_row_leaves_the_other_ranks_predicted(kind):
     ranks = np.arange(500) // 100
     model = kind().fit(ranks[:, None], ranks, np.append(1e12, np.ones(499)))
@@ -84,9 +82,7 @@ def test_a_table_of_counts_gives_about_the_model_of_its_rows(kind, n_cells, size
     truth = np.diff(at_most, prepend=0, append=1)
     cells, counts = np.array([[f"dose {i}"] for i in range(n_cells)]), rng.multinomial(size, truth)
     table = cells.repeat(5, axis=0), np.tile(np.arange(5), n_cells), counts.ravel()
-    with pytest.warns(DataWarning, match="table of counts") as told:
-        model = kind().fit(*table)
-    assert len(told) == 1
+    model = kind().fit(*table)
     assert np.abs(model.predict_proba(cells) - truth).mean() < 0.02
     if kind is ORBoostCV:
         assert model.oof_potential_.shape == (5 * n_cells,)

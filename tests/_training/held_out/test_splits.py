@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from problems import covered, draw, named
 
-from orboost import DataWarning, ORBoostCV, metrics
+from orboost import ORBoostCV, metrics
 from orboost.datasets import make_ordinal
 
 pd = pytest.importorskip("pandas")
@@ -55,9 +55,16 @@ def test_a_row_that_is_held_out_many_times_counts_once():
     assert covered(model, 3 * rng.normal(size=(500, 2)), 3, by_rank=True) == 1
 
 
-def test_one_group_cannot_be_held_out_and_the_user_is_told():
-    with pytest.warns(DataWarning, match="No rows can be held out"):
-        ORBoostCV(n_estimators=5).fit(*make_ordinal(200), groups=np.zeros(200))
+@pytest.mark.parametrize(
+    ("parameters", "groups"),
+    [({}, np.zeros(400)), ({"cv": [(range(400), range(400))]}, None), ({"time_feature": 10}, None)],
+)
+def test_rows_are_dealt_if_one_group_or_time_or_a_bad_split_holds_nothing_out(parameters, groups):
+    X, y = make_ordinal(2400, noise=3)
+    X = np.column_stack([X, np.ones(2400)])
+    model = ORBoostCV(**parameters).fit(X[:400], y[:400], groups=groups)
+    assert covered(model, X[400:], y[400:]) > 0.86
+    assert np.isfinite(model.oof_potential_).all()
 
 
 def test_varying_thresholds_and_effects_work_with_folds_in_time():
