@@ -31,7 +31,10 @@ def make(method: str) -> Any:
         inner = svm.LinearSVC(random_state=0) if learner == "svm" else linear_model.Perceptron()
         return pipeline.make_pipeline(preprocessing.StandardScaler(), ReductionClassifier(inner))
     model = RankBoost() if algorithm == "rankboost_ae" else ORBoost(loss=algorithm)
-    return model.set_params(weak_learner=learner, n_estimators=ROUNDS, max_bins=None, n_jobs=1)
+    # The authors' program has no probabilities, so it makes no trial runs to calibrate them.
+    return model.set_params(
+        weak_learner=learner, n_estimators=ROUNDS, max_bins=None, calibrate=False, n_jobs=1
+    )
 
 
 def measure(suite: Suite, method: str, name: str, seed: int) -> dict[str, float]:

@@ -12,6 +12,7 @@ from ._io.onnx_features import read_features
 from ._io.onnx_graph import DOUBLE, INT64, ML, OUTPUTS, STRING, Graph, onnx, tensor
 from ._io.onnx_levels import LevelTables
 from ._io.onnx_probabilities import potential_and_logits, probabilities
+from ._model.calibration import Source
 from ._model.ensemble import LinearTerms
 from ._model.explain import explainer
 from ._model.model import Model
@@ -26,7 +27,7 @@ _MASKS_A_GROUP = 1024
 
 def to_onnx(model: Any) -> Any:
     """A fitted estimator as an ``onnx.ModelProto``, whose outputs are labels, probabilities and
-    potentials.
+    potentials. A model that was fitted with ``calibrate=False`` has no probabilities.
 
     The input "X" is an (n, features) tensor of doubles, with NaN for missing values. If any feature
     holds text, or integer levels that doubles would merge, each feature is instead an (n, 1) input of
@@ -64,7 +65,8 @@ def to_onnx(model: Any) -> Any:
         chances = probabilities(graph, _shifted(graph, x, logits, fitted.varying.shifts, fitted))
         ranks = graph("ArgMin", graph("MatMul", chances, fitted.varying.cost), axis=1, keepdims=0)
     graph.output("label", graph("Gather", labels, ranks), label_kind)
-    graph.output("probabilities", chances, DOUBLE, len(labels))
+    if fitted.calibration.source is not Source.NONE:
+        graph.output("probabilities", chances, DOUBLE, len(labels))
     graph.output("potential", graph.row_sums(potential, keepdims=0), DOUBLE)
     return graph.model()
 

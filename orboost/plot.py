@@ -16,7 +16,6 @@ from ._utils.display import printable, shortened
 from ._utils.math import Array
 from ._utils.optional import require
 from ._utils.pipelines import last_step
-from ._utils.warn import each_warning_once
 from .inspection._effects import Dial, find_dial, sweep
 from .inspection._models import estimator_in
 
@@ -113,7 +112,6 @@ def margins(model: Any, X: Any, y: Any, *, ax: Any = None) -> Any:
     return ax
 
 
-@each_warning_once()
 def feature_effect(
     model: Any, X: Any, feature: int | str, *, scale: str = "potential", ax: Any = None
 ) -> Any:

@@ -7,7 +7,7 @@ import numpy as np
 from orboost import ORBoost, ORBoostCV, RankBoost, _core
 
 # Every platform must fit these bits. A commit that changes them on purpose says why.
-EXPECTED = "3cbeb94ce0c12b51a73928732b5721c18a25c0dfacc48badf55e303405827064"
+EXPECTED = "af982f088447dae9f1662c38f5211efdc67ec0e291b51b19d7cf048b15aaff88"
 
 
 def uniform(n_rows, n_columns):

@@ -62,8 +62,8 @@ class DaskBackend:
         subsets: list[Any] = [subset.partitions for subset in (data.train, data.held_out) if subset]
         return ClusterRun(self, subsets, plan, past)
 
-    def start_folds(self, data: Dataset, plans: Sequence[Plan]) -> list[Any]:
-        return [self.start(data, plan, None) for plan in plans]
+    def start_folds(self, data: Dataset, plans: Sequence[Plan], past: Rounds | None) -> list[Any]:
+        return [self.start(data, plan, past) for plan in plans]
 
     def on_workers(self, data: Dataset, task: Task[Result], size: tuple[float, int]) -> Result:
         assert isinstance(data.train.partitions, ClusterPartitions)

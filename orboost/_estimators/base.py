@@ -142,9 +142,8 @@ class ThresholdedEnsemble(Classifier):
     def predict_interval(self, X: Any, coverage: float = 0.9, *, by_rank: bool = False) -> Array:
         """The lowest and the highest plausible label of each row, shape (n, 2).
 
-        If the model has held-out rows, the intervals are calibrated on them conformally. Otherwise
-        they are read from the probabilities, and are only as good as those. `by_rank` needs
-        held-out rows, and makes the coverage hold for each true rank and not only on average.
+        The intervals are calibrated conformally, on held-out rows. `by_rank` makes the coverage hold
+        for each true rank, and not only on average.
         """
         check("coverage", coverage, PROBABILITY)
         check("by_rank", by_rank, BOOLEAN)
@@ -154,10 +153,7 @@ class ThresholdedEnsemble(Classifier):
 
     def _need_held_out_rows(self, purpose: str) -> None:
         if self._model.calibration.held_out is None:
-            raise ValueError(
-                f"{purpose} needs held-out rows, and this model has none. Call recalibrate(X, y) "
-                "on rows that it has not seen, or fit with an eval_set, or use ORBoostCV."
-            )
+            raise self._model.calibration.absence_error(purpose)
 
     def _with_model(self, model: Model) -> Self:
         twin = type(self).__new__(type(self))
@@ -189,7 +185,7 @@ class ThresholdedEnsemble(Classifier):
     def _hashes(self, X: Any) -> Array:
         from .._inputs.row_hashes import row_hashes
 
-        return row_hashes(read_table(X), self._schema.names)
+        return row_hashes(read_table(X), self._schema)
 
     def _recalibrated(
         self, prediction: Prediction, hashes: Array, y: Any, sample_weight: Any

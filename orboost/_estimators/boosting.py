@@ -45,9 +45,11 @@ class BoostingRun(ThresholdedEnsemble):
         y : array of shape (n,)
             The labels.
         sample_weight : array of shape (n,), optional
-            Counts: a weight of 2 is a repeated row.
+            Small whole numbers are counts, so that 2 is a repeated row. Others are sampling
+            weights, whose scale does not matter.
         eval_set : (X, y) or (X, y, weight), optional
             Held-out rows, for early stopping and for calibrating probabilities, intervals and costs.
+            If they are training rows, or are few or lack a common rank, they are only watched.
         X_val, y_val, sample_weight_val : optional
             The same in scikit-learn's spelling, which a `Pipeline` can transform.
         callback : callable, optional

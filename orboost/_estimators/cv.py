@@ -33,7 +33,8 @@ class BlendedRuns(ThresholdedEnsemble):
         y : array of shape (n,)
             The labels.
         sample_weight : array of shape (n,), optional
-            Counts: a weight of 2 is a repeated row.
+            Small whole numbers are counts, so that 2 is a repeated row. Others are sampling
+            weights, whose scale does not matter.
         groups : array of shape (n,), optional
             Rows of one group stay in one fold.
         """

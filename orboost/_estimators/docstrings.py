@@ -19,8 +19,8 @@ _PARAMETERS = {
         What each round adds to the potential: a symmetric tree, a single split, or the sign or
         the tanh of a linear function.""",
     "n_estimators": """int or "auto"
-        The number of rounds. For trees "auto" is up to 600: without an `eval_set`, trial runs on
-        held-out rows choose it and calibrate the model. For the other learners it is 500.""",
+        The number of rounds. For trees "auto" is up to 600, and the trial runs of `calibrate`
+        choose it. For the other learners it is 500.""",
     "learning_rate": """float or "auto"
         Each term is multiplied by this, which is above 0 and at most 1. For trees, "auto" rises
         from 0.05 to 0.2 with the number of rows. For the other learners it is 1.""",
@@ -64,6 +64,10 @@ _PARAMETERS = {
         `eval_set`, and keep the best round.""",
     "eval_metric": """str or None
         A name from `orboost.metrics`, such as "qwk", to measure on `eval_set` after each round.""",
+    "calibrate": """bool
+        If true, a fit with no `eval_set` makes trial runs on folds of its rows, and sets its
+        probabilities, intervals and costs on the rows that those held out. False saves that time,
+        as in a search; those are then errors until you call `recalibrate`.""",
     "warm_start": """bool
         If true, `fit` adds rounds to the fitted model, up to `n_estimators` in all.""",
     "n_jobs": """int or None

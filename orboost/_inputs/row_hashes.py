@@ -1,21 +1,24 @@
 """A hash of each row's features, which depends on their values and not on what holds them."""
 
 import zlib
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from .. import _core
 from .._utils.math import Array
-from .columns import EXACT_INTEGERS, Coded
+from .columns import EXACT_INTEGERS, Coded, Column
 from .features import as_floats, rows_a_block
-from .table import Table
+from .parsing import parse_all
+from .schema import PARSED, Schema
+from .table import Table, describe
 
 
-def row_hashes(table: Table, names: list[Any] | None = None) -> Array:
-    """Equal rows get equal 64-bit keys. Columns that have these `names` are read in their order."""
-    if names and table.names and table.names != names and set(table.names) == set(names):
-        table = table.in_order(names)
+def row_hashes(table: Table, schema: Schema | None = None) -> Array:
+    """Equal rows get equal 64-bit keys. With a schema, the columns are read as it says."""
+    if schema is not None:
+        table = _as_read(table, schema)
     halves = _core.hash_rows(0, 0, 2 * table.n_columns).astype(np.uint64)
     factors = (halves[::2] << np.uint64(32)) | halves[1::2] | np.uint64(1)
     keys, one = np.zeros(table.n_rows, np.uint64), np.ones(1, np.uint64)
@@ -39,6 +42,22 @@ def row_hashes(table: Table, names: list[Any] | None = None) -> Array:
             values = values.translate(np.fromiter(map(_as_number, values.levels), float))
         keys += _core.hash_cells(as_floats(values)[:, None], factors[j:])
     return keys
+
+
+def _as_read(table: Table, schema: Schema) -> Table:
+    """With its columns in the schema's order, and with numbers for the text that spells them."""
+    names = schema.names
+    if names and table.names and table.names != names and set(table.names) == set(names):
+        table = table.in_order(names)
+    if table.matrix is not None or table.n_columns != schema.n_features:
+        return table
+    columns = list(table.columns)
+    for j in (j for j in schema.traits if schema.has(j, PARSED)):
+        kind, coded = schema.kinds[j], columns[j].data
+        if kind is not None and isinstance(coded, Coded):
+            values = parse_all(coded.levels, kind, describe(names, j), True)
+            columns[j] = Column(kind, coded.translate(values))
+    return replace(table, columns=columns)
 
 
 def _as_number(level: Any) -> float:

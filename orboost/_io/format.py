@@ -11,7 +11,7 @@ import numpy as np
 from .. import _core
 from .._inputs.labels import declared_classes
 from .._inputs.schema import Schema
-from .._model.calibration import Calibration, Link
+from .._model.calibration import Calibration, Link, Source
 from .._model.ensemble import Ensemble, LinearTerms
 from .._model.intervals import Depths
 from .._model.measures import METRICS
@@ -19,6 +19,7 @@ from .._model.model import Automatic, Blend, History, Model, Seen
 from .._model.raters import Scales, Tilts, Widening
 from .._model.ridge_term import RidgeTerm
 from .._model.score_histogram import ScoreHistogram
+from .._model.sketch import Sketch
 from .._model.trees import Trees
 from .._model.varying import Shifts, Varying
 from .._training.specs import LEARNER_CHOICES, LEARNERS, LOSSES
@@ -60,7 +61,8 @@ def write_model(model: Model) -> dict[str, Any]:
         "depths": calibration.depths and _write_depths(calibration.depths),
         "history": model.history and _write_history(model.history),
         "blend": write_fields(model.blend, "weights results importances"),
-        "by_eval_set": calibration.by_eval_set,
+        "calibrated_on": calibration.source.value,
+        "sketch": write_fields(model.sketch, "keys twin_share"),
         "varying": model.varying and _write_varying(model.varying),
         "scales": model.scales and _write_scales(model.scales),
         "widening": write_fields(model.widening, "noise typical"),
@@ -113,7 +115,7 @@ def _write_history(history: History) -> dict[str, Any]:
         history, "loss learner train_loss eval_loss thresholds metric eval_metric"
     ) | {
         "automatic": write_fields(history.automatic, automatic),
-        "seen": write_fields(history.seen, "totals sketch thresholds cost"),
+        "seen": write_fields(history.seen, "totals thresholds cost"),
     }
 
 
@@ -147,9 +149,14 @@ def read_model(document: Fields, is_blend: bool) -> Model:
         history = _read_history(document.section("history"), ensemble, n_cuts)
     thresholds = document.rising("thresholds", (n_cuts,))
     link = _read_link(document.section("link"), n_cuts)
-    varying, by_eval_set = None, bool(held_out and history and history.eval_loss is not None)
-    if document.has("by_eval_set"):
-        by_eval_set = document.get("by_eval_set", bool)
+    source = Source(document.choice("calibrated_on", tuple(source.value for source in Source)))
+    has_rows = source not in (Source.TRAINING, Source.NONE)
+    document.require(has_rows == bool(held_out), "calibrated_on", "does not match held_out")
+    sketch = varying = None
+    if document.has("sketch"):
+        section = document.section("sketch")
+        keys = section.array("keys", np.int64, (None,), (0, 2**32))
+        sketch = Sketch(keys, section.number("twin_share", float, 0, 1))
     if document.has("varying"):
         document.require(is_blend, "varying", "must be null")
         document.require(depths, "depths", "must not be null")
@@ -167,8 +174,9 @@ def read_model(document: Fields, is_blend: bool) -> Model:
         )
     return Model(
         schema=schema, effects=effects, classes=classes.copy(), ensemble=ensemble,
-        thresholds=thresholds, calibration=Calibration(link, held_out, depths, by_eval_set),
+        thresholds=thresholds, calibration=Calibration(link, held_out, depths, source),
         history=history, blend=blend, varying=varying, scales=scales, widening=widening,
+        sketch=sketch,
     )  # fmt: skip
 
 
@@ -324,9 +332,8 @@ def _read_history(section: Fields, ensemble: Ensemble, n_cuts: int) -> History:
 
 def _read_seen(section: Fields, n_cuts: int) -> Seen:
     totals = section.array("totals", np.float64, (n_cuts + 1,), _NOT_NEGATIVE)
-    sketch = section.array("sketch", np.int64, (None,), (0, 2**32))
     section.require(totals.sum() > 1e-100, "totals", "must not all be zero")
-    return Seen(totals, sketch, section.rising("thresholds", (n_cuts,)), section.get("cost", str))
+    return Seen(totals, section.rising("thresholds", (n_cuts,)), section.get("cost", str))
 
 
 def _read_blend(section: Fields, n_features: int) -> Blend:

@@ -72,7 +72,7 @@ def _with_missing_entry(column: Fields) -> dict[str, Any]:
 
 
 def _from_version_3(document: dict[str, Any]) -> dict[str, Any]:
-    """Version 4 gives every column traits."""
+    """Version 4 gives every column traits, and says what any model was trained and calibrated on."""
     whole, changed = Fields(document), dict[str, Any]()
     if whole.has("features"):  # a pickled ReductionClassifier
         changed["features"] = _with_every_columns_traits(whole.section("features"))
@@ -80,8 +80,27 @@ def _from_version_3(document: dict[str, Any]) -> dict[str, Any]:
         model = whole.section("model")
         changed["model"] = model.as_dict() | {
             "features": _with_every_columns_traits(model.section("features")),
+            "calibrated_on": _calibration_source(model),
+            "sketch": _sketch_of_run(model),
         }
     return document | changed
+
+
+def _calibration_source(model: Fields) -> str:
+    if model.is_null("held_out"):
+        return "training"
+    if model.has("by_eval_set"):
+        return "eval_set" if model.get("by_eval_set", bool) else "folds"
+    has_eval_set = model.has("history") and model.section("history").has("eval_loss")
+    return "eval_set" if has_eval_set else "folds"
+
+
+def _sketch_of_run(model: Fields) -> dict[str, Any] | None:
+    """Only a single run had one, and it did not record how often its rows were equal by chance."""
+    if not (model.has("history") and model.section("history").has("seen")):
+        return None
+    keys = model.section("history").section("seen").get("sketch", np.ndarray)
+    return {"keys": keys, "twin_share": 1.0}
 
 
 def _with_every_columns_traits(features: Fields) -> dict[str, Any]:

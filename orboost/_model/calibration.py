@@ -1,5 +1,6 @@
 """From a potential to the probabilities of the ranks."""
 
+import enum
 from dataclasses import field, replace
 from functools import cached_property
 
@@ -56,6 +57,17 @@ class Link:
         return ScoreHistogram(centers, self.probabilities(centers) * weights[:, None])
 
 
+class Source(enum.StrEnum):
+    """The rows that a model was calibrated on. The model file holds these names."""
+
+    FOLDS = "folds"  # those that chose its rounds, or the rows given to `recalibrate`
+    FIXED_ROUNDS = "fixed_rounds"  # the folds of a trial that had no say in its rounds
+    EVAL_SET = "eval_set"
+    FEW_ROWS = "few_rows"  # its training rows, which were too few to hold any out
+    TRAINING = "training"  # its training rows, as a single run's could be before format 4
+    NONE = "none"  # it was fitted with calibrate=False
+
+
 @record
 class Calibration:
     """A model's probabilities, and all that it keeps of any held-out rows."""
@@ -63,7 +75,18 @@ class Calibration:
     link: Link
     held_out: ScoreHistogram | None = None  # by potential, from which thresholds are set
     depths: Depths | None = None  # from which intervals are; models before format 3 may lack them
-    by_eval_set: bool = False  # the held-out rows are an eval_set's
+    source: Source = Source.FOLDS
+
+    def refuse_if_absent(self, purpose: str) -> None:
+        if self.source is Source.NONE:
+            raise self.absence_error(purpose)
+
+    def absence_error(self, purpose: str) -> ValueError:
+        return ValueError(
+            f"{purpose} needs a model that is calibrated on held-out rows, and this one is not. Fit "
+            "it with calibrate=True or an eval_set, or call recalibrate(X, y) on rows that it has "
+            "not seen."
+        )
 
     @cached_property
     def by_bin(self) -> Array:

@@ -16,6 +16,7 @@ from .effects import Effects
 from .ensemble import Ensemble
 from .levels import Codes
 from .raters import Scales, Widening
+from .sketch import Sketch
 from .varying import Varying
 
 
@@ -35,8 +36,7 @@ class Seen:
     """What a run remembers of all its training rows, so that a warm start can weigh new ones."""
 
     totals: Array  # the weight of each rank, in rows
-    sketch: Array  # the smallest few of the rows' 32-bit hashes, which tell if rows come again
-    thresholds: Array  # the loss's own, pooled over all those rows
+    thresholds: Array  # the loss's own, or else those of least absolute error, on all those rows
     cost: str  # a key for the cost, if any, that set the model's thresholds
 
 
@@ -83,6 +83,7 @@ class Model:
     varying: Varying | None = None
     scales: Scales | None = None
     widening: Widening | None = None
+    sketch: Sketch | None = None  # older models may lack it
 
     @property
     def link(self) -> Link:

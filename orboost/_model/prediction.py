@@ -68,6 +68,7 @@ class Prediction:
         )
 
     def logits(self) -> Array:
+        self.model.calibration.refuse_if_absent("A probability or an interval")
         logits = row_logits(self.model.link, self.potential, self.offsets, self.factors)
         if self.shifts is not None:
             return np.sort(logits + self.shifts, axis=1)

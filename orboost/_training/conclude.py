@@ -1,11 +1,12 @@
 """The end of a single run: its history, its probabilities and its thresholds."""
 
+import functools
 import zlib
 from dataclasses import replace
 
 import numpy as np
 
-from .._model.calibration import BEYOND, Calibration, Link, fit_link, widen
+from .._model.calibration import BEYOND, Calibration, Link, Source, fit_link, widen
 from .._model.ensemble import Ensemble
 from .._model.model import Automatic, History, Model, Seen
 from .._model.score_histogram import FINE_CELLS, ScoreHistogram, choose_centers, count_cells
@@ -43,7 +44,7 @@ def make_history(
     last = without_slivers(thresholds[-1], totals, far[-1])
     if batch.is_pooled and before is not None:
         last = batch.pool(batch.drift(rounds.ensemble, data).of(before.own_thresholds), last)
-    seen = Seen(totals=totals + batch.others, sketch=batch.sketch, thresholds=last, cost=_key(cost))
+    seen = Seen(totals=totals + batch.others, thresholds=last, cost=_key(cost))
     train_loss, eval_loss = rounds.losses.T.copy()
     return History(
         loss=parameters.loss, learner=parameters.weak_learner, automatic=automatic,
@@ -68,37 +69,47 @@ def conclude(
     history: History,
     cost: Cost | None,
     calibration: Calibration | None,
+    by_eval_set: bool,
     n_jobs: int | None,
 ) -> Model:
-    """Make the model, calibrated by a trial's `calibration`, an eval_set or the training rows."""
+    """Make the model. With no `calibration` and no eval_set to make one, it is left uncalibrated."""
     loss, totals, reach = LOSSES[history.loss], data.train.totals, ensemble.max_abs_potential
+    own_rows = functools.cache(lambda: _histogram(data.train, ensemble, n_jobs))
+
+    def by_training_rows(cost: Cost, earlier: Array | None) -> Array:
+        thresholds = own_rows().thresholds(cost, reach + BEYOND)
+        thresholds = without_slivers(thresholds, batch.totals, reach + BEYOND)
+        if earlier is None:
+            return thresholds
+        return batch.pool(batch.drift(ensemble, data).of(earlier), thresholds)
+
     if calibration is None:
         # These losses are a logistic model's, with logit P(y <= k) = 2 * (threshold - H).
         link = Link(2.0, 2 * history.thresholds[-1])
-        if not loss.has_own_odds or (cost is not None and not data.held_out):
-            rows = _histogram(data.train, ensemble, n_jobs)
         if not loss.has_own_odds:
-            link = fit_link(rows.compact(), totals, reach)
-        calibration = batch.pool_link(link, ensemble, data)
-    if data.held_out:
-        held_out, counts = (
-            _histogram(data.held_out, ensemble, n_jobs),
-            count_eval_set(data.held_out),
-        )
+            link = fit_link(own_rows().compact(), totals, reach)
+        calibration = Calibration(link, source=Source.NONE)
+    calibration = batch.pool_calibration(calibration, ensemble, data)
+    if by_eval_set:
+        assert data.held_out is not None
+        held_out = _histogram(data.held_out, ensemble, n_jobs)
+        counts = count_eval_set(data.held_out)
         calibration = calibrate(held_out, counts, totals, reach, calibration.link)
-        calibration = replace(calibration, by_eval_set=True)
-    if keeps_own_thresholds(history, calibration, cost):
+        calibration = replace(calibration, source=Source.EVAL_SET)
+    if loss.default_cost is not None and keeps_own_thresholds(history, calibration.source, None):
+        assert history.seen is not None
+        own = by_training_rows(loss.default_cost, batch.earlier_thresholds(None, loss.default_cost))
+        history = replace(history, seen=replace(history.seen, thresholds=own))
+    if keeps_own_thresholds(history, calibration.source, cost):
         thresholds = history.own_thresholds
     elif calibration.held_out is not None:
         thresholds = decide(calibration, None, cost, ensemble)[0]
     else:
-        thresholds = rows.thresholds("mae" if cost is None else cost, reach + BEYOND)
-        thresholds = without_slivers(thresholds, batch.totals, reach + BEYOND)
-        if batch.is_pooled and (before := batch.earlier_thresholds(cost, _key(cost))) is not None:
-            thresholds = batch.pool(batch.drift(ensemble, data).of(before), thresholds)
+        earlier = batch.earlier_thresholds(cost, _key(cost))
+        thresholds = by_training_rows("mae" if cost is None else cost, earlier)
     return Model(
         schema=data.schema, effects=data.effects, classes=data.classes, ensemble=ensemble,
-        thresholds=thresholds, calibration=calibration, history=history,
+        thresholds=thresholds, calibration=calibration, history=history, sketch=batch.sketch,
     )  # fmt: skip
 
 

@@ -1,5 +1,6 @@
 """Fitting ORBoost and RankBoost: from the user's arguments to a model."""
 
+import enum
 from collections.abc import Callable
 from contextlib import AbstractContextManager
 from dataclasses import replace
@@ -9,14 +10,13 @@ import numpy as np
 
 from .._model.model import Automatic, Model
 from .._model.thresholds import read_optional_cost
-from .._utils.warn import each_warning_once
 from .conclude import conclude, make_history
 from .data.constraints import Constraints, is_additive_model, read_constraints
 from .data.dataset import Dataset
 from .data.partition import Given
 from .data.prepare import prepare
 from .data.special_codes import refuse_special_codes
-from .effects.fit import add_effects, carry_effects, may_have_effects
+from .effects.fit import add_effects, as_new_rows, carry_effects, may_have_effects
 from .effects.readings import with_words
 from .encoding.encoders import learn_encoder, view_of
 from .encoding.thin_bins import shrink_thin_bins
@@ -24,9 +24,16 @@ from .encoding.width import columns_to_bin
 from .engine.backend import Backend
 from .engine.booster import Plan
 from .engine.rounds import Callback, boost
-from .held_out.eval_set import MetricWatcher
+from .held_out.eval_set import MetricWatcher, can_calibrate
 from .held_out.folds import Folds, hashed_folds
-from .held_out.trial import count_trial_folds, folds_to_run, run_trial
+from .held_out.trial import (
+    calibrate_without_trial,
+    choose_rounds,
+    count_trial_folds,
+    folds_to_run,
+    hardly_overfits,
+    run_fixed_rounds,
+)
 from .parameters import Parameters, resolve_seed
 from .settings import Settings, apply_parameters, automatic_settings
 from .specs import LEARNERS, LOSSES
@@ -40,7 +47,22 @@ from .warm_start import (
 )
 
 
-@each_warning_once()
+class Method(enum.Enum):
+    """How a run will be calibrated."""
+
+    EVAL_SET = enum.auto()
+    CHOSEN_ROUNDS = enum.auto()  # by trial runs, which also choose its rounds
+    FIXED_ROUNDS = enum.auto()  # by trial runs of as many rounds as it has
+    OWN_ROWS = enum.auto()  # on its training rows, since it hardly overfits them
+    NONE = enum.auto()
+
+
+_TRIALS = (Method.CHOSEN_ROUNDS, Method.FIXED_ROUNDS)
+# A warm start's trial goes on from the earlier rounds if this share of its rows are new to them.
+# Otherwise it begins again, since those rounds have seen the rows that it would hold out.
+_NEW_SHARE = 0.9
+
+
 def fit_run(
     make_backend: Callable[[Given, Given | None], AbstractContextManager[Backend]],
     train: Given,
@@ -54,10 +76,10 @@ def fit_run(
     held_out = _check_fit_arguments(parameters, eval_set, callback)
     if earlier is not None:
         check_warm_start(earlier, parameters)
-    is_published = LEARNERS[parameters.weak_learner].is_published
-    has_trial = parameters.n_estimators == "auto" and not (is_published or held_out or earlier)
     with make_backend(train, held_out) as backend:
-        data = prepare(backend.train, backend.held_out, parameters, owner, earlier, has_trial)
+        data = prepare(
+            backend.train, backend.held_out, parameters, owner, earlier, parameters.calibrate
+        )
         cost = read_optional_cost(parameters.cost, len(data.classes))
         limits = read_constraints(parameters, data)  # a mistake is refused before any work
         refuse_special_codes(data, limits.monotonic)
@@ -66,10 +88,16 @@ def fit_run(
         seed, batch = resolve_seed(parameters.random_state), Batch.of(data, earlier)
         if earlier is not None:
             n_rounds = count_new_rounds(earlier, parameters)
-            is_settled = not (n_rounds or held_out or earlier.calibration.held_out is None)
-            if is_settled or np.count_nonzero(batch.totals) < 2:
+            lacks_calibration = parameters.calibrate and earlier.calibration.held_out is None
+            if (
+                not (n_rounds or held_out or lacks_calibration)
+                or np.count_nonzero(batch.totals) < 2
+            ):
+                data = as_new_rows(data, earlier.effects)
+                refuse_broken_constraints(earlier, data, read_constraints(parameters, data))
                 return with_idle_rounds(earlier, n_rounds, cost)
-        data, trial_folds = _with_folds_and_effects(backend, data, batch, seed, has_trial)
+        method = _choose_method(parameters, data, earlier)
+        data, folds = _with_folds_and_effects(backend, data, batch, seed, method in _TRIALS)
         constraints = read_constraints(parameters, data)
         if earlier is not None and earlier.history is not None:
             refuse_broken_constraints(earlier, data, constraints)
@@ -77,22 +105,49 @@ def fit_run(
         else:
             automatic = automatic_settings(parameters.weak_learner, data)
         plan = _plan(backend, parameters, data, constraints, automatic, seed, batch)
-        trial = run_trial(backend, data, trial_folds, plan) if trial_folds else None
-        if trial is not None:
-            automatic = replace(automatic, n_estimators=trial.best.rounds)
-            plan = replace(plan, settings=replace(plan.settings, n_estimators=trial.best.rounds))
+        trial = None
+        if folds and method is Method.CHOSEN_ROUNDS:
+            trial = choose_rounds(backend, data, folds, plan)
+            automatic = replace(automatic, n_estimators=trial.n_rounds)
+            plan = replace(plan, settings=replace(plan.settings, n_estimators=trial.n_rounds))
         past = past_rounds(earlier, data) if earlier else None
         metric, loss = parameters.eval_metric, LOSSES[parameters.loss]
         watcher = MetricWatcher(metric, data, loss, cost) if metric else None
         run, total = backend.start(data, plan, past), plan.settings.n_estimators
         rounds, measures = boost(run, total, past, parameters, callback, watcher, data)
+        del run  # a trial needs its memory
         shrunk = shrink_thin_bins(rounds.ensemble, data, constraints, len(past) if past else 0)
         rounds = replace(rounds, ensemble=shrunk)
+        if folds and (trial is None or len(rounds) < total):  # a callback may cut a run short
+            unrelated = past if batch.overlap.new >= _NEW_SHARE else None
+            trial = run_fixed_rounds(backend, data, folds, plan, len(rounds), unrelated)
+        calibration, n_jobs = None, parameters.n_jobs
+        if trial is not None:
+            calibration = trial.calibrate(shrunk, n_jobs)
+        elif method not in (Method.NONE, Method.EVAL_SET):
+            calibration = calibrate_without_trial(data, shrunk, method in _TRIALS, n_jobs)
         history = make_history(rounds, measures, parameters, automatic, data, batch, cost)
-        calibration = None
-        if trial is not None and len(rounds) == total:  # or a callback has cut the run short
-            calibration = trial.calibrate(rounds.ensemble, parameters.n_jobs)
-        return conclude(data, batch, rounds.ensemble, history, cost, calibration, parameters.n_jobs)
+        by_eval_set = method is Method.EVAL_SET
+        return conclude(data, batch, shrunk, history, cost, calibration, by_eval_set, n_jobs)
+
+
+def _choose_method(parameters: Parameters, data: Dataset, earlier: Model | None) -> Method:
+    if can_calibrate(data, earlier.sketch if earlier else None):
+        return Method.EVAL_SET
+    if not parameters.calibrate:
+        return Method.NONE
+    spec = LEARNERS[parameters.weak_learner]
+    has_set_rounds = spec.is_published or earlier or parameters.early_stopping_rounds
+    if parameters.n_estimators == "auto" and not has_set_rounds:
+        return Method.CHOSEN_ROUNDS
+    if earlier is not None and earlier.history is not None:
+        automatic = earlier.history.automatic
+    else:
+        automatic = automatic_settings(parameters.weak_learner, data)
+    settings = apply_parameters(Settings(**vars(automatic)), parameters, data, seed=0)
+    n_leaves = 2 if spec.is_published else 2**settings.max_depth
+    n_values = settings.n_estimators * (n_leaves if spec.reads_bins else data.n_inputs + 1)
+    return Method.OWN_ROWS if hardly_overfits(data, n_values) else Method.FIXED_ROUNDS
 
 
 def _with_folds_and_effects(
@@ -107,7 +162,7 @@ def _with_folds_and_effects(
     trial_folds = folds_to_run(data, all_trial_folds) if has_trial else None
     if earlier is not None:
         data = carry_effects(
-            data, backend, effect_folds, earlier.effects, batch.overlap, batch.others
+            data, backend, effect_folds, trial_folds, earlier.effects, batch.overlap, batch.others
         )
     elif has_effects:
         data = add_effects(data, backend, effect_folds, trial_folds)

@@ -76,6 +76,7 @@ RULES: dict[str, tuple[Allowed, ...]] = {
     "interaction_cst": (one_of(None, "no_interactions", "pairwise"), _GROUPS),
     "early_stopping_rounds": (NONE, integer(1)),
     "eval_metric": (one_of(None, *METRICS),),
+    "calibrate": (BOOLEAN,),
     "warm_start": (BOOLEAN,),
     "varying_thresholds": (BOOLEAN,),
     "n_jobs": (
@@ -121,6 +122,7 @@ class Parameters:
     interaction_cst: Any = None
     early_stopping_rounds: int | None = None
     eval_metric: str | None = None
+    calibrate: bool = True
     warm_start: bool = False
     varying_thresholds: bool = False
     n_jobs: int | None = None

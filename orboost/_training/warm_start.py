@@ -9,23 +9,21 @@ from dataclasses import replace
 import numpy as np
 
 from .._inputs.labels import declared_classes, label_list
-from .._inputs.row_hashes import row_hashes
 from .._inputs.table import describe
-from .._model.calibration import BEYOND, Calibration, Link
+from .._model.calibration import BEYOND, Calibration, Link, Source
 from .._model.ensemble import Ensemble, join
 from .._model.model import Model
+from .._model.sketch import Sketch, reach_of, smallest_keys
 from .._model.thresholds import Cost
-from .._utils.math import Array, distinct, run_starts
+from .._utils.math import Array, distinct
 from .._utils.record import record
 from .data.constraints import Constraints
 from .data.dataset import Dataset
-from .data.partition import Partition
 from .effects.mixed_model import Overlap
 from .engine.booster import Rounds
 from .held_out.calibrate import with_cost
 from .parameters import Parameters
 
-_SKETCH_ROWS = 256  # which tell the share of rows that come again to within about 3%
 _FULL_RATE_SHARE = 0.2  # of the weight; a lighter batch's rounds learn more slowly, in proportion
 _MOST_STRETCH = 10  # of the potentials; a batch of a few similar rows could suggest any
 _PROBED_ROWS, _PROBED_VALUES = 200, 20  # on which the earlier rounds are tested for monotony
@@ -50,22 +48,22 @@ class Batch:
     totals: Array  # the weight of each rank, in rows
     others: Array  # the same for the earlier rows that it does not repeat
     overlap: Overlap
-    sketch: Array  # of both together
+    sketch: Sketch  # of both together
     lacks_ranks: bool  # that the earlier model knew, so it is no fair sample
 
     @classmethod
     def of(cls, data: Dataset, earlier: Model | None) -> "Batch":
         totals = data.train.rows_by_rank
-        sketch = _smallest(*data.train.partitions.map(_sketch))
+        keys = data.train.smallest_keys()
         seen = earlier.history.seen if earlier and earlier.history else None
-        if seen is None:  # an older model's rows are taken to be these
+        known = earlier.sketch if earlier else None
+        if seen is None or known is None:  # an older model's rows are taken to be these
             lacks_ranks = earlier is not None and bool(_likely_ranks(earlier)[totals == 0].any())
+            sketch = Sketch(keys, data.twin_share)
             return cls(earlier, totals, 0 * totals, Overlap(1.0, 0.0), sketch, lacks_ranks)
         # Below the end of the shorter reach, both sketches hold every hash that their rows have.
-        end = min(
-            keys[-1] if len(keys) == _SKETCH_ROWS else 2**32 for keys in (sketch, seen.sketch)
-        )
-        old, new = seen.sketch[seen.sketch <= end], sketch[sketch <= end]
+        end = min(reach_of(keys), reach_of(known.keys))
+        old, new = known.keys[known.keys <= end], keys[keys <= end]
         n_common = len(np.intersect1d(old, new))
         repeated = min(n_common / max(len(old), 1), totals.sum() / seen.totals.sum())
         return cls(
@@ -73,7 +71,7 @@ class Batch:
             totals=totals,
             others=(1 - repeated) * seen.totals,
             overlap=Overlap(repeated=repeated, new=1 - n_common / max(len(new), 1)),
-            sketch=_smallest(sketch, seen.sketch),
+            sketch=Sketch(smallest_keys(keys, known.keys), max(data.twin_share, known.twin_share)),
             lacks_ranks=bool(seen.totals[totals == 0].any()),
         )
 
@@ -106,42 +104,36 @@ class Batch:
         shares = np.divide(new, old + new, out=np.full(len(new), self.share), where=new > 0)
         return np.sort(earlier + shares * (batch - earlier))
 
-    def pool_link(self, link: Link, ensemble: Ensemble, data: Dataset) -> Calibration:
-        """Average the batch's link with the earlier one, whose held-out rows a light batch keeps."""
+    def pool_calibration(self, own: Calibration, ensemble: Ensemble, data: Dataset) -> Calibration:
+        """Average the batch's link with the earlier one. The heavier side's held-out rows stay."""
         if self.earlier is None or not self.is_pooled:
-            return Calibration(link)
+            return own
         before, drift = self.earlier.calibration, self.drift(ensemble, data)
         share, slope = 0.0 if self.lacks_ranks else self.share, before.link.slope / drift.stretch
+        if before.held_out is None and own.held_out is not None and not self.lacks_ranks:
+            return own  # the earlier link is of its training rows
         link = Link(
-            slope=slope + share * (link.slope - slope),
-            cuts=self.pool(before.link.cuts + slope * drift.shift, link.cuts),
+            slope=slope + share * (own.link.slope - slope),
+            cuts=self.pool(before.link.cuts + slope * drift.shift, own.link.cuts),
             knots=drift.of(before.link.knots),
             corrections=(1 - share) * before.link.corrections,
         )
-        if before.held_out is None or self.share > 0.5:
-            return Calibration(link)
+        is_light = self.share <= 0.5 or self.lacks_ranks or own.source is Source.FEW_ROWS
+        is_better = before.source is Source.FEW_ROWS and not self.lacks_ranks
+        if before.held_out is None or own.held_out is None or is_better or not is_light:
+            return replace(own, link=link)
         held_out = replace(before.held_out, centers=drift.of(before.held_out.centers))
         return replace(before, link=link, held_out=held_out)
 
     def earlier_thresholds(self, cost: Cost | None, key: str) -> Array | None:
-        """The earlier model's thresholds for this cost, if they are known or the batch has none."""
-        assert self.earlier is not None
+        """The earlier model's thresholds for this cost, if they are to be pooled and are known."""
+        if self.earlier is None or not self.is_pooled:
+            return None
         assert self.earlier.history is not None
         if self.earlier.calibration.held_out is not None:
             return with_cost(self.earlier, cost).thresholds
         seen = self.earlier.history.seen
         return self.earlier.thresholds if self.lacks_ranks or (seen and seen.cost == key) else None
-
-
-def _sketch(partition: Partition) -> Array:
-    hashes = row_hashes(partition.table) if partition.hashes is None else partition.hashes
-    keys = hashes * (2 * partition.ranks.astype(np.uint64) + np.uint64(1))
-    return _smallest((keys >> np.uint64(32)).astype(np.int64))
-
-
-def _smallest(*keys: Array) -> Array:
-    ordered = np.sort(np.concatenate(keys))
-    return ordered[run_starts(ordered)[:_SKETCH_ROWS]]
 
 
 def _likely_ranks(model: Model) -> Array:

@@ -12,7 +12,6 @@ from .._inputs.table import as_array, read_table
 from .._model.prediction import Prediction
 from .._utils.math import Array, midpoints
 from .._utils.record import record
-from .._utils.warn import each_warning_once
 from ._models import estimator_in, feature_names
 
 _AVERAGED_ROWS, _MOST_NUMBERS, _MOST_LEVELS = 500, 60, 100
@@ -33,7 +32,6 @@ class Dial:
     predict: Callable[[int], Prediction]
 
 
-@each_warning_once()
 def effects(model: Any, X: Any, feature: int | str) -> dict[str, Array]:
     """What the model predicts, on average over up to 500 rows of X, at each value of one feature.
 

@@ -19,7 +19,6 @@ from .._model.readings import plainest_last, readings
 from .._training.data.weighing import as_observations
 from .._utils.math import Array
 from .._utils.optional import require
-from .._utils.warn import each_warning_once
 from .._version import __version__
 from ._bootstrap import MEASURES, N_RESAMPLES, measures_with_intervals
 from ._boundaries import boundaries
@@ -36,7 +35,6 @@ _LISTED, _DRAWN, _TESTED, _NAMED, _DESCRIBED = 15, 4, 100, 5, 100  # features
 _SUSPECT_RATIO, _SUSPECT_ROWS = 0.7, 100  # of the error on so many rows, to that on held-out ones
 
 
-@each_warning_once()
 def write_report(
     model: Any,
     X: Any,
@@ -61,7 +59,7 @@ def write_report(
     )  # fmt: skip
     weights = read_weights(sample_weight, len(ranks))
     sections = [
-        _opening(rows, weights, remark),
+        _opening(rows, weights, hashes, remark),
         _measures(rows),
         _weights(rows, weights),
         _pictures(rows, y, weights),
@@ -77,7 +75,7 @@ def write_report(
     return Report(title, (part for section in sections for part in section))
 
 
-def _opening(rows: Rows, weights: Array | None, remark: str) -> Iterator[str]:
+def _opening(rows: Rows, weights: Array | None, hashes: Array, remark: str) -> Iterator[str]:
     weighted = "" if weights is None else f", weighted, and worth {rows.weights.sum():,.0f}"
     yield element(
         "p",
@@ -90,7 +88,9 @@ def _opening(rows: Rows, weights: Array | None, remark: str) -> Iterator[str]:
         "stopping or recalibration. On its training rows, every figure here is too good."
     )
     fitted = rows.prediction.model
-    if fitted.calibration.held_out is not None and len(rows.ranks) >= _SUSPECT_ROWS:
+    if fitted.sketch is not None and fitted.sketch.recognises(hashes, rows.ranks):
+        notice += " Many of these are such rows: the model recognises them."
+    elif fitted.calibration.held_out is not None and len(rows.ranks) >= _SUSPECT_ROWS:
         then, now = (
             Pairs(ranks, fitted.thresholds.searchsorted(potentials, "right"), weights).mae()
             for potentials, ranks, weights in [

@@ -106,6 +106,8 @@ def _unfitted(estimator: Any) -> Any:
     parameters = {name: getattr(estimator, name) for name in default_parameters(cls)}
     if not isinstance(parameters.get("cv", _FOLDS), numbers.Integral):
         del parameters["cv"]
+    if "calibrate" in parameters:
+        parameters["calibrate"] = True
     return cls(**copy.deepcopy(parameters))
 
 

@@ -18,14 +18,12 @@ from .._model.effects import TEXT_SCORE, TextEffects
 from .._model.explain import contributions_by_feature
 from .._model.model import Model
 from .._utils.math import Array
-from .._utils.warn import each_warning_once
 from ._models import estimator_in, feature_names
 
 # Where the words nearly cancel, the slope is taken over this step of the score, to either side.
 _STEP = 0.25
 
 
-@each_warning_once()
 def words_by_row(model: Any, X: Any, feature: int | str) -> list[list[tuple[str | None, float]]]:
     estimator, seen = estimator_in(model, X)
     fitted = estimator._settled

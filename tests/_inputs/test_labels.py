@@ -89,7 +89,8 @@ def test_a_rank_with_one_row_fits(make, data):
 
 def test_a_held_out_set_may_lack_ranks_or_have_more(make_run, data):
     X, y = data
-    for train, held_out in [(y > 0, y == 2), (y > 1, y < 4)]:
+    is_first = np.arange(200) < 120
+    for train, held_out in [(is_first, ~is_first & (y == 2)), (is_first & (y > 1), ~is_first)]:
         model = make_run(ranks=[1, 2, 3, 4]).fit(
             X[train], y[train], eval_set=(X[held_out], y[held_out])
         )

@@ -1,28 +1,14 @@
-"""Where only the user can know, one warning names the cause and the way out."""
+"""Ordinary data draws no warning."""
 
 import warnings
 
 import numpy as np
 import pytest
 
-from orboost import DataWarning, ORBoostCV, RankBoost
+from orboost import ORBoostCV, RankBoost
 
 pd = pytest.importorskip("pandas")
 pytestmark = pytest.mark.filterwarnings("error::orboost.DataWarning")
-
-
-def warning_of(call, *args, **kwargs):
-    with pytest.warns(DataWarning) as caught:
-        call(*args, **kwargs)
-    (only,) = caught
-    assert only.filename == __file__
-    return str(only.message)
-
-
-def test_an_eval_set_that_is_tiny_or_lacks_ranks(make_run, data):
-    X, y = data
-    for rows, fault in [(y < 3, "lacks the ranks 3, 4"), (np.argsort(y)[::14], "has only 15 rows")]:
-        assert fault in warning_of(make_run().fit, X, y, eval_set=(X[rows], y[rows]))
 
 
 def test_no_benchmark_set_draws_a_warning(suite):

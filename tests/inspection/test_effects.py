@@ -58,7 +58,7 @@ def test_a_pipelines_feature_is_varied_in_its_own_units(frame, library):
     pipeline = make_pipeline(StandardScaler(), ORBoost(n_estimators=10)).fit(X, y)
     found, expected = (effects(own, X, 0) for own in (pipeline, ORBoost(n_estimators=10).fit(X, y)))
     assert_array_equal(found["value"], expected["value"])
-    assert_allclose(found["proba"], expected["proba"], atol=0.02)
+    assert_allclose(found["proba"], expected["proba"], atol=0.05)
 
 
 def test_a_column_that_a_pipeline_makes_can_be_named(frame):

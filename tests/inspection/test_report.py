@@ -86,7 +86,8 @@ def test_the_check_seldom_cries_wolf_even_when_the_score_has_drifted(model):
 def test_training_rows_are_called_out():
     X, y = rows(300, 0)
     overfitted = ORBoost(n_estimators=300, learning_rate=0.5).fit(X, y, eval_set=rows(300, 1))
-    assert "may be such rows" in page(overfitted, X, y).text
+    assert "the model recognises them" in page(overfitted, X, y).text
+    assert "may be such rows" in page(overfitted, X + 1e-9, y).text
 
 
 def test_the_page_stands_alone_and_users_text_stays_text(frame, tmp_path, recwarn):

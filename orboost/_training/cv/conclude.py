@@ -4,10 +4,17 @@ from ..._model.calibration import Link
 from ..._model.model import Model
 from ..._model.prediction import Prediction, row_logits
 from ..._model.raters import Scales, mapped_potential
+from ..._model.sketch import Sketch
 from ..._model.thresholds import Cost
 from ..data.constraints import Constraints, is_additive_model
 from ..effects.fit import Fitted, forget_levels
-from ..held_out.calibrate import calibrate_folds, calibrate_shifts, decide, with_row_depths
+from ..held_out.calibrate import (
+    calibrate_few_rows,
+    calibrate_folds,
+    calibrate_shifts,
+    decide,
+    with_row_depths,
+)
 from ..held_out.runs import Validation
 from ..parameters import Parameters
 from .blend import Blended
@@ -33,7 +40,8 @@ def conclude(
     """
     data, held_out, ensemble = validation.data, validation.held_out, blended.ensemble
     potential, totals = blended.potential, data.train.totals
-    calibration = calibrate_folds(held_out, potential, totals, ensemble)
+    calibrate = calibrate_folds if validation.is_honest else calibrate_few_rows
+    calibration = calibrate(held_out, potential, totals, ensemble)
     scales = offsets = widening = factors = varying = shifts = None
     # A rater's scale interacts with every feature.
     is_free = constraints.interactions is None and not is_additive_model(parameters, constraints)
@@ -72,6 +80,6 @@ def conclude(
         schema=forget_levels(data.schema, data.effects, scales.tilts if scales else ()),
         effects=data.effects, classes=data.classes, ensemble=ensemble, thresholds=thresholds,
         calibration=calibration, blend=blended.summary, varying=varying, scales=scales,
-        widening=widening,
+        widening=widening, sketch=Sketch(data.train.smallest_keys(), data.twin_share),
     )  # fmt: skip
     return Prediction(model, potential, offsets, factors, shifts)

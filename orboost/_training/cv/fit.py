@@ -16,7 +16,6 @@ from ..._model.prediction import Prediction
 from ..._model.thresholds import read_optional_cost
 from ..._utils.math import Array, as_means, means_by_row, slices
 from ..._utils.record import record
-from ..._utils.warn import each_warning_once
 from ..data.constraints import Constraints, is_additive_model, may_interact, read_constraints
 from ..data.dataset import Dataset
 from ..data.partition import Given
@@ -49,7 +48,6 @@ class OutOfFold:
     probabilities: Array | None  # if they do not follow from the potential
 
 
-@each_warning_once()
 def fit_cv(
     given: Given, groups: Any, parameters: Parameters, owner: str
 ) -> tuple[Model, OutOfFold]:

@@ -11,6 +11,7 @@ from ..._inputs.features import Features
 from ..._inputs.schema import Schema
 from ..._inputs.table import Table, concatenate
 from ..._model.effects import Effects
+from ..._model.sketch import smallest_keys
 from ..._utils.math import Array
 from ..._utils.record import record
 from .partition import LocalPartitions, Partition, Partitions, RankedPartition, Targets
@@ -63,6 +64,10 @@ class Subset(Generic[Ranked]):
         pieces = self.partitions.map(RankedPartition.targets, share)
         return Targets(*map(np.concatenate, zip(*pieces, strict=True)))
 
+    def smallest_keys(self: "Subset[Partition]") -> Array:
+        """Those of the rows' keys that a sketch would hold."""
+        return smallest_keys(*self.partitions.map(_smallest_keys))
+
     def sampled_table(self, share: float) -> Table:
         return concatenate(self.partitions.map(RankedPartition.sampled_table, share))
 
@@ -101,6 +106,7 @@ class Dataset:
     schema: Schema
     prose: list[int]  # the columns to read by their words
     repeats: Repeats
+    twin_share: float  # of new rows, that would equal a training row by chance; 1 if unknown
     owner: str  # the estimator's name, for messages
     effects: Effects
     class_factors: Array  # what class_weight has multiplied each rank's weights by
@@ -151,6 +157,10 @@ class Dataset:
             np.concatenate(ranks),
             None if weights[0] is None else np.concatenate(weights),
         )
+
+
+def _smallest_keys(partition: Partition) -> Array:
+    return smallest_keys(partition.row_keys())
 
 
 def sample_share(n_rows: int, n_features: int) -> float:

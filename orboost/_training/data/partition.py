@@ -20,6 +20,7 @@ from ..._inputs.schema import Schema
 from ..._inputs.table import Table, read_table
 from ..._inputs.weights import read_weights
 from ..._model.effects import ByRole, Effects
+from ..._model.sketch import row_keys
 from ..._utils.math import Array
 from ..._utils.record import record
 
@@ -40,7 +41,6 @@ class Survey:
     orders: list[list[Any] | None]  # of each column, unless X is a matrix
     absent_keys: list[str]  # that some of its records lack
     labels: LabelSet
-    has_weights: bool
     index_gaps: IndexGaps
 
 
@@ -86,7 +86,7 @@ class RawPartition(BasePartition):
             n_given=self.n_given, names=table.names, kinds=table.kinds,
             orders=[column.order for column in table.columns],
             absent_keys=list(table.absent_keys or ()), labels=self.labels.summary(),
-            has_weights=self.weights is not None, index_gaps=self.index_gaps,
+            index_gaps=self.index_gaps,
         )  # fmt: skip
 
     def with_ranks(self, classes: Array, first_rows: Array) -> "RankedPartition":
@@ -134,8 +134,8 @@ class RankedPartition(BasePartition):
     def row_blocks(self, rows: slice | Array = slice(None)) -> Array:
         return (np.zeros(self.n_rows, np.uint8) if self.blocks is None else self.blocks)[rows]
 
-    def with_hashes(self) -> Self:
-        return self if self.hashes is not None else replace(self, hashes=row_hashes(self.table))
+    def with_hashes(self, schema: Schema | None = None) -> Self:
+        return replace(self, hashes=row_hashes(self.table, schema))
 
     def unit_keys(self) -> Array:
         keys = self.hashes if self.units is None else self.units
@@ -222,6 +222,13 @@ class Partition(RankedPartition):
             kept=rows if self.kept is None else self.kept[rows],
         )  # fmt: skip
         return taken.with_views({key: values[:, rows] for key, values in self.views.items()})
+
+    def row_keys(self) -> Array:
+        """Of each row's features and rank, as a sketch holds them."""
+        hashes = self.hashes
+        if hashes is None:
+            hashes = row_hashes(self.table, self.features.schema)
+        return row_keys(hashes, self.ranks)
 
     def under(self, schema: Schema) -> Self:
         """Under a schema that differs only in its levels."""

@@ -7,26 +7,21 @@ from typing import Any
 import numpy as np
 
 from ..._inputs.columns import CATEGORY, ORDERED
-from ..._inputs.labels import check_two_ranks, find_classes, label_list
+from ..._inputs.labels import check_two_ranks, find_classes
 from ..._inputs.learn_schema import learn_schema
 from ..._inputs.pairing import check_index_gaps
-from ..._inputs.schema import NAMED, OPTIONAL, PROSE, Schema, shortlist
+from ..._inputs.schema import NAMED, OPTIONAL, PROSE, Schema
 from ..._inputs.table import Table
 from ..._inputs.weights import all_zero_error, class_factors
 from ..._model.effects import Effects
 from ..._model.model import Model
 from ..._model.thresholds import has_direction
 from ..._utils.math import Array, starts_of
-from ..._utils.warn import warn
 from ..parameters import Parameters
 from .dataset import Dataset, Repeats, Subset, sample_share
 from .partition import Partitions, RankedPartition, RawPartition, Survey
 from .repeats import with_settled_repeats
 from .weighing import on_exact_grid, scaled_class_factors, with_settled_weights
-
-# Held-out rows are thin if they lack a rank that has this share of the training weight, or if they
-# have under so many rows for each such rank.
-_COMMON_RANK_SHARE, _FEWEST_ROWS_A_RANK = 0.02, 5
 
 
 def prepare(
@@ -54,26 +49,24 @@ def prepare(
     others = None
     if held_out:
         others = _set_ranks(*_survey(held_out, "eval_set's ", surveys[0].names), classes)
-    if others is not None:
-        size = max(others.n_rows, others.size)
-        warn_of_thin_rows("eval_set", others.totals, size, rows.totals, classes)
     factors = np.ones(len(classes))
     if parameters.class_weight is not None:
         factors = class_factors(parameters.class_weight, classes, rows.totals)
         factors = scaled_class_factors(factors, rows.totals)
         rows, others = _weigh_ranks(rows, factors), others and _weigh_ranks(others, factors)
     schema, prose = _settle_columns(rows, surveys, parameters, earlier, owner)
-    repeats = Repeats.CHANCE
+    repeats, twin_share = Repeats.CHANCE, 1.0
     has_effects = prose or 0 in schema.n_split.values() or (earlier and earlier.effects.columns)
-    if holds_out or has_effects:  # effects are cross-fitted
-        rows, repeats = with_settled_repeats(rows, schema, prose, bool(parameters.weak_learners))
+    if holds_out or has_effects or others or rows.is_table:  # effects are cross-fitted
+        is_blend = bool(parameters.weak_learners)
+        rows, repeats, twin_share = with_settled_repeats(rows, schema, prose, is_blend)
     if repeats is Repeats.COUNTS:  # a level with one row and a large count now recurs
         schema, prose = _settle_columns(rows, surveys, parameters, earlier, owner)
     return Dataset(
         train=rows.apply(RankedPartition.with_schema, schema, owner),
         held_out=others.apply(RankedPartition.with_schema, schema, owner) if others else None,
-        classes=classes, schema=schema, prose=prose, class_factors=factors, repeats=repeats, owner=owner,
-        effects=Effects(schema.n_features),
+        classes=classes, schema=schema, prose=prose, class_factors=factors, repeats=repeats,
+        twin_share=twin_share, owner=owner, effects=Effects(schema.n_features),
     )  # fmt: skip
 
 
@@ -118,8 +111,6 @@ def _set_ranks(
 ) -> Subset[RankedPartition]:
     first_rows = starts_of([survey.labels.n_rows for survey in surveys])
     ranked = partitions.apply(RawPartition.with_ranks, classes, first_rows)
-    if any(survey.has_weights for survey in surveys):
-        ranked = ranked.apply(RankedPartition.with_hashes)
     is_one_category = any(survey.kinds == [CATEGORY] for survey in surveys)
     rows = Subset(ranked, n_rows=int(first_rows[-1]), totals=np.zeros(len(classes)))
     return with_settled_weights(rows, is_one_category)
@@ -139,18 +130,6 @@ def _settle_columns(
     schema = _learn_schema(rows, surveys, parameters)
     traits = (NAMED, PROSE) if isinstance(parameters.text_features, str) else (NAMED,)
     return schema, [j for j in schema.traits if schema.has(j, *traits)]
-
-
-def warn_of_thin_rows(name: str, totals: Array, size: float, usual: Array, classes: Array) -> None:
-    """Warn if held-out rows are too few. `totals` are their ranks' weights; `usual`, training's."""
-    is_common = usual > _COMMON_RANK_SHARE * usual.sum()
-    absent = label_list(classes[is_common & (totals == 0)])
-    if absent or size < _FEWEST_ROWS_A_RANK * is_common.sum():
-        fault = f"lacks the ranks {shortlist(absent)}" if absent else f"has only {size:.0f} rows"
-        warn(
-            f"{name} {fault}. It sets the probabilities, the intervals and any cost's thresholds, "
-            "so some ranks may never be predicted. Hold out a larger, stratified share of the rows."
-        )
 
 
 def _weigh_ranks(rows: Subset[RankedPartition], factors: Array) -> Subset[RankedPartition]:

@@ -25,24 +25,33 @@ _FEWEST_PIECES = 8
 
 def with_settled_repeats(
     rows: Subset[RankedPartition], schema: Schema, prose: list[int], numbers_may_name: bool
-) -> tuple[Subset[RankedPartition], Repeats]:
+) -> tuple[Subset[RankedPartition], Repeats, float]:
     """Give like rows one key, or else spread out a table of counts.
 
+    Also returns the share of new rows that would equal one of these by chance.
     `numbers_may_name` says that the fit can read a column of whole numbers as levels.
     """
-    rows = rows.apply(RankedPartition.with_hashes)
+    rows = rows.apply(RankedPartition.with_hashes, schema)
     cells = Cells.sample(rows.partitions, rows.n_rows)
     if (keyed := with_like_rows(rows, cells, schema, prose, numbers_may_name)) is not None:
-        return keyed, Repeats.LIKE_ROWS
+        are_copies = cells.labels_agree(cells.n_rows)
+        return keyed, Repeats.LIKE_ROWS, 0.0 if are_copies else _twin_share(cells, rows)
     if rows.is_table:
+        twin_share = _twin_share(cells, rows)
         partitions = rows.partitions.apply(_spread_counts, rows.weight_scale, rows.n_rows)
         first_rows = starts_of(partitions.map(RankedPartition.count_rows))
         partitions = partitions.apply(RankedPartition.renumbered, first_rows)
         rows = replace(rows, partitions=partitions, n_rows=int(first_rows[-1]))
-        return on_exact_grid(rows), Repeats.COUNTS
+        return on_exact_grid(rows), Repeats.COUNTS, twin_share
     # The sample is empty if there are a few cells, each of very many rows.
     are_distinct = len(cells.ranks) > 0 and cells.sizes.max() == 1
-    return rows, Repeats.NONE if are_distinct else Repeats.CHANCE
+    return rows, Repeats.NONE if are_distinct else Repeats.CHANCE, _twin_share(cells, rows)
+
+
+def _twin_share(cells: Cells, rows: Subset[RankedPartition]) -> float:
+    """Good and Turing's estimate: the share of the observations that have an equal among the others."""
+    counts = cells.weights / max(rows.weight_scale, 2.0**-40) if rows.is_table else cells.n_rows
+    return float(counts[counts > 1].sum() / counts.sum()) if len(counts) else 1.0
 
 
 def _spread_counts(partition: RankedPartition, weight_scale: float, n: int) -> RankedPartition:

@@ -74,14 +74,13 @@ def as_observations(
 
 
 def with_settled_weights(given: Subset[Ranked], is_one_category: bool) -> Subset[Ranked]:
-    """Read the weights of a fit's training rows or eval_set. Rows with weights must have hashes."""
+    """Read the weights of a fit's training rows or eval_set."""
     rows = on_exact_grid(given)
     if _largest_weight(given) is None:
         return replace(rows, counts=rows.rows_by_rank)
     tally = given.partitions.sum(_tally_partition)
-    is_table = Cells.sample(rows.partitions, rows.n_rows).are_table_of_counts(
-        rows.weight_scale, is_one_category and not tally[1]
-    )
+    cells = Cells.sample(rows.partitions.apply(RankedPartition.with_hashes), rows.n_rows)
+    is_table = cells.are_table_of_counts(rows.weight_scale, is_one_category and not tally[1])
     if _are_counts(tally, is_table):
         return replace(rows, counts=rows.rows_by_rank, is_table=is_table)
     return on_exact_grid(without_dominant_rows(given), to_mean_of_one=True)

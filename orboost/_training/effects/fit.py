@@ -174,14 +174,20 @@ def add_joint_effects(
 
 
 def carry_effects(
-    data: Dataset, backend: Backend, folds: Folds, earlier: Effects, overlap: Overlap, others: Array
+    data: Dataset,
+    backend: Backend,
+    main: Folds,
+    nested: Folds | None,
+    earlier: Effects,
+    overlap: Overlap,
+    others: Array,
 ) -> Dataset:
     """Give a warm start's batch the earlier columns. The words stay, and new rows move the levels.
 
     The earlier effects have seen the labels of any rows that come again, so to that extent the batch
     is cross-fitted afresh. `others` is the weight of each rank in the earlier rows that do not.
     """
-    fits = CrossFit.of(folds, None)
+    fits = CrossFit.of(main, nested)
     for text in earlier.texts:
         data = fit_text(data, backend, fits, text.feature)[0]
         data = data.apply(_with_earlier_scores, text, 1 - overlap.repeated)
@@ -263,6 +269,11 @@ def _with_levels(
         views[LEVEL_EFFECT, *key] = column.effects[codes, served_by]
         views[LEVEL_SIZE, *key] = column.sizes[codes, served_by]
     return replace(partition, features=features).with_effects(effects, views)
+
+
+def as_new_rows(data: Dataset, effects: Effects) -> Dataset:
+    """With the derived columns that fitted effects would give the training rows, were they new."""
+    return replace(data.apply(_as_new_rows, data.schema, effects), effects=effects)
 
 
 def _as_new_rows(partition: Partition, schema: Schema, effects: Effects) -> Partition:

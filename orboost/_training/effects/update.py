@@ -23,7 +23,6 @@ from ..._model.model import Model
 from ..._model.raters import NEWTON_STEPS, TILT_GRID, Scales
 from ..._utils.math import Array, starts_of
 from ..._utils.record import record
-from ..._utils.warn import each_warning_once
 from .history import EFFECT, RECENT, ROWS, absorb
 
 ONE_AT_A_TIME = threading.Lock()  # hold it from reading a model until its successor is in place
@@ -46,7 +45,6 @@ class _Rows:
         )
 
 
-@each_warning_once()
 def updated(model: Model, X: Any, y: Any, sample_weight: Any, owner: str) -> Model:
     """The model after these rows. It is left as it was, and shares most of its memory."""
     check_rows_pair_up(X=X, y=y, sample_weight=sample_weight)

@@ -47,7 +47,9 @@ class Backend(Protocol):
     def start(self, data: Dataset, plan: Plan, past: Rounds | None) -> Run:
         """Start a run that goes on from any past rounds."""
 
-    def start_folds(self, data: Dataset, plans: Sequence[Plan]) -> Sequence[Run]:
+    def start_folds(
+        self, data: Dataset, plans: Sequence[Plan], past: Rounds | None
+    ) -> Sequence[Run]:
         """Start a run for each fold. They will advance side by side."""
 
     def side_by_side(
@@ -86,9 +88,11 @@ class LocalBackend:
         process = Process(self.n_threads, self.cancellation)
         return process.start([plan], past, [data.partition, *held_out])[0]
 
-    def start_folds(self, data: Dataset, plans: Sequence[Plan]) -> Sequence[Run]:
+    def start_folds(
+        self, data: Dataset, plans: Sequence[Plan], past: Rounds | None
+    ) -> Sequence[Run]:
         process = Process(self.n_threads // len(plans), self.cancellation)
-        return process.start(plans, None, [data.partition])
+        return process.start(plans, past, [data.partition])
 
     def on_workers(self, data: Dataset, task: Task[Result], size: tuple[float, int]) -> Result:
         return Process(self.n_threads, self.cancellation).run(task, [data.partition], *size)

@@ -7,7 +7,15 @@ from dataclasses import replace
 
 import numpy as np
 
-from ..._model.calibration import BEYOND, Calibration, Link, fit_corrections, fit_link, widen
+from ..._model.calibration import (
+    BEYOND,
+    Calibration,
+    Link,
+    Source,
+    fit_corrections,
+    fit_link,
+    widen,
+)
 from ..._model.ensemble import Ensemble
 from ..._model.intervals import Depths, depths_of
 from ..._model.measures import Pairs
@@ -16,11 +24,12 @@ from ..._model.score_histogram import FINE_CELLS, KEPT_BINS, ScoreHistogram, cou
 from ..._model.thresholds import Cost, cost_matrix
 from ..._model.varying import Shifts, Varying, shifted_cumulative
 from ..._utils.math import Array, slices
-from ..specs import LOSSES
+from ..specs import LEARNERS, LOSSES
 from .scores import HeldOut, evidence_factor
 
 _SLIVER = 0.01  # of a row; a rank with less weight is no evidence, and is never predicted
 _MOST_BINS = 2**16  # of the folds' potentials; more would change only the memory
+_UNRELATED_ROWS = 10
 _LEAST_KAPPA = 0.01  # at 0, every rank would have the same expected cost
 
 
@@ -52,6 +61,22 @@ def calibrate_folds(
     n_bins = min(FINE_CELLS // len(totals), _MOST_BINS)
     rows = count_rows(potential, held_out.ranks, held_out.weights, len(totals), n_bins)
     return calibrate(rows, held_out.observations, totals, ensemble.max_abs_potential, prior)
+
+
+def calibrate_few_rows(
+    rows: HeldOut, potential: Array, totals: Array, ensemble: Ensemble
+) -> Calibration:
+    """Calibrate on training rows that are too few to hold any out.
+
+    The model fits them far better than it will new rows, so they are mixed with made-up rows whose
+    rank has nothing to do with the potential. Nothing vouches for an interval, so each is every rank.
+    """
+    table = count_rows(potential, rows.ranks, rows.weights, len(totals)).compact()
+    counts, n = table.counts, table.counts.sum()
+    unrelated = np.outer(counts.sum(axis=1), counts.sum(axis=0)) * (_UNRELATED_ROWS / n**2)
+    link = fit_link(replace(table, counts=counts + unrelated), totals, ensemble.max_abs_potential)
+    depths = Depths.of(np.zeros(len(potential)), rows.ranks, rows.weights, rows.observations)
+    return Calibration(link, table, depths, Source.FEW_ROWS)
 
 
 def with_row_depths(calibration: Calibration, logits: Array, held_out: HeldOut) -> Calibration:
@@ -86,12 +111,14 @@ def decide(
 ) -> tuple[Array, Varying | None]:
     """Find the thresholds of least cost on the held-out rows; by default, of least absolute error.
 
-    An eval_set goes by its own labels. Other rows go by their calibrated probabilities, which are
-    less noisy.
+    An eval_set and a few training rows go by their own labels. Other rows go by their calibrated
+    probabilities, which are less noisy.
     """
     cost, link, rows = "mae" if cost is None else cost, calibration.link, calibration.held_out
     assert rows is not None
-    table = rows if calibration.by_eval_set else link.expected(rows)
+    table = (
+        rows if calibration.source in (Source.EVAL_SET, Source.FEW_ROWS) else link.expected(rows)
+    )
     far = ensemble.max_abs_potential + BEYOND
     thresholds = without_slivers(table.thresholds(cost, far), rows.counts.sum(axis=0), far)
     if varying is None:
@@ -102,18 +129,24 @@ def decide(
     return thresholds, varying.with_cost(cost, rows.counts.sum(axis=0), chances)
 
 
-def keeps_own_thresholds(history: History, calibration: Calibration, cost: Cost | None) -> bool:
-    """Whether a single run predicts by its loss's thresholds.
+def keeps_own_thresholds(history: History, source: Source, cost: Cost | None) -> bool:
+    """Whether a single run predicts by the thresholds that its training rows gave.
 
-    After a trial it does not, since that may stop before they have left the rare ranks' side.
+    It does not if a trial chose its rounds, since that may stop before the loss's thresholds have
+    left the rare ranks' side. RankBoost's loss has none, and only the paper's learners take theirs
+    from the training rows, as the paper does, unless there are no others.
     """
-    has_no_cost = cost is None and LOSSES[history.loss].default_cost is None
-    return has_no_cost and (calibration.held_out is None or calibration.by_eval_set)
+    default_cost = LOSSES[history.loss].default_cost
+    if default_cost is None:
+        return cost is None and source is not Source.FOLDS
+    is_default = cost is None or (isinstance(cost, str) and cost == default_cost)
+    is_as_published = source is Source.FIXED_ROUNDS and LEARNERS[history.learner].is_published
+    return is_default and (is_as_published or source is Source.FEW_ROWS)
 
 
 def with_cost(model: Model, cost: Cost | None) -> Model:
     """The model that a fit with this cost would have given. It must have held-out rows."""
-    if model.history and keeps_own_thresholds(model.history, model.calibration, cost):
+    if model.history and keeps_own_thresholds(model.history, model.calibration.source, cost):
         return replace(model, thresholds=model.history.own_thresholds)
     thresholds, varying = decide(model.calibration, model.varying, cost, model.ensemble)
     return replace(model, thresholds=thresholds, varying=varying)

@@ -1,4 +1,4 @@
-"""An eval_set: what its rows are worth, and a measure of them after each round."""
+"""An eval_set: whether it can calibrate, what its rows are worth, and a measure after each round."""
 
 import numpy as np
 
@@ -6,6 +6,7 @@ from ..._model.calibration import BEYOND, Link, widen
 from ..._model.ensemble import Ensemble
 from ..._model.measures import HIGHER_IS_BETTER, OF_PROBABILITIES, Pairs, row_losses
 from ..._model.score_histogram import count_rows
+from ..._model.sketch import Sketch, exceeds_chance, reach_of
 from ..._model.thresholds import Cost
 from ..._utils.math import Array
 from ..data.dataset import SAMPLE_ROWS, Dataset, Subset
@@ -14,6 +15,40 @@ from ..engine.booster import Rounds
 from ..specs import LossSpec
 from .calibrate import calibrate
 from .scores import count_given, weight_per_count
+
+# An eval_set is too thin to calibrate on if it lacks a rank that has this share of the training
+# weight, or if it has under so many rows for each such rank.
+COMMON_RANK_SHARE = 0.02
+_FEWEST_ROWS_A_RANK = 5
+
+
+def can_calibrate(data: Dataset, earlier: Sketch | None) -> bool:
+    """Whether there is an eval_set that stands for new rows. Any other is only watched."""
+    rows = data.held_out
+    if rows is None:
+        return False
+    is_common = data.train.totals > COMMON_RANK_SHARE * data.train.totals.sum()
+    is_thin = max(rows.n_rows, rows.size) < _FEWEST_ROWS_A_RANK * is_common.sum()
+    if is_thin or not rows.totals[is_common].all():
+        return False
+    smallest = rows.smallest_keys()
+    n_rows = rows.partitions.sum(_count_keys, smallest)
+    is_trained_on = data.train.partitions.sum(_count_keys, smallest) > 0
+    if exceeds_chance(is_trained_on.repeat(n_rows), data.twin_share):
+        return False
+    if earlier is None:
+        return True
+    # The rows of a warm start's earlier batches are known only by their sketch.
+    n_rows = n_rows * (smallest <= reach_of(earlier.keys))
+    return not exceeds_chance(np.isin(smallest, earlier.keys).repeat(n_rows), earlier.twin_share)
+
+
+def _count_keys(partition: Partition, keys: Array) -> Array:
+    """The number of rows that have each of these sorted keys."""
+    own = partition.row_keys()
+    own = own[own <= keys[-1]]
+    places = keys.searchsorted(own)
+    return np.bincount(places[keys[places] == own], minlength=len(keys))
 
 
 def count_eval_set(rows: Subset[Partition], share: float = 0.0) -> Array:

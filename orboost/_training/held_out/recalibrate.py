@@ -5,19 +5,20 @@ from typing import Any
 
 import numpy as np
 
-from ..._inputs.labels import check_two_ranks, true_ranks
+from ..._inputs.labels import check_two_ranks, label_list, true_ranks
+from ..._inputs.schema import shortlist
 from ..._model.model import Model
 from ..._model.prediction import Prediction, row_logits
 from ..._model.score_histogram import count_rows
-from ..._model.thresholds import Cost
+from ..._model.thresholds import Cost, fall_with_rank
 from ..._model.varying import shifted_cumulative
 from ..._utils.math import Array
-from ..._utils.warn import warn
-from ..data.prepare import warn_of_thin_rows
 from ..data.weighing import as_observations
 from .calibrate import calibrate_folds, calibrate_shifts, decide, with_row_depths
+from .eval_set import COMMON_RANK_SHARE
 from .scores import HeldOut, count_given
 
+_MOST_EXPECTED_ABSENT = 10  # rows; chance leaves out so many about once in 20,000 times
 _NEWTON_STEPS = 12  # each of at most 1 in log-odds
 
 
@@ -35,16 +36,22 @@ def recalibrated(
     table = count_rows(potential, ranks, weights, n_ranks).compact()
     expected = model.link.expected(table).counts.sum(axis=0)
     expected = np.where(expected > 1e-9 * expected.sum(), expected, 0)
-    warn_of_thin_rows("y", totals, float(totals.sum()), expected, model.classes)
+    _refuse_absent_ranks(totals, expected, model.classes)
+    order = np.argsort(potential, kind="stable")
+    if model.link.slope > 0 and fall_with_rank(potential[order], ranks[order], weights[order]):
+        raise ValueError(
+            "On these rows the rank falls as the model's potential rises. Check that y is on the "
+            "scale of classes_, and not on its reverse, and that it is in the order of X's rows."
+        )
+    if model.sketch is not None and model.sketch.recognises(hashes[rows], ranks):
+        raise ValueError(
+            "Many of these are the model's training rows, on which it would be calibrated to be far "
+            "too sure. Pass recalibrate held-out rows alone, which the model has not seen."
+        )
     per_count = np.ones(n_ranks) if is_counted else None
     observations = count_given(ranks, weights, n_ranks, per_count)
     held_out = HeldOut.of(rows, np.zeros_like(rows), ranks, weights, observations)
     calibration = calibrate_folds(held_out, potential, expected, model.ensemble, model.link)
-    if calibration.link.slope == 0 < model.link.slope:
-        warn(
-            "On these rows the rank does not rise with the model's potential, so the copy gives "
-            "about the same answer for every row. Check that y is in the order of classes_."
-        )
     varying, adjustments = model.varying, (prediction.offsets, prediction.factors)
     if varying is not None or any(values is not None for values in adjustments):
         logits = row_logits(calibration.link, prediction.potential, *adjustments)[rows]
@@ -57,6 +64,18 @@ def recalibrated(
         calibration = with_row_depths(calibration, logits, held_out)
     thresholds, varying = decide(calibration, varying, cost, model.ensemble)
     return replace(model, thresholds=thresholds, calibration=calibration, varying=varying)
+
+
+def _refuse_absent_ranks(totals: Array, expected: Array, classes: Array) -> None:
+    """Refuse rows that lack a common rank beyond chance, given the model's expected shares."""
+    shares = expected / expected.sum()
+    is_absent = (totals == 0) & (shares > COMMON_RANK_SHARE)
+    if shares[is_absent].sum() * totals.sum() >= _MOST_EXPECTED_ABSENT:
+        raise ValueError(
+            f"y lacks the ranks {shortlist(label_list(classes[is_absent]))}, which the model expects "
+            f"in {shares[is_absent].sum():.0%} of these rows, so the copy would hardly ever predict "
+            "them. Pass rows that were not chosen by their label."
+        )
 
 
 def _intercepts(logits: Array, ranks: Array, weights: Array) -> Array:

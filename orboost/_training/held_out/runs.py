@@ -74,11 +74,12 @@ class FoldRuns:
         encoder: Encoder,
         settings: Settings,
         offsets: Array | None = None,
+        past: Rounds | None = None,
     ) -> None:
         self.validation, self.settings = validation, settings
         backend, n_folds = validation.backend, len(validation.folds)
         plans = [validation.plan(fold, encoder, settings, offsets) for fold in range(n_folds)]
-        self.runs = backend.start_folds(validation.data, plans)
+        self.runs = backend.start_folds(validation.data, plans, past)
         held_out = validation.held_out
         self.tests = np.split(held_out.rows, held_out.folds.searchsorted(range(1, n_folds)))
         self.pieces: list[list[Rounds]] = [[] for _ in plans]
@@ -102,6 +103,16 @@ class FoldRuns:
         by_fold = validation.backend.side_by_side(advance_fold, range(len(self.runs)))
         potentials, means = zip(*by_fold, strict=True)
         return np.concatenate(potentials), np.array(means)
+
+    def advance_to_one_level(self, n_rounds: int) -> tuple[Array, float]:
+        """Boost. Returns the held-out rows' potentials, and the mean that every fold is brought to.
+
+        A run's potentials are fixed only up to a shift.
+        """
+        potential, means = self.advance(n_rounds)
+        folds = self.validation.folds
+        level = math.fsum(means[folds.kept]) / folds.n_kept
+        return potential + (level - means)[self.validation.held_out.folds], level
 
     @cached_property
     def steps_a_round(self) -> float:
@@ -153,15 +164,13 @@ def find_best_round(
 
     They give up if it cannot come near `to_beat`. `report` is told the rounds at each check.
     """
-    held_out, folds, odds = runs.validation.held_out, runs.validation.folds, None
+    held_out, odds = runs.validation.held_out, None
     scores: dict[int, float] = {}
 
     def advance(n_rounds: int) -> tuple[float, tuple[Array, float]]:
         nonlocal odds
-        potential, means = runs.advance(n_rounds)
-        # A run's potentials are fixed only up to a shift, so the folds are brought to one level.
-        level, rounds = math.fsum(means[folds.kept]) / folds.n_kept, len(runs.rates)
-        potential += (level - means)[held_out.folds]
+        potential, level = runs.advance_to_one_level(n_rounds)
+        rounds = len(runs.rates)
         potentials = [potential] if rival is None else [rival.potential, potential]
         odds = held_out.fit_odds(potentials, odds)
         scores[rounds] = held_out.score(potentials, odds)[0]

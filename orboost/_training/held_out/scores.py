@@ -82,13 +82,22 @@ class HeldOut:
     @classmethod
     def in_folds(cls, data: Dataset, folds: Folds, share: float) -> "HeldOut":
         """Those in a sample of the training rows. One that several folds hold out counts once."""
+        return cls._in_blocks(data, folds.tests, share)
+
+    @classmethod
+    def training_rows(cls, data: Dataset, share: float) -> "HeldOut":
+        """All the rows of that sample, as if one fold held them out."""
+        return cls._in_blocks(data, None, share)
+
+    @classmethod
+    def _in_blocks(cls, data: Dataset, tests: Array | None, share: float) -> "HeldOut":
         sample = data.train.targets(share)
+        if tests is None:
+            tests = np.ones((1, int(sample.blocks.max()) + 1), bool)
         small: type[np.signedinteger] = np.int32 if len(sample.blocks) < 2**31 else np.intp
-        numbers, rows = (a.astype(small) for a in np.nonzero(folds.tests[:, sample.blocks]))
-        ranks, units = (
-            sample.ranks[rows],
-            rows if folds.tests.sum(axis=0).max(initial=0) > 1 else None,
-        )
+        numbers, rows = (a.astype(small) for a in np.nonzero(tests[:, sample.blocks]))
+        ranks = sample.ranks[rows]
+        units = rows if tests.sum(axis=0).max(initial=0) > 1 else None
         weights = sample.weights[rows] / np.bincount(rows)[rows]
         if data.repeats is Repeats.LIKE_ROWS:
             units = np.unique(sample.units, return_inverse=True)[1][rows]

@@ -38,15 +38,15 @@ def family(potential, steps):
 
 def rounds_run(blur, **race):
     """The rounds that are kept and that are run, if the potential's noise is blur(rounds)."""
-    folds, rates = Namespace(kept=slice(None), n_kept=1), []
+    rates = []
 
     def advance(n_rounds):
         rates.extend([1] * n_rounds)
-        return TRUTH + blur(len(rates)) * NOISE, np.zeros(1)
+        return TRUTH + blur(len(rates)) * NOISE, 0.0
 
     runs = Namespace(
-        validation=Namespace(held_out=HELD_OUT, folds=folds, patience=None), rates=rates,
-        settings=Namespace(n_estimators=10_000), advance=advance, steps_a_round=5,
+        validation=Namespace(held_out=HELD_OUT, patience=None), rates=rates,
+        settings=Namespace(n_estimators=10_000), advance_to_one_level=advance, steps_a_round=5,
     )  # fmt: skip
     return find_best_round(runs, **race).rounds, len(rates)
 
@@ -101,7 +101,7 @@ def test_folds_share_their_columns_and_grow_what_each_would_alone(family, monkey
     monkeypatch.setattr(
         backend.LocalBackend,
         "start_folds",
-        lambda self, data, plans: [start(self, data, [plan])[0] for plan in plans],
+        lambda self, data, plans, past: [start(self, data, [plan], past)[0] for plan in plans],
     )
     apart = model.fit(X, y, 1 + y % 2 / 3).oof_potential_
     if family == "deep_tree":  # its random cuts meet the rows in another order

@@ -38,9 +38,12 @@ def test_a_rater_who_never_gives_a_rank_is_hardly_predicted_to(model, monkeypatc
 
 @pytest.mark.parametrize(
     "change",
-    [lambda m: m, lambda m: m.with_cost("qwk"), lambda m: m.recalibrate(NEW_X, NEW_Y // 2 + 2)],
+    [
+        lambda m: m,
+        lambda m: m.with_cost("qwk"),
+        lambda m: m.recalibrate(NEW_X, np.maximum(NEW_Y, NEW_X.x > 0)),
+    ],
 )
-@pytest.mark.filterwarnings("ignore:y lacks the ranks")
 def test_the_rank_is_a_cut_of_one_potential_which_the_contributions_sum_to(model, change):
     twin, rows = change(model), NEW_X.assign(user=NEW_X.user.mask(NEW_X.x > 1.5, "new"))
     potential = twin.predict_potential(rows)

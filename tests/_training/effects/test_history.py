@@ -8,7 +8,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from problems import covered, draw, rating_log, reviews, timed_log
 
-from orboost import DataWarning, ORBoostCV, inspection, load, metrics
+from orboost import ORBoostCV, inspection, load, metrics
 from orboost._training.cv import fit as cv_fit
 from orboost._training.effects.history import draw_cutoffs, last_known
 
@@ -205,8 +205,6 @@ def test_what_is_wrong_is_named():
     ]:
         with pytest.raises(ValueError, match=message):
             ORBoostCV(**TIMED | parameters).fit(changed, y, groups=groups)
-    with pytest.warns(DataWarning, match="only one group or one time"):
-        ORBoostCV(**TIMED).fit(rows.assign(day=3), y)
     with pytest.raises(ValueError, match="without time_feature"):
         inspection.scorecard(
             ORBoostCV(time_feature="day", interaction_cst="no_interactions").fit(rows, y)

@@ -5,7 +5,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from problems import covered, draw
 
-from orboost import DataWarning, ORBoost, ORBoostCV, RankBoost, metrics
+from orboost import ORBoost, ORBoostCV, RankBoost
 from orboost._training.held_out.scores import count_observations, evidence_factor
 from orboost.datasets import make_ordinal
 
@@ -70,22 +70,12 @@ def test_an_interval_holds_its_rows_median():
     assert covered(model, X, (model.predict_cumulative_proba(X) < 0.5).sum(axis=1)) == 1
 
 
-def test_a_reversed_scale_is_named_and_gets_the_ranks_shares():
-    X, y = make_ordinal(5000)
-    model = ORBoost(n_estimators=30).fit(X[:1000], y[:1000])
-    with pytest.warns(DataWarning, match="does not rise"):
-        twin = model.recalibrate(X[1000:2000], 6 - y[1000:2000])
-    flat = metrics.rps(y[2000:], np.full((3000, 5), 0.2))
-    assert metrics.rps(6 - y[2000:], twin.predict_proba(X[2000:])) < 1.02 * flat
-
-
 @pytest.mark.parametrize(("n", "is_every_rank"), [(8, True), (9, False)])
-@pytest.mark.filterwarnings("ignore::orboost.DataWarning")
 def test_ninety_percent_needs_nine_held_out_rows(n, is_every_rank):
     """The conformal quantile is the ceil(0.9 * (n + 1))-th of n."""
     x = np.arange(300.0)[:, None]
     y, rows = np.arange(300) // 100, np.linspace(10, 290, n).astype(int)
-    model = ORBoost(n_estimators=20).fit(x, y).recalibrate(x[rows], y[rows])
+    model = ORBoost(n_estimators=20).fit(x, y).recalibrate(x[rows] + 0.25, y[rows])
     assert (model.predict_interval(x) == [0, 2]).all() == is_every_rank
 
 

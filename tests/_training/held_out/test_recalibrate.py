@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
-from orboost import DataWarning, ORBoost, ORBoostCV, RankBoost, metrics
+from orboost import ORBoost, ORBoostCV, RankBoost, metrics
 
 
 def rows(n, seed, cuts=(-2, 0, 2), noise=1.0):
@@ -54,12 +54,14 @@ def test_recalibrating_names_what_is_wrong_with_the_rows():
         ((X, y + 1), "4"),
         ((X, 0 * y), "one"),
         ((X, y, 0 * y), "zero for every row"),
+        ((X[y < 3], y[y < 3]), "y lacks the ranks 3"),
+        ((X, 3 - y), "rank falls"),
+        (rows(300, 0), "training rows"),
     ]:
         with pytest.raises(ValueError, match=message):
             model.recalibrate(*arguments)
-    with pytest.warns(DataWarning, match="y lacks the ranks 3"):
-        chances = model.recalibrate(X[y < 3], y[y < 3]).predict_proba(X)
-    assert 0 < chances[:, 3].mean() < 0.05
+    few = np.flatnonzero(y < 3)[:25]  # so few may lack a rank by chance
+    assert model.recalibrate(X[few], y[few]).predict_proba(X)[:, 3].mean() > 0.01
 
 
 @pytest.mark.parametrize("kind", [ORBoost, RankBoost])
@@ -75,14 +77,6 @@ def test_with_cost_gives_what_a_fit_with_that_cost_would(kind):
     trial = kind().fit(*rows(500, 0)).with_cost("mse")
     assert trial.cost == "mse"
     assert_array_equal(trial.thresholds_, kind(cost="mse").fit(*rows(500, 0)).thresholds_)
-
-
-def test_without_held_out_rows_the_way_out_is_named():
-    X, y = rows(100, 0)
-    model = ORBoost(n_estimators=5).fit(X, y)
-    for call in (lambda: model.with_cost("mse"), lambda: model.predict_interval(X, by_rank=True)):
-        with pytest.raises(ValueError, match="needs held-out rows.*recalibrate"):
-            call()
 
 
 def test_intervals_by_rank_cover_a_rare_rank():
