@@ -27,13 +27,13 @@ __all__ = ["DaskORBoost"]
 
 
 def _predict_piece(model: ORBoost, X: Any) -> tuple[Any, Array, Array]:
-    """One partition's potentials, with its index if it has one; its widening; and its hashes."""
+    """One partition's potentials, with its index if it has one; their unknown variance; and hashes."""
     prediction = model._prediction(X)
     potential: Any = prediction.potential
     if hasattr(X, "iloc"):
         potential = require("pandas", "dask").Series(potential, X.index)
-    factors = np.ones((len(potential), 1)) if prediction.factors is None else prediction.factors
-    return potential, factors, model._hashes(X)
+    unknown = np.zeros(len(potential)) if prediction.unknown is None else prediction.unknown
+    return potential, unknown, model._hashes(X)
 
 
 @documented(
@@ -176,16 +176,16 @@ class DaskORBoost(ORBoost):
                 for given in (y, sample_weight)
             ),
         )
-        potentials, factors, hashes = zip(*pieces, strict=True)
+        potentials, unknown, hashes = zip(*pieces, strict=True)
         y, weights = (
             given if pieces is None else concatenate_rows(pieces)
             for given, pieces in zip((y, sample_weight), lists, strict=True)
         )
         potential = concatenate_rows(list(potentials))
         check_rows_pair_up(X=potential, y=y, sample_weight=weights)
-        widening = np.concatenate(factors)
+        variance = np.concatenate(unknown)
         prediction = Prediction(
-            self._model, np.asarray(potential), factors=None if (widening == 1).all() else widening
+            self._model, np.asarray(potential), unknown=variance if variance.any() else None
         )
         return prediction, np.concatenate(hashes), y, weights
 

@@ -33,6 +33,8 @@ def to_onnx(model: Any) -> Any:
     holds text, or integer levels that doubles would merge, each feature is instead an (n, 1) input of
     its own name: of strings, of 64-bit integers or of doubles.
     An empty string is a missing value, and so is what ``astype(str)`` makes of a null.
+
+    The metadata "columns" and "ranks" are JSON lists of the features and the labels, in order.
     """
     if not isinstance(model, ThresholdedEnsemble):
         raise TypeError(
@@ -54,7 +56,7 @@ def to_onnx(model: Any) -> Any:
         terms.append(
             graph("MatMul", _standardise(graph, x, ridge.inputs), ridge.coefficients[:, None])
         )
-    potential, logits = potential_and_logits(graph, graph("Sum", *terms), fitted, tables)
+    potential, logits = potential_and_logits(graph, x, graph("Sum", *terms), fitted, tables)
     if fitted.varying is None:
         in_order = logits if fitted.scales is None else graph.sorted_rows(logits, len(labels) - 1)
         chances = probabilities(graph, in_order)
@@ -68,7 +70,8 @@ def to_onnx(model: Any) -> Any:
     if fitted.calibration.source is not Source.NONE:
         graph.output("probabilities", chances, DOUBLE, len(labels))
     graph.output("potential", graph.row_sums(potential, keepdims=0), DOUBLE)
-    return graph.model()
+    names = fitted.schema.names or [f"x{j}" for j in range(fitted.schema.n_features)]
+    return graph.model({"columns": names, "ranks": labels.tolist()})
 
 
 def _label_table(classes: Array) -> tuple[Array, int]:

@@ -111,8 +111,8 @@ class ThresholdedEnsemble(Classifier):
 
     def _prediction(self, X: Any) -> Prediction:
         model = self._model
-        if model.varying is None:
-            return Prediction.of_sums(model, *self._sums(model, X))
+        if model.varying is None and (quick := model.quick_block(X)):
+            return Prediction.of_block(model, *quick)
         return Prediction.of(model, self._features(X, model), self.n_jobs)
 
     def _ranks_of(self, X: Any) -> Array:

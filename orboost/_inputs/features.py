@@ -22,7 +22,8 @@ _BLOCK_TEXTS, _BLOCK_CHARACTERS = 2**14, 2**22
 class Features:
     """The columns that the weak learners read: the user's in the schema's order, then `derived`.
 
-    A category is its code, or NaN if it is unknown or is not one that the learners split on.
+    A category is its code. A new one is the schema's typical one, if it has one. Otherwise it is NaN,
+    as is one that the learners do not split on.
     """
 
     def __init__(self, table: Table, schema: Schema, owner: str) -> None:
@@ -31,7 +32,7 @@ class Features:
         table = _with_optional_columns(table, schema)
         self.schema, self.n_rows, self.matrix = schema, table.n_rows, table.matrix
         self.derived: tuple[Array, ...] = ()  # what _model/effects.py makes of levels and prose
-        self._table, self._order = table, _match_columns(table, schema, owner)
+        self.table, self._order = table, _match_columns(table, schema, owner)
         self._columns: dict[int, Array | tuple[Array, Array]] = {}
         self._hidden: Array | None = None  # rows whose category, of many, the learners do not get
         self._coded: dict[int, Coded] = {}  # values that stand in for the table's
@@ -51,7 +52,7 @@ class Features:
         twin._identifiers = {j: c for j, c in self._identifiers.items() if j in schema.identifiers}
         for j, levels in schema.levels.items():
             if levels != self.schema.levels[j] or schema.traits.get(j) != self.schema.traits.get(j):
-                twin._columns[j] = twin._translate(self._table.column(self._order[j]), j)
+                twin._columns[j] = twin._translate(self.table.column(self._order[j]), j)
         return twin
 
     def with_hidden_levels(self, is_hidden: Array) -> "Features":
@@ -139,13 +140,19 @@ class Features:
 
     def _values(self, j: int, rows: slice) -> Array:
         source = self._columns[j]
-        return source[1][source[0][rows]] if isinstance(source, tuple) else source[rows]
+        if not isinstance(source, tuple):
+            return source[rows]
+        codes, values = source
+        if j in self.schema.typical:  # the last value is that of a missing one
+            known = values[:-1]
+            values = np.append(np.where(np.isnan(known), self.schema.typical[j], known), np.nan)
+        return values[codes[rows]]
 
     def coded(self, j: int) -> Coded:
         """A column's own values, or the numbers that they spell."""
         if self.schema.has(j, PARSED) and j not in self._coded:
             return Column(NUMBER, self.column(j)).coded()
-        return self._coded.get(j) or self._table.column(self._order[j]).coded()
+        return self._coded.get(j) or self.table.column(self._order[j]).coded()
 
     def level_codes(self, j: int, rows: slice = slice(None)) -> Array:
         """Each row's place among all the schema's levels, or else its unseen or its missing code."""
@@ -170,7 +177,7 @@ class Features:
         if j >= self.schema.n_features:
             return self.derived[j - self.schema.n_features][rows]
         if j not in self._columns:
-            return as_floats(np.asarray(self._table.column(j).data)[rows])
+            return as_floats(np.asarray(self.table.column(j).data)[rows])
         values, n_split = as_floats(self._values(j, rows)), self.schema.n_split.get(j)
         if self._hidden is not None and not self.schema.has_few_levels(j):
             values = np.where(self._hidden[rows], np.nan, values)
@@ -209,7 +216,15 @@ class Features:
 
     @property
     def is_sparse(self) -> bool:
-        return self._table.is_sparse
+        return self.table.is_sparse
+
+    def columns_with_gaps(self) -> Sequence[int]:
+        """The user's columns in which some value may be missing or new."""
+        if self.matrix is not None:
+            values = self.matrix.data if self.is_sparse else self.matrix
+            if values.dtype.kind != "f" or not np.isnan(values.min(initial=0)):
+                return list(self._columns)
+        return range(self.schema.n_features)
 
     def is_stored_sparse(self, columns: Array) -> Array:
         return self._is_in_matrix(columns) & self.is_sparse

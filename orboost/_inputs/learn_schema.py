@@ -2,6 +2,7 @@
 
 import itertools
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -123,7 +124,23 @@ def learn_schema(
             levels[j] = commonest(seen.levels, seen.weights)
             n_split[j] = len(levels[j]) if len(levels[j]) <= FEW_LEVELS else 0
     traits |= {j: traits.get(j, set()) | given for j, given in typed.traits.items()}
-    return Schema(typed.names, kinds, levels, n_split, traits=dict(sorted(traits.items())))
+    schema = Schema(typed.names, kinds, levels, n_split, traits=dict(sorted(traits.items())))
+    closed = [j for j in sorted(levels) if levels[j] and schema.has_few_levels(j)]
+    return replace(schema, typical={j: _typical_code(schema, j, *sample()) for j in closed})
+
+
+def _typical_code(schema: Schema, j: int, table: Table, ranks: Array) -> int:
+    """The median of ordered levels, or else the level whose mean rank is surely nearest to that of all."""
+    coded = table.column(j).coded()
+    codes = coded.translate([schema.codes[j].get(level, -1) for level in coded.levels], -1)
+    codes, ranks = codes[codes >= 0].astype(np.intp), ranks[codes >= 0]
+    if not len(codes):
+        return 0
+    if schema.kinds[j] == ORDERED:
+        return int(np.sort(codes)[len(codes) // 2])
+    rows = np.bincount(codes) + 1e-9
+    errors = (np.bincount(codes, ranks) / rows - ranks.mean()) ** 2 + (ranks.var() + 1e-9) / rows
+    return int(errors.argmin())
 
 
 def _repeated_texts(

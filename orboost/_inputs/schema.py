@@ -75,6 +75,8 @@ class Schema:
     n_split: dict[int, int]
     # Of columns of whole numbers that are also read as levels, those levels, commonest first.
     identifiers: dict[int, list[Any]] = field(default_factory=dict)
+    # Of ordered columns and those with few levels, the code that a new level is read as.
+    typical: dict[int, int] = field(default_factory=dict)
     added: dict[int, Added] = field(default_factory=dict)
     traits: dict[int, set[str]] = field(default_factory=dict)  # see kinds.py
     # If the command line fitted the model, how its file wrote each column: see _cli/cells.py.

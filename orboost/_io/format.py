@@ -21,6 +21,7 @@ from .._model.ridge_term import RidgeTerm
 from .._model.score_histogram import ScoreHistogram
 from .._model.sketch import Sketch
 from .._model.trees import Trees
+from .._model.unknowns import Unknowns
 from .._model.varying import Shifts, Varying
 from .._training.specs import LEARNER_CHOICES, LEARNERS, LOSSES
 from .._utils.math import Array
@@ -65,6 +66,7 @@ def write_model(model: Model) -> dict[str, Any]:
         "sketch": write_fields(model.sketch, "keys twin_share"),
         "varying": model.varying and _write_varying(model.varying),
         "scales": model.scales and _write_scales(model.scales),
+        "unknowns": write_fields(model.unknowns, "features if_missing if_new typical"),
         "widening": write_fields(model.widening, "noise typical"),
     }
 
@@ -176,8 +178,22 @@ def read_model(document: Fields, is_blend: bool) -> Model:
         schema=schema, effects=effects, classes=classes.copy(), ensemble=ensemble,
         thresholds=thresholds, calibration=Calibration(link, held_out, depths, source),
         history=history, blend=blend, varying=varying, scales=scales, widening=widening,
-        sketch=sketch,
+        unknowns=_read_unknowns(document, schema), sketch=sketch,
     )  # fmt: skip
+
+
+def _read_unknowns(document: Fields, schema: Schema) -> Unknowns | None:
+    if not document.has("unknowns"):
+        return None
+    section = document.section("unknowns")
+    features = section.array("features", np.int64, (None,), (0, schema.n_features - 1))
+    section.require(len(features), "features", "must not be empty")
+    return Unknowns(
+        features=features,
+        if_missing=section.array("if_missing", np.float64, features.shape, _NOT_NEGATIVE),
+        if_new=section.array("if_new", np.float64, features.shape, _NOT_NEGATIVE),
+        typical=section.number("typical", float, 0),
+    )
 
 
 def _read_scales(section: Fields, schema: Schema, n_cuts: int) -> Scales:

@@ -50,6 +50,7 @@ def write_schema(schema: Schema) -> dict[str, Any]:
         "identifiers": [
             {"feature": j, "levels": _pack(levels)} for j, levels in schema.identifiers.items()
         ],
+        "typical": [schema.typical.get(j) for j in sorted(schema.levels)],
         "traits": [sorted(schema.traits.get(j, ())) for j in range(schema.n_features)],
         "forms": schema.forms,
     }
@@ -71,6 +72,10 @@ def read_schema(section: Fields) -> Schema:
     n_split = dict(zip(unordered, section.items("n_split", len(unordered), int), strict=True))
     fits = all(0 <= n <= min(len(levels[j]), _core.MAX_BINS) for j, n in n_split.items())
     section.require(fits, "n_split", f"must be at most the levels, and at most {_core.MAX_BINS}")
+    codes = section.items("typical", len(coded), int, type(None))
+    typical = {j: code for j, code in zip(coded, codes, strict=True) if code is not None}
+    fits = all(0 <= code < n_split.get(j, len(levels[j])) for j, code in typical.items())
+    section.require(fits, "typical", "must be the codes of levels that are split on")
     identifiers = {}
     for entry in section.sections("identifiers"):
         j = entry.number("feature", int, 0, len(kinds) - 1)
@@ -82,7 +87,9 @@ def read_schema(section: Fields) -> Schema:
     section.require(fits, "traits", "holds an unknown one")
     by_column = {j: set(some) for j, some in enumerate(traits) if some or j in levels}
     forms = section.items("forms", len(kinds), str) if section.has("forms") else None
-    return Schema(names, kinds, levels, n_split, identifiers, traits=by_column, forms=forms)
+    return Schema(
+        names, kinds, levels, n_split, identifiers, typical, traits=by_column, forms=forms
+    )
 
 
 def write_effects(effects: Effects) -> dict[str, Any]:

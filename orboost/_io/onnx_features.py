@@ -8,6 +8,7 @@ import numpy as np
 from .._inputs.schema import CASELESS, Schema
 from .._model.clock import LAST, LEVEL_GAP, MODEL_GAP, OVERALL_LEVEL, Clock
 from .._model.effects import FACTOR_PRODUCT, FACTOR_SCORE, LEVEL_EFFECT, LEVEL_SIZE, ByRole, Effects
+from .._model.levels import UNSEEN
 from .onnx_graph import DOUBLE, OUTPUTS, Graph
 from .onnx_levels import LevelTables, as_doubles, input_type
 from .onnx_text import read_prose
@@ -45,6 +46,9 @@ def read_features(graph: Graph, schema: Schema, effects: Effects, tables: LevelT
         is_split = graph("Less", code, np.int64(schema.n_split.get(j, len(levels))))
         is_known = graph("And", graph("GreaterOrEqual", code, np.int64(0)), is_split)
         columns[j] = graph("Where", is_known, graph("Cast", code, to=DOUBLE), np.nan)
+        if j in schema.typical:
+            is_new = graph("Equal", code, np.int64(UNSEEN))
+            columns[j] = graph("Where", is_new, float(schema.typical[j]), columns[j])
     for column in effects.levels:
         entries = tables.entries(column, schema)
         derived[LEVEL_EFFECT, *column.features] = tables.gather(column.effects, entries)

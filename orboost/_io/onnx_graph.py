@@ -1,6 +1,7 @@
 """A small builder of ONNX graphs."""
 
 import itertools
+import json
 from collections.abc import Callable
 from typing import Any
 
@@ -143,15 +144,17 @@ class Graph:
     def row_sums(self, matrix: str, keepdims: int = 1) -> str:
         return self("ReduceSum", matrix, np.array([1], np.int64), keepdims=keepdims)
 
-    def model(self) -> Any:
+    def model(self, metadata: dict[str, list[Any]]) -> Any:
         helper = onnx.helper
         graph = _typed_graph(self._nodes, self._inputs, self._outputs, self._constants)
         versions = [helper.make_opsetid("", 21), helper.make_opsetid(ML, 5)]
         if RUNTIME in self._domains:
             versions.append(helper.make_opsetid(RUNTIME, 1))
-        return helper.make_model(
+        model = helper.make_model(
             graph, opset_imports=versions, ir_version=10, producer_name="orboost"
         )
+        helper.set_model_props(model, {key: json.dumps(value) for key, value in metadata.items()})
+        return model
 
 
 def _typed_graph(

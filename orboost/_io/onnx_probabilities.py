@@ -5,15 +5,19 @@ import numpy as np
 from .. import _core
 from .._core import LEAST_CHANCE, LEAST_SPREAD
 from .._model.calibration import Link
+from .._model.levels import MISSING, UNSEEN
 from .._model.model import Model
-from .._model.raters import Scales, median_cuts
-from .onnx_graph import Graph
+from .._model.raters import Scales, Widening, median_cuts
+from .._model.unknowns import Unknowns, length_column
+from .onnx_graph import DOUBLE, Graph
 from .onnx_levels import LevelTables
 
 _END = 2**62  # of a slice
 
 
-def potential_and_logits(graph: Graph, sums: str, model: Model, tables: LevelTables) -> list[str]:
+def potential_and_logits(
+    graph: Graph, x: str, sums: str, model: Model, tables: LevelTables
+) -> list[str]:
     """By the steps of _model/prediction.py, before any shifts of thresholds that vary."""
     potential, logits = sums, _logits(graph, sums, model.link)
     if model.scales is not None:
@@ -21,11 +25,39 @@ def potential_and_logits(graph: Graph, sums: str, model: Model, tables: LevelTab
         potential = _mapped_potential(graph, tilted, model.scales.link)
         offsets = graph("Sub", tilted, _logits(graph, potential, model.scales.fitted))
         logits = graph("Add", _logits(graph, potential, model.link), offsets)
-    if (widening := model.widening) is not None:
-        variance = graph("Add", _uncertainty(graph, model, tables), widening.noise)
-        factors = graph("Sqrt", graph("Div", widening.noise + widening.typical, variance))
-        logits = graph("Mul", logits, factors)
+    if model.widening is not None:
+        logits = _widened(graph, logits, model.widening, _uncertainty(graph, model, tables))
+    if model.unknowns is not None:
+        variance = _unknown_variance(graph, x, model, model.unknowns, tables)
+        logits = _widened(graph, logits, model.unknowns.widening, variance)
     return [potential, logits]
+
+
+def _widened(graph: Graph, logits: str, widening: Widening, variance: str) -> str:
+    total = graph("Add", variance, widening.noise)
+    return graph(
+        "Mul", logits, graph("Sqrt", graph("Div", widening.noise + widening.typical, total))
+    )
+
+
+def _unknown_variance(
+    graph: Graph, x: str, model: Model, unknowns: Unknowns, tables: LevelTables
+) -> str:
+    flags, variances, numbers = [], [], {}
+    for j, (if_missing, if_new) in unknowns.by_feature.items():
+        if (lengths := length_column(model.effects, j)) is not None:
+            flags.append(graph("Equal", graph.columns(x, [lengths]), 0.0))
+            variances.append(if_missing)
+        elif j in model.schema.levels:
+            flags += [graph("Equal", tables.codes[j], np.int64(code)) for code in (MISSING, UNSEEN)]
+            variances += [if_missing, if_new]
+        else:
+            numbers[j] = if_missing
+    if numbers:
+        flags.append(graph("IsNaN", graph.columns(x, list(numbers))))
+        variances += numbers.values()
+    are_unknown = graph("Cast", graph("Concat", *flags, axis=1), to=DOUBLE)
+    return graph.row_sums(graph("Mul", are_unknown, np.array(variances)))
 
 
 def probabilities(graph: Graph, logits: str) -> str:

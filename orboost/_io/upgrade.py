@@ -106,7 +106,8 @@ def _sketch_of_run(model: Fields) -> dict[str, Any] | None:
 def _with_every_columns_traits(features: Fields) -> dict[str, Any]:
     """Any key could be absent from a batch of records, so every column stays optional.
 
-    Three traits only said that categories looked like something else, and are gone.
+    Three traits only said that categories looked like something else, and are gone. A new
+    category was read as a missing one, so no level is typical.
     """
     kinds = features.items("kinds", None, str, type(None))
     coded = [j for j, kind in enumerate(kinds) if kind in ("category", "ordered")]
@@ -115,7 +116,7 @@ def _with_every_columns_traits(features: Fields) -> dict[str, Any]:
         ["optional", *(t for t in known.get(j, ()) if t not in ("dates", "numbers", "vectors"))]
         for j in range(len(kinds))
     ]
-    return features.as_dict() | {"traits": traits}
+    return features.as_dict() | {"traits": traits, "typical": [None] * len(coded)}
 
 
 _UPGRADES = [_from_version_1, _from_version_2, _from_version_3]

@@ -17,6 +17,7 @@ from .ensemble import Ensemble
 from .levels import Codes
 from .raters import Scales, Widening
 from .sketch import Sketch
+from .unknowns import Unknowns
 from .varying import Varying
 
 
@@ -83,6 +84,7 @@ class Model:
     varying: Varying | None = None
     scales: Scales | None = None
     widening: Widening | None = None
+    unknowns: Unknowns | None = None
     sketch: Sketch | None = None  # older models may lack it
 
     @property

@@ -1,5 +1,7 @@
 """What a model says of some rows, once their potentials are known."""
 
+import math
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -39,19 +41,38 @@ class Prediction:
     offsets: Array | None = None  # from their raters' scales
     factors: Array | None = None  # from what is not known of their levels
     shifts: Array | None = None  # from thresholds that vary
+    unknown: Array | None = None  # the variance from new or missing values, which also sets factors
 
     @classmethod
     def of(cls, model: Model, features: Features, n_jobs: int | None) -> "Prediction":
         sums = model.ensemble.potential(features, n_jobs)
-        prediction = cls.of_sums(model, sums, features.level_codes)
+        suspects = features.columns_with_gaps() if model.unknowns else ()
+        prediction = cls._of_sums(model, sums, features.level_codes, features.column, suspects)
         if model.varying is None:
             return prediction
         shifts = model.varying.shifts.of(features, prediction.potential, n_jobs)
         return replace(prediction, shifts=shifts)
 
     @classmethod
-    def of_sums(cls, model: Model, sums: Array, codes: Codes) -> "Prediction":
-        """From the ensemble's sums, with no shifts."""
+    def of_block(cls, model: Model, block: Array, codes: Codes) -> "Prediction":
+        """From what `Model.quick_block` gives, for a model whose thresholds do not vary."""
+        suspects: Sequence[int] = ()
+        # A column of many levels is NaN in a block, and a new level of few does not come this way.
+        if model.unknowns is not None and math.isnan(np.vdot(block, block)):
+            suspects = np.flatnonzero(np.isnan(block).any(axis=0)).tolist()
+        sums = model.ensemble.sums(block)
+        return cls._of_sums(model, sums, codes, lambda j: block[:, j], suspects)
+
+    @classmethod
+    def _of_sums(
+        cls,
+        model: Model,
+        sums: Array,
+        codes: Codes,
+        column: Callable[[int], Array],
+        suspects: Sequence[int],
+    ) -> "Prediction":
+        """From the ensemble's sums, with no shifts. `suspects` are the columns that may have gaps."""
         scales, codes, offsets, factors = model.scales, cached(codes), None, None
         if scales is not None:
             logits = scales.logits(sums, codes)
@@ -59,17 +80,34 @@ class Prediction:
             offsets = logits - scales.fitted.logits(sums)
         if model.widening is not None:
             factors = model.widening.factors(model.effects.uncertainty(codes))
-        return cls(model, sums, offsets, factors)
+        unknown = None
+        if suspects and model.unknowns is not None:
+            unknown = model.unknowns.variance(suspects, column, codes, model.schema, model.effects)
+        return cls(model, sums, offsets, factors, None, unknown)
 
     def where(self, rows: slice) -> "Prediction":
-        parts = (self.offsets, self.factors, self.shifts)
+        parts = (self.offsets, self.factors, self.shifts, self.unknown)
         return Prediction(
             self.model, self.potential[rows], *(p if p is None else p[rows] for p in parts)
         )
 
+    def all_factors(self) -> Array | None:
+        """What multiplies each row's logits, for its levels and for its unknown values."""
+        own = self._factors_of_unknowns()
+        if own is None or self.factors is None:
+            return self.factors if own is None else own
+        return own * self.factors
+
+    def _factors_of_unknowns(self) -> Array | None:
+        unknowns = self.model.unknowns
+        if unknowns is None or (self.unknown is None and not unknowns.typical):
+            return None
+        variance = np.zeros(len(self.potential)) if self.unknown is None else self.unknown
+        return unknowns.widening.factors(variance)
+
     def logits(self) -> Array:
         self.model.calibration.refuse_if_absent("A probability or an interval")
-        logits = row_logits(self.model.link, self.potential, self.offsets, self.factors)
+        logits = row_logits(self.model.link, self.potential, self.offsets, self.all_factors())
         if self.shifts is not None:
             return np.sort(logits + self.shifts, axis=1)
         return logits if self.offsets is None else np.sort(logits, axis=1)
@@ -96,10 +134,10 @@ class Prediction:
         return np.where(is_reached, np.minimum(moved, potential), np.maximum(moved, above))
 
     def _is_unlike_held_out_rows(self) -> Array | None:
-        """Those of a fit in time include new levels and stale ones, so they are like any row."""
-        if self.factors is None or self.model.effects.clock is not None:
-            return None
-        return self.factors < _UNLIKE_FACTOR
+        """Those of a fit in time include new levels and stale ones, so they are like any such row."""
+        is_in_time = self.model.effects.clock is not None
+        factors = self._factors_of_unknowns() if is_in_time else self.all_factors()
+        return None if factors is None else factors < _UNLIKE_FACTOR
 
     def intervals(self, coverage: float, by_rank: bool) -> Array:
         """The lowest and the highest plausible rank of each row."""

@@ -19,7 +19,7 @@ from .data.special_codes import refuse_special_codes
 from .effects.fit import add_effects, as_new_rows, carry_effects, may_have_effects
 from .effects.readings import with_words
 from .encoding.encoders import learn_encoder, view_of
-from .encoding.thin_bins import shrink_thin_bins
+from .encoding.thin_bins import shrink_thin_bins, with_neutral_new_levels
 from .encoding.width import columns_to_bin
 from .engine.backend import Backend
 from .engine.booster import Plan
@@ -37,6 +37,7 @@ from .held_out.trial import (
 from .parameters import Parameters, resolve_seed
 from .settings import Settings, apply_parameters, automatic_settings
 from .specs import LEARNERS, LOSSES
+from .unknowns import with_unknowns
 from .warm_start import (
     Batch,
     check_warm_start,
@@ -84,6 +85,7 @@ def fit_run(
         limits = read_constraints(parameters, data)  # a mistake is refused before any work
         refuse_special_codes(data, limits.monotonic)
         if earlier is None:
+            data = with_neutral_new_levels(data, limits)
             data = with_words(data, parameters.text_features, is_additive_model(parameters, limits))
         seed, batch = resolve_seed(parameters.random_state), Batch.of(data, earlier)
         if earlier is not None:
@@ -128,7 +130,8 @@ def fit_run(
             calibration = calibrate_without_trial(data, shrunk, method in _TRIALS, n_jobs)
         history = make_history(rounds, measures, parameters, automatic, data, batch, cost)
         by_eval_set = method is Method.EVAL_SET
-        return conclude(data, batch, shrunk, history, cost, calibration, by_eval_set, n_jobs)
+        model = conclude(data, batch, shrunk, history, cost, calibration, by_eval_set, n_jobs)
+        return with_unknowns(model, data)
 
 
 def _choose_method(parameters: Parameters, data: Dataset, earlier: Model | None) -> Method:

@@ -110,6 +110,8 @@ def _steps(model: Model, trees: Trees, j: int) -> Steps:
         return Steps(points[np.append(changes, len(cuts))], float(points[-1]), cuts[changes])
     levels, codes = schema.levels[j], np.arange(len(schema.levels[j]) + 2)
     columns = {j: np.where(codes < schema.n_split.get(j, len(levels)), codes, np.nan)}
+    if j in schema.typical:
+        columns[j][schema.unseen_code(j)] = schema.typical[j]
     by_role = model.effects.level_values(lambda other: codes if other == j else 0 * codes, np.zeros)
     for column in model.effects.columns:
         if column.features == (j,) and (column.role, j) in by_role:

@@ -148,10 +148,11 @@ def test_categories_are_matched_by_value_in_any_container(make_each, frame):
     assert_array_equal(make().fit(X, y).predict_potential(reversed_codes[:1]), expected[:1])
 
 
-def test_unseen_levels_count_as_missing(make, frame):
+def test_an_unseen_level_is_read_as_one_of_the_known_ones(make, frame):
     X, y = frame
     model = make().fit(X, y)
-    assert_array_equal(*(model.predict_potential(X.assign(town=town)) for town in ("Bern", None)))
+    new, *known = (model.predict_potential(X.assign(town=t)) for t in ["Bern", *set(X.town)])
+    assert any((new == own).all() for own in known)
 
 
 def test_common_levels_are_learnt_beside_many_rare_ones():

@@ -333,3 +333,14 @@ def test_with_rows_each_bin_has_its_share():
     assert mean == pytest.approx(model.predict_potential(new).mean())
     assert repr(pickle.loads(pickle.dumps(card))) == repr(card) and "100.0%" in repr(card)
     assert "share" not in scorecard(model).table
+
+
+def test_new_and_rare_levels_do_not_get_the_points_of_a_telling_missing_value():
+    rng = np.random.default_rng(0)
+    kind = rng.choice(["a", "b", "rare", None], 2000, p=[0.4, 0.397, 0.003, 0.2])
+    y = np.digitize(5 * pd.isna(kind) + (kind == "b") + rng.logistic(size=2000), [0, 2, 4])
+    model = ORBoost(n_estimators=100, **ADDITIVE).fit(pd.DataFrame({"kind": kind}), y)
+    rows = pd.DataFrame({"kind": ["a", "b", "rare", "new", None]})
+    *known, rare, new, missing = model.predict_potential(rows)
+    assert rare == new and new in known and missing > max(known) + 1
+    assert_sql_agrees(model, rows)

@@ -24,7 +24,7 @@ from ..data.special_codes import refuse_special_codes
 from ..data.weighing import without_dominant_rows
 from ..effects.fit import Fitted, add_effects, add_history, add_joint_effects, may_have_effects
 from ..effects.readings import with_identifiers, with_words
-from ..encoding.thin_bins import shrink_thin_bins
+from ..encoding.thin_bins import shrink_thin_bins, with_neutral_new_levels
 from ..engine.backend import LocalBackend
 from ..held_out.folds import Folds, hashed_folds
 from ..held_out.forward import forward_folds, in_time_order
@@ -33,6 +33,7 @@ from ..held_out.scores import HeldOut
 from ..held_out.splits import split
 from ..parameters import Parameters, resolve_seed
 from ..settings import family_settings
+from ..unknowns import with_unknowns
 from .blend import blend
 from .conclude import conclude
 from .linear_inputs import choose_inputs
@@ -60,6 +61,7 @@ def fit_cv(
         data = in_time_order(data, parameters.time_feature)
     limits = read_constraints(parameters, data)  # a mistake is refused before any work
     refuse_special_codes(data, limits.monotonic)
+    data = with_neutral_new_levels(data, limits)
     data = with_words(data, parameters.text_features, is_additive_model(parameters, limits))
     seed = resolve_seed(parameters.random_state)
     if parameters.time_feature is None:
@@ -86,7 +88,8 @@ def fit_cv(
     rows = validation.held_out.rows
     if not is_honest:
         scored, rows = Prediction(scored.model, scored.potential[:0]), rows[:0]
-    return scored.model, _by_given_row(scored, rows, data, given[0], parameters.n_jobs)
+    out_of_fold = _by_given_row(scored, rows, data, given[0], parameters.n_jobs)
+    return with_unknowns(scored.model, data), out_of_fold
 
 
 def _shuffled(

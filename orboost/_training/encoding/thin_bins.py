@@ -15,6 +15,7 @@ from ..._model.trees import Trees
 from ..._utils.math import Array, distinct, on_grid
 from ..data.constraints import Constraints
 from ..data.dataset import Dataset
+from ..data.partition import Partition
 
 # A bin of n rows keeps n / (n + prior) of its points, scaled so that at "enough" it keeps them all.
 _PRIOR_ROWS, _ENOUGH_ROWS = 10, 100
@@ -90,3 +91,27 @@ def _with_exception(
         values=np.append(tree.values, values + move),
         weights=np.append(tree.weights * (1 - share), weights * share),
     )
+
+
+def with_neutral_new_levels(data: Dataset, constraints: Constraints) -> Dataset:
+    """In an additive model, read new and rare levels of few in the way that says least.
+
+    They share the missing values' bin if that is empty, since an empty bin gets no points. Otherwise
+    it has a meaning of its own, and they are read as the typical level.
+    """
+    if not constraints.least_bin_share or not data.schema.typical:
+        return data
+    schema, sample = data.schema, data.sample()
+    levels, n_split, typical = dict(schema.levels), dict(schema.n_split), {}
+    for j, code in schema.typical.items():
+        totals = np.bincount(sample.features.level_codes(j), sample.weights, len(levels[j]) + 2)
+        is_common = totals >= constraints.least_bin_share * totals.sum()
+        if not is_common[-1]:
+            continue
+        if j in n_split:  # the commonest come first
+            n_split[j] = max(int(is_common[:-2].sum()), 1)
+            levels[j] = levels[j][: n_split[j]]
+        typical[j] = code if code < len(levels[j]) else 0
+    schema = replace(schema, levels=levels, n_split=n_split, typical=typical)
+    held_out = data.held_out and data.held_out.apply(Partition.under, schema)
+    return replace(data.apply(Partition.under, schema), held_out=held_out, schema=schema)

@@ -52,7 +52,12 @@ def recalibrated(
     observations = count_given(ranks, weights, n_ranks, per_count)
     held_out = HeldOut.of(rows, np.zeros_like(rows), ranks, weights, observations)
     calibration = calibrate_folds(held_out, potential, expected, model.ensemble, model.link)
-    varying, adjustments = model.varying, (prediction.offsets, prediction.factors)
+    if model.unknowns is not None:  # the new link allows for these rows' own unknown values
+        unknown = 0 * weights if prediction.unknown is None else prediction.unknown[rows]
+        unknowns = replace(model.unknowns, typical=float(np.average(unknown, weights=weights)))
+        model = replace(model, unknowns=unknowns)
+    varying = model.varying
+    adjustments = prediction.offsets, replace(prediction, model=model).all_factors()
     if varying is not None or any(values is not None for values in adjustments):
         logits = row_logits(calibration.link, prediction.potential, *adjustments)[rows]
         if varying is not None and prediction.shifts is not None:
