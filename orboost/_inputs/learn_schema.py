@@ -1,6 +1,7 @@
 """Learning a schema: which columns are categories or ordered, and what their levels are."""
 
 import itertools
+import re
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
@@ -14,6 +15,7 @@ from .._utils.steps import in_steps, numbered, sorted_places
 from .columns import CATEGORY, ORDERED
 from .kinds import judge
 from .schema import (
+    BLANK,
     DECLARED,
     DISTINCT,
     FEW_LEVELS,
@@ -23,6 +25,7 @@ from .schema import (
     PARSED,
     PROSE,
     SENTENCES,
+    TAGS,
     WORDS,
     Schema,
 )  # fmt: skip
@@ -31,8 +34,15 @@ from .table import Table, describe
 from .written_values import written_kind
 
 # Listing every text could take as much room as the rows. It is done only if this share of the
-# sample's texts repeat, and those of one row are kept only if the second share of them all do.
-_SOME_REPEAT, _MOST_REPEAT = 0.05, 0.25
+# sample's texts repeat. Otherwise they are identifiers, and only those that do repeat are kept.
+_SOME_REPEAT = 0.05
+# Texts are names, as of products, if this share of them repeat, and if those with one row are just
+# the tail of the others: at most so many for each that has two.
+_NAMES_REPEAT = 0.25
+_MOST_SINGLES_A_PAIR = 4
+# A remark is someone's own words, and no name: four words, or two with a long number or an address.
+_REMARK = re.compile(r"(?:\S+\s+){3}\S|(?=.*\S\s+\S).*(?:@|\d[\d -]{5,}\d)", re.DOTALL)
+_FEWEST_ROWS_FOR_ODD_LEVELS = 50  # among so many, a level of few that has one row tells nothing
 
 
 @record
@@ -113,7 +123,7 @@ def learn_schema(
         guessed = judge(values, rows, sums / rows, is_plain, typed.n_features == 1)
         traits[j] = traits.get(j, set()) | guessed
         is_text = len(values) > FEW_LEVELS and traits[j] & {NAMED, PROSE, SENTENCES, WORDS}
-        if is_text or DISTINCT in traits[j]:
+        if is_text or DISTINCT in traits[j] or (len(values) > FEW_LEVELS and TAGS in traits[j]):
             levels[j], n_split[j] = _repeated_texts(values, rows, partial(count_all, j, False)), 0
         else:
             seen = count_all(j, True)
@@ -121,8 +131,13 @@ def learn_schema(
                 merged = [same.get(level, level) for level in seen.levels]
                 seen = LevelCounts([], np.zeros(0)) + LevelCounts(merged, seen.weights)
                 traits[j] |= set() if set(map(type, same)) == {str} else {MIXED}
-            levels[j] = commonest(seen.levels, seen.weights)
-            n_split[j] = len(levels[j]) if len(levels[j]) <= FEW_LEVELS else 0
+            counts = _without_private_texts(seen, partial(count_all, j, False), is_plain)
+            levels[j] = commonest(seen.levels, counts)
+            is_few = bool(counts.any()) and np.count_nonzero(seen.weights) <= FEW_LEVELS
+            n_split[j] = len(levels[j]) if is_few else 0
+        if levels[j] == [""] and not n_split[j]:
+            traits[j].add(BLANK)
+        levels[j] = levels[j] or no_levels(values)
     traits |= {j: traits.get(j, set()) | given for j, given in typed.traits.items()}
     schema = Schema(typed.names, kinds, levels, n_split, traits=dict(sorted(traits.items())))
     closed = [j for j in sorted(levels) if levels[j] and schema.has_few_levels(j)]
@@ -150,9 +165,43 @@ def _repeated_texts(
     if np.mean(rows > 1) >= _SOME_REPEAT:
         seen = count_all()
         values, rows = seen.levels, seen.weights
-    if np.mean(rows[rows > 0] > 1) >= _MOST_REPEAT:  # they are names, as of products
-        return commonest(values, rows)
-    return commonest(values, np.where(rows > 1, rows, 0)) or no_levels(values)
+    is_kept, n_single = rows > 1, np.count_nonzero(rows == 1)
+    are_names = is_kept.sum() >= _NAMES_REPEAT * np.count_nonzero(rows)
+    if are_names and n_single <= _MOST_SINGLES_A_PAIR * np.count_nonzero(rows == 2):
+        is_kept |= [not is_remark(value) for value in values]
+    return commonest(values, np.where(is_kept, rows, 0))
+
+
+def _without_private_texts(
+    seen: LevelCounts, count_rows: Callable[[], LevelCounts], is_plain: bool
+) -> Array:
+    """The levels' weights, with 0 for a text that occurs once and should not be saved.
+
+    That is a remark; or any text, among identifiers that hardly repeat or among a few common levels.
+    A user or an item that has one row stays, since it is the key to its effect.
+    """
+    weights = seen.weights.copy()
+    light = [
+        place
+        for place in np.flatnonzero((weights > 0) & (weights < 2)).tolist()
+        if isinstance(seen.levels[place], str)
+    ]
+    n_levels = np.count_nonzero(weights)
+    if n_levels > FEW_LEVELS:
+        are_all_private = len(light) > (1 - _SOME_REPEAT) * n_levels
+    else:
+        are_all_private = is_plain and weights.sum() >= _FEWEST_ROWS_FOR_ODD_LEVELS
+    if not are_all_private:
+        light = [place for place in light if is_remark(seen.levels[place])]
+    if light:  # light weights may hide several rows
+        rows = count_rows()
+        repeated = set(itertools.compress(rows.levels, rows.weights > 1))
+        weights[[place for place in light if seen.levels[place] not in repeated]] = 0
+    return weights
+
+
+def is_remark(value: Any) -> bool:
+    return isinstance(value, str) and _REMARK.match(value.strip()[:200]) is not None
 
 
 def no_levels(values: Sequence[Any]) -> list[Any]:

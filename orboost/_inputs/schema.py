@@ -29,6 +29,7 @@ TRAITS = (
     PARSED := "parsed",  # its numbers, times or durations were written as text
     MIXED := "mixed",  # some values came both as text and as numbers
     CASELESS := "caseless",  # whole texts are matched as their words are read
+    BLANK := "blank",  # its one level is the empty text, which otherwise only marks it as text
     OPTIONAL := "optional",  # a record may lack its key
 )
 
@@ -138,7 +139,9 @@ class Schema:
 
     def keeps_levels(self, j: int) -> bool:
         """Whether a column lists any level. A lone empty one only marks it as text."""
-        return bool(self.all_levels[j]) and (self.all_levels[j] != [""] or self.n_split.get(j) != 0)
+        levels = self.all_levels[j]
+        is_mark = levels == [""] and self.n_split.get(j) == 0 and not self.has(j, BLANK)
+        return bool(levels) and not is_mark
 
     def spellings(self, j: int) -> Spellings:
         if j not in self._spellings:

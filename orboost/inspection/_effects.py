@@ -17,6 +17,10 @@ from ._models import estimator_in, feature_names
 _AVERAGED_ROWS, _MOST_NUMBERS, _MOST_LEVELS = 500, 60, 100
 
 
+_ANY_VALUE = "(any value)"
+_SINGLE_VALUE = "(a value that occurs once)"
+
+
 class NothingToVary(ValueError):
     """The feature has no effect that could be drawn."""
 
@@ -122,9 +126,8 @@ def find_dial(model: Any, X: Any, feature: int | str) -> Dial:
         column = np.where((codes := features.level_codes(j)) < len(levels), codes, np.nan)
     settings = column
     if levels is not None and np.isnan(column).all():
-        # The model has none of these levels, as in a column that it ignores. Each is an unseen one.
-        coded = features.coded(j)
-        column, levels = coded.translate(np.arange(len(coded.levels))), coded.levels
+        # The model has none of these levels, as of an identifier, so they are all alike to it.
+        column, levels = np.where(features.level_codes(j) == len(levels), 0, np.nan), [_ANY_VALUE]
         settings = np.where(np.isnan(column), np.nan, schema.unseen_code(j))
 
     def predict(row: int) -> Prediction:
@@ -141,7 +144,11 @@ def _pipeline_dial(model: Any, X: Any, feature: int | str) -> Dial:
     levels = None
     if isinstance(data, Coded):
         levels, kind = data.levels, ORDERED if data.ordered else kind
-        data = data.translate(np.arange(len(levels)))
+        codes = np.arange(len(levels))
+        if not data.ordered:  # a value that occurs once, as a name or a remark does, is not shown
+            is_single = np.bincount(data.codes[data.codes >= 0], minlength=len(levels)) == 1
+            levels, codes = [*levels, _SINGLE_VALUE], np.where(is_single, len(levels), codes)
+        data = data.translate(codes)
 
     def predict(row: int) -> Prediction:
         estimator, seen = estimator_in(model, _with_cell(X, rows, j, row))

@@ -89,6 +89,5 @@ def test_an_ignored_column_has_a_flat_effect(n_shops):
     X = {"shop": [f"s{i}" for i in rng.integers(0, n_shops, 600)], "x": rng.normal(size=600)}
     model = ORBoost(n_estimators=10).fit(X, np.digitize(X["x"] + rng.normal(size=600), [-1, 1]))
     shop = effects(model, X, "shop")
-    assert set(shop["value"]) <= set(X["shop"])
-    assert len(shop["value"]) >= 30
+    assert shop["value"].tolist() == ["(any value)"]
     assert np.ptp(shop["log_odds"]) == 0

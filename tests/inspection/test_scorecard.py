@@ -72,7 +72,7 @@ def test_adding_up_a_rows_bins_gives_its_potential(model, frame):
         assert own.feature.tolist() == list(X)
         assert card.base + own.points.sum() == potential
     assert_array_equal(card.thresholds, model.thresholds_)
-    assert table[table.feature == "town"].bin.iloc[-1] == "missing or unseen"
+    assert table[table.feature == "town"].bin.iloc[-1].startswith("missing")
     assert np.diff(table[table.feature == "size"].points[:-1]).all()  # equal neighbours are merged
     assert_sql_agrees(model, X)
 

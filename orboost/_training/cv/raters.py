@@ -31,8 +31,9 @@ _LEAST_AGREEMENT, _LEAST_GAIN = 3.0, 3.0
 _EM_ROUNDS, _EM_LEVELS, _FIRST_VARIANCE = 10, 1000, 0.5
 _ROWS_AN_ERA = 5000  # enough that a few busy raters do not set its shares
 # The uncertainty counts for one of these multiples of what theory says. Theory's own is preferred by
-# a normal prior with this standard deviation, which decides where the held-out rows cannot.
-_MULTIPLES, _MULTIPLE_SPREAD = (0.25, 0.5, 0.75, 1.0, 1.5, 2.0), 0.25
+# a normal prior with this standard deviation, which decides where the held-out rows cannot. The least
+# serves a column whose new values all mean one thing, as identifiers among blanks do.
+_MULTIPLES, _MULTIPLE_SPREAD = (0.001, 0.25, 0.5, 0.75, 1.0, 1.5, 2.0), 0.25
 _LEAST_NOISE_SHARE = 0.1  # of the held-out rows' squared error
 
 

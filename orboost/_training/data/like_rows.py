@@ -18,6 +18,7 @@ import numpy as np
 
 from ... import _core
 from ..._inputs.columns import CATEGORY, NUMBER, Coded, Column
+from ..._inputs.learn_schema import no_levels
 from ..._inputs.row_hashes import row_hashes
 from ..._inputs.schema import FEW_LEVELS, SENTENCES, Schema
 from ..._inputs.table import Table
@@ -77,6 +78,16 @@ def with_like_rows(
     return keyed
 
 
+def without_copied_texts(schema: Schema, prose: list[int]) -> Schema:
+    """Among like rows, a long text that recurs was still written only once, so it is no level."""
+    levels = dict(schema.levels)
+    for j in schema.n_split:
+        if not schema.n_split[j] and (j in prose or schema.has(j, SENTENCES)):
+            short = [level for level in levels[j] if len(str(level)) < _SHORTEST_REVIEW]
+            levels[j] = short or no_levels(levels[j])
+    return replace(schema, levels=levels)
+
+
 class _Judge:
     """Decides whether the cells that a key makes are like rows."""
 
@@ -102,10 +113,15 @@ class _Judge:
         sizes = cells.sizes
         twins = (sizes * (sizes - 1)).sum() / sizes.sum()
         by_chance = self.rows.n_rows * self._chance_of_equal(columns)
-        if twins <= _TIMES_CHANCE * by_chance:
-            return False
+        is_beyond_chance = twins > _TIMES_CHANCE * by_chance
         if cells.labels_agree(cells.n_rows):
-            return not (np.median(sizes) >= _LARGE_CELL and self._are_named(columns))
+            if np.median(sizes) >= _LARGE_CELL:
+                return is_beyond_chance and not self._are_named(columns)
+            # Copies make a lone measurement seem to have few values, and so to be equal by chance.
+            are_copied = _are_even(sizes) and self._are_many(sizes) and self._are_measured(columns)
+            return is_beyond_chance or are_copied
+        if not is_beyond_chance:
+            return False
         if len(columns) < self.schema.n_features and not _are_even(sizes):
             return False
         is_sure = twins > _TIMES_CHANCE_FOR_ITEMS * by_chance or self._are_measured(columns)

@@ -19,6 +19,7 @@ from ..._model.thresholds import has_direction
 from ..._utils.math import Array, starts_of
 from ..parameters import Parameters
 from .dataset import Dataset, Repeats, Subset, sample_share
+from .like_rows import without_copied_texts
 from .partition import Partitions, RankedPartition, RawPartition, Survey
 from .repeats import with_settled_repeats
 from .weighing import on_exact_grid, scaled_class_factors, with_settled_weights
@@ -62,6 +63,8 @@ def prepare(
         rows, repeats, twin_share = with_settled_repeats(rows, schema, prose, is_blend)
     if repeats is Repeats.COUNTS:  # a level with one row and a large count now recurs
         schema, prose = _settle_columns(rows, surveys, parameters, earlier, owner)
+    if repeats is Repeats.LIKE_ROWS and earlier is None:
+        schema = without_copied_texts(schema, prose)
     return Dataset(
         train=rows.apply(RankedPartition.with_schema, schema, owner),
         held_out=others.apply(RankedPartition.with_schema, schema, owner) if others else None,

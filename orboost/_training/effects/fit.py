@@ -46,12 +46,29 @@ def _fit_main_effects(
     """Add the words' scores, and fit the levels of the columns that have many, and of some `more`."""
     for j in data.prose:
         data = add_text(data, backend, fits, j)
+    factors = _factors(data, more)
+    fit = fit_levels(data, backend, fits, factors, data.totals)
+    if unused := [j for j in fit.by_presence if j in data.schema.n_split]:
+        data = _without_levels(data, unused)
+        factors = _factors(data, more)
+        fit = fit_levels(data, backend, fits, factors, data.totals)
+    return data, factors, fit
+
+
+def _without_levels(data: Dataset, columns: list[int]) -> Dataset:
+    """Forget identifiers that have no effect, though having one does."""
+    levels = {j: no_levels(data.schema.levels[j]) for j in columns}
+    schema = replace(data.schema, levels=data.schema.levels | levels)
+    return replace(data.apply(Partition.under, schema), schema=schema)
+
+
+def _factors(data: Dataset, more: list[int]) -> list[Factor]:
     schema, factors = data.schema, []
     for j in sorted([*more, *(j for j, n_split in schema.n_split.items() if not n_split)]):
         # A column with no levels that recur may still tell whether it has a value.
-        if len(schema.all_levels[j]) > 1 or data.train.partitions.sum(_count_missing, j):
+        if schema.keeps_levels(j) or data.train.partitions.sum(_count_missing, j):
             factors.append(Factor((j,), schema.unseen_code(j)))
-    return data, factors, fit_levels(data, backend, fits, factors, data.totals)
+    return factors
 
 
 def _count_missing(partition: Partition, j: int) -> int:

@@ -39,6 +39,7 @@ class MixedFit:
         Factor, Array
     ]  # their effects, from the fit on all the rows, or in time on the earliest
     intercept: float
+    by_presence: tuple[int, ...] = ()  # the columns that tell only by whether they have a value
 
 
 def fit_levels(
@@ -82,6 +83,7 @@ def _fit(
     share = Share.of(comm, ranges, totals)
     codes = {factor: gather(ranges, factor.codes, np.int32) for factor in (*factors, *covariates)}
     joined = {f: f.keeps_missing for f in factors if f.keeps_missing is not None}
+    by_presence: list[int] = []
     while True:
         model = MixedModel(share, {one: codes[one] for one in (*joined, *covariates)}, fits)
         residuals, new = model.fit(_VARIANCE_ROUNDS if joined else 1), {}
@@ -91,6 +93,13 @@ def _fit(
             score = evidence(share, residuals, codes[factor], factor.n_levels)
             if differs or score > _LEAST_EVIDENCE:
                 new[factor] = differs
+            if differs and not factor.pairs and factor.n_levels > 1:
+                # The missing values' own effect would make all the other levels seem to agree.
+                is_present = codes[factor] != factor.n_codes - 1
+                mean = share.mean(residuals * is_present) / max(share.mean(is_present), 1e-12)
+                centred = np.where(is_present, residuals - np.float32(mean), 0)
+                if evidence(share, centred, codes[factor], factor.n_levels) <= _LEAST_EVIDENCE:
+                    by_presence.append(factor.features[0])
         new = new or {factor: False for factor in waiting if factor.earlier}
         if not new:
             break
@@ -118,6 +127,7 @@ def _fit(
         interacting=interacting,
         covariates={covariate: effects[model.spans[covariate]] for covariate in covariates},
         intercept=float(effects[-1]),
+        by_presence=tuple(by_presence),
     )
 
 

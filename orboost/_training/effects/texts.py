@@ -69,7 +69,9 @@ def _with_caseless_levels(data: Dataset, j: int) -> Dataset:
 def fit_text(data: Dataset, backend: Backend, fits: CrossFit, j: int) -> tuple[Dataset, float]:
     """The dataset with column j's score, and its held-out correlation in standard errors."""
     texts = {text for block in data.sample().features.texts(j) for text in block}
-    vocabulary, squares = learn_vocabulary(sorted(texts))
+    # A term must be in two texts, and one text that was saved in two ways does not count.
+    by_words = {" ".join(text.casefold().split()): text for text in sorted(texts)}
+    vocabulary, squares = learn_vocabulary(sorted(by_words.values()))
     is_tags = data.schema.has(j, TAGS) and not data.schema.has(j, NAMED)
     blank = TextEffects(
         feature=j, is_tags=is_tags, vocabulary=vocabulary, squares=squares,

@@ -2,6 +2,7 @@
 
 import functools
 import threading
+from collections import Counter
 from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
@@ -11,6 +12,7 @@ import numpy as np
 from ... import _core
 from ..._inputs.features import Features
 from ..._inputs.labels import read_labels
+from ..._inputs.learn_schema import is_remark
 from ..._inputs.pairing import check_rows_pair_up
 from ..._inputs.schema import MAX_LEVELS
 from ..._inputs.spellings import folded
@@ -106,8 +108,9 @@ def _read(model: Model, X: Any, n_labels: int, kept: Array, owner: str) -> tuple
         if len(rows):
             coded, n_added = features.coded(j), schema.added[j].n if j in schema.added else 0
             by_folding: dict[str, Any] = {}  # two spellings of a new level add it once
-            for code in dict.fromkeys(coded.codes[rows].tolist()):
-                by_folding.setdefault(folded(coded.levels[code]), coded.levels[code])
+            for code, n_rows in Counter(coded.codes[rows].tolist()).items():
+                if n_rows > 1 or not is_remark(coded.levels[code]):  # as in a fit
+                    by_folding.setdefault(folded(coded.levels[code]), coded.levels[code])
             new = list(by_folding.values())
             if j in schema.identifiers:
                 new = [int(level) if level % 1 == 0 else level for level in new]
