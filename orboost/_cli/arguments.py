@@ -101,6 +101,7 @@ def _parser() -> argparse.ArgumentParser:
     )
     for command in (fit, predict, update, report):
         command.add_argument("--encoding", type=_encoding, metavar="E", help="such as cp1251")
+        command.add_argument("--sheet", metavar="NAME", help="the sheet of a workbook to read")
     return parser
 
 

@@ -196,16 +196,16 @@ class Delimited:
                 if cells[j].endswith(_MARK):
                     grid.lengths[row] = -1
 
-    def warn_of_swallowed_rows(self, grid: Grid) -> None:
-        """Name a quoted cell that holds a line with numbers in just the same cells as its own row."""
+    def refuse_swallowed_rows(self, grid: Grid) -> None:
+        """Refuse a quoted cell that holds a line with numbers in just the same cells as its own row."""
         for row in np.flatnonzero(np.diff(grid.lines, append=2**62) > 1):
             cells = grid.cells[row, : grid.lengths[row]].tolist()
             inner = [line.split(self.separator) for c in cells for line in c.splitlines()[1:]]
             inner = [parts for parts in inner if len(parts) == len(cells)]
             pattern = list(map(is_number, cells)) if inner else []
             if any(pattern) and any(list(map(is_number, parts)) == pattern for parts in inner):
-                warn(
+                raise ValueError(
                     f"Line {grid.lines[row]} opens a quote that runs over lines that look like rows. "
-                    "They are read as one cell. If they are rows, remove the quote mark.",
-                    cause="swallowed rows",
+                    "If they are rows, remove the quote mark. If they are one cell, save the table as "
+                    "a workbook or as Parquet."
                 )

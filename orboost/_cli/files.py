@@ -9,9 +9,9 @@ from typing import Any
 
 import numpy as np
 
+from .._inputs.schema import shortlist
 from .._utils.optional import require
 from .._utils.record import record
-from .._utils.warn import warn
 from .cells import as_text, tidy
 from .delimited import SEPARATORS, Delimited, encoding_of
 from .layout import find_header, table_in
@@ -31,6 +31,7 @@ class Request:
     names: Sequence[str]  # by which its header is found
     label: str | None  # the one of them that it must have
     encoding: str | None
+    sheet: str | None = None
     is_streamed: bool = False
 
 
@@ -99,7 +100,7 @@ def _text(path: Path, request: Request) -> Iterator[Rows]:
 
     def grids() -> Iterator[Grid]:
         for grid in file.grids(window, width - 1, _block_rows(window, request)):
-            file.warn_of_swallowed_rows(grid)
+            file.refuse_swallowed_rows(grid)
             yield grid
 
     yield from table_in(grids(), line, file.separator, request.label is not None)
@@ -116,6 +117,12 @@ def _workbook(path: Path, request: Request) -> Iterator[Rows]:
         for name, sheet in sheets.items()
         if sheet.size
     }
+    if request.sheet is not None:
+        if request.sheet not in sheets:
+            raise ValueError(
+                f"--sheet is {request.sheet!r}, but the sheets are {shortlist(list(sheets))}."
+            )
+        grids = {name: grid for name, grid in grids.items() if name == request.sheet}
     if not grids:
         raise ValueError("The workbook is empty.")
     headers = {name: find_header(grid, request.names) for name, grid in grids.items()}
@@ -124,7 +131,9 @@ def _workbook(path: Path, request: Request) -> Iterator[Rows]:
     if not merit[1] or (request.label and not merit[0]):
         raise ValueError(f"No row of any sheet names a column {request.names[0]!r}.")
     if alike := [name for name in others if headers[name][0] == merit]:
-        warn(f"Only the sheet {best!r} is read, though {alike[0]!r} would do too.")
+        raise ValueError(
+            f"The sheets {best!r} and {alike[0]!r} would both do. Choose one with --sheet."
+        )
     yield from table_in([grids[best]], line, None, request.label is not None)
 
 

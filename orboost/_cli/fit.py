@@ -134,7 +134,8 @@ def _page(tested: ORBoostCV, final: ORBoostCV, data: TrainingRows, split: Holdou
 
 
 def _next_step(arguments: Namespace) -> str:
-    encoding = ["--encoding", arguments.encoding] if arguments.encoding else []
+    reading = ["--encoding", arguments.encoding] if arguments.encoding else []
+    reading += ["--sheet", arguments.sheet] if arguments.sheet else []
     if not arguments.file:
         saved = f"Saved the model to {arguments.save}. " if arguments.save else ""
         words = ["fit", "FILE", "LABEL", "--save", "model.json"]
@@ -143,7 +144,7 @@ def _next_step(arguments: Namespace) -> str:
         words = [*arguments.words, "--save", "model.json"]
         lead = "Nothing was saved. Next, fit on all the rows and keep the model:"
     else:
-        words = ["predict", str(arguments.save), str(arguments.file), *encoding]
+        words = ["predict", str(arguments.save), str(arguments.file), *reading]
         words += ["--output", f"{arguments.file.stem}-predictions.csv"]
         lead = f"Saved the model to {arguments.save}. Next, predict this file or another like it:"
     return f"\n{lead}\n  orboost {shlex.join(words)}"

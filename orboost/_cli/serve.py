@@ -25,7 +25,9 @@ def predict(arguments: Namespace) -> None:
     if arguments.output:
         check_format(arguments.output)
     model, n_rows = load(arguments.model), 0
-    request = Request(names_of(model._schema), None, arguments.encoding, is_streamed=True)
+    request = Request(
+        names_of(model._schema), None, arguments.encoding, arguments.sheet, is_streamed=True
+    )
 
     def blocks() -> Iterator[Block]:
         nonlocal n_rows
@@ -62,7 +64,9 @@ def _header(model: ThresholdedEnsemble, rows: Rows) -> list[str]:
 def _labelled_rows(model: ThresholdedEnsemble, arguments: Namespace) -> tuple[Rows, Any, Any]:
     """A file's rows that have a label, with their X and y."""
     names = [arguments.label, *names_of(model._schema)]
-    rows = read_whole(arguments.file, Request(names, arguments.label, arguments.encoding))
+    rows = read_whole(
+        arguments.file, Request(names, arguments.label, arguments.encoding, arguments.sheet)
+    )
     (label,), ranks = rows.locate([arguments.label], "is the label"), label_list(model.classes_)
     rows = labelled(rows, label, ranks)
     others = {column_for(rows, vars(arguments).get(f), f"--{f}") for f in ("weight", "groups")}

@@ -51,7 +51,7 @@ def generated(arguments: Namespace) -> TrainingRows:
 
 
 def from_file(arguments: Namespace) -> TrainingRows:
-    request = Request([arguments.label], arguments.label, arguments.encoding)
+    request = Request([arguments.label], arguments.label, arguments.encoding, arguments.sheet)
     rows, ranks = read_whole(arguments.file, request), None
     (label,) = rows.locate([arguments.label], "is the label")
     if arguments.ranks:

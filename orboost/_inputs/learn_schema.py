@@ -188,7 +188,7 @@ def _without_private_texts(
     ]
     n_levels = np.count_nonzero(weights)
     if n_levels > FEW_LEVELS:
-        are_all_private = len(light) > (1 - _SOME_REPEAT) * n_levels
+        are_all_private = bool(len(light) > (1 - _SOME_REPEAT) * n_levels)
     else:
         are_all_private = is_plain and weights.sum() >= _FEWEST_ROWS_FOR_ODD_LEVELS
     if not are_all_private:

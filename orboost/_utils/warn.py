@@ -4,20 +4,20 @@ import contextlib
 import os
 import sys
 import warnings
-from collections.abc import Hashable, Iterator
+from collections.abc import Iterator
 from contextvars import ContextVar
 
 _PACKAGE = os.path.dirname(os.path.dirname(__file__)) + os.sep
-_given: ContextVar[set[Hashable] | None] = ContextVar("given", default=None)
+_given: ContextVar[set[str] | None] = ContextVar("given", default=None)
 
 
 class DataWarning(UserWarning):
-    """The data was accepted, but may not mean what you intend. The message names the way out."""
+    """The result is right, but there is something in the data that you may want to know."""
 
 
 @contextlib.contextmanager
 def each_warning_once() -> Iterator[None]:
-    """Drop repeated warnings, in a call that reads the same rows many times. Also a decorator."""
+    """Drop repeated warnings, in a call that reads the same rows many times."""
     token = _given.set(set() if (outer := _given.get()) is None else outer)
     try:
         yield
@@ -25,15 +25,12 @@ def each_warning_once() -> Iterator[None]:
         _given.reset(token)
 
 
-def warn(message: str, cause: Hashable = None) -> None:
-    """Warn on behalf of the first caller outside the package, so that Python shows it once a line.
-
-    `cause` tells a repeat where the messages may differ, as in the value that they quote.
-    """
+def warn(message: str) -> None:
+    """Warn on behalf of the first caller outside the package, so that Python shows it once a line."""
     if (given := _given.get()) is not None:
-        if (cause or message) in given:
+        if message in given:
             return
-        given.add(cause or message)
+        given.add(message)
     level, frame, inside = 2, sys._getframe(1), (_PACKAGE, contextlib.__file__)
     while frame.f_back is not None and frame.f_code.co_filename.startswith(inside):
         level, frame = level + 1, frame.f_back

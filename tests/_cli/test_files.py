@@ -84,7 +84,7 @@ def test_a_stray_quote_among_true_ones_is_named():
     content = f"x,y,t\n{BODY}".replace("word 1\n", '"a, b"\n').replace("word 3\n", '"Best\n')
     with pytest.raises(ValueError, match="Line 5 opens a quote that is never closed"):
         read(content)
-    with pytest.warns(DataWarning, match="Line 5 opens a quote that runs over lines"):
+    with pytest.raises(ValueError, match="Line 5 opens a quote that runs over lines"):
         read(content.replace("word 9", '"ok"'))
 
 
@@ -141,3 +141,14 @@ def test_the_sheet_that_names_the_label_is_read():
         table.to_excel(book, sheet_name="Data", startrow=3, index=False)
     rows = read_whole(Path("book.xlsx"), Request(["y"], "y", None))
     assert (rows.lines.tolist(), rows.columns[1].tolist()) == ([5, 6], ["007", "b"])
+
+
+def test_two_sheets_that_would_both_do_need_a_choice():
+    pytest.importorskip("openpyxl"), pytest.importorskip("python_calamine")
+    with pd.ExcelWriter("book.xlsx") as book:
+        for year in (2024, 2025):
+            pd.DataFrame({"x": [year], "y": [1]}).to_excel(book, sheet_name=str(year), index=False)
+    for sheet, message in [(None, "'2024' and '2025'.*--sheet"), ("2023", "sheets are '2024'")]:
+        with pytest.raises(ValueError, match=message):
+            read_whole(Path("book.xlsx"), Request(["y"], "y", None, sheet))
+    assert read_whole(Path("book.xlsx"), Request(["y"], "y", None, "2025")).columns[0] == [2025]

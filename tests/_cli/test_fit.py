@@ -78,9 +78,7 @@ def test_the_counts_of_a_table_are_shared_between_training_and_testing():
 
 def test_the_error_is_honest_about_new_groups():
     rng, patient = np.random.default_rng(0), np.arange(600) // 6
-    table = pd.DataFrame(
-        {"patient": patient, "x": rng.random(100)[patient], "day": rng.random(600)}
-    )
+    table = pd.DataFrame({"patient": patient, "x": rng.random(600), "day": rng.random(600)})
     table["grade"] = rng.integers(0, 4, 100)[patient]
     assert error_in(fit(table, "--groups", "patient").out) > 2 * error_in(fit(table).out)
 
