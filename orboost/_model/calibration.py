@@ -77,10 +77,6 @@ class Calibration:
     depths: Depths | None = None  # from which intervals are; models before format 3 may lack them
     source: Source = Source.FOLDS
 
-    def refuse_if_absent(self, purpose: str) -> None:
-        if self.source is Source.NONE:
-            raise self.absence_error(purpose)
-
     def absence_error(self, purpose: str) -> ValueError:
         return ValueError(
             f"{purpose} needs a model that is calibrated on held-out rows, and this one is not. Fit "

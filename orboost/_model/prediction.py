@@ -10,7 +10,7 @@ from .. import _core
 from .._inputs.features import Features
 from .._utils.math import Array, from_cumulative
 from .._utils.record import record
-from .calibration import Link
+from .calibration import Link, Source
 from .intervals import own_depth, without_impossible
 from .levels import Codes, cached
 from .model import Model
@@ -106,8 +106,10 @@ class Prediction:
         return unknowns.widening.factors(variance)
 
     def logits(self) -> Array:
-        self.model.calibration.refuse_if_absent("A probability or an interval")
-        logits = row_logits(self.model.link, self.potential, self.offsets, self.all_factors())
+        calibration = self.model.calibration
+        if calibration.held_out is None and calibration.source is Source.NONE:
+            raise calibration.absence_error("A probability or an interval")
+        logits = row_logits(calibration.link, self.potential, self.offsets, self.all_factors())
         if self.shifts is not None:
             return np.sort(logits + self.shifts, axis=1)
         return logits if self.offsets is None else np.sort(logits, axis=1)

@@ -54,7 +54,7 @@ class _Likelihood:
         bounds = np.concatenate([[-np.inf], odds.cuts, [np.inf]])
         at_most = logistic(bounds[1:][self.ranks] - score)
         at_least = logistic(score - bounds[:-1][self.ranks])
-        width_odds = 1 / logistic(np.maximum(np.diff(bounds), 1e-12)) - 1
+        width_odds = 1 / logistic(np.maximum(bounds[1:] - bounds[:-1], 1e-12)) - 1
         chance = at_most * at_least * (1 - width_odds)[self.ranks]
         loss = 0.5 * _RIDGE * (odds.slopes**2).sum() - (self.weights * log(chance)).sum()
         return loss, 1 - at_most, 1 - at_least, width_odds
@@ -66,7 +66,7 @@ class _Likelihood:
             while share > 1e-6:
                 slopes = np.maximum(odds.slopes + share * step.slopes, 0)
                 trial = Odds(slopes, odds.cuts + share * step.cuts)
-                is_ordered = (np.diff(trial.cuts) >= 0).all()
+                is_ordered = (trial.cuts[1:] >= trial.cuts[:-1]).all()
                 if is_ordered and (new := self.evaluate(trial))[0] <= state[0]:
                     break
                 share /= 2
@@ -91,9 +91,11 @@ class _Likelihood:
         totals, coupling = np.bincount(self.ranks, self.weights), np.zeros(len(diagonal))
         _core.add_width_terms(totals, width_odds, 1.0, neg_gradient, diagonal, coupling)
 
+        diagonal += 1e-9
+
         def eliminate(target: Array) -> Array:
             result = target.copy()
-            _core.solve_tridiagonal(diagonal + 1e-9, coupling, result)
+            _core.solve_tridiagonal(diagonal.copy(), coupling, result)
             return result
 
         cut_step = eliminate(neg_gradient)

@@ -62,9 +62,8 @@ def _importances(model: Model) -> Array:
 def _mean_squared_changes(model: Model, rows: Features, columns: list[int]) -> Array:
     """For each column, of the rows' potentials when its value is made missing, and when it is new."""
     known = np.ascontiguousarray(rows.block(0, rows.n_rows), np.float64)
-    potential = _potential(model, known)
     with_effects = {j for column in model.effects.columns for j in column.features}
-    changes = np.zeros((len(columns), 2))
+    blocks, places = [known], []
     for place, j in enumerate(columns):
         values = [np.nan, model.schema.unseen_code(j)] if j in model.schema.levels else [np.nan]
         for side, value in enumerate(values):
@@ -74,14 +73,13 @@ def _mean_squared_changes(model: Model, rows: Features, columns: list[int]) -> A
             else:
                 block = known.copy()
                 block[:, j] = changed.column(j)
-            changes[place, side] = np.mean((_potential(model, block) - potential) ** 2)
-    return changes
-
-
-def _potential(model: Model, block: Array) -> Array:
-    potential = np.empty(len(block))
-    model.ensemble.fill(block, potential)
-    return potential
+            blocks.append(block)
+            places.append(2 * place + side)
+    potentials = np.empty((len(blocks), rows.n_rows))
+    model.ensemble.fill(np.concatenate(blocks), potentials.ravel())
+    changes = np.zeros(2 * len(columns))
+    changes[places] = ((potentials[1:] - potentials[0]) ** 2).mean(axis=1)
+    return changes.reshape(-1, 2)
 
 
 def _surprises(model: Model, sample: Features, j: int) -> tuple[float, float]:

@@ -32,7 +32,8 @@ def log(values: Any) -> Array:
 
 
 def logistic(values: Any) -> Array:
-    return 1 / (1 + exp(np.clip(-values, -_core.LARGEST_LOGIT, _core.LARGEST_LOGIT)))
+    # np.clip takes longer to check its arguments than a small array takes to compute.
+    return 1 / (1 + exp(np.minimum(np.maximum(-values, -_core.LARGEST_LOGIT), _core.LARGEST_LOGIT)))
 
 
 def from_cumulative(cumulative: Array) -> Array:

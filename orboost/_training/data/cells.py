@@ -35,7 +35,9 @@ class Cells:
     def merged(cls, hashes: Array, ranks: Array, n_rows: Array, weights: Array) -> "Cells":
         order = np.lexsort((ranks, hashes))
         hashes, ranks = hashes[order], ranks[order]
-        starts = np.union1d(run_starts(hashes), run_starts(ranks))
+        is_start = np.ones(len(order), bool)
+        is_start[1:] = (hashes[1:] != hashes[:-1]) | (ranks[1:] != ranks[:-1])
+        starts = np.flatnonzero(is_start)
         sums = (np.add.reduceat(values[order], starts) for values in (n_rows, weights))
         return cls(hashes[starts], ranks[starts], *sums)
 
@@ -43,6 +45,8 @@ class Cells:
     def sample(cls, partitions: Partitions[RankedPartition], n_rows: int) -> "Cells":
         """Sample the cells by their hash, so that equal rows are sampled together."""
         pieces = partitions.map(_sample_cells, sampled_share(n_rows))
+        if len(pieces) == 1:
+            return pieces[0]
         columns = zip(*(vars(piece).values() for piece in pieces), strict=True)
         return cls.merged(*map(np.concatenate, columns))
 

@@ -11,7 +11,7 @@ the probabilities of a new one, so the rows are left to fall into different fold
 import functools
 import itertools
 import zlib
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -22,7 +22,7 @@ from ..._inputs.learn_schema import no_levels
 from ..._inputs.row_hashes import row_hashes
 from ..._inputs.schema import FEW_LEVELS, SENTENCES, Schema
 from ..._inputs.table import Table
-from ..._utils.math import Array
+from ..._utils.math import Array, run_starts
 from .cells import Cells, sampled_share
 from .dataset import Subset, sample_share
 from .partition import RankedPartition
@@ -48,7 +48,7 @@ _MOST_COLUMNS = 200  # that are read to tell whether rows could repeat by chance
 _SHORTEST_REVIEW = 30  # characters; a shorter text, such as "Great!", may well be written twice
 
 # The search for nearly all the columns reads a sample with at most so many rows and cells.
-_PROBED_ROWS = 2**14
+_PROBED_ROWS = 2**13
 _PROBED_CELLS = 2**19
 _BANDS = 4  # of columns; rows that are equal in two of them are compared in the rest
 _MOST_VARYING_SHARE = 0.25  # of the columns, that may differ between like rows
@@ -151,7 +151,7 @@ class _Judge:
         return chance
 
     def _count_cells(self, columns: Sequence[int]) -> int:
-        return len(np.unique(_hashes_of(self.sample, columns)))
+        return len(run_starts(np.sort(_hashes_of(self.sample, columns))))
 
     def _are_measured(self, columns: Sequence[int]) -> bool:
         """Whether a column of real numbers alone tells half of the cells apart."""
@@ -207,8 +207,10 @@ def _shared_columns(rows: Subset[RankedPartition], n_columns: int) -> list[int] 
         return None
     bands = np.array_split(np.arange(n_columns), min(_BANDS, n_columns))
     by_band = [_hashes_of(table, band.tolist()) for band in bands]
+    by_column = functools.cache(lambda j: _hashes_of(table, [j]))
     best: list[int] = []
     most_pairs = 0
+    fewest_pairs = _LEAST_REPEATED_SHARE / 2 * table.n_rows**2 / rows.n_rows
     for some in itertools.combinations(by_band, len(bands) // 2):
         keys = np.sum(some, axis=0)
         order = np.argsort(keys, kind="stable")
@@ -216,19 +218,22 @@ def _shared_columns(rows: Subset[RankedPartition], n_columns: int) -> list[int] 
         first, second = order[:-1][is_twin], order[1:][is_twin]
         # Rows that are equal in every column say nothing of which ones to leave out.
         differs = np.any([hashes[first] != hashes[second] for hashes in by_band], axis=0)
-        if differs.sum() <= most_pairs:
+        # So few near twins could not be a quarter of all the rows.
+        if differs.sum() <= max(most_pairs, fewest_pairs):
             continue
-        if columns := _agreeing_columns(table, first[differs], second[differs]):
+        if columns := _agreeing_columns(table, by_column, first[differs], second[differs]):
             best = columns
             most_pairs = differs.sum()
     return best or None
 
 
-def _agreeing_columns(table: Table, first: Array, second: Array) -> list[int]:
+def _agreeing_columns(
+    table: Table, by_column: Callable[[int], Array], first: Array, second: Array
+) -> list[int]:
     """The columns in which these pairs of rows agree. There are none if too many others vary."""
     agreeing, n_varying = [], 0
     for j in range(table.n_columns):
-        hashes = _hashes_of(table, [j])
+        hashes = by_column(j)
         if np.mean(hashes[first] == hashes[second]) >= _LEAST_AGREEMENT:
             agreeing.append(j)
         elif not _names_rows(table.column(j), hashes):
@@ -240,7 +245,7 @@ def _agreeing_columns(table: Table, first: Array, second: Array) -> list[int]:
 
 def _names_rows(column: Column, hashes: Array) -> bool:
     """Whether each row has its own whole number, text or time."""
-    if len(np.unique(hashes)) < len(hashes):
+    if len(run_starts(np.sort(hashes))) < len(hashes):
         return False
     return column.kind != NUMBER or _are_whole(column.coded())
 
