@@ -20,6 +20,9 @@ _MOST_WATCHED = 256
 _MOST_MEASURED = 16
 _MEASURED_SHARE = 16
 _FEWEST_MEASURED_ROWS = 32
+_WIDEST_SPARSE = (
+    1000  # columns; a wider sparse matrix holds counts or flags, which are never missing
+)
 _LEAST_VARIANCE = 0.01  # of the log-odds; less would change no probability by a thousandth
 
 
@@ -36,6 +39,8 @@ def with_unknowns(model: Model, data: Dataset) -> Model:
     if not len(watched):
         return model
     sample = data.sample_of(data.train, _SAMPLED_ROWS / data.train.n_rows).features
+    if sample.is_sparse and sample.n_columns > _WIDEST_SPARSE:
+        return model
     step = max(min(_MEASURED_SHARE, sample.n_rows // _FEWEST_MEASURED_ROWS), 1)
     rows = model.features(sample.table.take(np.arange(0, sample.n_rows, step)), data.owner)
 
@@ -63,7 +68,7 @@ def _mean_squared_changes(model: Model, rows: Features, columns: list[int]) -> A
     """For each column, of the rows' potentials when its value is made missing, and when it is new."""
     known = np.ascontiguousarray(rows.block(0, rows.n_rows), np.float64)
     with_effects = {j for column in model.effects.columns for j in column.features}
-    blocks, places = [known], []
+    potential, changes = model.ensemble.sums(known), np.zeros((len(columns), 2))
     for place, j in enumerate(columns):
         values = [np.nan, model.schema.unseen_code(j)] if j in model.schema.levels else [np.nan]
         for side, value in enumerate(values):
@@ -73,13 +78,8 @@ def _mean_squared_changes(model: Model, rows: Features, columns: list[int]) -> A
             else:
                 block = known.copy()
                 block[:, j] = changed.column(j)
-            blocks.append(block)
-            places.append(2 * place + side)
-    potentials = np.empty((len(blocks), rows.n_rows))
-    model.ensemble.fill(np.concatenate(blocks), potentials.ravel())
-    changes = np.zeros(2 * len(columns))
-    changes[places] = ((potentials[1:] - potentials[0]) ** 2).mean(axis=1)
-    return changes.reshape(-1, 2)
+            changes[place, side] = np.mean((model.ensemble.sums(block) - potential) ** 2)
+    return changes
 
 
 def _surprises(model: Model, sample: Features, j: int) -> tuple[float, float]:
