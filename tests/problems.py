@@ -26,7 +26,7 @@ def sample(seed, n=90, missing=False):
     X[:, 1] = X[:, 1].round(1)
     if missing:
         X[rng.random(X.shape) < 0.15] = np.nan
-    return X, y - 1, rng.integers(1, 4, n) + rng.integers(0, 2, n) / 4
+    return X, y - 1, rng.integers(1, 4, n) + rng.integers(0, 2, n)
 
 
 def boost(X, y, weights, n_rounds, **settings):

@@ -53,7 +53,7 @@ def test_the_graphs_normal_form_is_pythons():
     given = onnx_strings.with_filler(graph, graph.input("a", onnx_graph.STRING, 1))
     read = onnx_unicode.as_read(graph, given, [as_read(word) for word in WORDS])
     graph.output("read", onnx_strings.as_column(graph, read), onnx_graph.STRING, 1)
-    assert run(graph.model(), {"a": column})[0].ravel().tolist() == list(map(as_read, column))
+    assert run(graph.model({}), {"a": column})[0].ravel().tolist() == list(map(as_read, column))
 
 
 def test_prose_in_any_script_case_and_normal_form_gives_pythons_potentials():

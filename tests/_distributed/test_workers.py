@@ -97,7 +97,8 @@ def test_workers_with_only_held_out_rows_and_with_no_rows():
     with cluster_of(5, processes=False):
         model = DaskORBoost(**parameters).fit(X, y, X_val=held_X, y_val=held_y)
         np.testing.assert_equal(model.history_, expected.history_)
-        fresh, local = model.recalibrate(X, y), expected.recalibrate(*dask.compute(X, y))
+        fresh = model.recalibrate(X + 1e-9, y)
+        local = expected.recalibrate(*dask.compute(X + 1e-9, y))
         for method, options in [
             ("predict_interval", {"by_rank": True}),
             ("predict_thresholds", {}),

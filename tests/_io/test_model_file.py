@@ -92,7 +92,7 @@ def test_models_of_every_released_format_still_open(path):
         assert getattr(model, method)(rows).tolist() == expected
 
 
-@pytest.mark.parametrize("version", [1, 2, 3])
+@pytest.mark.parametrize("version", [1, 2, 3, 4])
 def test_damaged_files_give_an_error_or_a_usable_model(version):
     outcomes = [use(data) for data in damaged_files(SAVED / f"format-{version}", 1000)]
     assert 50 < sum(outcomes) < 900
