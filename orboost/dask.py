@@ -2,6 +2,7 @@
 
 import copy
 import operator
+from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
@@ -26,14 +27,18 @@ from ._utils.optional import require
 __all__ = ["DaskORBoost"]
 
 
-def _predict_piece(model: ORBoost, X: Any) -> tuple[Any, Array, Array]:
-    """One partition's potentials, with its index if it has one; their unknown variance; and hashes."""
+def _predict_piece(model: ORBoost, X: Any) -> tuple[Any, Array, Array, Array]:
+    """One partition's potentials, with its index if it has one, and three more values for each row.
+
+    Those are the factors on its logits, the variance from its unknown values, and its hash.
+    """
     prediction = model._prediction(X)
     potential: Any = prediction.potential
     if hasattr(X, "iloc"):
         potential = require("pandas", "dask").Series(potential, X.index)
+    factors = np.ones((len(potential), 1)) if prediction.factors is None else prediction.factors
     unknown = np.zeros(len(potential)) if prediction.unknown is None else prediction.unknown
-    return potential, unknown, model._hashes(X)
+    return potential, factors, unknown, model._hashes(X)
 
 
 @documented(
@@ -176,17 +181,18 @@ class DaskORBoost(ORBoost):
                 for given in (y, sample_weight)
             ),
         )
-        potentials, unknown, hashes = zip(*pieces, strict=True)
+        potentials, factors, unknown, hashes = zip(*pieces, strict=True)
         y, weights = (
             given if pieces is None else concatenate_rows(pieces)
             for given, pieces in zip((y, sample_weight), lists, strict=True)
         )
         potential = concatenate_rows(list(potentials))
         check_rows_pair_up(X=potential, y=y, sample_weight=weights)
-        variance = np.concatenate(unknown)
-        prediction = Prediction(
-            self._model, np.asarray(potential), unknown=variance if variance.any() else None
-        )
+        prediction = Prediction(self._model, np.asarray(potential))
+        if any((some != 1).any() for some in factors):
+            prediction = replace(
+                prediction, factors=np.concatenate(factors), unknown=np.concatenate(unknown)
+            )
         return prediction, np.concatenate(hashes), y, weights
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:

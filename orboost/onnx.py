@@ -8,16 +8,16 @@ from . import _core
 from ._estimators.base import ThresholdedEnsemble
 from ._inputs.columns import enum_value
 from ._inputs.labels import label_list
-from ._io.onnx_features import read_features
+from ._io.onnx_features import InputRows
 from ._io.onnx_graph import DOUBLE, INT64, ML, OUTPUTS, STRING, Graph, onnx, tensor
-from ._io.onnx_levels import LevelTables
-from ._io.onnx_probabilities import potential_and_logits, probabilities
+from ._model.adjustments.base import Adjusted
+from ._model.adjustments.varying import Shifts
 from ._model.calibration import Source
 from ._model.ensemble import LinearTerms
 from ._model.explain import explainer
+from ._model.graph import link_logits, probabilities_of
 from ._model.model import Model
 from ._model.trees import Trees
-from ._model.varying import Shifts
 from ._utils.math import Array
 
 __all__ = ["to_onnx"]
@@ -43,8 +43,8 @@ def to_onnx(model: Any) -> Any:
     fitted = model._settled
     labels, label_kind = _label_table(fitted.classes)
     graph = Graph([*OUTPUTS, *(fitted.schema.text_names or [])])
-    tables = LevelTables(graph)
-    x = read_features(graph, fitted.schema, fitted.effects, tables)
+    rows = InputRows(graph, fitted.schema, fitted.effects)
+    x = rows.matrix
     terms = [graph("Cast", graph("And", graph("IsNaN", graph.columns(x, [0])), False), to=DOUBLE)]
     width = fitted.effects.width
     terms += [
@@ -56,15 +56,23 @@ def to_onnx(model: Any) -> Any:
         terms.append(
             graph("MatMul", _standardise(graph, x, ridge.inputs), ridge.coefficients[:, None])
         )
-    potential, logits = potential_and_logits(graph, x, graph("Sum", *terms), fitted, tables)
+    adjusted = Adjusted(graph("Sum", *terms))
+    for adjustment in fitted.adjustments:
+        adjustment.to_onnx(graph, adjusted, rows, fitted.effects, fitted.schema)
+    potential = adjusted.potential
+    logits = link_logits(graph, potential, fitted.link)
+    if adjusted.offsets:
+        logits = graph("Add", logits, adjusted.offsets)
+    if adjusted.factors:
+        logits = graph("Mul", logits, adjusted.factors)
     if fitted.varying is None:
-        in_order = logits if fitted.scales is None else graph.sorted_rows(logits, len(labels) - 1)
-        chances = probabilities(graph, in_order)
+        in_order = graph.sorted_rows(logits, len(labels) - 1) if adjusted.offsets else logits
+        chances = probabilities_of(graph, in_order)
         passed = graph("Cast", graph("GreaterOrEqual", potential, fitted.thresholds), to=DOUBLE)
         ranks = graph("Cast", graph.row_sums(passed, keepdims=0), to=INT64)
     else:
         x = graph("Concat", x, potential, axis=1)
-        chances = probabilities(graph, _shifted(graph, x, logits, fitted.varying.shifts, fitted))
+        chances = probabilities_of(graph, _shifted(graph, x, logits, fitted.varying.shifts, fitted))
         ranks = graph("ArgMin", graph("MatMul", chances, fitted.varying.cost), axis=1, keepdims=0)
     graph.output("label", graph("Gather", labels, ranks), label_kind)
     if fitted.calibration.source is not Source.NONE:

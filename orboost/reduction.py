@@ -11,7 +11,7 @@ from ._estimators.sklearn_compat import Classifier
 from ._inputs.features import Features
 from ._inputs.schema import Schema
 from ._inputs.table import read_table
-from ._io.format_features import read_schema, write_schema
+from ._io.format_schema import read_schema, write_schema
 from ._io.upgrade import FORMAT_VERSION, upgrade
 from ._training.data.binary_examples import extend, numeric_matrix, with_indicators
 from ._utils.math import Array, read_only

@@ -26,7 +26,7 @@ def sample(seed, n=90, missing=False):
     X[:, 1] = X[:, 1].round(1)
     if missing:
         X[rng.random(X.shape) < 0.15] = np.nan
-    return X, y - 1, rng.integers(1, 4, n) + rng.integers(0, 2, n)
+    return X, y - 1, 4 * rng.integers(1, 4, n) + rng.integers(0, 2, n)
 
 
 def boost(X, y, weights, n_rounds, **settings):
@@ -109,3 +109,14 @@ def reviews(n, n_users=100, n_items=40, seed=0):
     })  # fmt: skip
     parts = np.column_stack([by_user[users], by_item[items], good.sum(axis=1) - 1.5, X.price / 2])
     return X, np.digitize(parts.sum(axis=1) + rng.normal(0, 0.4, n), [-1.5, -0.5, 0.5, 1.5]), parts
+
+
+def parts_of(model, kind):
+    """A fitted estimator's effects or adjustments of one kind."""
+    return [part for part in model._model.parts if kind == part.KIND]
+
+
+def intercepts_of(model):
+    """The tables of a fitted estimator's random intercepts."""
+    effects = parts_of(model, "intercepts") + parts_of(model, "recency")
+    return [table for effect in effects for table in effect.tables]

@@ -16,6 +16,11 @@ LAYERS = [
     "_version", "_core", "_utils", "_inputs", "_model", "_training", "_io", "_distributed",
     "_estimators",
 ]  # fmt: skip
+# The same inside _training. The drivers of a single run lie above them all.
+TRAINING = [
+    "specs", "parameters", "data", "settings", "unknowns", "encoding", "engine", "held_out", "effects",
+    "cv",
+]  # fmt: skip
 MODULES = {
     path.relative_to(PACKAGE).with_suffix("").parts: ast.parse(path.read_text("utf-8"))
     for path in PACKAGE.rglob("*.py")
@@ -44,6 +49,16 @@ def test_a_layer_imports_only_from_those_below():
     assert {m[0] for m in MODULES if m[0][0] == "_"} == {*LAYERS, "__init__", "_cli", "__main__"}
     upward = [(m, other) for m in MODULES for other in imports_of(m) if height(other) > height(m)]
     assert upward == []
+
+
+def test_a_folder_of_training_imports_only_from_those_below():
+    def depth(module):
+        return TRAINING.index(module[1]) if module[1] in TRAINING else len(TRAINING)
+
+    inside = [module for module in MODULES if module[0] == "_training"]
+    assert {module[1] for module in inside if len(module) > 2} <= set(TRAINING)
+    pairs = [(m, other) for m in inside for other in imports_of(m) if other in inside]
+    assert [(m, other) for m, other in pairs if depth(other) > depth(m)] == []
 
 
 def test_the_imports_have_no_cycle():

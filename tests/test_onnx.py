@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
-from problems import rating_log, reviews
+from problems import intercepts_of, rating_log, reviews
 
 from orboost import ORBoost, ORBoostCV, RankBoost
 from orboost.datasets import make_ordinal
@@ -75,7 +75,7 @@ def test_levels_prose_and_ordered_categories_are_exported(make_each):
     X["dear"] = pytest.importorskip("pandas").cut(X.price, 3, labels=["no", "a bit", "yes"])
     X["item"] = X.item.str[1:].astype(float)
     model = make_each(text_features=["text"], categorical_features=["item"]).fit(X, y)
-    assert len(model._model.effects.levels) == 2
+    assert len(intercepts_of(model)) == 2
     odd = ["", " ", "GOOD,good\tgood\n", "borings\0bad_x 12", "unknown", "bad " * 500, "好好。差"]
     X.loc[:6, "text"], X.loc[5:9, "user"], X.loc[8:12, "item"] = odd, "new", np.nan
     for rows in (X, X[:1], X[:2], X[4:5]):
@@ -121,7 +121,8 @@ def test_factors_pairs_scales_and_missing_levels_give_the_same_labels(as_numbers
         X["user"] = X.user.str[1:].astype(float)
     model = ORBoostCV(n_estimators=30).fit(X, y)
     fitted = model._model
-    assert fitted.effects.factors and fitted.effects.levels[-1].pairs and fitted.scales
+    assert {"factors", "response_style"} <= {part.KIND for part in fitted.parts}
+    assert fitted.effects.parts[0].tables[-1].pairs
     X.loc[700:720, "user"], X.loc[710:730, "item"] = 999 if as_numbers else "new", "new"
     inputs = {name: X[[name]].to_numpy(copy=True) for name in X}
     if not as_numbers:

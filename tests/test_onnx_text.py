@@ -5,10 +5,11 @@ import unicodedata
 import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
+from problems import intercepts_of, parts_of
 
 from orboost import ORBoost
 from orboost._inputs.text import as_read
-from orboost._training.effects import texts
+from orboost._training.effects import text as texts
 
 onnx = pytest.importorskip("onnx")
 runtime = pytest.importorskip("onnxruntime")
@@ -62,7 +63,7 @@ def test_prose_in_any_script_case_and_normal_form_gives_pythons_potentials():
     column = [" ".join(WORDS[i] for i in row) for row in drawn]
     y = np.digitize(rng.normal(size=len(WORDS))[drawn].sum(axis=1), [-1, 1])
     model = ORBoost(n_estimators=20).fit({"a": column}, y)
-    assert model._model.effects.texts
+    assert parts_of(model, "text")
     assert_agrees(model, [form(text) for form in FORMS for text in column[:100]] + [" ", "é" * 9])
     assert_agrees(model, [])
 
@@ -76,7 +77,7 @@ def test_whole_texts_keep_their_levels(is_caseless, monkeypatch):
     codes = rng.integers(0, 200, 1500)
     y = np.digitize(rng.normal(size=200)[codes], [-0.5, 0.5])
     model = ORBoost(n_estimators=20).fit({"a": names[codes]}, y)
-    assert model._model.effects.texts and model._model.effects.levels
+    assert parts_of(model, "text") and intercepts_of(model)
     assert_agrees(model, [form(name) for form in [*FORMS, " {}\t".format] for name in names])
 
 

@@ -9,7 +9,7 @@ from .._inputs.schema import PARSED, Schema
 from .._model.model import Model
 from .._utils.warn import warn
 from .cells import is_number
-from .readings import TRUTH, Reader, Wanted
+from .column_forms import TRUTH, Reader, Wanted
 from .rows import Rows
 
 
@@ -35,7 +35,7 @@ class FeatureReader:
 
 def _places(model: Model, rows: Rows, others: set[int | None]) -> dict[int, int]:
     """The file's column for each of the model's. One that it never used may be absent, as may a time."""
-    schema, clock = model.schema, model.effects.clock
+    schema = model.schema
     names = names_of(schema)
     if not schema.text_names and any(rows.find(name) is None for name in names):
         places = [j for j, name in enumerate(rows.names) if name and j not in others]
@@ -47,7 +47,8 @@ def _places(model: Model, rows: Rows, others: set[int | None]) -> dict[int, int]
         warn("The model's columns have no names, so the file's are taken in their order.")
         return dict(enumerate(places))
     optional = {k for k, kind in enumerate(schema.kinds) if kind is None}
-    optional |= {clock.feature} if clock else set()
+    if model.effects.time_feature is not None:
+        optional.add(model.effects.time_feature)
     needed = [k for k, name in enumerate(names) if k not in optional or rows.find(name) is not None]
     places = rows.locate([names[k] for k in needed], "the model needs")
     if len(set(places)) < len(places):

@@ -12,8 +12,8 @@ from .. import ORBoostCV
 from .._inputs.labels import find_classes, label_list, read_labels
 from .._inputs.table import read_table
 from .._inputs.weights import relative_weights
+from .._model.column_notes import column_notes, plainest_last
 from .._model.measures import Pairs
-from .._model.readings import plainest_last, readings
 from .._utils.display import printable
 from .._utils.math import Array, quantile_places
 from .._utils.optional import require
@@ -82,7 +82,7 @@ def _split(data: TrainingRows, ranks: Array, model: ORBoostCV) -> Holdout:
 
 
 def _tell_columns(model: ORBoostCV, data: TrainingRows) -> None:
-    by_column, names = readings(model._settled), list(data.X)
+    by_column, names = column_notes(model._settled), list(data.X)
     lines = [("Column", "Read as", "Why")]
     for j in (shown := plainest_last(by_column, _SHOWN_COLUMNS)):
         form = (

@@ -14,7 +14,7 @@ from .._inputs.columns import is_missing, object_array
 from .._utils.atomic import replacing
 from .._utils.optional import require
 from .cells import as_text, is_number, tidy
-from .readings import by_distinct, texts_of
+from .column_forms import by_distinct, texts_of
 
 Block = tuple[list[str], list[Any]]  # the header, and the columns
 

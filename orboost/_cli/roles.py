@@ -10,7 +10,7 @@ from .._inputs.schema import shortlist
 from .._utils.math import Array
 from .._utils.warn import warn
 from .cells import MARKS, MISSING, POINT, as_number, as_text, tidy
-from .readings import Reader, Wanted, by_distinct, texts_of
+from .column_forms import Reader, Wanted, by_distinct, texts_of
 from .rows import Rows
 
 _NO_LABEL = MISSING | {"."}

@@ -11,10 +11,10 @@ from .._inputs.labels import label_list
 from .._utils.optional import require
 from .._utils.warn import warn
 from .cells import as_text
+from .column_forms import Reader, Wanted
 from .features import FeatureReader, names_of
 from .files import Request, read_blocks, read_whole
 from .output import Block, check_format, write_blocks
-from .readings import Reader, Wanted
 from .roles import among_ranks, column_for, labelled, read_role
 from .rows import Rows
 

@@ -11,10 +11,10 @@ from .._utils.record import record
 from .._utils.warn import warn
 from ..datasets import make_ordinal
 from .cells import GAPS, TRUTHS, tidy
+from .column_forms import Reader, Wanted, by_distinct, texts_of
 from .doubts import warn_of_spellings
 from .files import Request, read_whole
 from .holdout import Side
-from .readings import Reader, Wanted, by_distinct, texts_of
 from .roles import among_ranks, as_labels, as_ranks, check_filled, column_for, labelled, read_role
 from .rows import Rows
 

@@ -15,11 +15,9 @@ from .._inputs.labels import read_labels
 from .._inputs.pairing import check_rows_pair_up
 from .._inputs.schema import Schema
 from .._inputs.table import read_table
-from .._model.levels import Codes
-from .._model.live import is_live, settled
+from .._model.effects.base import rows_of
 from .._model.model import Model
 from .._model.prediction import Prediction
-from .._model.raters import mapped_potential
 from .._model.thresholds import read_optional_cost
 from .._training.parameters import RULES, Parameters
 from .._utils.checks import BOOLEAN, PROBABILITY, Allowed, check
@@ -85,7 +83,7 @@ class ThresholdedEnsemble(Classifier):
         """The model with plain tables, for all that does more than predict."""
         model = self._model
         if "_settled" not in vars(model):  # it is immutable, so this cannot go stale
-            vars(model)["_settled"] = settled(model) if is_live(model) else None
+            vars(model)["_settled"] = model.settled() if model.is_live else None
         return vars(model)["_settled"] or model
 
     # An update may replace the model at any time, so each method below reads it only once.
@@ -97,17 +95,10 @@ class ThresholdedEnsemble(Classifier):
     def predict_potential(self, X: Any) -> Array:
         """The score H(x) of each row, shape (n,)."""
         model = self._fitted or self._model
-        sums, codes = self._sums(model, X)
-        if model.scales is None:
-            return sums
-        return mapped_potential(model.scales.link, model.scales.logits(sums, codes))
-
-    def _sums(self, model: Model, X: Any) -> tuple[Array, Codes]:
-        """The ensemble's sum for each row, and the rows' codes in the columns of levels."""
         if quick := model.quick_block(X):
-            return model.ensemble.sums(quick[0]), quick[1]
+            return model.potential(model.ensemble.sums(quick[0]), quick[1])
         features = self._features(X, model)
-        return model.ensemble.potential(features, self.n_jobs), features.level_codes
+        return model.potential(model.ensemble.potential(features, self.n_jobs), rows_of(features))
 
     def _prediction(self, X: Any) -> Prediction:
         model = self._model
@@ -220,10 +211,10 @@ class ThresholdedEnsemble(Classifier):
     def _details_html(self) -> str:
         import html
 
-        from .._model.readings import plainest_last, readings
+        from .._model.column_notes import column_notes, plainest_last
 
         model = self._settled
-        by_column, rows = readings(model), []
+        by_column, rows = column_notes(model), []
         shown = plainest_last(by_column, _SHOWN_COLUMNS)
         for j in shown:
             cells = model.schema.names[j] if model.schema.names else f"x{j}", *by_column[j]

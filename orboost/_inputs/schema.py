@@ -2,7 +2,7 @@
 
 import copy
 from collections.abc import Sequence
-from dataclasses import field
+from dataclasses import field, replace
 from functools import cached_property
 from typing import Any
 
@@ -115,6 +115,10 @@ class Schema:
         """The code of a level that training lacked. The next, and last, is a missing value's."""
         return len(self.all_levels[j])
 
+    def n_codes(self, j: int) -> int:
+        """The length of a table of a column's levels, with its unseen and missing entries."""
+        return self.unseen_code(j) + 2
+
     @cached_property
     def codes(self) -> dict[int, dict[Any, int]]:
         return {j: numbered(levels) for j, levels in self.all_levels.items()}
@@ -161,6 +165,17 @@ class Schema:
             j: self.added.get(j, Added({}, 0, {})).with_more(levels)
         }
         return twin
+
+    def settled(self) -> "Schema":
+        """With the levels that updates have added among its own."""
+
+        def longer(by_column: dict[int, list[Any]]) -> dict[int, list[Any]]:
+            added = {j: own.levels for j, own in self.added.items()}
+            return {j: old + added[j] if j in added else old for j, old in by_column.items()}
+
+        return replace(
+            self, levels=longer(self.levels), identifiers=longer(self.identifiers), added={}
+        )
 
     def locate(self, column: Any, parameter: str) -> int:
         """The number of a column that a parameter gives by name or by number."""

@@ -6,8 +6,8 @@ from typing import IO, Any, TypeAlias
 
 from .._model.model import Model
 from .._utils.atomic import replacing
+from .._utils.fields import Fields
 from .._version import __version__
-from .fields import Fields
 from .format import write_model
 from .json import check_sum, dumps, loads
 from .upgrade import FORMAT_VERSION, upgrade

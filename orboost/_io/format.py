@@ -10,34 +10,25 @@ import numpy as np
 
 from .. import _core
 from .._inputs.labels import declared_classes
-from .._inputs.schema import Schema
-from .._model.calibration import Calibration, Link, Source
+from .._model.adjustments.varying import Shifts, Varying
+from .._model.calibration import Calibration, LinkField, Source
+from .._model.declared import Known
 from .._model.ensemble import Ensemble, LinearTerms
 from .._model.intervals import Depths
 from .._model.measures import METRICS
 from .._model.model import Automatic, Blend, History, Model, Seen
-from .._model.raters import Scales, Tilts, Widening
 from .._model.ridge_term import RidgeTerm
 from .._model.score_histogram import ScoreHistogram
 from .._model.sketch import Sketch
 from .._model.trees import Trees
-from .._model.unknowns import Unknowns
-from .._model.varying import Shifts, Varying
 from .._training.specs import LEARNER_CHOICES, LEARNERS, LOSSES
+from .._utils.fields import LARGEST, Fields, write_fields
 from .._utils.math import Array
-from .fields import LARGEST, Fields, write_fields
-from .format_features import (
-    read_effects,
-    read_level_columns,
-    read_schema,
-    write_effects,
-    write_schema,
-)
+from .format_parts import read_adjustments, read_effects, write_parts
+from .format_schema import read_schema, write_schema
 
 _ANY_FLOAT = (-sys.float_info.max, sys.float_info.max)
 _NOT_NEGATIVE = (0, LARGEST)
-_LINK = "slope cuts knots corrections"
-_LARGEST_TILT = 100
 _INPUT_RANGES: dict[str, tuple[float, float]] = {
     "level": (_core.MISSING_INPUT, _core.MAX_BINS),
     "center": _ANY_FLOAT,
@@ -51,13 +42,13 @@ def write_model(model: Model) -> dict[str, Any]:
     ensemble, calibration = model.ensemble, model.calibration
     return {
         "features": write_schema(model.schema),
-        "effects": write_effects(model.effects),
+        **write_parts(model.effects, model.adjustments),
         "classes": model.classes,
         "thresholds": model.thresholds,
         "trees": _write_trees(ensemble.trees),
         "units": _write_linear_terms(ensemble.linear),
         "ridge": _write_ridge(ensemble.ridge) if len(ensemble.ridge) else None,
-        "link": write_fields(model.link, _LINK),
+        "link": LinkField().write(model.link),
         "held_out": write_fields(calibration.held_out, "centers counts"),
         "depths": calibration.depths and _write_depths(calibration.depths),
         "history": model.history and _write_history(model.history),
@@ -65,26 +56,11 @@ def write_model(model: Model) -> dict[str, Any]:
         "calibrated_on": calibration.source.value,
         "sketch": write_fields(model.sketch, "keys twin_share"),
         "varying": model.varying and _write_varying(model.varying),
-        "scales": model.scales and _write_scales(model.scales),
-        "unknowns": write_fields(model.unknowns, "features if_missing if_new typical"),
-        "widening": write_fields(model.widening, "noise typical"),
     }
 
 
 def _write_trees(trees: Trees) -> dict[str, Any] | None:
     return write_fields(trees, "n_splits symmetric feature rule cut children masks values weights")
-
-
-def _write_scales(scales: Scales) -> dict[str, Any]:
-    return {
-        "features": list(scales.tilts),
-        "columns": [
-            write_fields(one, "values observed expected precision") for one in scales.tilts.values()
-        ],
-        "mean_kept": scales.mean_kept,
-        "link": write_fields(scales.link, _LINK),
-        "fitted": write_fields(scales.fitted, _LINK),
-    }
 
 
 def _write_depths(depths: Depths) -> dict[str, Any]:
@@ -130,7 +106,8 @@ def read_model(document: Fields, is_blend: bool) -> Model:
     except (TypeError, ArithmeticError) as error:
         raise ValueError(f"classes cannot serve as labels ({error})") from None
     n_cuts = len(classes) - 1
-    effects = read_effects(document.section("effects"), schema, len(classes))
+    known = Known(schema=schema, n_ranks=len(classes))
+    effects = read_effects(document, known)
     n_columns = effects.width
     ensemble = Ensemble(
         _read_trees(document.section("trees"), n_columns),
@@ -150,7 +127,7 @@ def read_model(document: Fields, is_blend: bool) -> Model:
     else:
         history = _read_history(document.section("history"), ensemble, n_cuts)
     thresholds = document.rising("thresholds", (n_cuts,))
-    link = _read_link(document.section("link"), n_cuts)
+    link = LinkField().read(document, "link", known)
     source = Source(document.choice("calibrated_on", tuple(source.value for source in Source)))
     has_rows = source not in (Source.TRAINING, Source.NONE)
     document.require(has_rows == bool(held_out), "calibrated_on", "does not match held_out")
@@ -163,51 +140,14 @@ def read_model(document: Fields, is_blend: bool) -> Model:
         document.require(is_blend, "varying", "must be null")
         document.require(depths, "depths", "must not be null")
         varying = _read_varying(document.section("varying"), n_columns, len(classes))
-    scales = widening = None
-    if document.has("scales"):
-        document.require(is_blend, "scales", "must be null")
-        scales = _read_scales(document.section("scales"), schema, n_cuts)
-    if document.has("widening"):
-        is_known = effects.levels and all(column.precision for column in effects.levels)
-        document.require(is_blend and is_known, "widening", "must be null")
-        section = document.section("widening")
-        widening = Widening(
-            section.number("noise", float, 1e-30), section.number("typical", float, 0)
-        )
+    adjustments = read_adjustments(document, effects, known)
+    has_tables = any(adjustment.tables for adjustment in adjustments)
+    document.require(is_blend or not has_tables, "adjustments", "must have no tables")
     return Model(
         schema=schema, effects=effects, classes=classes.copy(), ensemble=ensemble,
         thresholds=thresholds, calibration=Calibration(link, held_out, depths, source),
-        history=history, blend=blend, varying=varying, scales=scales, widening=widening,
-        unknowns=_read_unknowns(document, schema), sketch=sketch,
+        history=history, blend=blend, varying=varying, adjustments=adjustments, sketch=sketch,
     )  # fmt: skip
-
-
-def _read_unknowns(document: Fields, schema: Schema) -> Unknowns | None:
-    if not document.has("unknowns"):
-        return None
-    section = document.section("unknowns")
-    features = section.array("features", np.int64, (None,), (0, schema.n_features - 1))
-    section.require(len(features), "features", "must not be empty")
-    return Unknowns(
-        features=features,
-        if_missing=section.array("if_missing", np.float64, features.shape, _NOT_NEGATIVE),
-        if_new=section.array("if_new", np.float64, features.shape, _NOT_NEGATIVE),
-        typical=section.number("typical", float, 0),
-    )
-
-
-def _read_scales(section: Fields, schema: Schema, n_cuts: int) -> Scales:
-    columns, n_ranks, tilts = section.sections("columns"), n_cuts + 1, {}
-    for j, column in zip(read_level_columns(section, schema, len(columns)), columns, strict=True):
-        shape = schema.unseen_code(j) + 2, n_ranks
-        tilts[j] = Tilts(
-            values=column.array("values", np.float32, shape, (-_LARGEST_TILT, _LARGEST_TILT)),
-            observed=column.array("observed", np.float32, shape, _NOT_NEGATIVE),
-            expected=column.array("expected", np.float32, shape, _NOT_NEGATIVE),
-            precision=column.array("precision", np.float64, (n_ranks, n_ranks)),
-        )
-    link, fitted = (_read_link(section.section(name), n_cuts) for name in ("link", "fitted"))
-    return Scales(tilts, section.number("mean_kept", float, 0, 1), link, fitted)
 
 
 def _read_varying(section: Fields, n_columns: int, n_ranks: int) -> Varying:
@@ -296,17 +236,6 @@ def _read_linear_terms(section: Fields, n_features: int) -> LinearTerms:
         section.array("directions", np.float64, (len(weights), len(inputs) + 1), (-1, 1)),
         weights,
         section.array("slopes", np.float64, weights.shape, (0, 1e3)),
-    )
-
-
-def _read_link(section: Fields, n_cuts: int) -> Link:
-    knots = section.rising("knots", (None,), strictly=True)
-    section.require(len(knots) != 1, "knots", "must be empty, or at least two")
-    return Link(
-        section.number("slope", float, 0),
-        section.rising("cuts", (n_cuts,)),
-        knots,
-        section.array("corrections", np.float64, (len(knots), n_cuts if len(knots) else 0)),
     )
 
 

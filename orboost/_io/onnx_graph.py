@@ -108,6 +108,9 @@ class Graph:
         unchanged = self._subgraph([], lambda: [(texts, STRING)])
         return self("If", condition, then_branch=changed, else_branch=unchanged)
 
+    def as_doubles(self, value: str) -> str:
+        return self("Cast", value, to=DOUBLE)
+
     def clip(self, value: str, low: Any, high: Any) -> str:
         return self("Min", self("Max", value, low), high)
 

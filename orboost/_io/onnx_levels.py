@@ -1,4 +1,4 @@
-"""Columns of levels in an ONNX graph: the type of each, its codes, and the tables that they index."""
+"""Columns of levels in an ONNX graph: the type of each, and its codes."""
 
 from typing import Any
 
@@ -9,8 +9,7 @@ from .._inputs.schema import CASELESS, Schema
 from .._inputs.spellings import folded_in_ascii
 from .._inputs.table import describe
 from .._inputs.text import as_read
-from .._model.levels import MISSING, UNSEEN, LatentFactors, LevelEffects
-from .._utils.math import Array
+from .._model.effects.table import MISSING, UNSEEN
 from . import onnx_strings
 from .onnx_graph import DOUBLE, INT64, STRING, UINT64, Graph
 
@@ -89,50 +88,23 @@ def _text_codes(graph: Graph, schema: Schema, j: int, column: str, folded: str |
     return code
 
 
-class LevelTables:
-    """Looks up each row's entry in tables by level."""
-
-    def __init__(self, graph: Graph) -> None:
-        self.graph, self.codes = graph, dict[int, str]()
-
-    def add(self, schema: Schema, j: int, column: str, kind: int, folded: str | None = None) -> str:
-        """Code a column: -1 takes a table's last entry, for a missing value, and -2 the one before."""
-        graph = self.graph
-        if kind == STRING:
-            code = _text_codes(graph, schema, j, column, folded)
-            is_null = graph("Equal", code, np.int64(_NULL_CODE))
+def level_codes(
+    graph: Graph, schema: Schema, j: int, column: str, kind: int, folded: str | None = None
+) -> str:
+    """Code a column: -1 takes a table's last entry, for a missing value, and -2 the one before."""
+    if kind == STRING:
+        code = _text_codes(graph, schema, j, column, folded)
+        is_null = graph("Equal", code, np.int64(_NULL_CODE))
+    else:
+        known = _codes_by_spelling(schema, j)
+        if kind == DOUBLE:
+            known = {float(level): code for level, code in reversed(known.items())}
+            keys = np.array(list(known), np.float64)
+            is_null = graph("IsNaN", column)
         else:
-            known = _codes_by_spelling(schema, j)
-            if kind == DOUBLE:
-                known = {float(level): code for level, code in reversed(known.items())}
-                keys, is_null = np.array(list(known), np.float64), graph("IsNaN", column)
-            else:
-                keys = np.array([int(level) % 2**64 for level in known], np.uint64).view(np.int64)
-                is_null = _is_null_integer(graph, column, kind)
-                column = graph("Cast", column, to=INT64)
-            code = graph.look_up(column, keys, np.fromiter(known.values(), np.int64))
-        stray = graph("Where", is_null, np.int64(MISSING), np.int64(UNSEEN))
-        self.codes[j] = graph("Where", graph("Less", code, _ZERO), stray, code)
-        return self.codes[j]
-
-    def gather(self, table: Array, code: str) -> str:
-        """Of shape (n, 1) from a table of numbers, and (n, width) from a table of rows."""
-        code = code if table.ndim == 1 else self.graph("Reshape", code, np.array([-1], np.int64))
-        return self.graph("Gather", table.astype(np.float64), code)
-
-    def entries(self, column: LevelEffects, schema: Schema) -> str:
-        if column.pairs is None:
-            return self.codes[column.features[0]]
-        graph, radix = self.graph, np.int64(column.pairs.radix)
-        first, second = (
-            graph("Mod", self.codes[j], np.int64(schema.unseen_code(j) + 2))
-            for j in column.features
-        )
-        code = graph.look_up(graph("Add", graph("Mul", first, radix), second), column.pairs.keys)
-        return graph("Where", graph("Less", code, _ZERO), np.int64(UNSEEN), code)
-
-    def sides(self, factors: LatentFactors, tables: tuple[Array, ...], part: slice) -> list[str]:
-        """Some coordinates of each row's two levels."""
-        pairs = zip(tables, factors.features, strict=True)
-        # A last coordinate of zeros keeps the width above zero, as the sums need.
-        return [self.gather(np.pad(t[:, part], ((0, 0), (0, 1))), self.codes[j]) for t, j in pairs]
+            keys = np.array([int(level) % 2**64 for level in known], np.uint64).view(np.int64)
+            is_null = _is_null_integer(graph, column, kind)
+            column = graph("Cast", column, to=INT64)
+        code = graph.look_up(column, keys, np.fromiter(known.values(), np.int64))
+    stray = graph("Where", is_null, np.int64(MISSING), np.int64(UNSEEN))
+    return graph("Where", graph("Less", code, _ZERO), stray, code)

@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from .._inputs.text import STEM_LENGTH, word_pattern
-from .._model.effects import TEXT_LENGTH, TEXT_SCORE, ByRole, TextEffects
+from .._inputs.text import STEM_LENGTH, Vocabulary, word_pattern
+from .._utils.math import Array
 from .._utils.record import record
 from .onnx_graph import DOUBLE, STRING, Graph, Typed
 from .onnx_strings import END, FILLER, FLAT, joined, without_leading_zeros
@@ -19,17 +19,19 @@ _TEXTS_A_TURN = 8  # the tokenizer pads each to the longest, so one long text co
 class Prose:
     """What a graph has made of a column of prose. Each value is a column."""
 
-    derived: ByRole
+    sums: list[str]  # of each table over a text's distinct terms, and last its number of words
     as_read: str  # the texts, normalised and in lower case
     folded: str  # and without their spaces and leading zeros
 
 
-def read_prose(graph: Graph, column: str, text: TextEffects, levels: Sequence[Any]) -> Prose:
+def read_prose(
+    graph: Graph, column: str, vocabulary: Vocabulary, tables: list[Array], levels: Sequence[Any]
+) -> Prose:
     """`levels` are the whole texts that the model knows."""
     size, n_rows = np.int64(_TEXTS_A_TURN), graph("Shape", column, end=1)
     fillers = np.full(size + 1, FILLER, object)
     texts = graph("Concat", graph("Reshape", column, FLAT), fillers, axis=0)
-    known = [*text.vocabulary.words, *text.vocabulary.stems, *map(str, levels)]
+    known = [*vocabulary.words, *vocabulary.stems, *map(str, levels)]
 
     def read_some(turn: str) -> Typed:
         places = graph("Add", graph("Mul", turn, size), np.arange(size, dtype=np.int64))
@@ -41,7 +43,7 @@ def read_prose(graph: Graph, column: str, text: TextEffects, levels: Sequence[An
         if any(levels):
             folded = without_leading_zeros(graph, joined(graph, words))
         results = [
-            (_scores_and_lengths(graph, words, text), DOUBLE),
+            (_sums_and_lengths(graph, words, vocabulary, tables), DOUBLE),
             (some, STRING),
             (folded, STRING),
         ]
@@ -52,17 +54,14 @@ def read_prose(graph: Graph, column: str, text: TextEffects, levels: Sequence[An
         return graph("Slice", rows, np.zeros(1, np.int64), n_rows)
 
     n_turns = graph("Add", graph("Div", graph("Squeeze", n_rows), size), np.int64(1))
-    numbers, read, folded = map(by_row, graph.loop(n_turns, read_some, 3), [2, 1, 1])
-    derived = {
-        (role, text.feature): graph.columns(numbers, [place])
-        for place, role in enumerate([TEXT_SCORE, TEXT_LENGTH])
-    }
-    return Prose(derived, read, folded)
+    n_sums = len(tables) + 1
+    numbers, read, folded = map(by_row, graph.loop(n_turns, read_some, 3), [n_sums, 1, 1])
+    return Prose([graph.columns(numbers, [index]) for index in range(n_sums)], read, folded)
 
 
-def _scores_and_lengths(graph: Graph, words: str, text: TextEffects) -> str:
-    """Two columns, for a few texts. Their rows of words are padded with empty ones."""
-    vocabulary, zero, none = text.vocabulary, np.int64(0), np.int64(-1)
+def _sums_and_lengths(graph: Graph, words: str, vocabulary: Vocabulary, tables: list[Array]) -> str:
+    """Their columns, for a few texts. Their rows of words are padded with empty ones."""
+    zero, none = np.int64(0), np.int64(-1)
     n_words, n_stems = len(vocabulary.words), len(vocabulary.stems)
     stems = tokenised(graph, words, f"^.{{1,{STEM_LENGTH}}}")
     stems = graph("Reshape", stems, graph("Shape", words))
@@ -81,12 +80,9 @@ def _scores_and_lengths(graph: Graph, words: str, text: TextEffects) -> str:
     terms = graph("TopK", terms, graph("Shape", terms, start=1), n_outputs=2)
     before = graph("Pad", graph.slice(terms, 0, -1, 1), np.array([0, 1, 0, 0], np.int64), none)
     terms = graph("Where", graph("Equal", terms, before), none, terms)
-    total, squares = (
+    sums = [
         graph.row_sums(graph("Gather", np.append(table, 0.0).astype(np.float64), terms))
-        for table in (text.coefficients, text.squares)
-    )
-    norm = graph("Sqrt", graph("Max", squares, 1.0))
+        for table in tables
+    ]
     is_word = graph("Not", graph("Equal", words, np.array("", object)))
-    score = graph("Add", graph("Div", total, norm), text.intercept)
-    length = graph.row_sums(graph("Cast", is_word, to=DOUBLE))
-    return graph("Concat", score, length, axis=1)
+    return graph("Concat", *sums, graph.row_sums(graph.as_doubles(is_word)), axis=1)

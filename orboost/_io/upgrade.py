@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from .fields import Fields
+from .._utils.fields import Fields
 
 
 def _from_version_1(document: dict[str, Any]) -> dict[str, Any]:
@@ -72,7 +72,10 @@ def _with_missing_entry(column: Fields) -> dict[str, Any]:
 
 
 def _from_version_3(document: dict[str, Any]) -> dict[str, Any]:
-    """Version 4 gives every column traits, and says what any model was trained and calibrated on."""
+    """Version 4 gives every column traits, and says what any model was trained and calibrated on.
+
+    It also lists the effects and the adjustments, each with its kind.
+    """
     whole, changed = Fields(document), dict[str, Any]()
     if whole.has("features"):  # a pickled ReductionClassifier
         changed["features"] = _with_every_columns_traits(whole.section("features"))
@@ -82,8 +85,56 @@ def _from_version_3(document: dict[str, Any]) -> dict[str, Any]:
             "features": _with_every_columns_traits(model.section("features")),
             "calibrated_on": _calibration_source(model),
             "sketch": _sketch_of_run(model),
+            **_as_parts(model),
         }
     return document | changed
+
+
+def _as_parts(model: Fields) -> dict[str, Any]:
+    old = model.section("effects")
+    is_timed = old.has("clock")
+    effects = [
+        text.as_dict() | {"kind": "text", "vocabulary": _picked(text, "words stems pairs")}
+        for text in old.sections("texts")
+    ]
+    by_column = [_as_intercepts(column) for column in old.sections("levels")]
+    if is_timed:
+        effects.append({"kind": "recency", "by_column": by_column, "clock": old.get("clock", dict)})
+    elif by_column:
+        effects.append({"kind": "intercepts", "by_column": by_column})
+    for pair in old.sections("factors"):
+        first, second = _as_tables(pair, "sides", 2)
+        sides = {"first": first, "second": second, "has_variance": not is_timed}
+        effects.append({"kind": "factors"} | sides | _picked(pair, "noise"))
+    adjustments = []
+    if model.has("scales"):
+        scales = model.section("scales")
+        tables = _as_tables(scales, "columns", None)
+        tilts = [{"table": table, "precision": table.get("precision")} for table in tables]
+        adjustments.append(scales.as_dict() | {"kind": "response_style", "by_column": tilts})
+    if model.has("widening"):
+        adjustments.append(
+            model.get("widening", dict) | {"kind": "widening", "is_pooled": is_timed}
+        )
+    return {"effects": effects, "adjustments": adjustments} | _picked(old, "baseline")
+
+
+def _picked(section: Fields, names: str) -> dict[str, Any]:
+    return {name: section.as_dict().get(name) for name in names.split()}
+
+
+def _as_intercepts(column: Fields) -> dict[str, Any]:
+    table = _picked(column, "features pairs effects sizes recent")
+    if column.has("precision"):
+        table |= _picked(column.section("precision"), "rows")
+    return {"table": table} | _picked(column, "variance precision")
+
+
+def _as_tables(section: Fields, name: str, n: int | None) -> list[dict[str, Any]]:
+    """Give each of some tables the one of the section's features that it is of."""
+    tables = section.items(name, n, dict)
+    features = section.items("features", len(tables), int)
+    return [table | {"features": [j]} for table, j in zip(tables, features, strict=True)]
 
 
 def _calibration_source(model: Fields) -> str:

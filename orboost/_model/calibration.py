@@ -3,12 +3,15 @@
 import enum
 from dataclasses import field, replace
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
 from .. import _core
+from .._utils.fields import Fields, write_fields
 from .._utils.math import Array, from_cumulative, quantile_places
 from .._utils.record import record
+from .declared import Field, Known
 from .intervals import Depths, conformal_depth, depths_by_rank, depths_of
 from .proportional_odds import fit_odds
 from .score_histogram import ScoreHistogram, nearest
@@ -55,6 +58,26 @@ class Link:
         centers = np.append(histogram.centers[:-1, None] + steps, histogram.centers[-1])
         weights = histogram.counts.sum(axis=1)[nearest(histogram.centers, centers)]
         return ScoreHistogram(centers, self.probabilities(centers) * weights[:, None])
+
+
+class LinkField(Field):
+    """A link as a field of the model file."""
+
+    def read(self, section: Fields, name: str, known: Known) -> Link:
+        section = section.section(name)
+        n_cuts = known.n_ranks - 1
+        knots = section.rising("knots", (None,), strictly=True)
+        section.require(len(knots) != 1, "knots", "must be empty, or at least two")
+        shape = len(knots), n_cuts if len(knots) else 0
+        return Link(
+            slope=section.number("slope", float, 0),
+            cuts=section.rising("cuts", (n_cuts,)),
+            knots=knots,
+            corrections=section.array("corrections", np.float64, shape),
+        )
+
+    def write(self, value: Link) -> Any:
+        return write_fields(value, "slope cuts knots corrections")
 
 
 class Source(enum.StrEnum):

@@ -9,9 +9,9 @@ from .. import _core
 from .._inputs.features import Features
 from .._utils.math import Array, logistic
 from .._utils.threads import resolve_jobs, thread_map
+from .effects.base import rows_of
 from .ensemble import Ensemble, LinearTerms
 from .model import Model
-from .raters import mapped_potential
 from .trees import Trees
 
 _PERCEPTRON_SLOPE = 4.0
@@ -80,14 +80,15 @@ def contributions(ensemble: Ensemble, features: Features, n_jobs: int | None) ->
 def contributions_by_feature(model: Model, features: Features, n_jobs: int | None) -> Array:
     """Each of the user's columns' contribution to each row's potential, and last the base value."""
     by_column = contributions(model.ensemble, features, n_jobs)
-    if not model.effects.columns and model.scales is None:
-        return by_column
     by_feature = model.effects.by_feature(by_column[:, :-1], features)
-    if (scales := model.scales) is not None:  # their move goes to the raters, by their tilts' sizes
-        sums, codes = model.ensemble.potential(features, n_jobs), features.level_codes
-        move = mapped_potential(scales.link, scales.logits(sums, codes)) - sums
-        sizes = np.column_stack([tilts.std(axis=1) + 1e-9 for tilts in scales.row_tilts(codes)])
-        by_feature[:, list(scales.tilts)] += sizes * (move / sizes.sum(axis=1))[:, None]
+    if any(adjustment.tables for adjustment in model.adjustments):
+        sums, rows = model.ensemble.potential(features, n_jobs), rows_of(features)
+        for adjustment in model.adjustments:
+            for j, part in adjustment.attribute(sums, rows).items():
+                by_feature[:, j] += part
+            sums = adjustment.potential(sums, rows)
+    elif not model.effects.parts:
+        return by_column
     return np.column_stack([by_feature, by_column[:, -1]])
 
 

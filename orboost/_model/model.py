@@ -1,5 +1,6 @@
 """Everything that a fit learns."""
 
+from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
@@ -11,14 +12,15 @@ from .._inputs.schema import Schema
 from .._inputs.table import Table
 from .._utils.math import Array
 from .._utils.record import record
+from .adjustments.base import Adjustment
+from .adjustments.varying import Varying
 from .calibration import Calibration, Link
+from .declared import with_tables
 from .effects import Effects
+from .effects.table import LevelTable
 from .ensemble import Ensemble
-from .levels import Codes
-from .raters import Scales, Widening
+from .part import Part, Rows
 from .sketch import Sketch
-from .unknowns import Unknowns
-from .varying import Varying
 
 
 @record
@@ -82,17 +84,45 @@ class Model:
     history: History | None = None
     blend: Blend | None = None
     varying: Varying | None = None
-    scales: Scales | None = None
-    widening: Widening | None = None
-    unknowns: Unknowns | None = None
+    adjustments: tuple[Adjustment, ...] = ()  # in the order in which they apply
     sketch: Sketch | None = None  # older models may lack it
 
     @property
     def link(self) -> Link:
         return self.calibration.link
 
-    def quick_block(self, X: Any) -> tuple[Array, Codes] | None:
-        """The ensemble's columns and the rows' codes, if X is small and plain enough to skip `features`."""
+    @property
+    def parts(self) -> tuple[Part, ...]:
+        return *self.effects.parts, *self.adjustments
+
+    @property
+    def is_live(self) -> bool:
+        """Whether an update has made its tables ones that later updates can append to."""
+        return next((table.is_live for part in self.parts for table in part.tables), False)
+
+    def _with_tables(self, change: Callable[[LevelTable], LevelTable]) -> "Model":
+        effects = tuple(with_tables(effect, change) for effect in self.effects)
+        adjustments = tuple(with_tables(adjustment, change) for adjustment in self.adjustments)
+        return replace(self, effects=replace(self.effects, parts=effects), adjustments=adjustments)
+
+    def as_live(self) -> "Model":
+        return self if self.is_live else self._with_tables(LevelTable.as_live)
+
+    def settled(self) -> "Model":
+        """The same model with plain tables, and with any added levels among the schema's own."""
+        if not self.is_live:
+            return self
+        model = self._with_tables(lambda table: table.settled(self.schema))
+        return replace(model, schema=self.schema.settled())
+
+    def potential(self, sums: Array, rows: Rows) -> Array:
+        """The rows' potentials, given the ensemble's sums."""
+        for adjustment in self.adjustments:
+            sums = adjustment.potential(sums, rows)
+        return sums
+
+    def quick_block(self, X: Any) -> tuple[Array, Rows] | None:
+        """The ensemble's columns and the rows themselves, if X is small and plain enough to skip `features`."""
         schema = self.schema
         codes: dict[int, Array] | None = {}
         if type(X) is np.ndarray:
@@ -101,7 +131,7 @@ class Model:
                 X if fits and len(X) <= self.ensemble.serial_rows and is_kernel_ready(X) else None
             )
         else:
-            block = None if self.effects.texts else read_few_rows(X, schema)
+            block = None if self.effects.word_features else read_few_rows(X, schema)
         if block is not None and schema.all_levels:
             codes = level_codes(block, schema)
         if block is None or codes is None:
@@ -111,10 +141,11 @@ class Model:
                 block[:, j] = np.nan
             elif n_split < len(schema.levels[j]) or not schema.has_few_levels(j):
                 block[codes[j] >= n_split, j] = np.nan
-        if self.effects.columns:
-            values = self.effects.level_values(codes.__getitem__, block.T.__getitem__)
-            block = np.concatenate([block, np.array(self.effects.arrange(values)).T], axis=1)
-        return block, codes.__getitem__
+        rows = Rows(block.T.__getitem__, codes.__getitem__)
+        if self.effects.parts:
+            block = np.concatenate([block, np.array(self.effects.transform(rows)).T], axis=1)
+            rows.column = block.T.__getitem__
+        return block, rows
 
     def features(self, table: Table, owner: str) -> Features:
         """The columns that the ensemble reads."""
@@ -122,10 +153,10 @@ class Model:
 
     def with_times(self, table: Table) -> Table:
         """A table with names may leave out the column of times, which are then missing."""
-        names, clock = self.schema.names, self.effects.clock
-        if clock is None or not names or not table.names:
+        names, j = self.schema.names, self.effects.time_feature
+        if j is None or not names or not table.names:
             return table
-        name = names[clock.feature]
+        name = names[j]
         is_left_out = name not in table.names and not self.schema.name_set.isdisjoint(table.names)
         if table.absent_keys:
             others = {key: row for key, row in table.absent_keys.items() if key != name}

@@ -1,7 +1,6 @@
 """What a model says of some rows, once their potentials are known."""
 
 import math
-from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -10,13 +9,14 @@ from .. import _core
 from .._inputs.features import Features
 from .._utils.math import Array, from_cumulative
 from .._utils.record import record
+from .adjustments.base import Adjusted
+from .adjustments.varying import cheapest
 from .calibration import Link, Source
+from .effects.base import rows_of
 from .intervals import own_depth, without_impossible
-from .levels import Codes, cached
 from .model import Model
-from .raters import mapped_potential
+from .part import Rows
 from .score_histogram import nearest
-from .varying import cheapest
 
 # Held-out rows cannot vouch for a row that is much less known than they were, as a new user may be.
 # If its logits are flattened by more than this, its interval holds its own coverage too.
@@ -39,51 +39,35 @@ class Prediction:
     model: Model
     potential: Array
     offsets: Array | None = None  # from their raters' scales
-    factors: Array | None = None  # from what is not known of their levels
+    factors: Array | None = None  # from what is not known of their levels and values
     shifts: Array | None = None  # from thresholds that vary
-    unknown: Array | None = None  # the variance from new or missing values, which also sets factors
+    unknown: Array | None = None  # the variance from new or missing values, which is in the factors
 
     @classmethod
     def of(cls, model: Model, features: Features, n_jobs: int | None) -> "Prediction":
-        sums = model.ensemble.potential(features, n_jobs)
-        suspects = features.columns_with_gaps() if model.unknowns else ()
-        prediction = cls._of_sums(model, sums, features.level_codes, features.column, suspects)
+        rows = rows_of(features)
+        rows.suspects = features.columns_with_gaps()
+        prediction = cls._of_sums(model, model.ensemble.potential(features, n_jobs), rows)
         if model.varying is None:
             return prediction
         shifts = model.varying.shifts.of(features, prediction.potential, n_jobs)
         return replace(prediction, shifts=shifts)
 
     @classmethod
-    def of_block(cls, model: Model, block: Array, codes: Codes) -> "Prediction":
+    def of_block(cls, model: Model, block: Array, rows: Rows) -> "Prediction":
         """From what `Model.quick_block` gives, for a model whose thresholds do not vary."""
-        suspects: Sequence[int] = ()
         # A column of many levels is NaN in a block, and a new level of few does not come this way.
-        if model.unknowns is not None and math.isnan(np.vdot(block, block)):
-            suspects = np.flatnonzero(np.isnan(block).any(axis=0)).tolist()
-        sums = model.ensemble.sums(block)
-        return cls._of_sums(model, sums, codes, lambda j: block[:, j], suspects)
+        if math.isnan(np.vdot(block, block)):
+            rows.suspects = np.flatnonzero(np.isnan(block).any(axis=0)).tolist()
+        return cls._of_sums(model, model.ensemble.sums(block), rows)
 
     @classmethod
-    def _of_sums(
-        cls,
-        model: Model,
-        sums: Array,
-        codes: Codes,
-        column: Callable[[int], Array],
-        suspects: Sequence[int],
-    ) -> "Prediction":
-        """From the ensemble's sums, with no shifts. `suspects` are the columns that may have gaps."""
-        scales, codes, offsets, factors = model.scales, cached(codes), None, None
-        if scales is not None:
-            logits = scales.logits(sums, codes)
-            sums = mapped_potential(scales.link, logits)
-            offsets = logits - scales.fitted.logits(sums)
-        if model.widening is not None:
-            factors = model.widening.factors(model.effects.uncertainty(codes))
-        unknown = None
-        if suspects and model.unknowns is not None:
-            unknown = model.unknowns.variance(suspects, column, codes, model.schema, model.effects)
-        return cls(model, sums, offsets, factors, None, unknown)
+    def _of_sums(cls, model: Model, sums: Array, rows: Rows) -> "Prediction":
+        """From the ensemble's sums, with no shifts."""
+        made = Adjusted(sums)
+        for adjustment in model.adjustments:
+            adjustment.apply(made, rows, model.effects, model.schema)
+        return cls(model, made.potential, made.offsets, made.factors, None, made.unknown)
 
     def where(self, rows: slice) -> "Prediction":
         parts = (self.offsets, self.factors, self.shifts, self.unknown)
@@ -91,25 +75,11 @@ class Prediction:
             self.model, self.potential[rows], *(p if p is None else p[rows] for p in parts)
         )
 
-    def all_factors(self) -> Array | None:
-        """What multiplies each row's logits, for its levels and for its unknown values."""
-        own = self._factors_of_unknowns()
-        if own is None or self.factors is None:
-            return self.factors if own is None else own
-        return own * self.factors
-
-    def _factors_of_unknowns(self) -> Array | None:
-        unknowns = self.model.unknowns
-        if unknowns is None or (self.unknown is None and not unknowns.typical):
-            return None
-        variance = np.zeros(len(self.potential)) if self.unknown is None else self.unknown
-        return unknowns.widening.factors(variance)
-
     def logits(self) -> Array:
         calibration = self.model.calibration
         if calibration.held_out is None and calibration.source is Source.NONE:
             raise calibration.absence_error("A probability or an interval")
-        logits = row_logits(calibration.link, self.potential, self.offsets, self.all_factors())
+        logits = row_logits(calibration.link, self.potential, self.offsets, self.factors)
         if self.shifts is not None:
             return np.sort(logits + self.shifts, axis=1)
         return logits if self.offsets is None else np.sort(logits, axis=1)
@@ -136,10 +106,9 @@ class Prediction:
         return np.where(is_reached, np.minimum(moved, potential), np.maximum(moved, above))
 
     def _is_unlike_held_out_rows(self) -> Array | None:
-        """Those of a fit in time include new levels and stale ones, so they are like any such row."""
-        is_in_time = self.model.effects.clock is not None
-        factors = self._factors_of_unknowns() if is_in_time else self.all_factors()
-        return None if factors is None else factors < _UNLIKE_FACTOR
+        if self.factors is None or any(one.is_vouched_for for one in self.model.adjustments):
+            return None
+        return self.factors < _UNLIKE_FACTOR
 
     def intervals(self, coverage: float, by_rank: bool) -> Array:
         """The lowest and the highest plausible rank of each row."""

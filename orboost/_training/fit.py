@@ -16,14 +16,15 @@ from .data.dataset import Dataset
 from .data.partition import Given
 from .data.prepare import prepare
 from .data.special_codes import refuse_special_codes
-from .effects.fit import add_effects, as_new_rows, carry_effects, may_have_effects
-from .effects.readings import with_words
+from .effects.column_roles import with_words
+from .effects.cross_fit import CrossFit
+from .effects.fit import as_new_rows, fit_effects, may_have_effects, without_unused_levels
+from .effects.fitting import Fitting, WarmStart
 from .encoding.encoders import learn_encoder, view_of
 from .encoding.thin_bins import shrink_thin_bins, with_neutral_new_levels
 from .encoding.width import columns_to_bin
 from .engine.backend import Backend
 from .engine.booster import Plan
-from .engine.rounds import Callback, boost
 from .held_out.eval_set import MetricWatcher, can_calibrate
 from .held_out.folds import Folds, hashed_folds
 from .held_out.trial import (
@@ -35,6 +36,7 @@ from .held_out.trial import (
     run_fixed_rounds,
 )
 from .parameters import Parameters, resolve_seed
+from .rounds import Callback, boost
 from .settings import Settings, apply_parameters, automatic_settings
 from .specs import LEARNERS, LOSSES
 from .unknowns import with_unknowns
@@ -131,7 +133,8 @@ def fit_run(
         history = make_history(rounds, measures, parameters, automatic, data, batch, cost)
         by_eval_set = method is Method.EVAL_SET
         model = conclude(data, batch, shrunk, history, cost, calibration, by_eval_set, n_jobs)
-        return with_unknowns(model, data)
+        model = with_unknowns(model, data)
+        return model if earlier else without_unused_levels(model)
 
 
 def _choose_method(parameters: Parameters, data: Dataset, earlier: Model | None) -> Method:
@@ -163,12 +166,10 @@ def _with_folds_and_effects(
         return data, None
     data, effect_folds, all_trial_folds = hashed_folds(data, seed, count_trial_folds(data))
     trial_folds = folds_to_run(data, all_trial_folds) if has_trial else None
-    if earlier is not None:
-        data = carry_effects(
-            data, backend, effect_folds, trial_folds, earlier.effects, batch.overlap, batch.others
-        )
-    elif has_effects:
-        data = add_effects(data, backend, effect_folds, trial_folds)
+    if has_effects:
+        warm = WarmStart(earlier.effects, batch.overlap, batch.others) if earlier else None
+        fits = CrossFit.of(effect_folds, trial_folds)
+        data = fit_effects(Fitting(data, backend, fits, earlier=warm)).data
     return data, trial_folds
 
 

@@ -5,10 +5,10 @@ from dataclasses import replace
 import numpy as np
 
 from .._inputs.features import Features
+from .._model.adjustments.unknowns import VARIANCE_GRID, Unknowns, are_missing
 from .._model.calibration import Source
 from .._model.explain import importances
 from .._model.model import Model
-from .._model.unknowns import VARIANCE_GRID, Unknowns, are_missing, length_column
 from .._utils.math import Array
 from .data.dataset import Dataset
 
@@ -31,10 +31,12 @@ def with_unknowns(model: Model, data: Dataset) -> Model:
     if model.calibration.source is Source.NONE:
         return model
     shares = _importances(model)
-    if model.widening is not None:  # it already allows for these columns' levels
-        shares[[j for column in model.effects.levels for j in column.features]] = 0
-    if model.effects.clock is not None:  # a row with no time is of the present
-        shares[model.effects.clock.feature] = 0
+    if model.blend is not None and model.effects.have_variance:  # it widens by its levels already
+        shares[
+            [j for effect in model.effects for table in effect.tables for j in table.features]
+        ] = 0
+    if model.effects.time_feature is not None:  # a row with no time is of the present
+        shares[model.effects.time_feature] = 0
     watched = np.argsort(-shares, kind="stable")[: min(np.count_nonzero(shares), _MOST_WATCHED)]
     if not len(watched):
         return model
@@ -55,7 +57,7 @@ def with_unknowns(model: Model, data: Dataset) -> Model:
     if not len(kept):
         return model
     unknowns = Unknowns(watched[kept].astype(np.int64), variances[kept, 0], variances[kept, 1])
-    return replace(model, unknowns=unknowns)
+    return replace(model, adjustments=(*model.adjustments, unknowns))
 
 
 def _importances(model: Model) -> Array:
@@ -85,14 +87,14 @@ def _mean_squared_changes(model: Model, rows: Features, columns: list[int]) -> A
 def _surprises(model: Model, sample: Features, j: int) -> tuple[float, float]:
     """How unlike the held-out rows a missing value is, and how unlike a new one, from 0 to 1."""
     schema, effects = model.schema, model.effects
-    if j not in schema.levels or length_column(effects, j) is not None:
+    if j not in schema.levels or j in effects.word_features:
         is_missing, if_new = are_missing(sample.column, effects, j), 0.0
     else:
         beyond = sample.level_codes(j) - schema.unseen_code(j)
         is_missing, if_new = beyond == 1, _surprise(beyond == 0)
-        for column in effects.levels:
-            if column.features == (j,) and column.precision is not None:
-                by_level = column.precision.rows[:-2].astype(np.float64)
+        for table in (table for effect in effects for table in effect.tables):
+            if table.features == (j,) and "rows" in table.arrays:
+                by_level = table["rows"][: table.n_levels].astype(np.float64)
                 # A level with one row is new to the fold that holds that row out.
                 if_new *= by_level[by_level > 1].sum() / max(by_level.sum(), 1)
     return _surprise(is_missing), if_new

@@ -3,7 +3,7 @@
 from typing import Any
 
 from .._inputs.columns import object_array
-from .._model.readings import readings
+from .._model.column_notes import column_notes
 from .._utils.math import Array
 from ._models import estimator_in, feature_names
 
@@ -18,7 +18,7 @@ def columns(model: Any) -> dict[str, Array]:
     For a pipeline, the columns are those that its last step sees.
     """
     fitted = estimator_in(model, None)[0]._settled
-    read_as, notes = zip(*readings(fitted), strict=True)
+    read_as, notes = zip(*column_notes(fitted), strict=True)
     return {
         "feature": object_array(feature_names(model, fitted.schema)),
         "read_as": object_array(read_as),

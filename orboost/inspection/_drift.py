@@ -11,7 +11,7 @@ import numpy as np
 
 from .._inputs.columns import ORDERED
 from .._inputs.features import Features
-from .._model.effects import TEXT_SCORE
+from .._model.effects.text import TEXT_SCORE
 from .._model.model import Model
 from .._utils.math import Array, log
 from ._models import estimator_in
@@ -59,9 +59,8 @@ def drift(rows: Rows, reference: Any) -> Iterator[str]:
 
 def _of_column(model: Model, then: Features, now: Features, j: int) -> tuple[Array, Array]:
     """The bins of the earlier rows, and of the present ones."""
-    scores = [c.index for c in model.effects.columns if (c.role, c.features) == (TEXT_SCORE, (j,))]
-    if scores or j not in model.schema.levels:
-        index = scores[0] if scores else j
+    if j in model.effects.word_features or j not in model.schema.levels:
+        index = model.effects.indices.get((TEXT_SCORE, j), j)
         return _of_numbers(then.column(index), now.column(index))
     codes, unseen = (then.level_codes(j), now.level_codes(j)), model.schema.unseen_code(j)
     if model.schema.kinds[j] == ORDERED and unseen > _LEVELS:

@@ -113,7 +113,7 @@ def find_dial(model: Any, X: Any, feature: int | str) -> Dial:
         return _pipeline_dial(model, X, feature)
     is_made = seen is not X and feature in names
     j = names.index(str(feature)) if is_made else fitted.schema.locate(feature, "feature")
-    if any(text.feature == j and not text.is_tags for text in fitted.effects.texts):
+    if fitted.effects.read_as.get(j) == "prose":
         raise NothingToVary(
             f"The feature {feature!r} is prose, which has no value that can be varied."
         )

@@ -11,7 +11,8 @@ import numpy as np
 
 from .._inputs.columns import object_array
 from .._inputs.table import describe
-from .._model.levels import UNSEEN, LevelEffects
+from .._model.effects.intercepts import Intercepts, RandomIntercepts
+from .._model.effects.table import UNSEEN
 from .._model.model import Model
 from .._utils.math import Array, logistic
 from .._utils.pipelines import best_of
@@ -46,7 +47,7 @@ def levels(model: Any, feature: int | str) -> dict[str, Array]:
         )
     fitted: Model = estimator._settled
     j = fitted.schema.locate(feature, "feature")
-    column = next((one for one in fitted.effects.levels if one.features == (j,)), None)
+    column = next((one for one in _intercepts(fitted) if one.features == (j,)), None)
     if column is None or not fitted.schema.keeps_levels(j):
         raise ValueError(
             f"{describe(fitted.schema.names, j)} has no effects of levels. Only a column of over 16 "
@@ -61,24 +62,28 @@ def levels(model: Any, feature: int | str) -> dict[str, Array]:
     }
 
 
-def _in_log_odds(model: Model, column: LevelEffects) -> tuple[Array, Array, Array]:
+def _intercepts(model: Model) -> list[Intercepts]:
+    return [one for effect in model.effects.of_kind(RandomIntercepts) for one in effect.by_column]
+
+
+def _in_log_odds(model: Model, column: Intercepts) -> tuple[Array, Array, Array]:
     """Each level's rows, and the mean and standard deviation of its effect given them."""
     precision, shares = column.precision, _rank_shares(model)
     if precision is None:
-        explained = sum(other.variance for other in model.effects.levels)
+        explained = sum(other.variance for other in _intercepts(model))
         response = _Response.of(shares, column.variance, 1 - explained)
-        effects = np.interp(column.effects, response.means, response.effects)
-        rows = np.rint(np.expm1(column.sizes.astype(float)) / _OLD_SIZE_SHARE)
+        effects = np.interp(column.table["effects"], response.means, response.effects)
+        rows = np.rint(np.expm1(column.table["sizes"].astype(float)) / _OLD_SIZE_SHARE)
         return rows, effects, np.full(len(effects), np.nan)
     response = _Response.of(shares, precision.prior, precision.noise)
-    rows = precision.rows.astype(float)
-    residuals = column.effects * (1 + precision.penalty / np.maximum(rows, 1e-9))  # unshrunk
+    rows = column.table["rows"].astype(float)
+    residuals = column.table["effects"] * (
+        1 + precision.penalty / np.maximum(rows, 1e-9)
+    )  # unshrunk
     # What is not known of the other columns' effects blurs each row too.
     blur = sum(
-        np.average(
-            other.uncertainty(np.arange(len(other.effects))), weights=other.precision.rows + 1e-9
-        )
-        for other in model.effects.levels
+        np.average(other.posterior_variances, weights=other.table["rows"] + 1e-9)
+        for other in _intercepts(model)
         if other.precision and other is not column
     )
     n_observations = rows * precision.noise / (precision.penalty * precision.prior + 1e-300)

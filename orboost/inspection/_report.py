@@ -14,8 +14,8 @@ from .. import plot
 from .._inputs.labels import label_list, true_ranks
 from .._inputs.pairing import check_rows_pair_up
 from .._inputs.weights import read_weights
+from .._model.column_notes import column_notes, plainest_last
 from .._model.measures import Pairs
-from .._model.readings import plainest_last, readings
 from .._training.data.weighing import as_observations
 from .._utils.math import Array
 from .._utils.optional import require
@@ -260,7 +260,7 @@ def _features(rows: Rows) -> Iterator[str]:
 
 
 def _columns(rows: Rows) -> Iterator[str]:
-    by_column = readings(rows.estimator._settled)
+    by_column = column_notes(rows.estimator._settled)
     shown = plainest_last(by_column, _DESCRIBED)
     yield element("h2", "How each column was read")
     lines = [(rows.names[j], *by_column[j]) for j in shown]

@@ -10,6 +10,7 @@ from .._inputs.columns import ORDERED
 from .._inputs.table import describe
 from .._model.additive import SEVERAL, evaluate, owners_of
 from .._model.model import Model
+from .._model.part import Rows
 from .._model.trees import Trees
 from .._utils.math import Array, on_grid
 from .._utils.record import record
@@ -73,12 +74,12 @@ def _owners(model: Model) -> Array:
             f"A scorecard has one set of thresholds, and this model's vary. {_WAY_OUT} "
             "Leave varying_thresholds off."
         )
-    if model.effects.clock is not None:
+    if model.effects.time_feature is not None:
         raise ValueError(
             "A scorecard is fixed, and a model with a time_feature follows the time since each "
             "level's last row. Fit without time_feature."
         )
-    if model.scales is not None or model.schema.identifiers:
+    if any(adjustment.tables for adjustment in model.adjustments) or model.schema.identifiers:
         raise ValueError(
             "A scorecard has one table for each feature, and this model reads raters' scales or "
             f"numbers as levels. {_WAY_OUT}"
@@ -92,11 +93,10 @@ def _owners(model: Model) -> Array:
         raise ValueError(
             f"A scorecard needs an additive model, and this one's features interact. {_WAY_OUT}"
         )
-    for text in model.effects.texts:
-        if text.feature in owners:
+    for j in model.effects.word_features:
+        if j in owners:
             raise ValueError(
-                f"{describe(schema.names, text.feature)} is prose, which no table can list. "
-                "Fit without it."
+                f"{describe(schema.names, j)} is prose, which no table can list. Fit without it."
             )
     return owners
 
@@ -112,10 +112,12 @@ def _steps(model: Model, trees: Trees, j: int) -> Steps:
     columns = {j: np.where(codes < schema.n_split.get(j, len(levels)), codes, np.nan)}
     if j in schema.typical:
         columns[j][schema.unseen_code(j)] = schema.typical[j]
-    by_role = model.effects.level_values(lambda other: codes if other == j else 0 * codes, np.zeros)
-    for column in model.effects.columns:
-        if column.features == (j,) and (column.role, j) in by_role:
-            columns[column.index] = by_role[column.role, j]
+    rows = Rows(np.zeros, lambda other: codes if other == j else 0 * codes)
+    for effect in model.effects:
+        if any(table.features == (j,) for table in effect.tables):
+            for (role, *features), values in effect.transform(rows).items():
+                if features == [j]:
+                    columns[model.effects.indices[role, j]] = values
     *by_level, unseen, missing = evaluate(trees, columns).tolist()
     if schema.kinds[j] == ORDERED:  # only neighbours merge
         groups = np.split(codes[:-2], np.flatnonzero(np.diff(by_level)) + 1)

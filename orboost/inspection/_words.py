@@ -14,7 +14,7 @@ from .._inputs.features import Features
 from .._inputs.schema import NAMED, PROSE, SENTENCES, TAGS, WORDS
 from .._inputs.table import describe
 from .._inputs.text import as_written
-from .._model.effects import TEXT_SCORE, TextEffects
+from .._model.effects.text import TEXT_SCORE, TextScore
 from .._model.explain import contributions_by_feature
 from .._model.model import Model
 from .._utils.math import Array
@@ -29,7 +29,7 @@ def words_by_row(model: Any, X: Any, feature: int | str) -> list[list[tuple[str 
     fitted = estimator._settled
     names = feature_names(model, fitted.schema)
     j = names.index(feature) if feature in names else fitted.schema.locate(feature, "feature")
-    text = next((text for text in fitted.effects.texts if text.feature == j), None)
+    text = next((text for text in fitted.effects.of_kind(TextScore) if text.feature == j), None)
     if text is None and not fitted.schema.has(j, NAMED, PROSE, SENTENCES, TAGS, WORDS):
         raise ValueError(
             f"{describe(fitted.schema.names, j)} was not read as prose or tags, so it has no words. "
@@ -49,15 +49,13 @@ def words_by_row(model: Any, X: Any, feature: int | str) -> list[list[tuple[str 
     return rows
 
 
-def _slopes(model: Model, features: Features, text: TextEffects, n_jobs: int | None) -> Array:
-    column = next(
-        c for c in model.effects.columns if (c.role, c.features) == (TEXT_SCORE, (text.feature,))
-    )
-    scores = features.column(column.index)
+def _slopes(model: Model, features: Features, text: TextScore, n_jobs: int | None) -> Array:
+    index = model.effects.indices[TEXT_SCORE, text.feature]
+    scores = features.column(index)
 
     def potential(values: Any) -> Array:
         derived = list(features.derived)
-        derived[column.index - model.effects.n_features] = np.broadcast_to(values, len(scores))
+        derived[index - model.effects.n_features] = np.broadcast_to(values, len(scores))
         return model.ensemble.potential(features.with_derived(derived), n_jobs)
 
     moves, rises = scores - text.intercept, potential(scores) - potential(text.intercept)
@@ -66,7 +64,7 @@ def _slopes(model: Model, features: Features, text: TextEffects, n_jobs: int | N
     return np.maximum((moves * rises + _STEP * across / 2) / (moves**2 + _STEP**2), 0)
 
 
-def _parts(text: TextEffects, cell: str) -> list[tuple[str, float]]:
+def _parts(text: TextScore, cell: str) -> list[tuple[str, float]]:
     """Each word and pair as it was first written, with its part of the score. Words share a stem's."""
     words, holders = as_written(cell), defaultdict[int, set[str]](set)
     spellings: dict[str, str] = {}

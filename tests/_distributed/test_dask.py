@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from clusters import assert_same, cluster_of, killer, resize
 from numpy.testing import assert_array_equal
-from problems import reviews
+from problems import intercepts_of, reviews
 
 from orboost import ORBoost, load
 from orboost._utils import threads as _threads
@@ -178,7 +178,7 @@ def test_levels_and_prose_give_one_machines_model(client, kill):
             (ORBoost, table, None),
         ]
     )
-    assert len(expected._model.effects.levels) == 2
+    assert len(intercepts_of(expected)) == 2
     assert_same(model, expected, table[names])
 
 

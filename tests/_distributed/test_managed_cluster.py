@@ -17,7 +17,7 @@ from clusters import (
     resize,
     wait_until,
 )
-from problems import reviews
+from problems import intercepts_of, reviews
 
 from orboost import ORBoost
 from orboost.datasets import make_ordinal
@@ -132,7 +132,7 @@ def test_one_to_five_workers_give_the_same_bits_with_levels_sampling_and_a_kille
     table = dd.from_pandas(X.assign(rank=y), npartitions=8)
     parameters = SMALL | {"subsample": 0.6, "max_features": 0.8}
     expected = ORBoost(**parameters).fit(X, y)
-    assert len(expected._model.effects.levels) == 2
+    assert len(intercepts_of(expected)) == 2
     with cluster_of(5) as client:
         for n_workers in (5, 3, 1):
             resize(client, n_workers)

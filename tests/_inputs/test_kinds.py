@@ -6,6 +6,7 @@ import unicodedata
 import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
+from problems import parts_of
 
 from orboost import ORBoost, ORBoostCV, load
 from orboost._training.data import dataset
@@ -67,7 +68,7 @@ def test_whole_texts_are_matched_as_their_words_are_read():
     X, y = pd.DataFrame({"name": names[codes]}), fifths(rng.normal(size=200)[codes])
     X.loc[:300, "name"] = X.name[:301].str.upper()
     model, file = AUTOMATIC[0].fit(X, y), io.BytesIO()
-    assert model._model.effects.texts
+    assert parts_of(model, "text")
     assert len(model._schema.levels[0]) == len(set(names[codes]))
     model.save(file)
     respelt = X.map(lambda text: unicodedata.normalize("NFD", text).swapcase())

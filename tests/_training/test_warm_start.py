@@ -5,7 +5,7 @@ import pickle
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
-from problems import draw, named
+from problems import draw, intercepts_of, named
 
 from orboost import ORBoost, RankBoost, metrics
 from orboost.datasets import make_ordinal
@@ -29,7 +29,7 @@ def shops(n, seed, sign=1):
 
 
 def first_effect(model):
-    return model._model.effects.levels[0].effects[model._model.schema.codes[0]["S0"]]
+    return intercepts_of(model)[0]["effects"][model._model.schema.codes[0]["S0"]]
 
 
 def test_on_the_same_rows_it_equals_one_run_even_if_levels_interact():

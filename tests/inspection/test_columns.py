@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from problems import reviews
+from problems import parts_of, reviews
 
 from orboost import ORBoost, ORBoostCV, inspection, load
 
@@ -83,4 +83,4 @@ def test_a_released_model_has_its_columns_too(path):
     table = inspection.columns(model)
     assert len(table["note"]) == model.n_features_in_
     assert not any("None" in note for note in table["note"])
-    assert ("prose" in table["read_as"]) == bool(model._model.effects.texts)
+    assert ("prose" in table["read_as"]) == bool(parts_of(model, "text"))

@@ -9,7 +9,7 @@ from contextlib import closing
 import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
-from problems import reviews
+from problems import intercepts_of, reviews
 
 from orboost import ORBoost, ORBoostCV, RankBoost, metrics
 from orboost.datasets import make_ordinal
@@ -232,7 +232,7 @@ def test_an_unseen_level_and_a_missing_one_have_a_row_each(as_text):
 )
 def test_stumps_on_two_columns_of_levels_are_additive(model):
     X, y, _ = reviews(1500, 30, 30)
-    assert len(model.fit(X[["user", "item"]], y)._model.effects.levels) == 2
+    assert len(intercepts_of(model.fit(X[["user", "item"]], y))) == 2
     assert_sql_agrees(model, X[["user", "item"]])
 
 

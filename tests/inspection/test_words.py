@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
-from problems import BAD, GOOD, reviews
+from problems import BAD, GOOD, parts_of, reviews
 
 from orboost import ORBoost, ORBoostCV
 from orboost._inputs.text import as_read, as_written
@@ -38,7 +38,7 @@ def test_words_come_back_once_and_as_written(model):
 
 
 def test_the_parts_sum_to_the_texts_score(model):
-    text, cells = model._model.effects.texts[0], reviews(50, seed=2)[0].text.tolist()
+    text, cells = parts_of(model, "text")[0], reviews(50, seed=2)[0].text.tolist()
     sums = [sum(part for _, part in _parts(text, cell)) + text.intercept for cell in cells]
     assert_allclose(sums, text.score(text.vocabulary.terms(cells)), atol=1e-9)
 

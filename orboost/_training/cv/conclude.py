@@ -1,13 +1,15 @@
 """From the blend's held-out sums to a whole model, and to what it says of those rows."""
 
+from dataclasses import replace
+
+from ..._model.adjustments.response_style import ResponseStyle, mapped_potential
 from ..._model.calibration import Link
 from ..._model.model import Model
 from ..._model.prediction import Prediction, row_logits
-from ..._model.raters import Scales, mapped_potential
 from ..._model.sketch import Sketch
 from ..._model.thresholds import Cost
 from ..data.constraints import Constraints, is_additive_model
-from ..effects.fit import Fitted, forget_levels
+from ..effects.fitting import Fitting
 from ..held_out.calibrate import (
     calibrate_few_rows,
     calibrate_folds,
@@ -18,8 +20,9 @@ from ..held_out.calibrate import (
 from ..held_out.runs import Validation
 from ..parameters import Parameters
 from .blend import Blended
-from .raters import fit_tilts, fit_widening
+from .response_style import fit_tilts
 from .varying import fit_shifts
+from .widening import fit_widening
 
 # A rater's tilts say a little of the mean rank that the effects do not. On rating logs, undoing 0.5
 # to 1 of their move was better than none, and this was best.
@@ -29,7 +32,7 @@ _MEAN_KEPT = 0.7
 def conclude(
     validation: Validation,
     blended: Blended,
-    fitted: Fitted,
+    fitted: Fitting,
     parameters: Parameters,
     constraints: Constraints,
     cost: Cost | None,
@@ -53,17 +56,18 @@ def conclude(
             logits = tilts.logits
             potential = mapped_potential(link, logits)
             calibration = calibrate_folds(held_out, potential, totals, ensemble)
-            scales = Scales(
-                tilts=tilts.by_column, mean_kept=mean_kept, link=link, fitted=calibration.link
+            scales = ResponseStyle(
+                by_column=tilts.by_column, mean_kept=mean_kept, link=link, fitted=calibration.link
             )
             offsets = logits - calibration.link.logits(potential)
-    if (views := fitted.uncertainty) is not None:
+    if (views := fitted.variance) is not None:
         uncertainty = views[1 + held_out.folds if len(views) > 1 else 0, held_out.rows].astype(
             float
         )
         widening = fit_widening(
             held_out, row_logits(calibration.link, potential, offsets, None), uncertainty
         )
+        widening = replace(widening, is_pooled=fitted.cutoffs is not None)
         factors = widening.factors(uncertainty)
     if scales or widening or parameters.varying_thresholds:
         logits = row_logits(calibration.link, potential, offsets, factors)
@@ -77,9 +81,10 @@ def conclude(
             calibration = with_row_depths(calibration, logits, held_out)
     thresholds, varying = decide(calibration, varying, cost, ensemble)
     model = Model(
-        schema=forget_levels(data.schema, data.effects, scales.tilts if scales else ()),
+        schema=data.schema,
         effects=data.effects, classes=data.classes, ensemble=ensemble, thresholds=thresholds,
-        calibration=calibration, blend=blended.summary, varying=varying, scales=scales,
-        widening=widening, sketch=Sketch(data.train.smallest_keys(), data.twin_share),
+        calibration=calibration, blend=blended.summary, varying=varying,
+        adjustments=tuple(part for part in (scales, widening) if part is not None),
+        sketch=Sketch(data.train.smallest_keys(), data.twin_share),
     )  # fmt: skip
     return Prediction(model, potential, offsets, factors, shifts)

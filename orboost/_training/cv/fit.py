@@ -22,8 +22,11 @@ from ..data.partition import Given
 from ..data.prepare import prepare
 from ..data.special_codes import refuse_special_codes
 from ..data.weighing import without_dominant_rows
-from ..effects.fit import Fitted, add_effects, add_history, add_joint_effects, may_have_effects
-from ..effects.readings import with_identifiers, with_words
+from ..effects.column_roles import with_identifiers, with_words
+from ..effects.cross_fit import CrossFit
+from ..effects.fit import fit_effects, without_unused_levels
+from ..effects.fitting import Fitting, Search
+from ..effects.recency import draw_cutoffs
 from ..encoding.thin_bins import shrink_thin_bins, with_neutral_new_levels
 from ..engine.backend import LocalBackend
 from ..held_out.folds import Folds, hashed_folds
@@ -89,7 +92,7 @@ def fit_cv(
     if not is_honest:
         scored, rows = Prediction(scored.model, scored.potential[:0]), rows[:0]
     out_of_fold = _by_given_row(scored, rows, data, given[0], parameters.n_jobs)
-    return with_unknowns(scored.model, data), out_of_fold
+    return without_unused_levels(with_unknowns(scored.model, data)), out_of_fold
 
 
 def _shuffled(
@@ -100,22 +103,19 @@ def _shuffled(
     parameters: Parameters,
     limits: Constraints,
     seed: int,
-) -> tuple[Fitted, Folds]:
+) -> tuple[Fitting, Folds]:
     """Draw the folds, and fit the derived columns within them."""
     data, folds = split(data, parameters.cv, given, groups, seed)
     if not len(folds):
         data, effect_folds, _ = hashed_folds(data, seed, 1)
-        if may_have_effects(data):
-            data = add_effects(data, backend, effect_folds, None)
-        return Fitted(data), effect_folds.where(slice(0))
+        fitting = Fitting(data, backend, CrossFit.of(effect_folds, None))
+        return fit_effects(fitting), effect_folds.where(slice(0))
     halves = np.take(folds.tests[::2].any(axis=0), data.partition.row_blocks())
     if halves.all():  # as under repeated folds
         halves = folds.tests[0][data.partition.row_blocks()]
     data, more = _with_more_levels(data, halves, parameters, limits)
-    if not (more or may_have_effects(data)):
-        return Fitted(data), folds
-    allows = partial(may_interact, parameters, limits)
-    return add_joint_effects(data, backend, folds, more, allows), folds
+    search = Search(more, partial(may_interact, parameters, limits))
+    return fit_effects(Fitting(data, backend, CrossFit.of(folds, folds), search)), folds
 
 
 def _in_time(
@@ -126,7 +126,7 @@ def _in_time(
     parameters: Parameters,
     limits: Constraints,
     seed: int,
-) -> tuple[Fitted, Folds]:
+) -> tuple[Fitting, Folds]:
     """Derive each row's columns from earlier rows. The folds go forward, unless they are the user's."""
     has_splitter = not isinstance(parameters.cv, numbers.Integral)
     if groups is not None and not has_splitter:
@@ -139,9 +139,10 @@ def _in_time(
         _core.hash_rows(seed, 0, data.train.n_rows) % 2,
     )
     data, more = _with_more_levels(data, halves, parameters, limits)
-    fitted = add_history(
-        data, backend, folds, more, partial(may_interact, parameters, limits), seed
-    )
+    assert data.time_feature is not None
+    cutoffs = draw_cutoffs(data.partition.features.column(data.time_feature), seed)
+    search = Search(more, partial(may_interact, parameters, limits), cutoffs)
+    fitted = fit_effects(Fitting(data, backend, CrossFit.forward(folds), search))
     if has_splitter or not len(folds):  # as when all the rows have one time
         data, folds = split(fitted.data, parameters.cv, given, groups, seed)
         fitted = replace(fitted, data=data)
@@ -175,7 +176,7 @@ def _by_given_row(
         rows = np.append(partition.kept[rows], dropped)
     potentials = np.concatenate([part.potential for part in parts])
     potential = means_by_row(potentials, rows, partition.n_given, absent=np.nan)
-    if not (model.varying or model.scales or model.widening):
+    if not (model.varying or model.adjustments):
         return OutOfFold(potential, None)
     sums = np.zeros((partition.n_given, len(model.classes)))
     for part, places in zip(parts, np.split(rows, [len(scored.potential)]), strict=False):

@@ -10,8 +10,8 @@ from dataclasses import replace
 import numpy as np
 
 from ... import _core
+from ..._model.adjustments.varying import Shifts, shifted_cumulative
 from ..._model.ensemble import Ensemble
-from ..._model.varying import Shifts, shifted_cumulative
 from ..._utils.math import Array, from_cumulative, log, logistic, means_by_row, on_grid
 from ..._utils.record import record
 from ..data.constraints import Constraints
@@ -22,7 +22,7 @@ from ..held_out.scores import HeldOut, mean_over_error
 from ..held_out.stopping import SIZE_OFFSET, best_check, priced
 from ..parameters import Parameters
 from ..settings import Settings, apply_parameters, fold_tree_settings
-from .raters import is_better
+from .response_style import is_better
 
 _MOST_BOUNDARIES = 7  # that get trees, which bounds the time; the others are interpolated
 _FEWEST_ON_A_SIDE = 10  # rows of a boundary; fewer could not show a gain

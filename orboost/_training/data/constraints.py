@@ -7,7 +7,6 @@ import numpy as np
 
 from ..._inputs.schema import Schema
 from ..._inputs.table import describe
-from ..._model.effects import EFFECT_SUM, LEVEL_SIZE
 from ..._utils.math import Array
 from ..._utils.record import record
 from ..parameters import Parameters
@@ -98,9 +97,7 @@ def read_constraints(parameters: Parameters, data: Dataset) -> Constraints:
     least = max(parameters.min_samples_leaf / size, min(_LEAST_BIN_SHARE, _LEAST_BIN_ROWS / size))
     is_read = np.arange(data.n_columns) != data.time_feature
     if _is_stumps(parameters):  # a split on the sum would make its columns interact
-        is_read[[column.index for column in data.effects.columns if column.role == EFFECT_SUM]] = (
-            False
-        )
+        is_read[[column.index for column in data.effects.columns if column.is_sum]] = False
     return Constraints(
         monotonic=_read_monotonic(parameters.monotonic_cst, data),
         is_read=is_read,
@@ -149,12 +146,10 @@ def _read_interactions(parameters: Parameters, data: Dataset) -> Interactions | 
         if len(column.features) == 1 or not is_named:
             groups[column.index] = by_feature[list(column.features)].all(axis=0)
         # An additive model sees a level through its effect alone, so its table has a row a bin.
-        if column.role == LEVEL_SIZE and is_additive(parameters):
+        if column.is_count and is_additive(parameters):
             groups[[column.index, *column.features]] = False
     if is_named and not is_additive(parameters):  # a pair's columns combine only with its own two
-        for pair in {
-            c.features for c in effects.columns if len(c.features) == 2 and c.role != EFFECT_SUM
-        }:
+        for pair in {c.features for c in effects.columns if len(c.features) == 2 and not c.is_sum}:
             in_pair = [set(column.features) <= set(pair) for column in effects.columns]
             group = np.append(np.isin(np.arange(schema.n_features), pair), in_pair)
             groups = np.column_stack([groups, group])

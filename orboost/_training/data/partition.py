@@ -19,7 +19,7 @@ from ..._inputs.row_hashes import row_hashes
 from ..._inputs.schema import Schema
 from ..._inputs.table import Table, read_table
 from ..._inputs.weights import read_weights
-from ..._model.effects import ByRole, Effects
+from ..._model.effects.base import ByRole, Effects
 from ..._model.sketch import row_keys
 from ..._utils.math import Array
 from ..._utils.record import record
@@ -242,7 +242,7 @@ class Partition(RankedPartition):
 
     def with_effects(self, effects: Effects, new_views: ByRole) -> Self:
         """With all the derived columns of `effects`, of which it has those that are not new."""
-        keys = [(column.role, *column.features) for column in effects.columns]
+        keys = effects.indices
         return self.with_views(
             dict(zip(keys, effects.arrange(self.views | new_views), strict=True))
         )

@@ -129,7 +129,7 @@ def _settle_columns(
     """The schema, and the columns that are read as prose."""
     if earlier is not None:
         rows.apply(RankedPartition.with_schema, earlier.schema, owner)  # refuses other columns
-        return earlier.schema, [text.feature for text in earlier.effects.texts]
+        return earlier.schema, earlier.effects.word_features
     schema = _learn_schema(rows, surveys, parameters)
     traits = (NAMED, PROSE) if isinstance(parameters.text_features, str) else (NAMED,)
     return schema, [j for j in schema.traits if schema.has(j, *traits)]

@@ -13,7 +13,7 @@ from functools import cached_property
 import numpy as np
 
 from ... import _core
-from ..._model.levels import UNSEEN
+from ..._model.effects.table import UNSEEN
 from ..._utils.math import Array, log, slices, solve, starts_of
 from ..._utils.record import record
 

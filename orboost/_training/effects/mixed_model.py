@@ -9,7 +9,9 @@ import numpy as np
 
 from ... import _core
 from ..._inputs.features import Features
-from ..._model.levels import MISSING, UNSEEN, LevelEffects, Pairs, Precision
+from ..._model.effects.base import rows_of
+from ..._model.effects.intercepts import Intercepts, Precision
+from ..._model.effects.table import MISSING, UNSEEN, LevelTable, Pairs
 from ..._utils.math import Array, log, quantile_places, starts_of
 from ..._utils.record import record
 from ..data.partition import Partition
@@ -44,7 +46,7 @@ class Factor:
     cuts: Array | None = None  # of a covariate, ending with infinity
     pairs: Pairs | None = None
     keeps_missing: bool | None = None  # set if it has joined already: whether missing values differ
-    earlier: LevelEffects | None = None  # under a warm start
+    earlier: Intercepts | None = None  # under a warm start
     overlap: Overlap = Overlap(repeated=1.0, new=0.0)
 
     @property
@@ -55,10 +57,10 @@ class Factor:
         """Each level's earlier rows that are not in the batch, and their part of its effect."""
         if self.earlier is None or self.earlier.precision is None or self.overlap.repeated == 1:
             return np.zeros(self.n_codes), np.zeros(self.n_codes)
-        before = self.earlier.precision.rows / share.row_weight
+        before = self.earlier.table["rows"] / share.row_weight
         again = (1 - self.overlap.new) * share.sums(share.weights, codes, self.n_codes)
         rows = np.maximum(before - again, 0)
-        return rows, self.earlier.effects * rows / np.maximum(before, 1e-9)
+        return rows, self.earlier.table["effects"] * rows / np.maximum(before, 1e-9)
 
     def codes(self, partition: Partition, rows: slice = slice(None)) -> Array:
         return self.codes_in(partition.features, rows)
@@ -77,7 +79,22 @@ class FittedLevels:
     effects: Array
     sizes: Array
     rows: Array  # with none for an unseen level or a missing value
-    for_new_rows: LevelEffects
+    for_new_rows: Intercepts
+
+    def codes(self, features: Features) -> Array:
+        return self.for_new_rows.table.codes(rows_of(features))
+
+
+@record
+class MixedFit:
+    """What the mixed model found."""
+
+    levels: list[FittedLevels]
+    candidates: list[int]  # the columns of several levels that were tried
+    interacting: list[int]  # the columns whose levels change what a covariate does
+    covariates: dict[Factor, Array]  # their effects in the fit on all the rows, or the earliest
+    intercept: float
+    by_presence: tuple[int, ...] = ()  # the columns that tell only by whether they have a value
 
 
 class MixedModel:
@@ -170,15 +187,18 @@ class MixedModel:
         counts[MISSING] = 0
         sizes, (scale, *ends) = self._sizes(counts, keeps)
         precision = Precision(
-            rows=rows[:, ALL_ROWS].copy(), penalty=penalty * unit,
-            prior=max(self.noise / penalty, 1e-12), noise=self.noise, size_rule=(scale / unit, *ends),
+            penalty=penalty * unit,
+            prior=max(self.noise / penalty, 1e-12), noise=self.noise, size_rule=np.array([scale / unit, *ends]),
         )  # fmt: skip
-        rows[MISSING], effects = 0, effects.astype(np.float32)
-        for_new_rows = LevelEffects(
-            features=factor.features, pairs=factor.pairs, precision=precision,
-            effects=effects[:, ALL_ROWS].copy(), sizes=sizes[:, ALL_ROWS].copy(),
+        effects = effects.astype(np.float32)
+        by_fit = {"effects": effects, "sizes": sizes, "rows": rows}
+        arrays = {name: values[:, ALL_ROWS].copy() for name, values in by_fit.items()}
+        for_new_rows = Intercepts(
+            table=LevelTable(factor.features, arrays, factor.pairs),
             variance=float(squares / (self.share.n_rows + earlier_rows.sum())),
-        )  # fmt: skip
+            precision=precision,
+        )
+        rows[MISSING] = 0
         return FittedLevels(effects, sizes, rows, for_new_rows)
 
     def _sizes(self, counts: Array, keeps_missing: bool) -> tuple[Array, list[float]]:

@@ -7,6 +7,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from ..._model.adjustments.varying import Shifts, Varying, shifted_cumulative
 from ..._model.calibration import (
     BEYOND,
     Calibration,
@@ -22,7 +23,6 @@ from ..._model.measures import Pairs
 from ..._model.model import History, Model
 from ..._model.score_histogram import FINE_CELLS, KEPT_BINS, ScoreHistogram, count_rows
 from ..._model.thresholds import Cost, cost_matrix
-from ..._model.varying import Shifts, Varying, shifted_cumulative
 from ..._utils.math import Array, slices
 from ..specs import LEARNERS, LOSSES
 from .scores import HeldOut, evidence_factor

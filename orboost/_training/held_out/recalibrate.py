@@ -7,11 +7,11 @@ import numpy as np
 
 from ..._inputs.labels import check_two_ranks, label_list, true_ranks
 from ..._inputs.schema import shortlist
+from ..._model.adjustments.varying import shifted_cumulative
 from ..._model.model import Model
 from ..._model.prediction import Prediction, row_logits
 from ..._model.score_histogram import count_rows
 from ..._model.thresholds import Cost, fall_with_rank
-from ..._model.varying import shifted_cumulative
 from ..._utils.math import Array
 from ..data.weighing import as_observations
 from .calibrate import calibrate_folds, calibrate_shifts, decide, with_row_depths
@@ -52,12 +52,14 @@ def recalibrated(
     observations = count_given(ranks, weights, n_ranks, per_count)
     held_out = HeldOut.of(rows, np.zeros_like(rows), ranks, weights, observations)
     calibration = calibrate_folds(held_out, potential, expected, model.ensemble, model.link)
-    if model.unknowns is not None:  # the new link allows for these rows' own unknown values
-        unknown = 0 * weights if prediction.unknown is None else prediction.unknown[rows]
-        unknowns = replace(model.unknowns, typical=float(np.average(unknown, weights=weights)))
-        model = replace(model, unknowns=unknowns)
-    varying = model.varying
-    adjustments = prediction.offsets, replace(prediction, model=model).all_factors()
+    factors, parts = prediction.factors, []
+    unknown = None if prediction.unknown is None else prediction.unknown[rows]
+    for adjustment in model.adjustments:  # the new link allows for these rows' own unknown values
+        part, scale = adjustment.recalibrated(unknown, weights)
+        parts.append(part)
+        factors = None if factors is None else factors * scale
+    model, varying = replace(model, adjustments=tuple(parts)), model.varying
+    adjustments = prediction.offsets, factors
     if varying is not None or any(values is not None for values in adjustments):
         logits = row_logits(calibration.link, prediction.potential, *adjustments)[rows]
         if varying is not None and prediction.shifts is not None:

@@ -7,10 +7,10 @@ from dataclasses import replace
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
-from problems import covered, rating_log
+from problems import covered, parts_of, rating_log
 
 from orboost import ORBoostCV, load, metrics
-from orboost._training.cv import raters
+from orboost._training.cv import response_style
 
 QUICK = {"weak_learners": ["tree", "linear"], "n_estimators": 60}
 X, Y = rating_log(6000)
@@ -24,11 +24,11 @@ def model():
 
 
 def test_a_rater_who_never_gives_a_rank_is_hardly_predicted_to(model, monkeypatch):
-    assert list(model._model.scales.tilts) == [0]
+    assert [table.features for table in parts_of(model, "response_style")[0].tables] == [(0,)]
     odd = model.predict_proba(NEW_X)[:, 1::2].sum(axis=1)
     assert odd[IS_COARSE].mean() < 0.05 < 0.3 < odd[~IS_COARSE].mean()
     assert (model.predict(NEW_X[IS_COARSE]) % 2).mean() < 0.05
-    monkeypatch.setattr(raters, "_LEAST_GAIN", np.inf)
+    monkeypatch.setattr(response_style, "_LEAST_GAIN", np.inf)
     plain = ORBoostCV(**QUICK).fit(X, Y)
     assert metrics.mae(NEW_Y, model.predict(NEW_X)) < metrics.mae(NEW_Y, plain.predict(NEW_X))
     assert metrics.log_loss(Y, model.oof_proba_) > metrics.log_loss(
@@ -70,7 +70,9 @@ def test_a_new_user_gets_wider_probabilities_and_intervals_that_cover(model):
     assert 0.88 < covered(model, NEW_X, NEW_Y) < 0.93
     assert covered(model, strangers, NEW_Y) > 0.89
     widened = metrics.log_loss(NEW_Y, model.predict_proba(strangers))
-    narrow = model._with_model(replace(model._model, widening=None))
+    narrow = model._with_model(
+        replace(model._model, adjustments=tuple(parts_of(model, "response_style")))
+    )
     assert widened < metrics.log_loss(NEW_Y, narrow.predict_proba(strangers)) - 0.03
 
 
@@ -91,7 +93,7 @@ def test_files_threads_and_single_rows_give_the_same_bits(model, threads_for_sma
 
 def test_a_monotonic_constraint_holds_for_every_rater():
     model = ORBoostCV(monotonic_cst={"x": 1}, **QUICK).fit(X, Y)
-    assert model._model.scales
+    assert parts_of(model, "response_style")
     grid = [NEW_X[:200].assign(x=x) for x in np.linspace(-3, 3, 25)]
     assert np.diff(list(map(model.predict_potential, grid)), axis=0).min() >= 0
     assert np.diff(list(map(model.predict_cumulative_proba, grid)), axis=0).max() < 1e-9
@@ -113,7 +115,7 @@ def test_weights_choose_whose_habits_count():
 def test_thresholds_may_vary_as_well():
     y = np.where((X.x > 0.8) & (Y == 2), 4 * (X.index % 2), Y)
     model = ORBoostCV(varying_thresholds=True, **QUICK).fit(X, y)
-    assert model._model.scales and model._model.varying
+    assert parts_of(model, "response_style") and model._model.varying
     assert model.predict_proba(NEW_X[NEW_X.x > 1])[:, 2].mean() < 0.1
     reached = model.predict_thresholds(NEW_X) <= model.predict_potential(NEW_X)[:, None]
     assert_array_equal(reached.sum(axis=1), model.predict(NEW_X))

@@ -6,7 +6,7 @@ import itertools
 import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
-from problems import reviews
+from problems import intercepts_of, reviews
 
 from orboost import ORBoost, ORBoostCV, load
 
@@ -73,7 +73,7 @@ def test_one_group_of_every_feature_changes_nothing(make_run, rows):
 def test_derived_columns_follow_their_own_features(groups, allowed, families):
     X, y, _ = reviews(800, 40, 30)
     model = ORBoostCV(weak_learners=families, interaction_cst=groups, n_estimators=20, cv=2)
-    assert len(model.fit(X, y)._model.effects.levels) == 2
+    assert len(intercepts_of(model.fit(X, y))) == 2
     assert interacting_pairs(model, X[:200]) <= allowed
     assert (model.feature_importances_[:3] > 0.01).all()
 

@@ -10,7 +10,7 @@ from problems import covered, draw, rating_log, reviews, timed_log
 
 from orboost import ORBoostCV, inspection, load, metrics
 from orboost._training.cv import fit as cv_fit
-from orboost._training.effects.history import draw_cutoffs, last_known
+from orboost._training.effects.recency import draw_cutoffs, last_known
 
 pd = pytest.importorskip("pandas")
 TIMED = {"time_feature": "day", "weak_learners": ["tree", "linear"], "n_estimators": 60}
@@ -42,15 +42,15 @@ def test_a_row_knows_only_rows_of_earlier_times_and_finds_its_levels_last(seed):
 def test_no_derived_column_follows_a_label_of_its_own_time_or_later(reads_words, monkeypatch):
     rows, y = reviews(3000)[:2] if reads_words else rating_log(3000, n_users=40, n_items=30)
     rows = rows[["text"]].copy() if reads_words else rows
-    rows["day"], derived, add_history = np.arange(3000) // 100, [], cv_fit.add_history
+    rows["day"], derived, fit_effects = np.arange(3000) // 100, [], cv_fit.fit_effects
 
     def spy(*args):
-        fitted = add_history(*args)
+        fitted = fit_effects(*args)
         derived.append(np.array(fitted.data.partition.features.derived))
         return fitted
 
-    monkeypatch.setattr(cv_fit, "add_history", spy)
-    monkeypatch.setattr("orboost._training.effects.texts._PENALTIES", [1.0])
+    monkeypatch.setattr(cv_fit, "fit_effects", spy)
+    monkeypatch.setattr("orboost._training.effects.text._PENALTIES", [1.0])
     shuffled = np.append(y[:2800], np.random.default_rng(0).permutation(y[2800:]))
     for labels in (y, shuffled):
         ORBoostCV(time_feature="day", weak_learners=["linear"]).fit(rows, labels)
@@ -117,9 +117,7 @@ def test_dates_give_what_numbers_do(model):
         for m, rows in [(twin, dated), (model, X)]
     ]
     assert losses[0] == pytest.approx(losses[1], rel=0.03)
-    assert (
-        twin.update(dated[5000:], Y[5000:])._model.effects.clock.now == dated.day.max().timestamp()
-    )
+    assert twin.update(dated[5000:], Y[5000:])._model.effects.now == dated.day.max().timestamp()
 
 
 def test_tastes_are_learnt_in_time_too(monkeypatch):
@@ -131,7 +129,7 @@ def test_tastes_are_learnt_in_time_too(monkeypatch):
         return metrics.rps(y[10_000:], model.predict_proba(rows[10_000:]))
 
     with_factors = loss()
-    monkeypatch.setattr("orboost._training.effects.pairs._LEAST_GAIN", np.inf)
+    monkeypatch.setattr("orboost._training.effects.factors._LEAST_GAIN", np.inf)
     assert with_factors < 0.9 * loss()
 
 

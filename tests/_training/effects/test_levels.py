@@ -8,7 +8,9 @@ from problems import reviews
 from orboost import ORBoost, ORBoostCV, metrics
 from orboost._inputs import learn_schema
 from orboost._training.data.prepare import prepare
-from orboost._training.effects.fit import add_effects
+from orboost._training.effects.cross_fit import CrossFit
+from orboost._training.effects.fit import fit_effects
+from orboost._training.effects.fitting import Fitting
 from orboost._training.engine.backend import LocalBackend
 from orboost._training.held_out.splits import split
 from orboost._training.parameters import Parameters
@@ -34,7 +36,7 @@ def cross_fitted(X, y, cv=5):
         None,
         0,
     )
-    data = add_effects(data, backend, folds, folds)
+    data = fit_effects(Fitting(data, backend, CrossFit.of(folds, folds))).data
     return data, data.partition.features.derived
 
 
@@ -47,7 +49,7 @@ def test_effects_are_the_mixed_models_best_predictions():
     by_shop = ((y - y.mean()) / y.std()).reshape(400, 6)
     within, between = by_shop.var(axis=1, ddof=1).mean(), 6 * by_shop.mean(axis=1).var(ddof=1)
     expected = (1 - within / between) * by_shop.mean(axis=1)
-    assert_allclose(data.effects.levels[0].effects, [*expected, 0, 0], atol=0.01)
+    assert_allclose(data.effects.parts[0].tables[0]["effects"], [*expected, 0, 0], atol=0.01)
 
 
 def test_effects_are_fitted_jointly():
@@ -61,7 +63,9 @@ def test_effects_are_fitted_jointly():
     data = cross_fitted(pd.DataFrame({"item": item, "rater": rater}).astype("category"), y)[0]
     assert np.corrcoef(np.bincount(item, y) / np.bincount(item), quality)[0, 1] < 0.5
     assert (
-        np.corrcoef(data.effects.levels[0].effects[:-2], quality[data.schema.levels[0]])[0, 1]
+        np.corrcoef(
+            data.effects.parts[0].tables[0]["effects"][:-2], quality[data.schema.levels[0]]
+        )[0, 1]
         > 0.98
     )
 
@@ -71,7 +75,7 @@ def test_other_columns_do_not_hide_an_effect():
     effect, patient, dose = rng.normal(size=300), np.arange(900) % 300, rng.integers(0, 10, 900)
     y = np.rint(3 * dose + effect[patient] + rng.normal(0, 0.5, 900))
     data = cross_fitted(pd.DataFrame({"patient": pd.Categorical(patient), "dose": dose}), y)[0]
-    assert np.corrcoef(data.effects.levels[0].effects[:-2], effect)[0, 1] > 0.9
+    assert np.corrcoef(data.effects.parts[0].tables[0]["effects"][:-2], effect)[0, 1] > 0.9
 
 
 @pytest.mark.parametrize("n_folds", [2, 5, 10])

@@ -2,10 +2,10 @@
 
 import numpy as np
 import pytest
-from problems import draw, named, rating_log
+from problems import draw, named, parts_of, rating_log
 
 from orboost import ORBoostCV, metrics
-from orboost._training.effects import pairs
+from orboost._training.effects import factors
 
 pd = pytest.importorskip("pandas")
 QUICK = {"weak_learners": ["tree", "linear"], "n_estimators": 60}
@@ -29,17 +29,16 @@ def test_tastes_are_learnt_and_out_of_fold_rows_do_not_flatter_them(monkeypatch)
     )
     model = ORBoostCV(**QUICK).fit(X, y)
     assert rps(model, *new) < metrics.rps(y, model.oof_proba_)
-    monkeypatch.setattr(pairs, "_LEAST_GAIN", np.inf)
+    monkeypatch.setattr(factors, "_LEAST_GAIN", np.inf)
     assert rps(model, *new) < 0.96 * rps(ORBoostCV(**QUICK).fit(X, y), *new)
     assert (
-        model._model.effects.factors[0].means[0].shape[1] <= 1 + 4
+        parts_of(model, "factors")[0].first["means"].shape[1] <= 1 + 4
     )  # the others shrank to nothing
 
 
 def test_additive_data_gets_no_factors_pairs_or_scales():
     model = ORBoostCV(**QUICK).fit(*rating_log(5000, taste=0, habit=0))._model
-    assert [column.features for column in model.effects.levels] == [(0,), (1,)]
-    assert (model.effects.factors, model.scales) == ((), None)
+    assert [table.features for part in model.parts for table in part.tables] == [(0,), (1,)]
 
 
 def test_the_pair_that_interacts_is_found_among_columns_with_stronger_effects():
@@ -48,13 +47,13 @@ def test_the_pair_that_interacts_is_found_among_columns_with_stronger_effects():
     score = rng.normal(size=(4, 120))[np.arange(4)[:, None], codes[:4]].sum(axis=0) / 2
     y = draw(score + 2 * tastes[0, codes[4]] * tastes[1, codes[5]], rng)
     X = pd.DataFrame({f"c{j}": named("v", column) for j, column in enumerate(codes)})
-    factors = ORBoostCV(weak_learners=["linear"]).fit(X, y)._model.effects.factors
-    assert [pair.features for pair in factors] == [(4, 5)]
+    found = parts_of(ORBoostCV(weak_learners=["linear"]).fit(X, y), "factors")
+    assert [pair.features for pair in found] == [(4, 5)]
 
 
 def test_the_pairs_that_are_tried_grow_in_line_with_the_columns(monkeypatch):
-    rng, tried, fit_latent = np.random.default_rng(0), [], pairs.fit_latent
-    monkeypatch.setattr(pairs, "fit_latent", lambda *args: tried.append(1) or fit_latent(*args))
+    rng, tried, fit_latent = np.random.default_rng(0), [], factors.fit_latent
+    monkeypatch.setattr(factors, "fit_latent", lambda *args: tried.append(1) or fit_latent(*args))
     X = pd.DataFrame({f"c{j}": named("v", rng.integers(0, 20, 200)) for j in range(40)})
     ORBoostCV(weak_learners=["linear"]).fit(X, rng.integers(0, 3, 200))
     assert 40 < len(tried) <= 8 * 40 + 8
@@ -88,7 +87,7 @@ def test_columns_that_may_not_interact_do_not(limits):
 def test_factors_combine_with_no_third_column_under_a_constraint(limits):
     X, y = rating_log(4000)
     model, X = ORBoostCV(n_estimators=30, interaction_cst=limits).fit(X, y), X[:200]
-    assert model._model.effects.factors
+    assert parts_of(model, "factors")
     turned = X.assign(user=X.user.to_numpy()[::-1]), X.assign(item=X.item.to_numpy()[::-1])
     corners = [X, turned[0].assign(item=turned[1].item), *turned]
     by_x = [

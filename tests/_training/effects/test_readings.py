@@ -5,7 +5,7 @@ import warnings
 import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
-from problems import draw, named
+from problems import draw, named, parts_of
 
 from orboost import ORBoost, ORBoostCV, inspection, metrics
 
@@ -90,7 +90,7 @@ def test_a_column_of_tags_can_still_be_varied():
     X = pd.DataFrame({"tags": [f"a{c % 7}|b{c % 11}" for c in CODES]})
     model = ORBoostCV(**QUICK).fit(X, draw(CODES % 7 - 3, np.random.default_rng(1)))
     swept = inspection.effects(model, X, "tags")
-    assert model._model.effects.texts
+    assert parts_of(model, "text")
     assert np.corrcoef(swept["log_odds"], [int(value[1]) for value in swept["value"]])[0, 1] > 0.95
 
 
@@ -133,4 +133,4 @@ def test_identifiers_that_only_interact_are_found():
     model = ORBoostCV(weak_learners=["linear"]).fit(
         pd.DataFrame({"u": user, "i": named("i", item)}), y
     )
-    assert model._model.effects.factors
+    assert parts_of(model, "factors")

@@ -9,10 +9,10 @@ from problems import reviews
 
 from orboost import ORBoost, ORBoostCV, inspection, load, metrics
 from orboost._inputs import text
-from orboost._io import format_features
+from orboost._io import format_schema
 from orboost._training.data.prepare import prepare
 from orboost._training.effects.cross_fit import CrossFit
-from orboost._training.effects.texts import fit_text
+from orboost._training.effects.text import fit_text
 from orboost._training.engine.backend import LocalBackend
 from orboost._training.held_out.splits import split
 from orboost._training.parameters import Parameters
@@ -152,7 +152,7 @@ def test_a_constraint_holds_beside_effects(make_each, rated):
 
 @pytest.mark.parametrize("longest_plain", [5, 2**16])
 def test_effects_come_back_from_a_file(make_each, rated, tmp_path, monkeypatch, longest_plain):
-    monkeypatch.setattr(format_features, "_LONGEST_PLAIN_LIST", longest_plain)
+    monkeypatch.setattr(format_schema, "_LONGEST_PLAIN_LIST", longest_plain)
     X, y, _ = rated
     X["item"] = pd.Categorical(X.item.str[1:].astype(int) + 2**60)
     model = make_each(text_features="auto").fit(X, y)

@@ -10,10 +10,10 @@ from pathlib import Path
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
-from problems import draw, named, rating_log, timed_log
+from problems import draw, intercepts_of, named, parts_of, rating_log, timed_log
 
 from orboost import ORBoostCV, inspection, load, metrics
-from orboost._model.live import LiveTable
+from orboost._model.effects.live import LiveArray
 from orboost._training.effects import update
 
 pd = pytest.importorskip("pandas")
@@ -34,9 +34,9 @@ def fitted(request):
     X = X.assign(user=numbers) if request.param == "numbered" else X
     model = ORBoostCV(**QUICK).fit(X[~is_later], y[~is_later])
     assert (
-        model._model.effects.factors
-        and model._model.scales
-        and model._model.effects.levels[-1].pairs
+        parts_of(model, "factors")
+        and parts_of(model, "response_style")
+        and intercepts_of(model)[-1].pairs
     )
     return model, X[is_later][:1000], y[is_later][:1000]
 
@@ -110,7 +110,7 @@ def test_a_bad_row_or_ctrl_c_changes_nothing(case, monkeypatch):
     ]:
         with pytest.raises(ValueError, match=message):
             model.update(*arguments)
-    with_rows = LiveTable.with_rows
+    with_rows = LiveArray.with_rows
     for n_written in (0, 2, 5):
         calls = iter(range(n_written))
 
@@ -119,7 +119,7 @@ def test_a_bad_row_or_ctrl_c_changes_nothing(case, monkeypatch):
                 raise KeyboardInterrupt
             return with_rows(*args)
 
-        monkeypatch.setattr(LiveTable, "with_rows", interrupted)
+        monkeypatch.setattr(LiveArray, "with_rows", interrupted)
         with pytest.raises(KeyboardInterrupt):
             model.update(X[::-1], 4 - y)
     monkeypatch.undo()
@@ -202,7 +202,7 @@ def test_late_rows_and_rows_with_no_time_are_taken_and_the_present_never_goes_ba
     X, y = timed_log(3000)
     model = ORBoostCV(time_feature="day", **QUICK).fit(X, y)
     rows = X[:40].assign(user="late", day=np.resize([5, 299, np.nan], 40))
-    assert model.update(rows, np.full(40, 4))._model.effects.clock.now == 299
+    assert model.update(rows, np.full(40, 4))._model.effects.now == 299
     assert model.predict(rows).mean() > 3.5
     with pytest.raises(ValueError, match="infinite"):
         model.update(rows.assign(day=np.inf), y[:40])
@@ -223,7 +223,7 @@ def test_neither_an_updates_memory_nor_the_state_grows_with_the_model_or_the_row
     for _ in range(5):
         model.update(X, y)
     assert len(pickle.dumps(model)) == size
-    assert len(model._model.effects.levels[0].effects._store.rows) < 3 * 30_000
+    assert len(intercepts_of(model)[0]["effects"]._store.rows) < 3 * 30_000
 
 
 def test_new_levels_past_the_limit_stay_unseen(case, monkeypatch):

@@ -1,4 +1,4 @@
-"""An effect for each level of the columns that have many, if their levels differ.
+"""Choosing the factors of the mixed model: the columns whose levels differ in their mean target.
 
 Some other columns join the mixed model in bins, as covariates, so that what they explain does not
 blur the effects.
@@ -10,9 +10,8 @@ from functools import partial
 import numpy as np
 
 from ... import _core
-from ..._model.levels import MISSING
+from ..._model.effects.table import MISSING
 from ..._utils.math import Array, agreement, distinct
-from ..._utils.record import record
 from ..data.dataset import Dataset, Sample, Totals
 from ..encoding.cuts import cut_places
 from ..encoding.shard import RowRange, gather
@@ -20,7 +19,7 @@ from ..engine.backend import Backend
 from ..engine.ridge import Share
 from ..held_out.forward import N_EARLY_BLOCKS
 from .cross_fit import ALL_ROWS, CrossFit
-from .mixed_model import Factor, FittedLevels, MixedModel
+from .mixed_model import Factor, MixedFit, MixedModel
 
 _MOST_COVARIATES, _COVARIATE_BINS = 16, 16  # enough to take out most of what the others explain
 _VARIANCE_ROUNDS = 6  # of Schall's iteration, which has settled by then
@@ -29,25 +28,12 @@ _VARIANCE_ROUNDS = 6  # of Schall's iteration, which has settled by then
 _LEAST_EVIDENCE, _LEAST_MISSING_EVIDENCE, _LEAST_INTERACTION = 2.5, 3.0, 4.0
 
 
-@record
-class MixedFit:
-    """What the mixed model found."""
-
-    levels: list[FittedLevels]
-    interacting: list[int]  # the columns whose levels change what a covariate does
-    covariates: dict[
-        Factor, Array
-    ]  # their effects, from the fit on all the rows, or in time on the earliest
-    intercept: float
-    by_presence: tuple[int, ...] = ()  # the columns that tell only by whether they have a value
-
-
 def fit_levels(
     data: Dataset, backend: Backend, fits: CrossFit, factors: list[Factor], totals: Totals
 ) -> MixedFit:
     """Fit those of the factors whose levels differ in their mean target."""
     if not factors:
-        return MixedFit([], [], {}, 0.0)
+        return MixedFit([], [], [], {}, 0.0)
     covariates = _choose_covariates(data.sample(), factors)
     size = len(factors) + len(covariates), sum(factor.n_levels for factor in factors)
     return backend.on_workers(data, partial(_fit, factors, covariates, fits, totals), size)
@@ -124,6 +110,7 @@ def _fit(
     effects = model.ridge.coefficients[:, N_EARLY_BLOCKS if fits.in_time else ALL_ROWS].copy()
     return MixedFit(
         levels=model.levels({factor: joined[factor] for factor in usable if factor in joined}),
+        candidates=[f.features[0] for f in factors if not f.pairs and f.n_levels > 1],
         interacting=interacting,
         covariates={covariate: effects[model.spans[covariate]] for covariate in covariates},
         intercept=float(effects[-1]),
@@ -140,7 +127,7 @@ def _side(share: Share, codes: Array) -> Array:
 def _missing_differs(share: Share, residuals: Array, codes: Array, factor: Factor) -> bool:
     """Whether a column's missing values have another mean residual than its other rows."""
     if factor.earlier is not None:
-        return bool(factor.earlier.effects[MISSING])
+        return bool(factor.earlier.table["effects"][MISSING])
     is_missing = codes == factor.n_codes - 1
     terms = (
         share.weights * (residuals - share.mean(residuals)) * (is_missing - share.mean(is_missing))

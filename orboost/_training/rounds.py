@@ -5,15 +5,15 @@ from typing import Any
 
 import numpy as np
 
-from ... import _core
-from ..._utils.math import Array
-from ..._utils.progress import ProgressBar
-from ..data.dataset import Dataset
-from ..held_out.eval_set import MetricWatcher
-from ..held_out.stopping import Step, boost_until_stopped
-from ..parameters import Parameters
-from .backend import Run
-from .booster import Rounds, join_rounds
+from .. import _core
+from .._utils.math import Array
+from .._utils.progress import ProgressBar
+from .data.dataset import Dataset
+from .engine.backend import Run
+from .engine.booster import Rounds, join_rounds
+from .held_out.eval_set import MetricWatcher
+from .held_out.stopping import Step, boost_until_stopped
+from .parameters import Parameters
 
 Callback = Callable[[int, dict[str, Array]], Any]
 

@@ -25,22 +25,13 @@ _WHY_WORDS = {
 }
 
 
-def readings(model: Model) -> list[tuple[str, str]]:
+def column_notes(model: Model) -> list[tuple[str, str]]:
     """For each column, what it is read as and a note that says why."""
-    uses: dict[int, list[str]] = {}
-    for column in model.effects.levels:
-        for j in column.features:
-            uses.setdefault(j, []).append(
-                "an effect for each pair" if column.pairs else "an effect"
-            )
-    for j in (j for pair in model.effects.factors for j in pair.features):
-        uses.setdefault(j, []).append("latent factors")
-    for j in model.scales.tilts if model.scales else ():
-        uses.setdefault(j, []).append("its own use of the scale")
-    return [
-        _reading(model, j, " and ".join(dict.fromkeys(uses.get(j, ()))))
-        for j in range(model.schema.n_features)
-    ]
+    notes = []
+    for j in range(model.schema.n_features):
+        uses = dict.fromkeys(use for part in model.parts for use in part.describe(j))
+        notes.append(_note(model, j, " and ".join(uses)))
+    return notes
 
 
 def plainest_last(by_column: list[tuple[str, str]], most: int) -> list[int]:
@@ -48,11 +39,11 @@ def plainest_last(by_column: list[tuple[str, str]], most: int) -> list[int]:
     return sorted(sorted(range(len(by_column)), key=lambda j: by_column[j][0] == "number")[:most])
 
 
-def _reading(model: Model, j: int, uses: str) -> tuple[str, str]:
+def _note(model: Model, j: int, uses: str) -> tuple[str, str]:
     """`uses` says what each of the column's levels has in the model, if anything."""
-    schema, clock = model.schema, model.effects.clock
+    schema = model.schema
     kind = schema.kinds[j]
-    if clock is not None and j == clock.feature:
+    if j == model.effects.time_feature:
         return "time", "It is the time_feature, which puts the rows in order."
     if j in schema.identifiers or (kind == ORDERED and uses and _has_many_levels(model, j)):
         also = "a number" if kind == NUMBER else "ordered"
@@ -61,9 +52,9 @@ def _reading(model: Model, j: int, uses: str) -> tuple[str, str]:
             f"{len(schema.all_levels[j]):,} levels has {uses}. It is also read as {also}."
         )
     why = next((words for trait, words in _WHY_WORDS.items() if schema.has(j, trait)), None)
-    text = next((text for text in model.effects.texts if text.feature == j), None)
-    if text is not None:
-        read_as, parts = ("tags", "parts") if text.is_tags else ("prose", "words")
+    if j in model.effects.word_features:
+        read_as = model.effects.read_as[j]
+        parts = "parts" if read_as == "tags" else "words"
         note = f"{why}, and its {parts} tell the rank on held-out rows."
         if uses:
             note += f" Whole texts are also read as levels, each with {uses}."

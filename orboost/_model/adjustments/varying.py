@@ -8,12 +8,12 @@ from dataclasses import replace
 
 import numpy as np
 
-from .. import _core
-from .._inputs.features import Features
-from .._utils.math import Array
-from .._utils.record import record
-from .ensemble import Ensemble
-from .thresholds import Cost, cost_matrix
+from ... import _core
+from ..._inputs.features import Features
+from ..._utils.math import Array
+from ..._utils.record import record
+from ..ensemble import Ensemble
+from ..thresholds import Cost, cost_matrix
 
 
 @record

@@ -1,7 +1,6 @@
-"""Fitting each rater's use of the scale, and the widening for what is not known of a level.
+"""Fitting each rater's response style, starting from the out-of-fold probabilities.
 
-Both start from the out-of-fold probabilities. A held-out row's tilts come from its fold's training
-rows alone, or in time from the rows before its cutoff.
+A held-out row's tilts come from its fold's training rows alone, or in time from the rows before its cutoff.
 """
 
 import math
@@ -11,13 +10,13 @@ import numpy as np
 
 from ... import _core
 from ..._core import LEAST_CHANCE
+from ..._model.adjustments.response_style import NEWTON_STEPS, TILT_GRID, Tilts
 from ..._model.calibration import Link
-from ..._model.levels import UNSEEN
+from ..._model.effects.table import UNSEEN, LevelTable
 from ..._model.measures import row_losses
-from ..._model.raters import NEWTON_STEPS, TILT_GRID, Tilts, Widening
-from ..._utils.math import Array, exp, from_cumulative, log, logistic, slices, solve
+from ..._utils.math import Array, exp, from_cumulative, solve
 from ..._utils.record import record
-from ..effects.history import last_known
+from ..effects.recency import last_known
 from ..held_out.runs import Validation
 from ..held_out.scores import HeldOut, mean_over_error
 from .blend import Blended
@@ -30,18 +29,13 @@ _LEAST_AGREEMENT, _LEAST_GAIN = 3.0, 3.0
 # starts from this variance, and is drawn towards its own diagonal by as much as one level a rank.
 _EM_ROUNDS, _EM_LEVELS, _FIRST_VARIANCE = 10, 1000, 0.5
 _ROWS_AN_ERA = 5000  # enough that a few busy raters do not set its shares
-# The uncertainty counts for one of these multiples of what theory says. Theory's own is preferred by
-# a normal prior with this standard deviation, which decides where the held-out rows cannot. The least
-# serves a column whose new values all mean one thing, as identifiers among blanks do.
-_MULTIPLES, _MULTIPLE_SPREAD = (0.001, 0.25, 0.5, 0.75, 1.0, 1.5, 2.0), 0.25
-_LEAST_NOISE_SHARE = 0.1  # of the held-out rows' squared error
 
 
 @record
 class FittedTilts:
     """The tilts of the columns that have any, and the held-out rows' logits with them."""
 
-    by_column: dict[int, Tilts]
+    by_column: tuple[Tilts, ...]
     logits: Array
 
 
@@ -62,21 +56,23 @@ def fit_tilts(
         every_row = partition.ranks, weights / weights.mean(), link.probabilities(sums)
         _follow_eras(*(values[: held_out.rows.min()] for values in every_row))
     for j in columns:
-        codes, n_codes = partition.features.level_codes(j), data.schema.unseen_code(j) + 2
-        column = _Column(codes[held_out.rows], n_codes, held_out.ranks, held_out.weights, chances)
+        codes, n_codes = partition.features.level_codes(j), data.schema.n_codes(j)
+        column = _Column(
+            j, codes[held_out.rows], n_codes, held_out.ranks, held_out.weights, chances
+        )
         if column.agreement() < _LEAST_AGREEMENT:
             continue
         if cutoffs is None:
             trains = validation.folds.trains[:, partition.row_blocks(held_out.rows)]
             tilts, by_row = column.cross_fit(trains, held_out.folds)
         else:
-            tilts, by_row = _Column(codes, n_codes, *every_row).in_time(cutoffs, held_out.rows)
+            tilts, by_row = _Column(j, codes, n_codes, *every_row).in_time(cutoffs, held_out.rows)
         by_row += total
         logits = _core.tilted_logits(link.cumulative(blended.potential), by_row, mean_kept)
         with_column = np.maximum(from_cumulative(_core.cumulative_of(logits)), LEAST_CHANCE)
         if is_better(chances, with_column, held_out, _LEAST_GAIN):
             by_column[j], chances, total, kept = tilts, with_column, by_row, logits
-    return FittedTilts(by_column, kept) if by_column else None
+    return FittedTilts(tuple(by_column.values()), kept) if by_column else None
 
 
 def _follow_eras(ranks: Array, weights: Array, chances: Array) -> None:
@@ -107,6 +103,7 @@ def is_better(old: Array, new: Array, held_out: HeldOut, least: float) -> bool:
 class _Column:
     """Some rows' codes in one column, and their probabilities so far."""
 
+    feature: int
     codes: Array
     n_codes: int
     ranks: Array
@@ -146,7 +143,7 @@ class _Column:
             in_fold, rows = np.zeros(tilts.shape), folds == fold
             _core.fit_tilts(*pooled._counts(weights * is_trained), precision, in_fold, NEWTON_STEPS)
             by_row[rows] = in_fold[self.codes[rows]]
-        return _finished(*pooled._counts(weights), precision), by_row
+        return _finished(self.feature, *pooled._counts(weights), precision), by_row
 
     def in_time(self, cutoffs: Array, rows: Array) -> tuple[Tilts, Array]:
         """Each level's tilts from all the rows, and some rows' from those before their cutoffs."""
@@ -167,16 +164,19 @@ class _Column:
             so_far.append(totals[stops] - totals[starts])
         by_row = np.zeros((len(rows), n_ranks))
         _core.fit_tilts(so_far[0], so_far[1], precision, by_row, NEWTON_STEPS)
-        return _finished(observed, expected, precision), by_row
+        return _finished(self.feature, observed, expected, precision), by_row
 
 
-def _finished(observed: Array, expected: Array, precision: Array) -> Tilts:
+def _finished(j: int, observed: Array, expected: Array, precision: Array) -> Tilts:
     values: Array = np.zeros(observed.shape)
     expected[UNSEEN:] = 0
     _core.fit_tilts(observed, expected, precision, values, NEWTON_STEPS)
-    tables = (np.rint(table * TILT_GRID) / TILT_GRID for table in (values, observed, expected))
-    values, observed, expected = (np.array(table, np.float32) for table in tables)
-    return Tilts(values=values, observed=observed, expected=expected, precision=precision)
+    tables = {"values": values, "observed": observed, "expected": expected}
+    arrays = {
+        name: np.array(np.rint(table * TILT_GRID) / TILT_GRID, np.float32)
+        for name, table in tables.items()
+    }
+    return Tilts(LevelTable((j,), arrays), precision)
 
 
 def _precision(observed: Array, expected: Array) -> Array:
@@ -191,34 +191,3 @@ def _precision(observed: Array, expected: Array) -> Array:
         covariance *= (1 - shrinkage * (1 - identity)) / len(tilts)
         precision = np.ascontiguousarray(solve(covariance + 1e-4 * identity, identity))
     return precision
-
-
-def fit_widening(held_out: HeldOut, logits: Array, uncertainty: Array) -> Widening:
-    """Choose how far the held-out rows' uncertainty flattens their logits.
-
-    In theory a row's variance is the noise plus its uncertainty, both in variances of the rank.
-    """
-    ranks, weights = held_out.ranks, held_out.weights
-    errors, bounds = np.empty(len(ranks)), np.empty((len(ranks), 2))
-    for rows in slices(len(ranks)):
-        errors[rows] = ranks[rows] - logistic(-logits[rows]).sum(axis=1)
-        padded = np.pad(logits[rows], ((0, 0), (1, 1)), constant_values=(-np.inf, np.inf))
-        bounds[rows] = np.take_along_axis(padded, ranks[rows, None] + np.arange(2), axis=1)
-    spread = np.average((ranks - np.average(ranks, weights=weights)) ** 2, weights=weights)
-    total = float(np.average(errors**2, weights=weights) / (spread + 1e-9)) + 1e-9
-    typical = float(np.average(uncertainty, weights=weights))
-    noise = max(total - typical, _LEAST_NOISE_SHARE * total)
-
-    def loss(multiple: float) -> float:
-        widening, total = (
-            Widening(noise / multiple, typical),
-            ((multiple - 1) / _MULTIPLE_SPREAD) ** 2 / 2,
-        )
-        for rows in slices(len(ranks)):
-            below, at_most = _core.cumulative_of(
-                bounds[rows] * widening.factors(uncertainty[rows])
-            ).T
-            total -= float((weights[rows] * log(np.maximum(at_most - below, LEAST_CHANCE))).sum())
-        return total
-
-    return Widening(noise / min(_MULTIPLES, key=loss), typical)

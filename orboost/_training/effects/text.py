@@ -15,14 +15,9 @@ import numpy as np
 from ... import _core
 from ..._inputs.schema import CASELESS, NAMED, TAGS
 from ..._inputs.text import Terms, as_read, join_terms, learn_vocabulary
-from ..._model.effects import (
-    TERM_GRID,
-    TEXT_LENGTH,
-    TEXT_SCORE,
-    Effects,
-    TextEffects,
-    text_norms,
-)
+from ..._model.effects import Effects
+from ..._model.effects.base import rows_of
+from ..._model.effects.text import TERM_GRID, TEXT_LENGTH, TEXT_SCORE, TextScore, text_norms
 from ..._utils.math import Array
 from ..._utils.record import record
 from ..data.dataset import Dataset, Totals
@@ -30,6 +25,7 @@ from ..data.partition import Partition
 from ..engine.backend import Backend
 from ..engine.ridge import CrossRidge, Share
 from .cross_fit import ALL_ROWS, CrossFit
+from .fitting import Fitting
 
 _PENALTIES = (12.0, 6.0, 3.0, 1.5, 0.75, 0.4, 0.2, 0.1)  # tried in turn, for texts of unit length
 _PRIOR_TEXTS = 5.0  # a term's lean is its texts' mean target, as if this many more had none
@@ -44,10 +40,31 @@ class TokenisedPartition(Partition):
     terms: Terms
 
 
-def add_text(data: Dataset, backend: Backend, fits: CrossFit, j: int) -> Dataset:
-    """Give the dataset column j's score and length, if the score is of use on held-out rows."""
-    scored, evidence = fit_text(data, backend, fits, j)
-    return _with_caseless_levels(scored, j) if evidence >= _LEAST_EVIDENCE else data
+def fit_texts(fitting: Fitting) -> Fitting:
+    """Give the dataset each text's score and length, if the score is of use on held-out rows.
+
+    The mixed model then has them as covariates. A warm start keeps the earlier words. Those have seen
+    the labels of any rows that come again, so to that extent its batch is cross-fitted afresh.
+    """
+    data, earlier = fitting.data, fitting.earlier
+    if earlier is None:
+        for j in data.prose:
+            scored, evidence = fit_text(data, fitting.backend, fitting.fits, j)
+            if evidence >= _LEAST_EVIDENCE:
+                data = _with_caseless_levels(scored, j)
+        return replace(fitting, data=data)
+    texts = earlier.effects.of_kind(TextScore)
+    for text in texts:
+        data = fit_text(data, fitting.backend, fitting.fits, text.feature)[0]
+        data = data.apply(_with_earlier_scores, text, 1 - earlier.overlap.repeated)
+    return replace(fitting, data=replace(data, effects=replace(data.effects, parts=tuple(texts))))
+
+
+def _with_earlier_scores(partition: Partition, text: TextScore, share: float) -> Partition:
+    key = TEXT_SCORE, text.feature
+    fresh = partition.views[key]
+    earlier = text.transform(rows_of(partition.features))[key]
+    return partition.with_views(partition.views | {key: fresh + share * (earlier - fresh)})
 
 
 def _with_caseless_levels(data: Dataset, j: int) -> Dataset:
@@ -73,7 +90,7 @@ def fit_text(data: Dataset, backend: Backend, fits: CrossFit, j: int) -> tuple[D
     by_words = {" ".join(text.casefold().split()): text for text in sorted(texts)}
     vocabulary, squares = learn_vocabulary(sorted(by_words.values()))
     is_tags = data.schema.has(j, TAGS) and not data.schema.has(j, NAMED)
-    blank = TextEffects(
+    blank = TextScore(
         feature=j, is_tags=is_tags, vocabulary=vocabulary, squares=squares,
         coefficients=np.zeros(len(vocabulary)), intercept=0.0,
     )  # fmt: skip
@@ -82,11 +99,11 @@ def fit_text(data: Dataset, backend: Backend, fits: CrossFit, j: int) -> tuple[D
     table, evidence = backend.on_workers(data, partial(_fit, blank, fits, data.totals), size)
     coefficients = (np.rint(table[:-1, ALL_ROWS] * TERM_GRID) / TERM_GRID).astype(np.float32)
     text = replace(blank, coefficients=coefficients, intercept=float(table[-1, ALL_ROWS]))
-    effects = replace(data.effects, texts=(*data.effects.texts, text))
+    effects = data.effects.with_another(text)
     return replace(data.apply(_with_scores, effects, table, fits), effects=effects), evidence
 
 
-def _tokenise(partition: Partition, text: TextEffects) -> TokenisedPartition:
+def _tokenise(partition: Partition, text: TextScore) -> TokenisedPartition:
     blocks = map(text.vocabulary.terms, partition.features.texts(text.feature))
     return TokenisedPartition(**vars(partition), terms=join_terms(list(blocks)))
 
@@ -103,7 +120,7 @@ def _design(terms: Terms, squares: Array) -> tuple[_core.Design, Array]:
 
 
 def _fit(
-    text: TextEffects,
+    text: TextScore,
     fits: CrossFit,
     totals: Totals,
     comm: _core.Communicator,
@@ -141,7 +158,7 @@ def _penalties(ridge: CrossRidge, squares: Array, values: Array) -> tuple[Array,
 
 def _with_scores(partition: Any, effects: Effects, table: Array, fits: CrossFit) -> Partition:
     """Give tokenised rows the columns of the last of the texts, and drop their terms."""
-    text, served_by = effects.texts[-1], fits.views[:, partition.row_blocks()]
+    text, served_by = effects.of_kind(TextScore)[-1], fits.views[:, partition.row_blocks()]
     design, scores = _design(partition.terms, text.squares)[0], np.zeros(served_by.shape)
     table = np.pad(table, ((0, 0), (0, _core.FITS - 1)))
     for first in range(0, len(fits.trains), _core.FITS):

@@ -1,0 +1,8 @@
+"""What changes a row's logits, beyond the link from its potential.
+
+Importing a kind is what lets a model file name it.
+"""
+
+from . import response_style, unknowns, widening
+
+__all__ = ["response_style", "unknowns", "widening"]

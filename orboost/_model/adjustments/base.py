@@ -1,0 +1,62 @@
+"""What every adjustment can do. A row's logits are (link(potential) + offsets) * factors."""
+
+from dataclasses import dataclass
+from typing import Generic, Self, TypeVar
+
+from ..._inputs.schema import Schema
+from ..._utils.fields import Fields
+from ..._utils.math import Array
+from ..effects import Effects
+from ..graph import Graph, GraphRows
+from ..part import Part, Rows
+
+Value = TypeVar("Value", Array, str)
+
+
+@dataclass(eq=False, repr=False)
+class Adjusted(Generic[Value]):
+    """What the adjustments so far have made of some rows: arrays, or else values in a graph."""
+
+    potential: Value
+    offsets: Value | None = None
+    factors: Value | None = None
+    unknown: Value | None = None  # the variance from new or missing values, which is in the factors
+
+
+class Adjustment(Part):
+    """A change to the logits, or to the potential, that depends on a row's own values."""
+
+    def potential(self, sums: Array, rows: Rows) -> Array:
+        """The rows' potentials, given the ensemble's sums."""
+        return sums
+
+    def apply(
+        self, adjusted: Adjusted[Array], rows: Rows, effects: Effects, schema: Schema
+    ) -> None:
+        raise NotImplementedError
+
+    def to_onnx(
+        self,
+        graph: Graph,
+        adjusted: Adjusted[str],
+        rows: GraphRows,
+        effects: Effects,
+        schema: Schema,
+    ) -> None:
+        raise NotImplementedError
+
+    def attribute(self, sums: Array, rows: Rows) -> dict[int, Array]:
+        """Each feature's part in how far `potential` is from the sums."""
+        return {}
+
+    def recalibrated(self, unknown: Array | None, weights: Array) -> tuple[Self, float]:
+        """The adjustment for a link that was fitted on these rows, and how that scales its factors."""
+        return self, 1.0
+
+    @property
+    def is_vouched_for(self) -> bool:
+        """Whether the held-out rows vouch for a row's interval, however far its logits are flattened."""
+        return False
+
+    def check_effects(self, effects: Effects, section: Fields) -> None:
+        """On reading a file, require what it needs of the model's effects."""

@@ -1,0 +1,149 @@
+"""Random intercepts in time, with each level's recent means and a clock that says what is now.
+
+A row is predicted from all that the model knows. If its time is earlier, or missing, it is taken to
+happen now. _training/effects/recency.py makes the same columns of the training rows.
+"""
+
+import sys
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any, ClassVar, Self
+
+import numpy as np
+
+from ..._inputs.schema import Schema
+from ..._utils.fields import LARGEST, Fields
+from ..._utils.math import Array, log
+from ..._utils.record import record
+from ..declared import NOT_NEGATIVE, Feature, Field, Number, Record
+from ..graph import Graph, GraphRows, gather
+from ..part import NewRows, Rows
+from .base import EFFECT_RANGE, ByRole, DerivedColumn
+from .intercepts import LEVEL_EFFECT, RandomIntercepts
+
+# The columns of a level's "recent" entry: its effect as its last few rows have it, and as its last
+# few dozen do; their mean squared surprise; and the time of the last, or NaN.
+FAST, SLOW, SQUARE, LAST = range(4)
+
+# The roles of derived columns: for each column of levels, and then once.
+FAST_CHANGE, SLOW_CHANGE, LEVEL_SPREAD = "fast_change", "slow_change", "level_spread"
+LEVEL_GAP = "level_gap"
+OVERALL_LEVEL, MODEL_GAP = "overall_level", "model_gap"
+
+_ANY_TIME = (-sys.float_info.max, sys.float_info.max)
+_LONGEST_SPAN = 1e300  # in units
+
+
+@record
+class Clock:
+    """The time of the latest row, and the running mean of what nothing else explains."""
+
+    FIELDS: ClassVar[dict[str, Field]] = {
+        "feature": Feature(has_levels=False),
+        "now": Number(_ANY_TIME),
+        "unit": Number((1e-300, _ANY_TIME[1])),
+        "level": Number(EFFECT_RANGE),
+        "gain": Number(NOT_NEGATIVE),
+    }
+
+    feature: int
+    now: float
+    unit: float  # the mean time between two training rows
+    level: float
+    gain: float  # the share that a row of weight 1 has in `level`
+
+    def gaps(self, later: Array, earlier: Array | float) -> Array:
+        """log(1 + the time between, in units). It is NaN where nothing came earlier."""
+        spans = np.minimum(later / self.unit - earlier / self.unit, _LONGEST_SPAN)
+        return np.where(np.isnan(spans), np.nan, log(1 + spans))
+
+    def level_values(self, j: int, effects: Array, recent: Array, times: Array) -> ByRole:
+        """One column's derived columns, from each row's effect and "recent" entry as they stood."""
+        return {
+            (FAST_CHANGE, j): recent[:, FAST] - effects,
+            (SLOW_CHANGE, j): recent[:, SLOW] - effects,
+            (LEVEL_SPREAD, j): recent[:, SQUARE],
+            (LEVEL_GAP, j, self.feature): self.gaps(times, recent[:, LAST]),
+        }
+
+    def values(self, times: Array, level: Array | float, last: Array | float) -> ByRole:
+        """The other derived columns, from the overall level and the last known row's time."""
+        return {
+            (OVERALL_LEVEL, self.feature): np.broadcast_to(level, times.shape),
+            (MODEL_GAP, self.feature): self.gaps(times, last),
+        }
+
+
+@record
+class Recency(RandomIntercepts):
+    """The effects of a fit in time. It has a clock even if no column has levels."""
+
+    KIND = "recency"
+    FIELDS: ClassVar[dict[str, Field]] = RandomIntercepts.FIELDS | {"clock": Record(Clock)}
+
+    clock: Clock
+
+    def check(self, section: Fields) -> None:
+        for table in self.tables:
+            fits = {"rows", "recent"} <= set(table.arrays) and table.pairs is None
+            section.require(fits, "by_column", "must be timed tables of one column each")
+            recent = table["recent"]
+            fits = (np.abs(recent[:, :LAST]) < LARGEST).all() and not np.isinf(recent).any()
+            section.require(fits, "by_column", "must have finite recent values")
+
+    @property
+    def columns(self) -> Sequence[DerivedColumn]:
+        time = (self.clock.feature,)
+        own = []
+        for column in self.by_column:
+            own += [(role, column.features) for role in (FAST_CHANGE, SLOW_CHANGE, LEVEL_SPREAD)]
+            own.append((LEVEL_GAP, column.features + time))
+        own += [(OVERALL_LEVEL, time), (MODEL_GAP, time)]
+        return [*super().columns, *(DerivedColumn(*entry, goes_last=True) for entry in own)]
+
+    @property
+    def now(self) -> float:
+        return self.clock.now
+
+    def read_as(self, feature: int) -> str | None:
+        return "time" if feature == self.clock.feature else None
+
+    def transform(self, rows: Rows) -> ByRole:
+        clock = self.clock
+        times = np.fmax(rows.column(clock.feature).astype(np.float64), clock.now)
+        values = super().transform(rows) | clock.values(times, clock.level, clock.now)
+        for column in self.by_column:
+            j = column.features[0]
+            recent = column.table["recent"][rows.codes(j)]
+            values |= clock.level_values(j, values[LEVEL_EFFECT, j], recent, times)
+        return values
+
+    def update(self, new: NewRows) -> Self:
+        clock = self.clock
+        by_column, level = self._absorbed(new, overall=(clock.level, clock.gain))
+        clock = replace(clock, now=max(clock.now, float(new.times[-1])), level=level)
+        return replace(self, by_column=by_column, clock=clock)
+
+    def to_onnx(self, graph: Graph, rows: GraphRows, schema: Schema) -> ByRole:
+        clock = self.clock
+        given = rows.number(clock.feature)
+        times = graph("Where", graph("Greater", given, clock.now), given, clock.now)
+
+        def gaps(earlier: Any) -> str:
+            spans = graph("Sub", graph("Div", times, clock.unit), earlier)
+            spans = graph("Where", graph("Greater", spans, _LONGEST_SPAN), _LONGEST_SPAN, spans)
+            return graph("Log", graph("Add", spans, 1.0))
+
+        values = super().to_onnx(graph, rows, schema)
+        values[OVERALL_LEVEL, clock.feature] = graph(
+            "Where", graph("IsNaN", times), times, clock.level
+        )
+        values[MODEL_GAP, clock.feature] = gaps(clock.now / clock.unit)
+        for table in self.tables:
+            j, recent = table.features[0], table["recent"]
+            never = np.full(len(recent), np.nan)
+            for key, by_level in clock.level_values(j, table["effects"], recent, never).items():
+                values[key] = gather(graph, by_level, rows.codes(j))
+            last = gather(graph, recent[:, LAST] / clock.unit, rows.codes(j))
+            values[LEVEL_GAP, j, clock.feature] = gaps(last)
+        return values

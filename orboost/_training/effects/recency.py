@@ -1,0 +1,128 @@
+"""Derived columns in time: each training row's come from earlier rows alone.
+
+One pass in time order keeps each level's state after every row. A row then reads the state as it
+stood at its cutoff: for some rows just before their own time, and for the rest long before, since a
+model that is being served may or may not have been updated lately.
+"""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from ... import _core
+from ..._model.effects.base import ByRole, rows_of
+from ..._model.effects.baseline import Baseline
+from ..._model.effects.intercepts import (
+    EFFECT,
+    LEVEL_EFFECT,
+    LEVEL_SIZE,
+    RECENT,
+    ROWS,
+    Intercepts,
+    absorb,
+)
+from ..._model.effects.recency import LAST, SQUARE, Clock, Recency
+from ..._model.effects.table import UNSEEN, LevelTable
+from ..._utils.math import Array, exp, log, starts_of
+from ..data.dataset import Dataset
+from .fitting import Fitting, fixed
+from .intercepts import baseline_of
+
+# This share of the rows know every earlier one. The others lag by a number of rows that is uniform
+# in its logarithm, up to that share of all the rows.
+_FRESH_SHARE, _LONGEST_LAG_SHARE = 0.35, 0.25
+# The overall level is about the mean of the latest rows: this share of them, but at least so many.
+_OVERALL_SHARE, _FEWEST_OVERALL_ROWS = 0.05, 100
+_LARGEST_SIZE = 1e30  # rows; in time there is no cap
+
+
+def draw_cutoffs(times: Array, seed: int) -> Array:
+    """How many rows each row knows. The times rise, and equal ones do not see each other."""
+    n = len(times)
+    draws = (_core.hash_rows(seed, 0, n) / _core.DRAW_RANGE - _FRESH_SHARE) / (1 - _FRESH_SHARE)
+    lags = np.where(draws < 0, 0, exp(draws * log(max(_LONGEST_LAG_SHARE * n, 1))))
+    firsts = times.searchsorted(times)
+    return firsts[np.maximum(firsts - lags.astype(np.intp), 0)]
+
+
+def last_known(codes: Array, cutoffs: Array, rows: Array) -> Array:
+    """For some rows, the last row before each one's cutoff that has its code; or -1."""
+    order, n = np.argsort(codes, kind="stable"), len(codes)
+    keys = codes[order].astype(np.int64) * n + order
+    places = keys.searchsorted(codes[rows].astype(np.int64) * n + cutoffs[rows]) - 1
+    return np.where((places >= 0) & (codes[order[places]] == codes[rows]), order[places], -1)
+
+
+def fit_recency(fitting: Fitting) -> Fitting:
+    """In time, give each row derived columns from earlier rows alone."""
+    data, mixed = fitting.data, fitting.mixed
+    if fitting.cutoffs is None or mixed is None:
+        return fitting
+    baseline = baseline_of(data, mixed)
+    chosen = [column.for_new_rows for column in mixed.levels]
+    effect, views, variance = replay(data, chosen, baseline, fitting.cutoffs)
+    if chosen:
+        data = replace(data, effects=replace(data.effects, baseline=baseline))
+        fitting = replace(fitting, data=data, variance=variance[None])
+    return fitting.with_effect(effect, fixed(views))
+
+
+def replay(
+    data: Dataset, levels: Sequence[Intercepts], baseline: Baseline, cutoffs: Array
+) -> tuple[Recency, ByRole, Array]:
+    """Take in the training rows from the start, with the penalties of these levels.
+
+    Returns the effect as it is at the end, and the rows' derived columns and posterior variances.
+    """
+    assert data.time_feature is not None
+    partition, n, unit = data.partition, data.train.n_rows, baseline.row_weight
+    features, weights = partition.features, partition.row_weights()
+    times = features.column(data.time_feature).astype(np.float64)
+    tick, horizon = (
+        float(times[-1] / n - times[0] / n),
+        max(_OVERALL_SHARE * n, _FEWEST_OVERALL_ROWS),
+    )
+    clock = Clock(
+        feature=data.time_feature, now=float(times[-1]), unit=max(tick, 1e-300) if tick else 1.0,
+        level=0.0, gain=1 / (horizon * unit),
+    )  # fmt: skip
+    codes = [column.table.codes(rows_of(features)) for column in levels]
+    starts = starts_of([len(column.table["effects"]) for column in levels])
+    blank = np.zeros(RECENT.stop)
+    blank[RECENT][[SQUARE, LAST]] = (
+        levels[0].precision.noise if levels and levels[0].precision else 1,
+        np.nan,
+    )
+    states, trail = np.tile(blank, (starts[-1], 1)), np.empty((len(levels), n, len(blank)))
+    is_fixed = np.isin(np.arange(len(states)), starts[1:] + UNSEEN)
+    places = np.ascontiguousarray(np.reshape(codes, (len(codes), n)).T + starts[:-1], np.intp)
+    targets = baseline.residuals(partition.ranks, features.column) - baseline.intercept
+    rows = places, targets, weights * (unit / weights.mean()), times
+    overall = absorb(levels, rows, (clock.level, clock.gain), states, is_fixed, trail)
+    values = clock.values(times, np.append(0, overall)[cutoffs], np.append(np.nan, times)[cutoffs])
+    finished, uncertainty = [], np.zeros(n)
+    for column, entries, after, final in zip(
+        levels, codes, trail, np.split(states, starts[1:]), strict=False
+    ):
+        assert column.precision is not None
+        precision = replace(column.precision, size_rule=np.array([1 / unit, 0.0, _LARGEST_SIZE]))
+        known, j = last_known(entries, cutoffs, np.arange(n)), column.features[0]
+        state = np.where(known[:, None] < 0, blank, after[known])
+        values[LEVEL_EFFECT, j], values[LEVEL_SIZE, j] = (
+            state[:, EFFECT],
+            precision.sizes(state[:, ROWS]),
+        )
+        values |= clock.level_values(j, state[:, EFFECT], state[:, RECENT], times)
+        uncertainty += precision.variances(
+            np.where(entries < len(final) + UNSEEN, state[:, ROWS], 0)
+        )
+        arrays = {
+            "effects": final[:, EFFECT].astype(np.float32),
+            "sizes": precision.sizes(final[:, ROWS]).astype(np.float32),
+            "rows": final[:, ROWS].astype(np.float32),
+            "recent": np.ascontiguousarray(final[:, RECENT]),
+        }
+        finished.append(Intercepts(LevelTable((j,), arrays), column.variance, precision))
+    views = {key: by_row[None] for key, by_row in values.items()}
+    return Recency(tuple(finished), replace(clock, level=float(overall[-1]))), views, uncertainty
