@@ -53,23 +53,25 @@ def estimate_effect(
     arms = np.zeros(len(ranks), int)
     arms[counts > 0] = _arms(table.take(np.flatnonzero(counts)), j)
     estimator.set_params(ranks=classes)
+    group_of = read_groups(groups, len(ranks))
+    # A model cannot adjust for a site that it has not seen, so such groups are split among the folds.
+    whole_groups = None if group_of is None or _vary_within(arms, counts, group_of) else group_of
     dealt = outer_folds(
-        (table, classes[ranks], sample_weight), groups, estimator._checked_parameters(), _FOLDS,
-        strata=arms * len(classes) + (ranks if groups is None else 0),
+        (table, classes[ranks], sample_weight), whole_groups, estimator._checked_parameters(), _FOLDS,
+        strata=arms * len(classes) + (ranks if whole_groups is None else 0),
     )  # fmt: skip
-    if not is_counted or dealt.weights is None:
-        sampling = Sampling(counts[dealt.rows], dealt.units, is_counted)
-    else:
-        sampling = Sampling(dealt.weights, dealt.units, is_counted)
+    weights = dealt.weights if is_counted and dealt.weights is not None else counts[dealt.rows]
+    sampling = Sampling(
+        weights, dealt.units if group_of is None else group_of[dealt.rows], is_counted
+    )
     _check_arms(arms[dealt.rows], sampling)
-    group_of = None if groups is None else read_groups(groups, len(ranks))
 
     def fit(model: Any, is_chosen: Array, X: Table, y: Array) -> Any:
         rows, weights = dealt.merged(is_chosen)
         options = {}
         takes_groups = isinstance(model, BlendedRuns) and model.get_params()["time_feature"] is None
-        if takes_groups and group_of is not None:
-            options["groups"] = group_of[rows]
+        if takes_groups and whole_groups is not None:
+            options["groups"] = whole_groups[rows]
         return model.fit(X.take(rows), y[rows], weights, **options)
 
     by_arm = [table.with_constant(j, dealt.rows[np.argmax(arms[dealt.rows] == a)]) for a in (0, 1)]
@@ -132,6 +134,13 @@ def _arms(table: Table, j: int) -> Array:
                 "treatment. Pass it as booleans, or as an ordered Categorical with the control first."
             )
     return (coded.codes == codes[1]).astype(int)
+
+
+def _vary_within(arms: Array, weights: Array, groups: Array) -> bool:
+    """Whether most of the rows are in groups that have both arms, as the sites of a study do."""
+    treated, sizes = np.bincount(groups, weights * arms), np.bincount(groups, weights)
+    has_both = (treated > 0) & (np.bincount(groups, weights * (1 - arms)) > 0)
+    return bool(sizes[has_both].sum() > sizes.sum() / 2)
 
 
 def _check_arms(arms: Array, sampling: Sampling) -> None:

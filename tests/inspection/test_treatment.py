@@ -162,3 +162,13 @@ def test_copies_of_the_rows_do_not_narrow_the_interval():
         treatment_effect(QUICK, X.repeat(n, axis=0), y.repeat(n), 0)["mean_rank"] for n in (1, 3)
     )
     assert thrice[2] - thrice[1] == pytest.approx(once[2] - once[1], rel=0.2)
+
+
+def test_a_site_that_sways_the_arm_is_adjusted_for_when_the_sites_are_the_groups():
+    rng = np.random.default_rng(0)
+    site, severity = rng.integers(0, 30, 1500), rng.normal(size=30)
+    treated = rng.random(1500) < 1 / (1 + np.exp(-1.2 * severity[site]))
+    y = np.digitize(1.5 * severity[site] + rng.logistic(size=1500), [-2, -0.7, 0.7, 2])
+    X = {"treated": treated, "site": [f"s{own}" for own in site]}
+    estimate, low, high = treatment_effect(ORBoost(), X, y, "treated", groups=site)["mean_rank"]
+    assert abs(estimate) < 0.2 and low < 0 < high
