@@ -77,16 +77,17 @@ def _in_log_odds(model: Model, column: Intercepts) -> tuple[Array, Array, Array]
         return rows, effects, np.full(len(effects), np.nan)
     response = _Response.of(shares, precision.prior, precision.noise)
     rows = column.table["rows"].astype(float)
+    worth = _rows_beside_pairs(model, column)
     residuals = column.table["effects"] * (
-        1 + precision.penalty / np.maximum(rows, 1e-9)
+        1 + precision.penalty / np.maximum(worth, 1e-9)
     )  # unshrunk
     # What is not known of the other columns' effects blurs each row too.
     blur = sum(
         np.average(other.posterior_variances, weights=other.table["rows"] + 1e-9)
         for other in _intercepts(model)
-        if other.precision and other is not column
+        if other.precision and column.features[0] not in other.features
     )
-    n_observations = rows * precision.noise / (precision.penalty * precision.prior + 1e-300)
+    n_observations = worth * precision.noise / (precision.penalty * precision.prior + 1e-300)
     sections = np.arange(_LEVELS_AT_ONCE, len(rows), _LEVELS_AT_ONCE)
     blocks = zip(np.split(residuals, sections), np.split(n_observations, sections), strict=True)
     effects, errors = np.hstack([response.posterior(*block, blur) for block in blocks])
@@ -96,6 +97,20 @@ def _in_log_odds(model: Model, column: Intercepts) -> tuple[Array, Array, Array]
         effects,
         np.sqrt(errors**2 + response.effects[-1] ** 2 / _NORMAL[-1] ** 2 / len(rows)),
     )
+
+
+def _rows_beside_pairs(model: Model, column: Intercepts) -> Array:
+    """What each level's rows are worth, given that rows of one pair share that pair's effect too."""
+    (j,), rows = column.features, column.table["rows"].astype(float)
+    noises = 1 / np.maximum(rows, 1e-9)
+    for other in _intercepts(model):
+        if (pairs := other.table.pairs) and other.precision and j in other.features:
+            owners = np.divmod(pairs.keys, pairs.radix)[other.features.index(j)]
+            by_pair = other.table["rows"][:UNSEEN].astype(float)
+            worth = by_pair * other.precision.penalty / (by_pair + other.precision.penalty)
+            lost = np.bincount(owners, by_pair - worth, len(rows))
+            noises += 1 / np.maximum(rows - lost, 1e-9) - 1 / np.maximum(rows, 1e-9)
+    return 1 / noises
 
 
 def _rank_shares(model: Model) -> Array:

@@ -51,3 +51,25 @@ def test_a_column_with_no_effects_is_named():
         levels(model, "x")
     with pytest.raises(TypeError, match="levels takes"):
         levels("model", 0)
+
+
+def share_covered(X, y, truth):
+    table = levels(ORBoostCV(weak_learners=["linear"]).fit(X, y), "user")
+    true = truth[[int(level[1:]) for level in table["level"]]]
+    return np.mean(np.abs(table["effect"] - true + true.mean()) < 1.96 * table["standard_error"])
+
+
+def test_effects_are_net_of_forty_columns_that_differ_between_the_levels():
+    rng = np.random.default_rng(1)
+    user, harshness = rng.integers(0, 300, 6000), rng.normal(size=300)
+    Z = 0.5 * rng.normal(size=300)[user, None] + rng.normal(size=(6000, 40))
+    X = pd.DataFrame(Z).add_prefix("z").assign(user=named("u", user))
+    assert share_covered(X, draw(harshness[user] + 0.12 * Z.sum(axis=1), rng), harshness) > 0.82
+
+
+def test_errors_allow_for_the_levels_of_pairs():
+    rng = np.random.default_rng(1)
+    user, site = rng.integers(0, 300, 6000), rng.integers(0, 3, 6000)
+    own, by_site = rng.normal(size=300), 1.5 * rng.normal(size=(300, 3))
+    X = pd.DataFrame({"user": named("u", user), "site": named("s", site)})
+    assert share_covered(X, draw(own[user] + by_site[user, site], rng), own) > 0.88

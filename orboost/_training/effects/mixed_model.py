@@ -138,6 +138,7 @@ class MixedModel:
             self.ridge.solve(self.penalties[:, None], _STEPS_A_ROUND)
             effects = self.ridge.coefficients[:, ALL_ROWS]
             freedom = counts / (counts + self.penalties)
+            self._share_nested_freedom(freedom)
             left = max(share.n_rows - freedom.sum(), share.n_rows * _LEAST_FREEDOM_LEFT)
             self.noise = share.sum((share.weights * self._residuals()) ** 2) / float(left)
             for factor, span in self.spans.items():
@@ -145,6 +146,30 @@ class MixedModel:
                 self.by_factor[factor] = float(np.clip(penalty, *_PENALTY_RANGE))
         self.ridge.solve(self.penalties[:, None])
         return self._residuals()
+
+    def _share_nested_freedom(self, freedom: Array) -> None:
+        """Correct the degrees of freedom, in place, of the pairs and of the columns that they are of.
+
+        A level's rows tell only as much of it as they have pairs, and what the level takes up is
+        not its pairs' to fit.
+        """
+        counts = self.counts[:, ALL_ROWS]
+        for pair in (factor for factor in self.spans if factor.pairs):
+            assert pair.pairs is not None
+            span = self.spans[pair]
+            kept = freedom[span][:UNSEEN].copy()
+            worth = counts[span][:UNSEEN] * (
+                1 - kept
+            )  # as rows that had no pair's effect to blur them
+            sides = np.divmod(pair.pairs.keys, pair.pairs.radix)
+            for j, owners in zip(pair.features, sides, strict=True):
+                for factor in (f for f in self.spans if f.features == (j,) and f.cuts is None):
+                    rows = np.bincount(owners, worth, factor.n_codes)
+                    total = rows + self.by_factor[factor]
+                    freedom[self.spans[factor]] = np.minimum(
+                        freedom[self.spans[factor]], rows / total
+                    )
+                    freedom[span][:UNSEEN] *= 1 - worth / total[owners]
 
     def is_seen(self, factor: Factor) -> bool:
         """Whether enough held-out rows have a level that their fold's training rows have too."""

@@ -5,23 +5,23 @@ blur the effects.
 """
 
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
 
 from ... import _core
 from ..._model.effects.table import MISSING
-from ..._utils.math import Array, agreement, distinct
-from ..data.dataset import Dataset, Sample, Totals
-from ..encoding.cuts import cut_places
+from ..._utils.math import Array, agreement
+from ..data.dataset import Dataset, Totals
 from ..encoding.shard import RowRange, gather
 from ..engine.backend import Backend
 from ..engine.ridge import Share
 from ..held_out.forward import N_EARLY_BLOCKS
+from .covariates import choose_covariates
 from .cross_fit import ALL_ROWS, CrossFit
 from .mixed_model import Factor, MixedFit, MixedModel
 
-_MOST_COVARIATES, _COVARIATE_BINS = 16, 16  # enough to take out most of what the others explain
 _VARIANCE_ROUNDS = 6  # of Schall's iteration, which has settled by then
 # In standard errors, for a column to get effects, for its missing values to get one, and for trees
 # to split on it. The last is highest because it is tried with every covariate.
@@ -34,32 +34,15 @@ def fit_levels(
     """Fit those of the factors whose levels differ in their mean target."""
     if not factors:
         return MixedFit([], [], [], {}, 0.0)
-    covariates = _choose_covariates(data.sample(), factors)
+    covariates, offsets = choose_covariates(data.sample(), factors, totals)
     size = len(factors) + len(covariates), sum(factor.n_levels for factor in factors)
-    return backend.on_workers(data, partial(_fit, factors, covariates, fits, totals), size)
-
-
-def _choose_covariates(sample: Sample, factors: list[Factor]) -> list[Factor]:
-    """The other columns whose bins explain most of the ranks' variance."""
-    features, candidates = sample.features, []
-    weights = np.ones(features.n_rows) if sample.weights is None else sample.weights
-    centred = sample.ranks - np.average(sample.ranks, weights=weights)
-    others = set(range(features.n_columns)) - {f.features[0] for f in factors if not f.pairs}
-    for j in filter(features.schema.has_few_levels, sorted(others)):
-        values, totals = distinct(np.ascontiguousarray(features.column(j)), sample.weights)
-        if len(values) > 1:
-            cuts = np.append(values[cut_places(totals, _COVARIATE_BINS)], np.inf)
-            factor = Factor((j,), len(cuts), cuts)
-            sums, sizes = (
-                np.bincount(factor.codes_in(features), v) for v in (weights * centred, weights)
-            )
-            candidates.append((-(sums**2 / (sizes + weights.mean())).sum(), j, factor))
-    return [factor for *_, factor in sorted(candidates)[:_MOST_COVARIATES]]
+    return backend.on_workers(data, partial(_fit, factors, covariates, offsets, fits, totals), size)
 
 
 def _fit(
     factors: list[Factor],
     covariates: list[Factor],
+    offsets: dict[Factor, Array],
     fits: CrossFit,
     totals: Totals,
     comm: _core.Communicator,
@@ -67,11 +50,17 @@ def _fit(
 ) -> MixedFit:
     """Let columns join the model for as long as its residuals show that their levels differ."""
     share = Share.of(comm, ranges, totals)
+    for covariate, by_bin in offsets.items():
+        explained = by_bin[gather(ranges, covariate.codes, np.int32)]
+        share = replace(share, target=(share.target - explained).astype(share.target.dtype))
     codes = {factor: gather(ranges, factor.codes, np.int32) for factor in (*factors, *covariates)}
     joined = {f: f.keeps_missing for f in factors if f.keeps_missing is not None}
     by_presence: list[int] = []
     while True:
-        model = MixedModel(share, {one: codes[one] for one in (*joined, *covariates)}, fits)
+        # A column's trend joins only with its levels, or it could hide those of another column.
+        absent = {factor.features for factor in factors if factor not in joined}
+        present = [covariate for covariate in covariates if covariate.features not in absent]
+        model = MixedModel(share, {one: codes[one] for one in (*joined, *present)}, fits)
         residuals, new = model.fit(_VARIANCE_ROUNDS if joined else 1), {}
         waiting = [factor for factor in factors if factor not in joined]
         for factor in waiting:
@@ -96,7 +85,10 @@ def _fit(
     usable = [
         f for f in factors if joined.get(f, True) or f.earlier or fits.in_time or model.is_seen(f)
     ]
-    sides = [_side(share, codes[covariate]) for covariate in covariates]
+    own = {factor.features for factor in factors}
+    sides = [
+        _side(share, codes[covariate]) for covariate in present if covariate.features not in own
+    ]
     interacting = [
         factor.features[0]
         for factor in usable
@@ -112,7 +104,7 @@ def _fit(
         levels=model.levels({factor: joined[factor] for factor in usable if factor in joined}),
         candidates=[f.features[0] for f in factors if not f.pairs and f.n_levels > 1],
         interacting=interacting,
-        covariates={covariate: effects[model.spans[covariate]] for covariate in covariates},
+        covariates={one: effects[model.spans[one]] for one in present} | offsets,
         intercept=float(effects[-1]),
         by_presence=tuple(by_presence),
     )
