@@ -7,7 +7,7 @@ import numpy as np
 from orboost import ORBoost, ORBoostCV, RankBoost, _core
 
 # Every platform must fit these bits. A commit that changes them on purpose says why.
-EXPECTED = "af982f088447dae9f1662c38f5211efdc67ec0e291b51b19d7cf048b15aaff88"
+EXPECTED = "3611a6ce405e7f17e1e743293454cbd33f5aaf93466501440a827d3104e5f828"
 
 
 def uniform(n_rows, n_columns):

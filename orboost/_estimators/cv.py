@@ -6,6 +6,7 @@ from typing import Any, ClassVar, Self
 import numpy as np
 
 from .._model.model import Blend, Model
+from .._model.prediction import Prediction
 from .._training.parameters import RULES
 from .._training.specs import LOSS_CHOICES
 from .._utils.checks import Allowed, one_of
@@ -21,7 +22,10 @@ class BlendedRuns(ThresholdedEnsemble):
         "loss": (one_of("auto", *LOSS_CHOICES),)
     }
     _is_blend: ClassVar[bool] = True
-    _oof_proba: Array | None = None  # held only if the link and the potentials do not give it
+    # The out-of-fold probabilities follow from the potentials, any factors on their logits, and the
+    # link that the fit had. They are held only if they do not, since the ranks may be many.
+    _oof_factors: Array | None = None
+    _oof_proba: Array | None = None
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None, *, groups: Any = None) -> Self:
         """Fit to the rows of X and their labels y. A failed fit leaves the estimator as it was.
@@ -43,6 +47,7 @@ class BlendedRuns(ThresholdedEnsemble):
         parameters, owner = self._checked_parameters(), type(self).__name__
         self._fitted, out_of_fold = fit_cv((X, y, sample_weight), groups, parameters, owner)
         vars(self)["oof_potential_"] = out_of_fold.potential  # pickles hold it under this name
+        self._oof_factors = out_of_fold.factors
         self._oof_proba = out_of_fold.probabilities
         return self
 
@@ -55,7 +60,8 @@ class BlendedRuns(ThresholdedEnsemble):
         Parameters
         ----------
         X : array or data frame of shape (n, features)
-            Rows in any order. A late one counts as any other, and one with no time as the latest.
+            Rows in any order. A late one moves only its levels' long-run effects, and one with no
+            time is taken as the latest. A time far beyond all the others is an error.
         y : array of shape (n,)
             Their labels, which must be among `classes_`.
         sample_weight : array of shape (n,), optional
@@ -104,7 +110,8 @@ class BlendedRuns(ThresholdedEnsemble):
         if self._oof_proba is not None:
             return self._oof_proba.copy()
         is_known = ~np.isnan(potential)
-        probabilities = self._model.link.probabilities(np.where(is_known, potential, 0))
+        known = Prediction(self._model, np.where(is_known, potential, 0), factors=self._oof_factors)
+        probabilities = known.probabilities()
         return np.where(is_known[:, None], probabilities, np.nan)
 
     def _with_model(self, model: Model) -> Self:

@@ -29,6 +29,7 @@ TRAITS = (
     PARSED := "parsed",  # its numbers, times or durations were written as text
     MIXED := "mixed",  # some values came both as text and as numbers
     CASELESS := "caseless",  # whole texts are matched as their words are read
+    NUMBERED := "numbered",  # it holds whole numbers that were found to be mere names
     BLANK := "blank",  # its one level is the empty text, which otherwise only marks it as text
     OPTIONAL := "optional",  # a record may lack its key
 )

@@ -70,7 +70,7 @@ def _write_depths(depths: Depths) -> dict[str, Any]:
 def _write_varying(varying: Varying) -> dict[str, Any]:
     trees = [_write_trees(ensemble.trees) for ensemble in varying.shifts.ensembles]
     shifts = write_fields(varying.shifts, "shares intercepts is_monotonic")
-    return {"trees": trees} | shifts | write_fields(varying, "kappa cost")
+    return {"trees": trees} | shifts | write_fields(varying, "kappa cost holds_own_coverage")
 
 
 def _write_inputs(inputs: Array) -> dict[str, Any]:
@@ -141,8 +141,8 @@ def read_model(document: Fields, is_blend: bool) -> Model:
         document.require(depths, "depths", "must not be null")
         varying = _read_varying(document.section("varying"), n_columns, len(classes))
     adjustments = read_adjustments(document, effects, known)
-    has_tables = any(adjustment.tables for adjustment in adjustments)
-    document.require(is_blend or not has_tables, "adjustments", "must have no tables")
+    is_moved = any(adjustment.moves_potential for adjustment in adjustments)
+    document.require(is_blend or not is_moved, "adjustments", "must leave a run's potential alone")
     return Model(
         schema=schema, effects=effects, classes=classes.copy(), ensemble=ensemble,
         thresholds=thresholds, calibration=Calibration(link, held_out, depths, source),
@@ -165,6 +165,7 @@ def _read_varying(section: Fields, n_columns: int, n_ranks: int) -> Varying:
         shifts,
         section.number("kappa", float, 0, 1),
         section.array("cost", np.float64, (n_ranks, n_ranks)),
+        section.get("holds_own_coverage", bool),
     )
 
 

@@ -87,6 +87,8 @@ def _from_version_3(document: dict[str, Any]) -> dict[str, Any]:
             "sketch": _sketch_of_run(model),
             **_as_parts(model),
         }
+        if model.has("varying"):
+            changed["model"]["varying"] = model.get("varying", dict) | {"holds_own_coverage": True}
     return document | changed
 
 
@@ -113,9 +115,8 @@ def _as_parts(model: Fields) -> dict[str, Any]:
         tilts = [{"table": table, "precision": table.get("precision")} for table in tables]
         adjustments.append(scales.as_dict() | {"kind": "response_style", "by_column": tilts})
     if model.has("widening"):
-        adjustments.append(
-            model.get("widening", dict) | {"kind": "widening", "is_pooled": is_timed}
-        )
+        widening = {"kind": "widening", "least_vouched": 0.0 if is_timed else 0.9, "slack": 0.0}
+        adjustments.append(model.get("widening", dict) | widening)
     return {"effects": effects, "adjustments": adjustments} | _picked(old, "baseline")
 
 

@@ -14,6 +14,7 @@ _PLAIN = {
 _REMARKS = {
     traits.DECLARED: "It is named in categorical_features.",
     traits.PARSED: "They were written as text, in which a word counts as a missing value.",
+    traits.NUMBERED: "They are whole numbers whose order says nothing, as identifiers are.",
     traits.MIXED: "A value is the same whether it comes as a number or as text.",
 }
 _WHY_WORDS = {

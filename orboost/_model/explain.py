@@ -81,10 +81,10 @@ def contributions_by_feature(model: Model, features: Features, n_jobs: int | Non
     """Each of the user's columns' contribution to each row's potential, and last the base value."""
     by_column = contributions(model.ensemble, features, n_jobs)
     by_feature = model.effects.by_feature(by_column[:, :-1], features)
-    if any(adjustment.tables for adjustment in model.adjustments):
+    if any(adjustment.moves_potential for adjustment in model.adjustments):
         sums, rows = model.ensemble.potential(features, n_jobs), rows_of(features)
         for adjustment in model.adjustments:
-            for j, part in adjustment.attribute(sums, rows).items():
+            for j, part in adjustment.attribute(sums, rows, model.effects).items():
                 by_feature[:, j] += part
             sums = adjustment.potential(sums, rows)
     elif not model.effects.parts:

@@ -78,10 +78,14 @@ def without_impossible(least: Array, absent: Array, cumulative: Array) -> Array:
     return by_row
 
 
-def own_depth(cumulative: Array, coverage: float) -> Array:
-    """For each row, the depth that `coverage` of its own probability reaches."""
+def own_depth(cumulative: Array, coverage: float, slack: float = 0.0) -> Array:
+    """For each row, the depth that `coverage` of its own probability reaches.
+
+    A rank is left out if under `slack` of its probability would make up what is lacking.
+    """
     depths = depths_of(cumulative)
     order, rows = np.argsort(-depths, axis=1, kind="stable"), np.arange(len(depths))[:, None]
     chances = from_cumulative(cumulative)[rows, order]
-    enough = (chances[:, :-1].cumsum(axis=1) < coverage).sum(axis=1, keepdims=True)
+    held = chances[:, :-1].cumsum(axis=1) + slack * chances[:, 1:]
+    enough = (held < coverage).sum(axis=1, keepdims=True)
     return depths[rows, order[rows, enough]]

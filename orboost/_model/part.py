@@ -1,6 +1,7 @@
 """What effects and adjustments have in common: each is saved, updated and described by itself."""
 
 from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
 from functools import cached_property
 from typing import Any, ClassVar, Self
 
@@ -45,9 +46,21 @@ class NewRows:
     weights: Array  # on the scale of the fit's
     row_weight: float  # the mean weight of a training row
     times: Array  # zeros, unless the fit was in time
+    usual_pause: (
+        float  # a jump in the times that is no sign of a mistake, however short the fit was
+    )
     targets: Array  # the standardised ranks, less what the other columns explain
     intercept: float  # of those targets, at the fit
-    sums: Callable[[], Array]  # the ensemble's
+    # The same rows, with the additive columns that they have once the effects have taken them in.
+    as_updated: Callable[[], Rows]
+    sums: Callable[[], Array]  # the ensemble's, as moved by the adjustments so far
+
+    def where(self, kept: Array) -> "NewRows":
+        """Some of the rows, for an effect's use."""
+        return replace(
+            self, rows=self.rows.where(kept), ranks=self.ranks[kept], weights=self.weights[kept],
+            times=self.times[kept], targets=self.targets[kept],
+        )  # fmt: skip
 
 
 KINDS: dict[str, type[Any]] = {}  # every class of part, by its name in a model file

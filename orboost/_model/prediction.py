@@ -20,7 +20,7 @@ from .score_histogram import nearest
 
 # Held-out rows cannot vouch for a row that is much less known than they were, as a new user may be.
 # If its logits are flattened by more than this, its interval holds its own coverage too.
-_UNLIKE_FACTOR = 0.9
+UNLIKE_FACTOR = 0.9
 
 
 def row_logits(link: Link, potential: Array, offsets: Array | None, factors: Array | None) -> Array:
@@ -105,10 +105,18 @@ class Prediction:
         above = np.nextafter(potential, np.inf)
         return np.where(is_reached, np.minimum(moved, potential), np.maximum(moved, above))
 
-    def _is_unlike_held_out_rows(self) -> Array | None:
-        if self.factors is None or any(one.is_vouched_for for one in self.model.adjustments):
-            return None
-        return self.factors < _UNLIKE_FACTOR
+    def _with_own_depths(self, least: Array, cumulative: Array, coverage: float) -> Array:
+        """Let each row that the held-out rows cannot vouch for hold its own probability too."""
+        if self.factors is None:
+            return least
+        vouching = UNLIKE_FACTOR, 0.0
+        for adjustment in self.model.adjustments:
+            vouching = adjustment.vouching(vouching)
+        least_factor, slack = vouching
+        is_unlike = self.factors < least_factor
+        if not is_unlike.any():
+            return least
+        return np.minimum(least, np.where(is_unlike, own_depth(cumulative, coverage, slack), 1))
 
     def intervals(self, coverage: float, by_rank: bool) -> Array:
         """The lowest and the highest plausible rank of each row."""
@@ -121,8 +129,8 @@ class Prediction:
         if by_rank:
             if len(calibration.absent_ranks):
                 least = without_impossible(least, calibration.absent_ranks, cumulative)
-        elif self.shifts is not None:  # or a narrow group would pay for a wide one's excess
+        elif self.model.varying is not None and self.model.varying.holds_own_coverage:
             least = np.minimum(least, own_depth(cumulative, coverage))
-        elif (is_unlike := self._is_unlike_held_out_rows()) is not None and is_unlike.any():
-            least = np.minimum(least, np.where(is_unlike, own_depth(cumulative, coverage), 1))
+        else:
+            least = self._with_own_depths(least, cumulative, coverage)
         return _core.deep_ranks(cumulative, least)

@@ -3,6 +3,6 @@
 Importing a kind is what lets a model file name it.
 """
 
-from . import response_style, unknowns, widening
+from . import extrapolation, response_style, unknowns, widening
 
-__all__ = ["response_style", "unknowns", "widening"]
+__all__ = ["extrapolation", "response_style", "unknowns", "widening"]

@@ -26,6 +26,10 @@ class Adjusted(Generic[Value]):
 class Adjustment(Part):
     """A change to the logits, or to the potential, that depends on a row's own values."""
 
+    @property
+    def moves_potential(self) -> bool:
+        return False
+
     def potential(self, sums: Array, rows: Rows) -> Array:
         """The rows' potentials, given the ensemble's sums."""
         return sums
@@ -45,7 +49,7 @@ class Adjustment(Part):
     ) -> None:
         raise NotImplementedError
 
-    def attribute(self, sums: Array, rows: Rows) -> dict[int, Array]:
+    def attribute(self, sums: Array, rows: Rows, effects: Effects) -> dict[int, Array]:
         """Each feature's part in how far `potential` is from the sums."""
         return {}
 
@@ -53,10 +57,10 @@ class Adjustment(Part):
         """The adjustment for a link that was fitted on these rows, and how that scales its factors."""
         return self, 1.0
 
-    @property
-    def is_vouched_for(self) -> bool:
-        """Whether the held-out rows vouch for a row's interval, however far its logits are flattened."""
-        return False
+    def vouching(self, so_far: tuple[float, float]) -> tuple[float, float]:
+        """The factor below which the held-out rows cannot vouch for a row's interval, and the slack
+        with which such a row then gets its own probability: see `own_depth`."""
+        return so_far
 
     def check_effects(self, effects: Effects, section: Fields) -> None:
         """On reading a file, require what it needs of the model's effects."""

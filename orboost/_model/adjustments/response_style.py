@@ -104,6 +104,10 @@ class ResponseStyle(Adjustment):
         first, *others = self._row_tilts(rows)
         return _core.tilted_logits(self.link.cumulative(sums), sum(others, first), self.mean_kept)
 
+    @property
+    def moves_potential(self) -> bool:
+        return True
+
     def potential(self, sums: Array, rows: Rows) -> Array:
         return mapped_potential(self.link, self._logits(sums, rows))
 
@@ -114,7 +118,7 @@ class ResponseStyle(Adjustment):
         adjusted.potential = mapped_potential(self.link, logits)
         adjusted.offsets = logits - self.fitted.logits(adjusted.potential)
 
-    def attribute(self, sums: Array, rows: Rows) -> dict[int, Array]:
+    def attribute(self, sums: Array, rows: Rows, effects: Effects) -> dict[int, Array]:
         """The move goes to the raters, by the sizes of their tilts."""
         sizes = np.column_stack([tilts.std(axis=1) + 1e-9 for tilts in self._row_tilts(rows)])
         parts = sizes * ((self.potential(sums, rows) - sums) / sizes.sum(axis=1))[:, None]

@@ -56,6 +56,9 @@ class Varying:
     shifts: Shifts
     kappa: float  # the best that the held-out rows' expected ranks can be cut to
     cost: Array  # [true, predicted]
+    holds_own_coverage: bool = (
+        False  # each interval also holds its own probability, before format 4
+    )
 
     def with_cost(self, cost: Cost, totals: Array, cut_chances: Array) -> "Varying":
         """Choose ranks by another cost.

@@ -1,14 +1,16 @@
 """Flattening a row's logits by how little is known of its levels, as of a new user."""
 
+import functools
+from collections.abc import Callable
 from typing import ClassVar
 
 import numpy as np
 
 from ..._inputs.schema import Schema
 from ..._utils.fields import LARGEST, Fields
-from ..._utils.math import Array
+from ..._utils.math import Array, logistic
 from ..._utils.record import record
-from ..declared import NOT_NEGATIVE, Field, Flag, Number
+from ..declared import NOT_NEGATIVE, Field, Nullable, Number, Numbers, Record
 from ..effects import Effects
 from ..graph import Graph, GraphRows
 from ..part import Rows
@@ -29,26 +31,62 @@ def widen_in_onnx(
 
 
 @record
+class Staleness:
+    """The variance that the world has gained since a model in time last heard of it.
+
+    It rises with the time since then, and levels off, as that of a drift that reverts to its mean.
+    """
+
+    FIELDS: ClassVar[dict[str, Field]] = {
+        "columns": Numbers((None,), NOT_NEGATIVE, np.int64),
+        "half_gap": Number(),
+        "variance": Number(NOT_NEGATIVE),
+    }
+
+    columns: Array  # gaps, of which the longest counts; the last is never missing
+    half_gap: float  # at which it has reached half of its variance
+    variance: float
+
+    def of(self, column: Callable[[int], Array]) -> Array:
+        gaps = functools.reduce(np.fmax, map(column, self.columns.tolist()), np.zeros(1))
+        return self.variance * logistic(gaps - self.half_gap)
+
+    def in_onnx(self, graph: Graph, matrix: str) -> str:
+        *others, gaps = (graph.columns(matrix, [j]) for j in self.columns.tolist())
+        for other in others:
+            gaps = graph("Where", graph("Greater", other, gaps), other, gaps)
+        return graph("Mul", graph.logistic(graph("Sub", gaps, self.half_gap)), self.variance)
+
+
+@record
 class Widening(Adjustment):
-    """A row's variance is the noise plus the posterior variance of its effects."""
+    """A row's variance is the noise plus the posterior variance of its effects, and any staleness."""
 
     KIND = "widening"
     FIELDS: ClassVar[dict[str, Field]] = {
         "noise": Number((1e-30, LARGEST)),
         "typical": Number(NOT_NEGATIVE),
-        "is_pooled": Flag(),
+        "least_vouched": Number((0, 1)),
+        "slack": Number((0, 1)),
+        "staleness": Nullable(Record(Staleness)),
     }
 
     noise: float
     typical: float  # the held-out rows' mean posterior variance
-    is_pooled: bool = False  # every interval is calibrated on all those rows, as one
+    least_vouched: float  # the least factor for which the held-out rows vouch for an interval
+    slack: float = 0.0
+    staleness: Staleness | None = None
 
-    @property
-    def is_vouched_for(self) -> bool:
-        return self.is_pooled
+    def vouching(self, so_far: tuple[float, float]) -> tuple[float, float]:
+        return self.least_vouched, self.slack
 
     def check_effects(self, effects: Effects, section: Fields) -> None:
         section.require(effects.have_variance, "kind", "needs effects that have a variance")
+        if self.staleness is not None:
+            gaps = [column.index for column in effects.columns if column.is_gap]
+            columns = self.staleness.columns.tolist()
+            fits = gaps and set(columns) <= set(gaps) and columns[-1:] == gaps[-1:]
+            section.require(fits, "staleness", "must read the gaps of a model in time")
 
     def factors(self, variance: Array) -> Array:
         return np.sqrt((self.noise + self.typical) / (self.noise + variance))[:, None]
@@ -56,7 +94,10 @@ class Widening(Adjustment):
     def apply(
         self, adjusted: Adjusted[Array], rows: Rows, effects: Effects, schema: Schema
     ) -> None:
-        widen(adjusted, effects.variance(rows), self.noise, self.typical)
+        variance = effects.variance(rows)
+        if self.staleness is not None:
+            variance = variance + self.staleness.of(rows.column)
+        widen(adjusted, variance, self.noise, self.typical)
 
     def to_onnx(
         self,
@@ -69,4 +110,6 @@ class Widening(Adjustment):
         terms = [
             term for effect in effects for term in effect.variance_in_onnx(graph, rows, schema)
         ]
+        if self.staleness is not None:
+            terms.append(self.staleness.in_onnx(graph, rows.matrix))
         widen_in_onnx(graph, adjusted, graph("Sum", *terms), self.noise, self.typical)

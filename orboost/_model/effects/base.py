@@ -40,6 +40,10 @@ class DerivedColumn:
     features: tuple[int, ...]  # the user's columns that it comes from
     is_sum: bool = False  # of other derived columns, and so no interaction in itself
     is_count: bool = False  # of a level's rows, which says how far to trust its effect
+    is_additive: bool = (
+        False  # it adds to the standardised rank as it is, and comes from one column
+    )
+    is_gap: bool = False  # log(1 + the time since some knowledge was last brought up to date)
     # Saved terms refer to columns by index, so a column that a later release added goes after all
     # those of every effect.
     goes_last: bool = False
@@ -64,6 +68,14 @@ class Effect(Part):
     def sums(self, values: ByRole, add: Add) -> ByRole:
         """Those of its columns that are sums of the others' `values`."""
         return {}
+
+    def additive_values(self, rows: Rows) -> ByRole:
+        """Those of `transform` that are of additive columns."""
+        return {}
+
+    def all_values(self, column: DerivedColumn) -> Array:
+        """Every value that one of its additive columns can now have."""
+        raise NotImplementedError
 
     def variance(self, rows: Rows) -> Array | None:
         """The posterior variance of what the rows' levels truly add to their rank, if it is known."""
@@ -135,6 +147,9 @@ class Effects:
     @cached_property
     def columns(self) -> list[DerivedColumn]:
         return [column for column, _ in self._columns_and_owners]
+
+    def owner_of(self, column: DerivedColumn) -> Effect:
+        return self._columns_and_owners[column.index - self.n_features][1]
 
     @cached_property
     def indices(self) -> dict[tuple[Any, ...], int]:

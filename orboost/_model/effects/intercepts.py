@@ -135,7 +135,8 @@ class RandomIntercepts(Effect):
     def columns(self) -> Sequence[DerivedColumn]:
         columns = []
         for column in self.by_column:
-            columns.append(DerivedColumn(LEVEL_EFFECT, column.features))
+            is_single = column.table.pairs is None
+            columns.append(DerivedColumn(LEVEL_EFFECT, column.features, is_additive=is_single))
             columns.append(DerivedColumn(LEVEL_SIZE, column.features, is_count=True))
         if len(self.by_column) > 1:
             columns.append(DerivedColumn(EFFECT_SUM, self._sum_features, is_sum=True))
@@ -154,6 +155,13 @@ class RandomIntercepts(Effect):
             values[LEVEL_SIZE, *table.features] = table.arrays["sizes"][codes]
         return values
 
+    def additive_values(self, rows: Rows) -> ByRole:
+        tables = (column.table for column in self.by_column if column.table.pairs is None)
+        return {(LEVEL_EFFECT, *t.features): t["effects"][t.codes(rows)] for t in tables}
+
+    def all_values(self, column: DerivedColumn) -> Array:
+        return next(table["effects"] for table in self.tables if table.features == column.features)
+
     def sums(self, values: ByRole, add: Add) -> ByRole:
         if len(self.by_column) < 2:
             return {}
@@ -161,7 +169,7 @@ class RandomIntercepts(Effect):
         return {(EFFECT_SUM, *self._sum_features): functools.reduce(add, effects)}
 
     def variance(self, rows: Rows) -> Array | None:
-        if not self.by_column or not all(column.precision for column in self.by_column):
+        if not all(column.precision for column in self.by_column):
             return None
         terms = [column.posterior_variance(column.table.codes(rows)) for column in self.by_column]
         return functools.reduce(np.add, terms)

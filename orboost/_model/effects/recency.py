@@ -20,6 +20,7 @@ from ..graph import Graph, GraphRows, gather
 from ..part import NewRows, Rows
 from .base import EFFECT_RANGE, ByRole, DerivedColumn
 from .intercepts import LEVEL_EFFECT, RandomIntercepts
+from .table import touched
 
 # The columns of a level's "recent" entry: its effect as its last few rows have it, and as its last
 # few dozen do; their mean squared surprise; and the time of the last, or NaN.
@@ -32,6 +33,12 @@ OVERALL_LEVEL, MODEL_GAP = "overall_level", "model_gap"
 
 _ANY_TIME = (-sys.float_info.max, sys.float_info.max)
 _LONGEST_SPAN = 1e300  # in units
+# The present is the span of time that the overall level averages over, which is a twentieth of a
+# large training log. An earlier row is late, and a jump of so many presents is taken for a mistake.
+_FAR_PRESENTS = 100
+_LEVEL_PRIOR_ROWS = (
+    20  # late rows that count as much as today's overall level, in setting their own
+)
 
 
 @record
@@ -96,10 +103,12 @@ class Recency(RandomIntercepts):
         time = (self.clock.feature,)
         own = []
         for column in self.by_column:
-            own += [(role, column.features) for role in (FAST_CHANGE, SLOW_CHANGE, LEVEL_SPREAD)]
-            own.append((LEVEL_GAP, column.features + time))
-        own += [(OVERALL_LEVEL, time), (MODEL_GAP, time)]
-        return [*super().columns, *(DerivedColumn(*entry, goes_last=True) for entry in own)]
+            roles = FAST_CHANGE, SLOW_CHANGE, LEVEL_SPREAD
+            own += [DerivedColumn(role, column.features) for role in roles]
+            own.append(DerivedColumn(LEVEL_GAP, column.features + time, is_gap=True))
+        own.append(DerivedColumn(OVERALL_LEVEL, time, is_additive=True))
+        own.append(DerivedColumn(MODEL_GAP, time, is_gap=True))
+        return [*super().columns, *(replace(column, goes_last=True) for column in own)]
 
     @property
     def now(self) -> float:
@@ -118,11 +127,52 @@ class Recency(RandomIntercepts):
             values |= clock.level_values(j, values[LEVEL_EFFECT, j], recent, times)
         return values
 
+    def additive_values(self, rows: Rows) -> ByRole:
+        level = np.full(len(rows.column(self.clock.feature)), self.clock.level)
+        return super().additive_values(rows) | {(OVERALL_LEVEL, self.clock.feature): level}
+
+    def all_values(self, column: DerivedColumn) -> Array:
+        if column.role == OVERALL_LEVEL:
+            return np.array([self.clock.level])
+        return super().all_values(column)
+
+    def variance(self, rows: Rows) -> Array | None:
+        if not self.by_column:
+            return np.zeros(len(rows.column(self.clock.feature)))
+        return super().variance(rows)
+
     def update(self, new: NewRows) -> Self:
         clock = self.clock
-        by_column, level = self._absorbed(new, overall=(clock.level, clock.gain))
-        clock = replace(clock, now=max(clock.now, float(new.times[-1])), level=level)
-        return replace(self, by_column=by_column, clock=clock)
+        present = clock.unit / (max(clock.gain, 1e-300) * new.row_weight)
+        _refuse_far_times(new.times, clock.now, max(_FAR_PRESENTS * present, new.usual_pause))
+        n_late = int(new.times.searchsorted(clock.now - present))
+        if not n_late:
+            by_column, level = self._absorbed(new, overall=(clock.level, clock.gain))
+            clock = replace(clock, now=max(clock.now, float(new.times[-1])), level=level)
+            return replace(self, by_column=by_column, clock=clock)
+        backfilled = self._with_late_rows(new.where(np.arange(n_late)))
+        if n_late == len(new.times):
+            return backfilled
+        return backfilled.update(new.where(np.arange(n_late, len(new.times))))
+
+    def _with_late_rows(self, late: NewRows) -> Self:
+        """Let rows from before the present move the long-run effects, and nothing that is recent.
+
+        They are measured against their own overall level, which may not have been today's.
+        """
+        known = sum(super().additive_values(late.rows).values(), self.clock.level)
+        surprises = late.targets - late.intercept - known
+        weights = late.weights / late.row_weight
+        level = self.clock.level + (weights * surprises).sum() / (weights.sum() + _LEVEL_PRIOR_ROWS)
+        by_column = []
+        absorbed = self._absorbed(late, overall=(float(level), self.clock.gain))[0]
+        for old, column in zip(self.by_column, absorbed, strict=True):
+            codes = touched(old.table.codes(late.rows))[0]
+            before, after = old.table["recent"][codes], column.table["recent"][codes]
+            # A level whose latest row is among these has no more recent means to keep.
+            recent = np.where((after[:, LAST] == before[:, LAST])[:, None], before, after)
+            by_column.append(replace(column, table=column.table.with_rows(codes, recent=recent)))
+        return replace(self, by_column=tuple(by_column))
 
     def to_onnx(self, graph: Graph, rows: GraphRows, schema: Schema) -> ByRole:
         clock = self.clock
@@ -147,3 +197,16 @@ class Recency(RandomIntercepts):
             last = gather(graph, recent[:, LAST] / clock.unit, rows.codes(j))
             values[LEVEL_GAP, j, clock.feature] = gaps(last)
         return values
+
+
+def _refuse_far_times(times: Array, now: float, longest: float) -> None:
+    """One wrong date in the far future would make every later row seem late. The times rise."""
+    if times[-1] - now <= longest:
+        return
+    jumps = np.diff(np.maximum(times, now), prepend=now)
+    if jumps.max() > longest:
+        raise ValueError(
+            "The time of some row lies beyond all those before it by many times the span of the "
+            "training rows. Correct that date. If it is right, the model is too old to update, so "
+            "fit it again."
+        )

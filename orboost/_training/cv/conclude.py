@@ -2,12 +2,17 @@
 
 from dataclasses import replace
 
+from ..._inputs.schema import FEW_LEVELS
+from ..._model.adjustments.base import Adjustment
 from ..._model.adjustments.response_style import ResponseStyle, mapped_potential
-from ..._model.calibration import Link
+from ..._model.adjustments.varying import Varying, shifted_cumulative
+from ..._model.calibration import Calibration, Link
 from ..._model.model import Model
 from ..._model.prediction import Prediction, row_logits
 from ..._model.sketch import Sketch
 from ..._model.thresholds import Cost
+from ..._utils.math import Array, from_cumulative
+from ..._utils.record import record
 from ..data.constraints import Constraints, is_additive_model
 from ..effects.fitting import Fitting
 from ..held_out.calibrate import (
@@ -20,7 +25,8 @@ from ..held_out.calibrate import (
 from ..held_out.runs import Validation
 from ..parameters import Parameters
 from .blend import Blended
-from .response_style import fit_tilts
+from .extrapolation import fit_extrapolation
+from .response_style import fit_tilts, is_better, rater_columns
 from .varying import fit_shifts
 from .widening import fit_widening
 
@@ -29,10 +35,30 @@ from .widening import fit_widening
 _MEAN_KEPT = 0.7
 
 
+@record
+class _Calibrated:
+    """A model's calibration and adjustments, and what they make of the held-out rows."""
+
+    calibration: Calibration
+    adjustments: tuple[Adjustment, ...]
+    potential: Array
+    offsets: Array | None = None
+    factors: Array | None = None
+    shifts: Array | None = None
+    varying: Varying | None = None
+
+    def logits(self) -> Array:
+        logits = row_logits(self.calibration.link, self.potential, self.offsets, self.factors)
+        return logits if self.shifts is None else logits + self.shifts
+
+    def probabilities(self) -> Array:
+        return from_cumulative(shifted_cumulative(self.logits(), 0.0))
+
+
 def conclude(
     validation: Validation,
     blended: Blended,
-    fitted: Fitting,
+    fitting: Fitting,
     parameters: Parameters,
     constraints: Constraints,
     cost: Cost | None,
@@ -41,50 +67,82 @@ def conclude(
 
     Returns the model's prediction of the held-out rows.
     """
-    data, held_out, ensemble = validation.data, validation.held_out, blended.ensemble
-    potential, totals = blended.potential, data.train.totals
-    calibrate = calibrate_folds if validation.is_honest else calibrate_few_rows
-    calibration = calibrate(held_out, potential, totals, ensemble)
-    scales = offsets = widening = factors = varying = shifts = None
-    # A rater's scale interacts with every feature.
-    is_free = constraints.interactions is None and not is_additive_model(parameters, constraints)
-    if validation.is_honest and is_free:
-        link, mean_kept = calibration.link, _MEAN_KEPT
-        if constraints.monotonic.any():  # only a plain tilt of a plain link keeps rows in order
-            link, mean_kept = Link(link.slope, link.cuts), 0.0
-        if tilts := fit_tilts(validation, blended, link, mean_kept, fitted.cutoffs):
-            logits = tilts.logits
-            potential = mapped_potential(link, logits)
-            calibration = calibrate_folds(held_out, potential, totals, ensemble)
-            scales = ResponseStyle(
-                by_column=tilts.by_column, mean_kept=mean_kept, link=link, fitted=calibration.link
-            )
-            offsets = logits - calibration.link.logits(potential)
-    if (views := fitted.variance) is not None:
-        uncertainty = views[1 + held_out.folds if len(views) > 1 else 0, held_out.rows].astype(
-            float
-        )
-        widening = fit_widening(
-            held_out, row_logits(calibration.link, potential, offsets, None), uncertainty
-        )
-        widening = replace(widening, is_pooled=fitted.cutoffs is not None)
-        factors = widening.factors(uncertainty)
-    if scales or widening or parameters.varying_thresholds:
-        logits = row_logits(calibration.link, potential, offsets, factors)
-        may_vary = parameters.varying_thresholds and validation.is_honest
-        if may_vary and (
-            varied := fit_shifts(validation, parameters, constraints, potential, logits)
-        ):
-            logits, shifts = logits + varied[1], varied[1]
-            varying = calibrate_shifts(varied[0], logits, held_out)
-        if scales or widening or varying:
-            calibration = with_row_depths(calibration, logits, held_out)
-    thresholds, varying = decide(calibration, varying, cost, ensemble)
+    data, ensemble = validation.data, blended.ensemble
+    is_additive = is_additive_model(parameters, constraints)
+    # A rater's style interacts with every feature.
+    may_tilt = validation.is_honest and constraints.interactions is None and not is_additive
+    raters = rater_columns(data.schema) if may_tilt else []
+    best = _calibrated(validation, blended, fitting, constraints, raters)
+    if parameters.varying_thresholds and validation.is_honest:
+        # Tilts take up a part of what trees can learn better, and may leave the rest too faint for
+        # them to find. So the trees start once from no tilts, and once from those of many levels.
+        starts = [best]
+        if best.offsets is not None:
+            many = [j for j in raters if data.schema.unseen_code(j) > FEW_LEVELS]
+            starts = [_calibrated(validation, blended, fitting, constraints, [])]
+            tilted = _calibrated(validation, blended, fitting, constraints, many)
+            starts += [] if tilted.offsets is None else [tilted]
+        for start in starts:
+            best = _with_shifts(validation, parameters, constraints, start, best)
+    calibration = best.calibration
+    if best.adjustments or best.varying:
+        calibration = with_row_depths(calibration, best.logits(), validation.held_out)
+    thresholds, varying = decide(calibration, best.varying, cost, ensemble)
+    # An additive model is its scorecard, which has no points beyond its tables.
+    extrapolation = None if is_additive else fit_extrapolation(data, calibration)
     model = Model(
-        schema=data.schema,
-        effects=data.effects, classes=data.classes, ensemble=ensemble, thresholds=thresholds,
-        calibration=calibration, blend=blended.summary, varying=varying,
-        adjustments=tuple(part for part in (scales, widening) if part is not None),
+        schema=data.schema, effects=data.effects, classes=data.classes, ensemble=ensemble,
+        thresholds=thresholds, calibration=calibration, blend=blended.summary, varying=varying,
+        adjustments=(extrapolation, *best.adjustments) if extrapolation else best.adjustments,
         sketch=Sketch(data.train.smallest_keys(), data.twin_share),
     )  # fmt: skip
-    return Prediction(model, potential, offsets, factors, shifts)
+    return Prediction(model, best.potential, best.offsets, best.factors, best.shifts)
+
+
+def _calibrated(
+    validation: Validation,
+    blended: Blended,
+    fitting: Fitting,
+    constraints: Constraints,
+    raters: list[int],
+) -> _Calibrated:
+    """Fit the link, the response styles of any of these columns, and the widening."""
+    data, held_out, ensemble = validation.data, validation.held_out, blended.ensemble
+    if not validation.is_honest:
+        few = calibrate_few_rows(held_out, blended.potential, data.train.totals, ensemble)
+        return _Calibrated(few, (), blended.potential)
+    calibration = calibrate_folds(held_out, blended.potential, data.train.totals, ensemble)
+    found = _Calibrated(calibration, (), blended.potential)
+    link, mean_kept = calibration.link, _MEAN_KEPT
+    if constraints.monotonic.any():  # only a plain tilt of a plain link keeps rows in order
+        link, mean_kept = Link(link.slope, link.cuts), 0.0
+    if tilts := fit_tilts(validation, blended, raters, link, mean_kept, fitting.cutoffs):
+        potential = mapped_potential(link, tilts.logits)
+        calibration = calibrate_folds(held_out, potential, data.train.totals, ensemble)
+        style = ResponseStyle(tilts.by_column, mean_kept, link, fitted=calibration.link)
+        offsets = tilts.logits - calibration.link.logits(potential)
+        found = _Calibrated(calibration, (style,), potential, offsets)
+    if (views := fitting.variance) is not None:
+        variance = views[1 + held_out.folds if len(views) > 1 else 0, held_out.rows].astype(float)
+        if widened := fit_widening(data, held_out, found.logits(), variance):
+            widening, factors = widened
+            found = replace(found, adjustments=(*found.adjustments, widening), factors=factors)
+    return found
+
+
+def _with_shifts(
+    validation: Validation,
+    parameters: Parameters,
+    constraints: Constraints,
+    start: _Calibrated,
+    best: _Calibrated,
+) -> _Calibrated:
+    """Let the thresholds vary from `start`. If that is no better than the best so far, return that."""
+    fitted = fit_shifts(validation, parameters, constraints, start.potential, start.logits())
+    if fitted is None:
+        return best
+    shifts, by_row = fitted
+    shifted, held_out = replace(start, shifts=by_row), validation.held_out
+    if not is_better(best.probabilities(), shifted.probabilities(), held_out, least=0.0):
+        return best
+    return replace(shifted, varying=calibrate_shifts(shifts, shifted.logits(), held_out))

@@ -49,7 +49,8 @@ class OutOfFold:
     """What the fold models that did not see it say of each given row. NaN if no fold held it out."""
 
     potential: Array
-    probabilities: Array | None  # if they do not follow from the potential
+    factors: Array | None = None  # on its logits, if those alone set them apart from the link's
+    probabilities: Array | None = None  # if they follow from neither
 
 
 def fit_cv(
@@ -176,10 +177,15 @@ def _by_given_row(
         rows = np.append(partition.kept[rows], dropped)
     potentials = np.concatenate([part.potential for part in parts])
     potential = means_by_row(potentials, rows, partition.n_given, absent=np.nan)
-    if not (model.varying or model.adjustments):
-        return OutOfFold(potential, None)
+    if all(part.offsets is None and part.shifts is None for part in parts):
+        if all(part.factors is None for part in parts):
+            return OutOfFold(potential)
+        by_part = [
+            np.ones((len(p.potential), 1)) if p.factors is None else p.factors for p in parts
+        ]
+        return OutOfFold(potential, means_by_row(np.vstack(by_part), rows, partition.n_given, 1.0))
     sums = np.zeros((partition.n_given, len(model.classes)))
     for part, places in zip(parts, np.split(rows, [len(scored.potential)]), strict=False):
         for some in slices(len(places)):
             np.add.at(sums, places[some], part.where(some).probabilities())
-    return OutOfFold(potential, as_means(sums, rows, absent=np.nan))
+    return OutOfFold(potential, probabilities=as_means(sums, rows, absent=np.nan))

@@ -10,6 +10,7 @@ import numpy as np
 
 from ... import _core
 from ..._core import LEAST_CHANCE
+from ..._inputs.schema import Schema
 from ..._model.adjustments.response_style import NEWTON_STEPS, TILT_GRID, Tilts
 from ..._model.calibration import Link
 from ..._model.effects.table import UNSEEN, LevelTable
@@ -39,13 +40,22 @@ class FittedTilts:
     logits: Array
 
 
+def rater_columns(schema: Schema) -> list[int]:
+    """The columns with enough levels to be a panel of raters."""
+    columns = [*schema.n_split, *schema.identifiers]
+    return [j for j in columns if schema.unseen_code(j) >= _FEWEST_LEVELS]
+
+
 def fit_tilts(
-    validation: Validation, blended: Blended, link: Link, mean_kept: float, cutoffs: Array | None
+    validation: Validation,
+    blended: Blended,
+    columns: list[int],
+    link: Link,
+    mean_kept: float,
+    cutoffs: Array | None,
 ) -> FittedTilts | None:
     """Try each column of levels in turn, and keep those whose tilts predict held-out rows better."""
     data, held_out, partition = validation.data, validation.held_out, validation.data.partition
-    columns = [*data.schema.n_split, *data.schema.identifiers]
-    columns = [j for j in columns if data.schema.unseen_code(j) >= _FEWEST_LEVELS]
     if not columns or not 2 < len(data.classes) <= _MOST_RANKS:
         return None
     chances, by_column = np.maximum(link.probabilities(blended.potential), LEAST_CHANCE), {}

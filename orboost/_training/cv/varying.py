@@ -28,6 +28,7 @@ _MOST_BOUNDARIES = 7  # that get trees, which bounds the time; the others are in
 _FEWEST_ON_A_SIDE = 10  # rows of a boundary; fewer could not show a gain
 _LEAST_EVIDENCE = 1.0  # standard errors of a boundary's held-out gain
 _LEAST_TOTAL_EVIDENCE = 2.0  # and of all together, which each chose its best round
+_ROWS_A_STEADY_LEVEL = 20  # on average, for the trees to read the effects of those levels
 _FIRST_STREAM = 8  # of random numbers; the families have those before it
 
 
@@ -126,6 +127,15 @@ def _with_potential(
     columns = np.unique(lists) if lists else None
     backend.check_room(data.n_columns if columns is None else len(columns), len(validation.folds))
     max_bins, constraints = parameters.max_bins or _core.MAX_BINS, constraints.with_potential()
+    # A row's logit is out of fold, so it knows the labels that this fold holds out, and the fold's
+    # effects do not. Trees that read both would learn from the difference, which new rows lack.
+    # It is large only where levels have few rows.
+    is_read = constraints.is_read.copy()
+    for column in data.effects.columns:
+        tables = data.effects.owner_of(column).tables
+        sizes = [table.n_levels for table in tables if set(table.features) <= set(column.features)]
+        is_read[column.index] &= _ROWS_A_STEADY_LEVEL * max(sizes, default=0) <= data.train.n_rows
+    constraints = replace(constraints, is_read=is_read)
     encoder = learn_encoder(max_bins, data, constraints, parameters.n_jobs, columns=columns)
     return replace(validation, data=data, shortlists=lists), encoder
 

@@ -6,10 +6,12 @@ from typing import Any
 
 import numpy as np
 
-from ..._inputs.columns import NUMBER, ORDERED
+from ..._inputs.columns import CATEGORY, NUMBER, ORDERED
+from ..._inputs.features import Features
 from ..._inputs.learn_schema import commonest
-from ..._inputs.schema import FEW_LEVELS, SENTENCES, TAGS, WORDS
+from ..._inputs.schema import FEW_LEVELS, NUMBERED, PARSED, SENTENCES, TAGS, WORDS, Schema
 from ..._utils.math import Array
+from ..data.cells import Cells
 from ..data.dataset import Dataset
 from ..data.partition import Partition
 
@@ -19,6 +21,18 @@ _LARGEST_TERM = 4.0  # so that one step, such as an age of consent, is not enoug
 # Neighbouring second differences share values. Their products' variance adds up to this many times
 # what independent ones' would: 1 + 2 * (4 / 6)**2 + 2 * (1 / 6)**2.
 _OVERLAP = 35 / 18
+_ROWS_OF_FEW_COPIES = 2  # on average, for each distinct row; more are like rows, or else recur
+# Values with under so many rows each are too thin to cut in two, and are also tested on all their
+# rows. That test leans on the noise being even, so it asks for more values and more evidence.
+_FEW_ROWS_A_VALUE = 32
+_FEWEST_THIN_VALUES = 50  # that recur
+_LEAST_THIN_ROUGHNESS = 4.0
+_NEIGHBOURS = 4  # on each side, with whose mean a value's is compared
+_THIN_OVERLAP = 1.15  # as above, for those differences
+_LARGEST_SQUARE = 8.0
+_LEAST_ORDER = 2.5  # standard errors, for a thin column of levels to stay a number as well
+_PRIOR_ROWS = 5.0  # with no effect, that each value is given in that test
+_LEAST_RECURRING_SHARE = 0.2  # of the values with several rows, that must be on both sides
 
 
 def with_words(data: Dataset, text_features: Any, is_additive: bool) -> Dataset:
@@ -37,10 +51,13 @@ def with_identifiers(
 ) -> tuple[Dataset, list[int]]:
     """Find the free columns of whole numbers or ordered categories that act as levels.
 
-    Returns the dataset, whose schema has the numbers' levels, and all those columns.
+    Returns the dataset, whose schema has the numbers' levels, and those of the columns that keep their
+    order too. Numbers whose order says nothing become categories.
     """
-    partition, schema, identifiers, ordered = data.partition, data.schema, {}, []
-    features, weights = partition.features, partition.row_weights()
+    partition, schema, ordered = data.partition, data.schema, []
+    identifiers: dict[int, list[Any]] = {}
+    names: dict[int, list[Any]] = {}
+    features, weights = partition.features, _without_copies(partition)
     # Raters who differ only in taste or in their use of the scale differ in their spread.
     targets = (
         partition.ranks,
@@ -48,7 +65,9 @@ def with_identifiers(
     )
 
     def is_rough(places: Array) -> bool:
-        return any(_is_rough(places, target, weights, is_held_out) for target in targets)
+        if any(_is_rough(places, target, weights, is_held_out) for target in targets):
+            return True
+        return _is_rough_in_few_rows(places, partition.ranks, weights, is_held_out)
 
     for j in [] if features.is_sparse else np.flatnonzero(is_free[: schema.n_features]).tolist():
         if schema.kinds[j] == ORDERED and len(schema.levels[j]) > FEW_LEVELS:
@@ -63,12 +82,39 @@ def with_identifiers(
             levels = list(map(int, coded.levels))
             places = np.argsort(np.argsort(np.array(levels, float), kind="stable"))
             if is_rough(coded.translate(places, -1)):
-                counts = np.bincount(coded.codes.astype(np.intp) + 1, weights, len(levels) + 1)
-                identifiers[j] = commonest(levels, counts[1:])
-    if identifiers:
-        schema = replace(schema, identifiers=identifiers)
-        data = data.apply(Partition.under, schema)
+                counts = np.bincount(
+                    coded.codes.astype(np.intp) + 1, partition.weights, len(levels) + 1
+                )
+                is_name = _is_mere_name(coded.translate(places, -1), partition.ranks)
+                is_name = is_name and not schema.has(j, PARSED)
+                (names if is_name else identifiers)[j] = commonest(levels, counts[1:])
+    if identifiers or names:
+        schema = replace(
+            schema,
+            kinds=[CATEGORY if j in names else kind for j, kind in enumerate(schema.kinds)],
+            levels=dict(sorted((schema.levels | names).items())),
+            n_split=dict(sorted((schema.n_split | dict.fromkeys(names, 0)).items())),
+            traits=schema.traits | {j: schema.traits.get(j, set()) | {NUMBERED} for j in names},
+            identifiers=identifiers,
+        )
+        data = data.apply(_read_again, schema, data.owner)
     return replace(data, schema=schema), [*identifiers, *ordered]
+
+
+def _read_again(partition: Partition, schema: Schema, owner: str) -> Partition:
+    return replace(partition, features=Features(partition.table, schema, owner))
+
+
+def _without_copies(partition: Partition) -> Array:
+    """The rows' weights, with 0 for each copy of a row, which would make any value stand out."""
+    weights, hashes = partition.row_weights(), partition.unit_keys()
+    cells = Cells.merged(hashes, partition.ranks, np.ones(len(weights)), weights)
+    are_few = len(cells.ranks) < len(weights) < _ROWS_OF_FEW_COPIES * len(cells.ranks)
+    if not (are_few and cells.labels_agree(cells.n_rows)):
+        return weights
+    is_first = np.zeros(len(weights), bool)
+    is_first[np.unique(hashes, return_index=True)[1]] = True
+    return np.where(is_first, weights, 0)
 
 
 def _are_whole(values: Array) -> bool:
@@ -95,3 +141,52 @@ def _is_rough(places: Array, target: Array, weights: Array, is_held_out: Array) 
     spreads = np.sqrt(variances[:-2] + 4 * variances[1:-1] + variances[2:])
     terms = (np.diff(means, 2, axis=0) / spreads).prod(axis=1).clip(-_LARGEST_TERM, _LARGEST_TERM)
     return bool(terms.sum() > _LEAST_ROUGHNESS * math.sqrt(_OVERLAP * len(terms)))
+
+
+def _is_rough_in_few_rows(places: Array, target: Array, weights: Array, is_held_out: Array) -> bool:
+    """Whether values differ from their neighbours by more than the rows of one value differ."""
+    is_known = (places >= 0) & (weights > 0)
+    if not is_known.any():
+        return False
+    codes, target, weights = places[is_known].astype(np.intp), target[is_known], weights[is_known]
+    n_rows = np.bincount(codes)
+    n_values, n_recurring = np.count_nonzero(n_rows), np.count_nonzero(n_rows > 1)
+    if n_recurring < _FEWEST_THIN_VALUES or len(codes) >= _FEW_ROWS_A_VALUE * n_values:
+        return False
+    n_held_out = np.bincount(codes, is_held_out[is_known])
+    if (
+        np.count_nonzero((n_held_out > 0) & (n_held_out < n_rows))
+        < _LEAST_RECURRING_SHARE * n_recurring
+    ):
+        return False  # the folds keep each value's rows together, so it would have no effect
+    totals = np.maximum(np.bincount(codes, weights), 1e-300)
+    means = np.bincount(codes, weights * target) / totals
+    n_free = len(codes) - n_values
+    within = np.average((target - means[codes]) ** 2, weights=weights) * len(codes) / n_free + 1e-9
+    occurs = n_rows > 1  # the noise is measured on these values, and may be greater among the rest
+    variances = within * np.bincount(codes, weights**2)[occurs] / totals[occurs] ** 2
+    window = np.full(2 * _NEIGHBOURS + 1, -1 / (2 * _NEIGHBOURS))
+    window[_NEIGHBOURS] = 1
+    squares = _sliding(means[occurs], window) ** 2 / _sliding(variances, window**2)
+    # By chance each square averages 1, and `within` is itself uncertain.
+    error = math.sqrt(2 * _THIN_OVERLAP / len(squares) + 2 / n_free)
+    return bool(np.minimum(squares, _LARGEST_SQUARE).mean() - 1 > _LEAST_THIN_ROUGHNESS * error)
+
+
+def _sliding(values: Array, window: Array) -> Array:
+    """The weighted sum of each run of values. np.convolve may call BLAS, whose last bit varies."""
+    return (np.lib.stride_tricks.sliding_window_view(values, len(window)) * window).sum(axis=1)
+
+
+def _is_mere_name(places: Array, target: Array) -> bool:
+    """Whether thin values' order says nothing: their means neither trend nor resemble their neighbours'."""
+    codes = places[places >= 0].astype(np.intp)
+    sizes = np.bincount(codes)
+    if len(sizes) < _FEWEST_THIN_VALUES or len(codes) >= _FEW_ROWS_A_VALUE * len(sizes):
+        return False
+    known = target[places >= 0]
+    effects = np.bincount(codes, known - known.mean()) / (sizes + _PRIOR_ROWS)
+    effects -= effects.mean()
+    order = np.linspace(-1, 1, len(effects))
+    tests = [effects[1:] * effects[:-1], effects * order, effects * (order**2 - np.mean(order**2))]
+    return all(terms.sum() ** 2 < _LEAST_ORDER**2 * (terms**2).sum() for terms in tests)

@@ -64,7 +64,7 @@ def fit_recency(fitting: Fitting) -> Fitting:
     effect, views, variance = replay(data, chosen, baseline, fitting.cutoffs)
     if chosen:
         data = replace(data, effects=replace(data.effects, baseline=baseline))
-        fitting = replace(fitting, data=data, variance=variance[None])
+    fitting = replace(fitting, data=data, variance=variance[None])
     return fitting.with_effect(effect, fixed(views))
 
 

@@ -1,5 +1,6 @@
 """Taking new labelled rows into what a model knows of each level. The trees stay as they are."""
 
+import functools
 import threading
 from collections import Counter
 from collections.abc import Callable
@@ -8,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from ..._inputs.columns import TIME
 from ..._inputs.features import Features
 from ..._inputs.labels import read_labels
 from ..._inputs.learn_schema import is_remark
@@ -16,12 +18,14 @@ from ..._inputs.schema import MAX_LEVELS
 from ..._inputs.spellings import folded
 from ..._inputs.table import read_table
 from ..._inputs.weights import read_weights
-from ..._model.effects.base import rows_of
+from ..._model.adjustments.base import Adjustment
+from ..._model.effects.base import ByRole, Effects, rows_of
 from ..._model.model import Model
 from ..._model.part import NewRows, Rows
 from ..._utils.math import Array
 
 ONE_AT_A_TIME = threading.Lock()  # hold it from reading a model until its successor is in place
+_YEAR = 366 * 86_400.0  # in seconds
 _WEIGHT_RANGE = 1e-12, 1e12  # in rows; beyond, sums of them would not fit a model file
 
 
@@ -44,28 +48,52 @@ def updated(model: Model, X: Any, y: Any, sample_weight: Any, owner: str) -> Mod
     )
     kept = np.flatnonzero(weights)
     model, rows, sums = _read(model, X, len(ranks), kept, owner)
-    times = np.zeros(len(ranks))
+    times, usual_pause = np.zeros(len(ranks)), 0.0
     if time_feature is not None:
         times = rows.column(time_feature).astype(np.float64)
         if np.isinf(times).any():
             raise ValueError(f"The time of row {np.isinf(times).argmax()} is infinite.")
         times[np.isnan(times)] = model.effects.now
+        usual_pause = _YEAR if model.schema.kinds[time_feature] == TIME else 0.0
         kept = kept[np.argsort(times[kept], kind="stable")]
     if not len(kept):
         return model
     rows = rows.where(kept)
+
+    @functools.cache
+    def read_again() -> tuple[Rows, Callable[[], Array]]:
+        _, again, new_sums = _read(with_effects, X, len(times), kept, owner)
+        return again.where(kept), new_sums
+
+    def sums_so_far() -> Array:
+        # At a fit that is not in time, a row's probabilities knew its level's other rows.
+        read, ensemble_sums = read_again() if time_feature is None else (rows, sums)
+        moved = ensemble_sums()[kept]
+        for adjustment in adjustments:
+            moved = adjustment.potential(moved, read)
+        return moved
+
     new = NewRows(
         rows=rows, ranks=ranks[kept], weights=weights[kept].clip(*_WEIGHT_RANGE),
-        row_weight=baseline.row_weight, times=times[kept],
+        row_weight=baseline.row_weight, times=times[kept], usual_pause=usual_pause,
         targets=baseline.residuals(ranks[kept], rows.column), intercept=baseline.intercept,
-        sums=lambda: sums()[kept],
+        as_updated=lambda: _with_derived(rows, with_effects.effects), sums=sums_so_far,
     )  # fmt: skip
     effects = tuple(effect.update(new) for effect in model.effects)
     with_effects = replace(model, effects=model.effects.with_parts(effects))
-    if time_feature is None:  # at the fit, a row's probabilities knew its level's other rows
-        new = replace(new, sums=lambda: _read(with_effects, X, len(times), kept, owner)[2]()[kept])
-    adjustments = tuple(adjustment.update(new) for adjustment in model.adjustments)
-    return replace(with_effects, adjustments=adjustments)
+    adjustments: list[Adjustment] = []
+    for adjustment in model.adjustments:
+        adjustments.append(adjustment.update(new))
+    return replace(with_effects, adjustments=tuple(adjustments))
+
+
+def _with_derived(rows: Rows, effects: Effects) -> Rows:
+    """The rows with the additive columns that these effects give them."""
+    values = ByRole()
+    for effect in effects:
+        values |= effect.additive_values(rows)
+    by_index = {effects.indices[key]: column for key, column in values.items()}
+    return Rows(by_index.__getitem__, rows.codes)
 
 
 def _read(

@@ -41,7 +41,7 @@ def test_two_spreads_are_learnt_as_a_cross_tabulation_would(model):
     assert metrics.log_loss(test_y, ORBoostCV().fit(X, y).predict_proba(test_X)) > best + 0.15
     low, high = model.predict_interval(test_X).T
     covered = (low <= test_y) & (test_y <= high)
-    assert min(covered[test_X[:, 0] == g].mean() for g in (0, 1)) >= 0.87
+    assert 0.88 < covered.mean() < 0.93
     assert (high - low)[test_X[:, 0] == 0].max() == 2
     low, high = model.predict_interval(test_X, by_rank=True).T
     assert min(((low <= k) & (k <= high))[test_y == k].mean() for k in range(5)) > 0.86

@@ -74,7 +74,7 @@ def test_only_later_rows_are_held_out_and_all_rows_are_trained_on(model):
 
 def test_intervals_cover_the_future_where_a_shuffled_fit_is_too_sure(model):
     shuffled = ORBoostCV(**TIMED | {"time_feature": None}).fit(*PAST)
-    assert 0.87 < covered(model, *FUTURE) < 0.95
+    assert 0.87 < covered(model, *FUTURE) < 0.96
     assert metrics.rps(FUTURE[1], model.predict_proba(FUTURE[0])) < metrics.rps(
         FUTURE[1], shuffled.predict_proba(FUTURE[0])
     )

@@ -134,3 +134,47 @@ def test_identifiers_that_only_interact_are_found():
         pd.DataFrame({"u": user, "i": named("i", item)}), y
     )
     assert parts_of(model, "factors")
+
+
+def test_a_price_in_whole_numbers_keeps_its_trend_for_new_prices():
+    rng = np.random.default_rng(0)
+
+    def rows(n_products, n):
+        price, quality = rng.integers(10, 2000, n_products), 0.8 * rng.normal(size=n_products)
+        product = rng.integers(0, n_products, n)
+        return price[product, None], draw((price[product] - 1000) / 300 + quality[product], rng)
+
+    (X, y), (new, truth) = rows(100, 4000), rows(1000, 4000)
+    whole, halves = (
+        np.abs(ORBoostCV().fit(X + s, y).predict(new + s) - truth).mean() for s in (0, 0.5)
+    )
+    assert whole < 1.08 * halves
+
+
+def test_some_copies_do_not_turn_an_amount_into_levels():
+    rng = np.random.default_rng(0)
+    X = np.column_stack([rng.integers(0, 100_000, 4000), rng.normal(size=4000)])
+    rows = np.append(np.arange(4000), rng.integers(0, 4000, 800))
+    model = ORBoostCV(weak_learners=["linear"]).fit(X[rows], rng.integers(0, 5, 4000)[rows])
+    assert not model._model.effects.parts
+
+
+def test_numbers_that_are_mere_names_give_the_model_of_categories():
+    rng = np.random.default_rng(3)
+    user, item = rng.integers(0, 100, 2000), rng.integers(0, 700, 2000)
+    X = pd.DataFrame({"user": user, "item": item})
+    y = draw(0.8 * rng.normal(size=100)[user] + 1.2 * rng.normal(size=700)[item], rng)
+    found, declared = (
+        ORBoostCV(n_estimators=30, **own).fit(X, y).predict_proba(X + 1)
+        for own in ({}, {"categorical_features": ["user", "item"]})
+    )
+    np.testing.assert_array_equal(found, declared)
+
+
+def test_many_ranks_keep_no_table_of_rows():
+    rng = np.random.default_rng(0)
+    user = rng.integers(0, 50, 2000)
+    y = np.argsort(np.argsort(rng.normal(size=50)[user] + rng.logistic(size=2000))) // 10
+    model = ORBoostCV(n_estimators=10).fit(pd.DataFrame({"user": named("u", user)}), y)
+    assert model._oof_proba is None and model._oof_factors is not None
+    np.testing.assert_allclose(model.oof_proba_.sum(axis=1), 1)
