@@ -109,12 +109,16 @@ class DaskORBoost(ORBoost):
         local = self.to_local()
         if not is_collection(X):
             return getattr(local, method)(X, *args, **kwargs)
-        dask, array = require("dask", "dask"), require("dask.array", "dask")
+        dask = require("dask", "dask")
+        array = require("dask.array", "dask")
         if hasattr(X, "chunks"):
             X = with_whole_rows(X)
-            pieces, sizes, empty = X.to_delayed().ravel(), X.chunks[0], np.zeros((0, *X.shape[1:]))
+            pieces = X.to_delayed().ravel()
+            sizes = X.chunks[0]
+            empty = np.zeros((0, *X.shape[1:]))
         else:
-            pieces, empty = X.to_delayed(), empty_frame(X)
+            pieces = X.to_delayed()
+            empty = empty_frame(X)
             sizes = [np.nan] * len(pieces)
             # Unknown categories have a placeholder, and an empty column says nothing of its values.
             empty = empty.astype(dict.fromkeys(empty.select_dtypes("category"), object))

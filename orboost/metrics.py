@@ -85,7 +85,8 @@ def _pairs(
 ) -> Pairs:
     """The rows' positions. With `counts_ranks`, a distance of 1 must mean neighbouring ranks."""
     check_rows_pair_up(y_true=y_true, prediction=prediction, sample_weight=sample_weight)
-    true, predicted = read_labels(y_true, "y_true"), read_labels(prediction, "prediction")
+    true = read_labels(y_true, "y_true")
+    predicted = read_labels(prediction, "prediction")
     weights = _weights(len(true), len(predicted), sample_weight)
     scale = _scale(ranks, true, predicted)
     pairs = Pairs(_positions(true, scale), _positions(predicted, scale), weights)
@@ -150,7 +151,8 @@ def concordance(
         are_labels = scale is not None and set(np.unique(values).tolist()) <= set(scale.tolist())
     if are_labels:
         return _pairs(y_true, prediction, ranks, sample_weight).concordance()
-    positions, scores = _positions(true, scale), read_numbers(prediction, "prediction")
+    positions = _positions(true, scale)
+    scores = read_numbers(prediction, "prediction")
     return Pairs(
         positions, scores, _weights(len(positions), len(scores), sample_weight)
     ).concordance()
@@ -170,7 +172,8 @@ def _probabilities(
             "prediction must be probabilities of shape (rows, ranks), as predict_proba gives them: "
             "none negative, and each row summing to 1."
         )
-    weights, scale = _weights(len(true), len(chances), sample_weight), _scale(ranks, true)
+    weights = _weights(len(true), len(chances), sample_weight)
+    scale = _scale(ranks, true)
     columns = _positions(true, scale)
     n_ranks = np.ptp(columns) + 1 if scale is None else len(scale)
     if scale is None:
@@ -213,7 +216,8 @@ class _Scorer:
         if self._name == "concordance":
             estimator, X = last_step(estimator, X, "predict_potential")
             method = "predict_potential" if hasattr(estimator, "predict_potential") else method
-        prediction, ranks = getattr(estimator, method)(X), getattr(estimator, "classes_", None)
+        prediction = getattr(estimator, method)(X)
+        ranks = getattr(estimator, "classes_", None)
         if ranks is not None:
             prediction, ranks = _with_new_labels(y, prediction, ranks)
         value = globals()[self._name](y, prediction, ranks=ranks, sample_weight=sample_weight)

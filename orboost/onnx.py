@@ -109,10 +109,8 @@ def _test_columns(
 
     onnxruntime copies a subtree for each member of a set, so its own set test would not scale.
     """
-    by_category, columns = (
-        np.flatnonzero(trees.rule == _core.BY_CATEGORY),
-        trees.feature.astype(np.int64),
-    )
+    by_category = np.flatnonzero(trees.rule == _core.BY_CATEGORY)
+    columns = trees.feature.astype(np.int64)
     pieces = [x]
     for j in np.unique(trees.feature[by_category]).tolist():
         on_feature = trees.feature[by_category] == j
@@ -131,7 +129,10 @@ def _test_columns(
 
 def _add_trees(graph: Graph, x: str, width: int, trees: Trees, model: Model) -> str:
     x, columns = _test_columns(graph, x, width, trees, model)
-    unfolded, roots, pieces, n_nodes = explainer(trees), [], [], 0
+    unfolded = explainer(trees)
+    roots = []
+    pieces = []
+    n_nodes = 0
     for tree in range(len(trees)):
         nodes = np.array(unfolded.nodes(tree))
         if len(nodes) == 1:  # a tree needs a test: this one has the same leaf on both sides
@@ -144,12 +145,14 @@ def _add_trees(graph: Graph, x: str, width: int, trees: Trees, model: Model) -> 
     is_leaf = nodes[:, 0] < 0
     tests, left, right = nodes[~is_leaf, :3].astype(np.intp).T
     numbers = np.where(is_leaf, np.cumsum(is_leaf), np.cumsum(~is_leaf)) - 1
-    sides, leaves = np.array([numbers[left], numbers[right]]), nodes[is_leaf, 3]
+    sides = np.array([numbers[left], numbers[right]])
+    leaves = nodes[is_leaf, 3]
     # onnxruntime before 1.24 takes a split for a leaf if its children have equal numbers, though one
     # numbers the leaves and the other the splits. Such a leaf gets a copy, past all those numbers.
     clashes = np.array([is_leaf[left], is_leaf[right]]) & (sides[0] == sides[1])
     copied = leaves[sides[clashes]]
-    sides[clashes], leaves = len(leaves) + np.arange(len(copied)), np.append(leaves, copied)
+    sides[clashes] = len(leaves) + np.arange(len(copied))
+    leaves = np.append(leaves, copied)
     cuts = np.append(np.where(trees.rule == _core.BY_CATEGORY, 0.5, trees.cut), 0.0)
     goes_left = np.append(trees.rule, 0)[tests] != _core.MISSING_RIGHT
     return graph(
@@ -174,7 +177,8 @@ def _add_trees(graph: Graph, x: str, width: int, trees: Trees, model: Model) -> 
 
 def _standardise(graph: Graph, x: str, inputs: Array) -> str:
     """The core's own steps, so that the inputs, and with them each perceptron's side, are the same."""
-    raw, levels = graph.columns(x, inputs["feature"]), inputs["level"]
+    raw = graph.columns(x, inputs["feature"])
+    levels = inputs["level"]
     is_missing = graph("And", graph("IsNaN", raw), levels == _core.MISSING_INPUT)
     flags = graph("Or", is_missing, graph("Equal", raw, np.where(levels >= 0, levels, np.nan)))
     value = graph("Where", levels == _core.NUMBER_INPUT, raw, graph("Cast", flags, to=DOUBLE))
@@ -200,7 +204,8 @@ def _add_linear_terms(graph: Graph, x: str, linear: LinearTerms) -> str:
 
 def _shifted(graph: Graph, x: str, logits: str, shifts: Shifts, model: Model) -> str:
     """x ends with the potential."""
-    width, terms = model.effects.width + 1, []
+    width = model.effects.width + 1
+    terms = []
     for ensemble, shares in zip(shifts.ensembles, shifts.shares, strict=True):
         for trees in _groups(ensemble.trees):
             terms.append(graph("Mul", _add_trees(graph, x, width, trees, model), shares))

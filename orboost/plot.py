@@ -25,7 +25,8 @@ __all__ = [
 
 _matplotlib = require("matplotlib", "plot")
 _MOST_TICKS = 20
-_NAME_WIDTH, _LABEL_WIDTH = 42, 21  # in characters
+_NAME_WIDTH = 42  # characters
+_LABEL_WIDTH = 21  # characters
 _SCALES = {
     "potential": "mean potential",
     "log_odds": "log-odds of a higher rank",
@@ -87,7 +88,8 @@ def learning_curve(model: Any, *, ax: Any = None) -> Any:
     model, _ = last_step(model, None, "staged_predict_potential")
     if not hasattr(model, "staged_predict_potential"):
         raise TypeError(f"{type(model).__name__} has no rounds to plot. Use ORBoost or RankBoost.")
-    history, ax = model.history_, _axes(ax, "round", "loss")
+    history = model.history_
+    ax = _axes(ax, "round", "loss")
     rounds = np.arange(1, len(history["train_loss"]) + 1)
     lines: list[Any] = []
     for name, label in [("train_loss", "training"), ("eval_loss", "held out")]:
@@ -122,20 +124,25 @@ def feature_effect(
     """
     check("scale", scale, one_of(*_SCALES))
     dial = find_dial(model, X, feature)
-    swept, ax = sweep(dial, _MOST_TICKS), _axes(ax, _text(dial.name), _SCALES[scale])
-    values, curves = swept["value"], swept[scale].reshape(len(swept["rows"]), -1)
+    swept = sweep(dial, _MOST_TICKS)
+    ax = _axes(ax, _text(dial.name), _SCALES[scale])
+    values = swept["value"]
+    curves = swept[scale].reshape(len(swept["rows"]), -1)
     if dial.levels is not None:
-        places, style = np.arange(len(values)), "o-" if dial.kind == ORDERED else "o"
+        places = np.arange(len(values))
+        style = "o-" if dial.kind == ORDERED else "o"
         _tick(ax.xaxis, ["(missing)" if value is None else value for value in values])
     else:
-        places, style = values[~np.isnan(values)], "o-" if len(values) <= _MOST_TICKS else "-"
+        places = values[~np.isnan(values)]
+        style = "o-" if len(values) <= _MOST_TICKS else "-"
     if dial.levels is None and dial.kind != TIME:
         ax.locator_params("x", nbins=5)
     colours = _colours(curves.shape[1]) if scale == "proba" else ["C0"]
     lines = [ax.plot(places, curve, style, markersize=4, color=colour)[0]
              for curve, colour in zip(curves[: len(places)].T, colours, strict=True)]  # fmt: skip
     if scale == "proba":
-        step, labels = -(-len(lines) // 10), estimator_in(model, X)[0].classes_
+        step = -(-len(lines) // 10)
+        labels = estimator_in(model, X)[0].classes_
         ax.legend(
             lines[::step],
             [f" {text}" for text in _texts(labels)[::step]],  # or one that starts with _ is hidden
@@ -151,7 +158,8 @@ def feature_effect(
 
 def _show_rows(ax: Any, dial: Dial, places: Array, counts: Array) -> None:
     """Bars along the foot of the axes, which leave its limits alone."""
-    places, widths = np.asarray(ax.convert_xunits(places), np.float64), 0.6
+    places = np.asarray(ax.convert_xunits(places), np.float64)
+    widths = 0.6
     if dial.levels is None and len(places) > 1:
         widths = (places[-1] - places[0]) / 30
         if len(places) > _MOST_TICKS:
@@ -175,7 +183,8 @@ def calibration(model: Any, X: Any, y: Any, *, sample_weight: Any = None, ax: An
     weights = relative_weights(sample_weight, len(ranks))
     ax = _axes(ax, "predicted probability", "observed share")
     ax.plot([0, 1], [0, 1], color="0.3", linestyle="--", linewidth=1)
-    n_cuts, labels = chances.shape[1], _texts(model.classes_)
+    n_cuts = chances.shape[1]
+    labels = _texts(model.classes_)
     for k in range(0, n_cuts, -(-n_cuts // 10)):
         order = np.argsort(chances[:, k])
         order = order[weights[order] > 0]
@@ -195,7 +204,8 @@ def confusion_matrix(
     """How many rows of each true rank were given each rank."""
     check_rows_pair_up(X=X, y=y, sample_weight=sample_weight)
     model, X = estimator_in(model, X, "_ranks_of")  # a ReductionClassifier has ranks too
-    predicted, n = model._ranks_of(X), len(model.classes_)
+    predicted = model._ranks_of(X)
+    n = len(model.classes_)
     cells = true_ranks(y, model.classes_, len(predicted)) * n + predicted
     counts = np.bincount(cells, read_weights(sample_weight, len(cells)), n * n).reshape(n, n)
     ax = _axes(ax, "predicted rank", "true rank")

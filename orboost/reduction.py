@@ -77,11 +77,9 @@ class ReductionClassifier(Classifier):
         # 0 and 1 are the labels that every library takes.
         answers = (examples.signs[kept] > 0).astype(np.int64)
         inner.fit(examples.matrix[kept], answers, **{keyword: examples.weights[kept]})
-        self.estimator_, self._classes, self._columns = (
-            inner,
-            examples.data.classes,
-            examples.data.schema,
-        )
+        self.estimator_ = inner
+        self._classes = examples.data.classes
+        self._columns = examples.data.schema
         return self
 
     @property
@@ -96,7 +94,8 @@ class ReductionClassifier(Classifier):
         return self._columns
 
     def _ranks_of(self, X: Any) -> Array:
-        n_cuts, table = len(self.classes_) - 1, read_table(X)
+        n_cuts = len(self.classes_) - 1
+        table = read_table(X)
         matrix = numeric_matrix(table, Features(table, self._schema, type(self).__name__))
         ranks = np.zeros(table.n_rows, np.intp)
         for cut in range(n_cuts if table.n_rows else 0):
@@ -108,7 +107,8 @@ class ReductionClassifier(Classifier):
         tags = super().__sklearn_tags__()
         if hasattr(self.estimator, "__sklearn_tags__"):
             inner = self.estimator.__sklearn_tags__().input_tags
-            tags.input_tags.allow_nan, tags.input_tags.sparse = inner.allow_nan, inner.sparse
+            tags.input_tags.allow_nan = inner.allow_nan
+            tags.input_tags.sparse = inner.sparse
         return tags
 
     def __getstate__(self) -> dict[str, Any]:

@@ -18,8 +18,11 @@ GAPS = MISSING | {".", "--", "–", "—", "none", "nat", "<na>", r"\n", "#div/0
 TRUTHS = {"true": True, "false": False}
 
 # The ways of reading. The model file holds these names.
-POINT, COMMA = "decimal point", "decimal comma"
-DAY_FIRST, MONTH_FIRST, YEAR_FIRST = "day first", "month first", "year first"
+POINT = "decimal point"
+COMMA = "decimal comma"
+DAY_FIRST = "day first"
+MONTH_FIRST = "month first"
+YEAR_FIRST = "year first"
 MARKS = {POINT: (".", ","), COMMA: (",", ".")}  # the decimal mark, and the one between thousands
 ORDERS = DAY_FIRST, MONTH_FIRST, YEAR_FIRST
 
@@ -69,13 +72,17 @@ def as_text(cell: Any) -> str:
 
 def as_number(cell: str, way: str) -> float | int | None:
     """A tidy cell's value. It may have grouped thousands, and be money or a percentage."""
-    cell, sign, divisor = cell.replace("−", "-"), 1, 1
+    cell = cell.replace("−", "-")
+    sign = 1
+    divisor = 1
     if match := _IN_THE_RED.fullmatch(cell):
-        cell, sign = match[1] or match[2], -1
+        cell = match[1] or match[2]
+        sign = -1
     if match := _UNIT.fullmatch(cell):
         if way == COMMA and cell[0] in "$£":
             return None
-        cell, divisor = match[3] or match[1] + match[2], 100 if match[4] == "%" else 1
+        cell = match[3] or match[1] + match[2]
+        divisor = 100 if match[4] == "%" else 1
     if _GROUPED[way].fullmatch(cell):
         cell = re.sub(f"[ '’{MARKS[way][1]}]", "", cell)
     if not _PLAIN[way].fullmatch(cell):
@@ -83,7 +90,9 @@ def as_number(cell: str, way: str) -> float | int | None:
     if 15 < len(cell) < 100 and cell.lstrip("-+").isdigit():  # a double could round it
         return sign * int(cell)
     if divisor > 1 and "e" not in cell.lower() and "inf" not in cell.lower():
-        cell, divisor = f"{cell}e-2", 1  # so that 7.1% is the double nearest to 0.071
+        # This makes 7.1% the double nearest to 0.071.
+        cell = f"{cell}e-2"
+        divisor = 1
     return sign * float(cell.replace(",", ".")) / divisor
 
 
@@ -132,7 +141,9 @@ def _day(text: str, order: str) -> datetime.datetime:
         year, month, day = *match.groups(), "1"
     elif match := next(filter(None, (form.fullmatch(text) for form in _WITH_NAMES)), None):
         is_named = [name.startswith(match["month"]) for name in _MONTHS.split()]
-        year, month, day = match["year"], str(is_named.index(True) + 1), match["day"] or "1"
+        year = match["year"]
+        month = str(is_named.index(True) + 1)
+        day = match["day"] or "1"
     else:
         raise ValueError("not a date")
     if len(year) not in (2, 4):

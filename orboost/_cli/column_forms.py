@@ -72,7 +72,9 @@ class Reader:
         self.forms = dict.fromkeys(wanted, "")
 
     def read(self, rows: Rows) -> dict[int, Any]:
-        values, texts, options = {}, {}, {}
+        values = {}
+        texts = {}
+        options = {}
         for j, wanted in self._wanted.items():
             values[j] = _typed(rows, j, wanted.kind)
             if values[j] is None:
@@ -116,8 +118,10 @@ class Reader:
         differs = np.any([_differences(by_way[first], by_way[way]) for way in others], axis=0)
         if not differs.any():
             return first
-        row, form = int(differs.argmax()), self._wanted[j].form
-        cell, fitted_way = tidy(texts[row]), form.removesuffix(_GROUPED)
+        row = int(differs.argmax())
+        form = self._wanted[j].form
+        cell = tidy(texts[row])
+        fitted_way = form.removesuffix(_GROUPED)
         if fitted_way in MARKS and fitted_way == form and MARKS[fitted_way][0] not in cell:
             fitted_way = ""  # the model's file had no such mark, so it cannot tell
         # Other columns that have changed their way since the fit speak first.
@@ -226,7 +230,8 @@ def _is_all_words_for_nothing(texts: Array) -> bool:
 
 def _plain_numbers(texts: Array, way: str) -> Array | None:
     """Quickly read cells that hold only digits, signs, exponents and this way's decimal mark."""
-    arrow, compute = require("pyarrow", "cli"), require("pyarrow.compute", "cli")
+    arrow = require("pyarrow", "cli")
+    compute = require("pyarrow.compute", "cli")
     point, other = MARKS[way]
     if other in "".join(texts[:_FIRST_CELLS]):
         return None

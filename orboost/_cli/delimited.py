@@ -25,7 +25,8 @@ from .rows import Grid
 SEPARATORS = ",;\t|"
 _ENCODINGS = ["utf_8", "utf_16", "cp1252", "latin_1"]
 _STREAM_SAMPLE = 2**23  # bytes, from which the encoding of a streamed file is named
-_HEAD_LINES, _FIRST_WINDOW = 500, 16
+_HEAD_LINES = 500
+_FIRST_WINDOW = 16
 _MARK = "\x1e"
 _CLOSER = _MARK + '"'  # a last line, which ends any quote that is still open
 
@@ -90,7 +91,8 @@ class Delimited:
 
     def head(self) -> Grid:
         """The first rows, with room for the longest."""
-        lines, window = list(itertools.islice(self.lines(), _HEAD_LINES)), _FIRST_WINDOW
+        lines = list(itertools.islice(self.lines(), _HEAD_LINES))
+        window = _FIRST_WINDOW
         while True:
             grid = next(self._split(lines, window, window, None))
             if grid.lengths.max(initial=0) < window:
@@ -100,7 +102,8 @@ class Delimited:
     def grids(self, window: int, width: int, n_rows: int | None) -> Iterator[Grid]:
         """All the rows, a block at a time. Most have `width` cells, and `window` are kept."""
         for grid in self._split(self.lines(), window, window - width, n_rows):
-            for row in np.flatnonzero(grid.lengths < 0)[:1]:
+            if (grid.lengths < 0).any():
+                row = (grid.lengths < 0).argmax()
                 raise ValueError(
                     f"Line {grid.lines[row]} opens a quote that is never closed. Close it, or put the "
                     'cell in quotes and write its own as "".'
@@ -118,7 +121,9 @@ class Delimited:
         separator = re.escape(self.separator)
         padded = re.compile(f'(^|{separator}) +"(?!"[^{separator}])')
         unpaired = re.compile(f'(^|{separator}) *"(?!([^"]|"")*+" *({separator}|\r|$))')
-        counts, has_padding, first = set(), False, 0
+        counts = set()
+        has_padding = False
+        first = 0
         for number, line in enumerate(self.lines(), 1):
             if number >= header_line and not line.isspace():
                 counts.add(line.count(self.separator))
@@ -148,8 +153,10 @@ class Delimited:
         self, lines: Iterable[str], window: int, padding: int, n_rows: int | None
     ) -> Iterator[Grid]:
         """pandas can fail where it must pad many rows, so all get `padding` more cells here."""
-        separator, newline = self.separator, "\n"
-        mark, pad = f"{separator}{_MARK}{separator}", separator * padding
+        separator = self.separator
+        newline = "\n"
+        mark = f"{separator}{_MARK}{separator}"
+        pad = separator * padding
 
         def marked() -> Iterator[str]:
             yield separator.join(map(str, range(window + 2))) + "\n"
@@ -171,11 +178,13 @@ class Delimited:
 
     def _unmarked(self, cells: Array, last_line: int) -> tuple[Grid, int]:
         """A grid, and the line on which it ends. A row in which a quote stays open has length -1."""
-        window, rows = cells.shape[1] - 2, np.arange(len(cells))
+        window = cells.shape[1] - 2
+        rows = np.arange(len(cells))
         is_mark = cells[:, :-1] == _MARK
         is_whole = is_mark.any(axis=1)
         lengths = np.where(is_whole, is_mark.argmax(axis=1), window + 1)
-        rows, places = rows[is_whole], lengths[is_whole]
+        rows = rows[is_whole]
+        places = lengths[is_whole]
         ends = np.zeros(len(cells), np.int64)
         ends[rows] = cells[rows, places + 1].astype(np.int64)
         cells[rows, places] = cells[rows, places + 1] = ""
@@ -188,11 +197,13 @@ class Delimited:
 
     def _join_lines(self, grid: Grid, row: int) -> None:
         """Take the marks out of quoted cells that span lines, and note where their row starts."""
-        separator, cells = re.escape(self.separator), grid.cells[row]
+        separator = re.escape(self.separator)
+        cells = grid.cells[row]
         marks = re.compile(rf"{separator}{_MARK}{separator}(\d+){separator}*")
         for j in reversed(range(len(cells))):
             if _MARK in cells[j] and (first := marks.search(cells[j])):
-                grid.lines[row], cells[j] = int(first[1]), marks.sub("", cells[j])
+                grid.lines[row] = int(first[1])
+                cells[j] = marks.sub("", cells[j])
                 if cells[j].endswith(_MARK):
                     grid.lengths[row] = -1
 

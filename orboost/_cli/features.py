@@ -27,7 +27,8 @@ class FeatureReader:
         self._reader = Reader({j: _wanted(schema, k) for k, j in self._places.items()})
 
     def read(self, rows: Rows) -> dict[Any, Any]:
-        values, blank = self._reader.read(rows), np.full(len(rows), np.nan)
+        values = self._reader.read(rows)
+        blank = np.full(len(rows), np.nan)
         names = self._schema.names or range(self._schema.n_features)
         places = map(self._places.get, range(len(names)))
         return {n: blank if j is None else values[j] for n, j in zip(names, places, strict=True)}
@@ -57,7 +58,8 @@ def _places(model: Model, rows: Rows, others: set[int | None]) -> dict[int, int]
 
 
 def _wanted(schema: Schema, k: int) -> Wanted:
-    kind, levels = schema.kinds[k], schema.levels.get(k, [])
+    kind = schema.kinds[k]
+    levels = schema.levels.get(k, [])
     if levels and all(isinstance(level, bool) for level in levels):
         kind = TRUTH
     elif schema.has(k, PARSED):  # the model reads its text, as it did in the fit

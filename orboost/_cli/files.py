@@ -17,10 +17,8 @@ from .delimited import SEPARATORS, Delimited, encoding_of
 from .layout import find_header, table_in
 from .rows import Grid, Rows
 
-_BLOCK_CELLS, _FEWEST_BLOCK_ROWS = (
-    2**19,
-    1200,
-)  # of a streamed file; the header must be in the first
+_BLOCK_CELLS = 2**19  # that a streamed file is read by
+_FEWEST_BLOCK_ROWS = 1200  # since the header must be in the first block
 _PANDAS_INDEX = "__index_level_0__"
 
 
@@ -94,7 +92,8 @@ def _text(path: Path, request: Request) -> Iterator[Rows]:
             f"No line names a column {request.label!r} beside others, parted by commas, semicolons, "
             f"tabs or bars. The file begins {start.strip()[:200]!r}."
         )
-    file, lengths = files[best].with_quoting_found(line), heads[best].lengths
+    file = files[best].with_quoting_found(line)
+    lengths = heads[best].lengths
     width = max(int(lengths[heads[best].lines == line][0]), 1)
     window = max(width, int(lengths.max())) + 1
 
@@ -138,9 +137,11 @@ def _workbook(path: Path, request: Request) -> Iterator[Rows]:
 
 
 def _parquet(path: Path, request: Request) -> Iterator[Rows]:
-    pandas, parquet = require("pandas", "cli"), require("pyarrow.parquet", "cli")
+    pandas = require("pandas", "cli")
+    parquet = require("pyarrow.parquet", "cli")
     with _reading("Parquet"), open(path, "rb") as source:
-        file, done = parquet.ParquetFile(source, buffer_size=2**16, pre_buffer=False), 0
+        file = parquet.ParquetFile(source, buffer_size=2**16, pre_buffer=False)
+        done = 0
         header = file.schema_arrow.names
         names = ["" if name == _PANDAS_INDEX else tidy(name) for name in header]
         size = _block_rows(len(header), request)
@@ -152,7 +153,8 @@ def _parquet(path: Path, request: Request) -> Iterator[Rows]:
 
 def _labelled(path: Path, reader: str, request: Request) -> Rows:
     """A Stata or SPSS file. Values are shown by their labels, in the order of their codes."""
-    pandas, read = require("pandas", "cli"), getattr(require("pyreadstat", "cli"), reader)
+    pandas = require("pandas", "cli")
+    read = getattr(require("pyreadstat", "cli"), reader)
     with _reading("a Stata or SPSS file"):
         frame, details = read(str(path), encoding=request.encoding)
     columns: list[Any] = [column.array for _, column in frame.items()]

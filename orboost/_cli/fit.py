@@ -23,7 +23,8 @@ from .holdout import Holdout, Side, hold_out
 from .messages import for_command_line
 from .training_rows import TrainingRows, from_file, generated
 
-_SHOWN_COLUMNS, _MAIN_FEATURES = 60, 5
+_SHOWN_COLUMNS = 60
+_MAIN_FEATURES = 5
 
 
 def _tell(text: str) -> None:
@@ -68,7 +69,8 @@ def fit(arguments: Namespace) -> None:
 
 
 def _split(data: TrainingRows, ranks: Array, model: ORBoostCV) -> Holdout:
-    table, times = read_table(data.X), None
+    table = read_table(data.X)
+    times = None
     if name := data.parameters.get("time_feature"):
         column = table.column(list(data.X).index(name))
         times = column.coded().codes
@@ -82,7 +84,8 @@ def _split(data: TrainingRows, ranks: Array, model: ORBoostCV) -> Holdout:
 
 
 def _tell_columns(model: ORBoostCV, data: TrainingRows) -> None:
-    by_column, names = column_notes(model._settled), list(data.X)
+    by_column = column_notes(model._settled)
+    names = list(data.X)
     lines = [("Column", "Read as", "Why")]
     for j in (shown := plainest_last(by_column, _SHOWN_COLUMNS)):
         form = (
@@ -97,7 +100,8 @@ def _tell_columns(model: ORBoostCV, data: TrainingRows) -> None:
 
 def _print_scores(model: ORBoostCV, data: TrainingRows, ranks: Array, split: Holdout) -> None:
     X, _, weights, _ = data.take(split.test)
-    prediction, true = model._prediction(X), ranks[split.test.rows]
+    prediction = model._prediction(X)
+    true = ranks[split.test.rows]
     pairs = Pairs(true, prediction.ranks(), relative_weights(weights, len(true)))
     earlier = relative_weights(split.train.weights, len(split.train.rows))
     median = quantile_places(np.bincount(ranks[split.train.rows], earlier), 0.5)
@@ -112,7 +116,8 @@ def _print_scores(model: ORBoostCV, data: TrainingRows, ranks: Array, split: Hol
         "inside the 90% interval": pairs.mean((low <= true) & (true <= high)),
     }.items():
         print(f"{name:26}{value:6.3f}")
-    shares, names = model.feature_importances_, list(X)
+    shares = model.feature_importances_
+    names = list(X)
     main = np.argsort(-shares, kind="stable")[:_MAIN_FEATURES]
     print(printable("Most important: " + ", ".join(f"{names[j]} {shares[j]:.0%}" for j in main)))
 
@@ -128,7 +133,8 @@ def _page(tested: ORBoostCV, final: ORBoostCV, data: TrainingRows, split: Holdou
         )
     X, y, weights, groups = data.take(split.test)
     if groups is not None and len(set(groups)) < 2:
-        groups, remark = None, f"{remark} Only one group was held out, so its rows are resampled."
+        groups = None
+        remark = f"{remark} Only one group was held out, so its rows are resampled."
     options: dict[str, Any] = {"sample_weight": weights, "groups": groups, "remark": remark}
     return write_report(tested, X, y, reference=data.take(split.train)[0], **options)
 

@@ -37,7 +37,8 @@ def hold_out(
         raise ValueError(f"There are {len(ranks)} rows. Training and testing need at least 4.")
     dealt = outer_folds(given, groups, parameters, _FOLDS)
     ranks = ranks[dealt.rows]
-    sides, words = [], []
+    sides = []
+    words = []
     if times is not None:
         sides.append(_last_quarter(np.unique(times[dealt.rows], return_inverse=True)[1]))
         words.append("the latest rows")
@@ -47,7 +48,8 @@ def hold_out(
     if not sides:
         sides.append(_without_whole_ranks(_nearest_to_a_quarter(dealt), dealt, ranks))
         words.append("rows at random" if dealt.units is None else "whole sets of like rows")
-    is_train, is_test = ~np.any(sides, axis=0), np.all(sides, axis=0)
+    is_train = ~np.any(sides, axis=0)
+    is_test = np.all(sides, axis=0)
     how = " of ".join(words)
     if not is_test.any() or len(np.unique(ranks[is_train])) < 2:
         way_out = "Check that --time and --groups name columns with several values."

@@ -9,7 +9,10 @@ from .._utils.warn import warn
 from .cells import GAPS, as_text, is_number, is_value, tidy
 from .rows import Grid, Rows
 
-_MOST_TITLES, _MOST_NOTES, _MOST_FOOTERS = 100, 4, 50  # rows above, just under and below the table
+# The most rows above the header, just under it, and below the table.
+_MOST_TITLES = 100
+_MOST_NOTES = 4
+_MOST_FOOTERS = 50
 _JUDGED_ROWS = 1000
 _TOTAL = re.compile(r"((grand )?totals?|sum|summe|gesamt|mean|average):?", re.IGNORECASE)
 
@@ -20,7 +23,8 @@ def find_header(grid: Grid, wanted: Sequence[str]) -> tuple[tuple[int, int], int
     It is the first that has the most of the wanted names, beside others if it can. If no row has any,
     it is the first of the longest.
     """
-    names, best = {tidy(name).casefold() for name in wanted} - {""}, ((0, 0), 0)
+    names = {tidy(name).casefold() for name in wanted} - {""}
+    best = ((0, 0), 0)
     filled = _without_blanks(grid)[:_MOST_TITLES]
     for row in range(len(filled)):
         texts = filled.texts(row)
@@ -38,14 +42,17 @@ def table_in(
     grids = iter(grids)
     first = _without_blanks(next(grids))
     top = int(first.lines.searchsorted(header_line))
-    header, texts = first[top : top + 1], first.texts(top)
+    header = first[top : top + 1]
+    texts = first.texts(top)
     body = _without_copies(first[top + 1 :], texts)
     n_notes = _count_notes(body[:_JUDGED_ROWS], is_labelled)
     _warn_of_skipped(body[:n_notes], "notes", separator)
     is_touching = top > 0 and first.lines[top - 1] == header_line - 1
-    above, below = first.texts(top - 1) if is_touching else [], body.texts(0) if n_notes else []
+    above = first.texts(top - 1) if is_touching else []
+    below = body.texts(0) if n_notes else []
     names = _names(texts[: header.lengths[0]], above, below)
-    body, width = body[n_notes:], _width(names)
+    body = body[n_notes:]
+    width = _width(names)
     unnamed = range(width, len(names))
     n_columns = max([width, *(j + 1 for j in unnamed if any(map(_is_filled, body.cells[:, j])))])
     written = [as_text(cell) for cell in header.cells[0, :n_columns]]
@@ -90,7 +97,8 @@ def _without_copies(grid: Grid, header: list[str]) -> Grid:
 
 def _names(header: list[str], above: list[str], below: list[str]) -> list[str]:
     """Name the columns. A survey's grid has its question over its first column, and its parts below."""
-    names, question = list(header), ""
+    names = list(header)
+    question = ""
     has_upper_row = sum(map(bool, above)) > 2  # and not a title, or a line such as "Date, today"
     for j, name in enumerate(header):
         question = name or question
@@ -128,8 +136,10 @@ def _without_footers(grid: Grid, width: int, separator: str | None) -> Grid:
     firsts = [tidy(as_text(cell)) for cell in grid.cells[-_JUDGED_ROWS:, 0]]
     end = len(grid)
     for back in range(1, min(len(grid), _MOST_FOOTERS + 1)):
-        row, texts = len(grid) - back, grid.texts(-back)
-        is_alone, is_short = width > 1 and not any(texts[1:]), grid.lengths[row] < width
+        row = len(grid) - back
+        texts = grid.texts(-back)
+        is_alone = width > 1 and not any(texts[1:])
+        is_short = grid.lengths[row] < width
         if _TOTAL.fullmatch(texts[0] or texts[min(width - 1, 1)]) and width > 1:
             column = grid.cells[:, 0 if texts[0] else 1]
             if np.count_nonzero(column == column[row]) > 1:
@@ -163,7 +173,8 @@ def _check_lengths(
     for row in np.flatnonzero(grid.lengths > n_columns).tolist():
         start = width if grid.lengths[row] > n_header else n_columns
         is_wrong[row] = any(map(_is_filled, grid.cells[row, start:]))
-    for row in np.flatnonzero(is_wrong)[:1]:
+    if is_wrong.any():
+        row = int(is_wrong.argmax())
         n = grid.lengths[row]
         raise ValueError(
             f"Line {grid.lines[row]} has {n}{' or more' if n > grid.cells.shape[1] else ''} cells, and "

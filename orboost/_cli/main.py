@@ -13,7 +13,9 @@ from .._utils.warn import DataWarning, each_warning_once
 from .arguments import check_paths, parse
 from .messages import for_command_line
 
-_INTERRUPTED, _PIPE_CLOSED = 130, 141  # the shell's statuses for these signals
+# The shell's statuses for these signals.
+_INTERRUPTED = 130
+_PIPE_CLOSED = 141
 
 
 def main(words: Sequence[str] | None = None) -> None:

@@ -23,7 +23,10 @@ _FORMULA = re.compile(r"\s*[=@]|\s*[-+].|[\t\r]", re.DOTALL)
 _MAYBE_FORMULA = (
     r"^([\pZ\pC=@]|[-+][\d.]*([^\d.]|\.\d*\.))"  # in Arrow's syntax, as a quick first look
 )
-_MOST_ROWS, _MOST_COLUMNS, _MOST_CHARACTERS = 2**20, 2**14, 2**15 - 1  # of an Excel sheet and cell
+# The limits of an Excel sheet and of its cells.
+_MOST_ROWS = 2**20
+_MOST_COLUMNS = 2**14
+_MOST_CHARACTERS = 2**15 - 1
 _NOT_IN_XML = re.compile("[\0-\x08\x0b-\x1f\ufffe\uffff]|_(?=x[0-9A-Fa-f]{4}_)")
 
 
@@ -52,14 +55,16 @@ def _defused(text: str) -> str:
 
 
 def _write_text(file: IO[bytes], blocks: Iterable[Block], separator: str) -> None:
-    arrow, arrow_csv = require("pyarrow", "cli"), require("pyarrow.csv", "cli")
+    arrow = require("pyarrow", "cli")
+    arrow_csv = require("pyarrow.csv", "cli")
     options = arrow_csv.WriteOptions(
         include_header=False, delimiter=separator, quoting_style="none"
     )
     for number, (header, columns) in enumerate(blocks):
         if not number:
             file.write(_quoted([list(map(_defused, header))], separator))
-        texts, buffer = list(map(_as_texts, columns)), arrow.BufferOutputStream()
+        texts = list(map(_as_texts, columns))
+        buffer = arrow.BufferOutputStream()
         try:  # Arrow is many times as fast, but would quote every text if it quoted one
             arrow_csv.write_csv(arrow.table(texts, header), buffer, options)
             file.write(buffer.getvalue())
@@ -69,7 +74,8 @@ def _write_text(file: IO[bytes], blocks: Iterable[Block], separator: str) -> Non
 
 def _as_texts(column: Any) -> Any:
     """A column as Arrow's text, with an apostrophe before all that looks like a formula."""
-    arrow, compute = require("pyarrow", "cli"), require("pyarrow.compute", "cli")
+    arrow = require("pyarrow", "cli")
+    compute = require("pyarrow.compute", "cli")
     if column.dtype.kind in "iuf":
         return arrow.array(column, from_pandas=True).cast(arrow.string())
     texts = arrow.array(cells := texts_of(column), arrow.string())
@@ -87,7 +93,8 @@ def _quoted(rows: list[Any], separator: str) -> bytes:
 
 
 def _write_parquet(file: IO[bytes], blocks: Iterable[Block]) -> None:
-    arrow, parquet = require("pyarrow", "cli"), require("pyarrow.parquet", "cli")
+    arrow = require("pyarrow", "cli")
+    parquet = require("pyarrow.parquet", "cli")
 
     def as_array(column: Any) -> Any:
         if isinstance(column, np.ndarray) and column.dtype == object:

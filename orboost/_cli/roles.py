@@ -68,7 +68,8 @@ def among_ranks(rows: Rows, j: int, ranks: Sequence[Any]) -> Array:
     labels = by_distinct(texts, rank_of)
     if j in rows.codes and None in labels.tolist():
         labels = object_array([known.get(code) for code in rows.codes[j].tolist()])
-    for row in [row for row, label in enumerate(labels) if label is None][:1]:
+    row = next((row for row, label in enumerate(labels) if label is None), None)
+    if row is not None:
         raise ValueError(
             f"{rows.place(row, j)}: {texts[row][:80]!r} is not among the ranks "
             f"({shortlist(ranks, 20)}). Correct it, or leave it empty to skip the row."
@@ -77,7 +78,8 @@ def among_ranks(rows: Rows, j: int, ranks: Sequence[Any]) -> Array:
 
 
 def check_filled(rows: Rows, j: int, values: Any, flag: str) -> Any:
-    for row in [row for row, value in enumerate(values) if is_missing(value)][:1]:
+    row = next((row for row, value in enumerate(values) if is_missing(value)), None)
+    if row is not None:
         raise ValueError(f"{rows.place(row, j)} is empty, and {flag} needs a value in every row.")
     return values
 

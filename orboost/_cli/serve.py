@@ -24,18 +24,22 @@ _COVERAGE = 0.9
 def predict(arguments: Namespace) -> None:
     if arguments.output:
         check_format(arguments.output)
-    model, n_rows = load(arguments.model), 0
+    model = load(arguments.model)
+    n_rows = 0
     request = Request(
         names_of(model._schema), None, arguments.encoding, arguments.sheet, is_streamed=True
     )
 
     def blocks() -> Iterator[Block]:
         nonlocal n_rows
-        reader, header = None, []
+        reader = None
+        header = []
         for rows in read_blocks(arguments.file, request):
             if reader is None:
-                reader, header = FeatureReader(model._model, rows, set()), _header(model, rows)
-            prediction, n_rows = model._prediction(reader.read(rows)), n_rows + len(rows)
+                reader = FeatureReader(model._model, rows, set())
+                header = _header(model, rows)
+            prediction = model._prediction(reader.read(rows))
+            n_rows = n_rows + len(rows)
             ranks = [prediction.ranks(), *prediction.intervals(_COVERAGE, False).T]
             labels = [model.classes_[places] for places in ranks]
             yield header, [*rows.columns, *labels, *prediction.probabilities().T]
@@ -49,12 +53,14 @@ def _header(model: ThresholdedEnsemble, rows: Rows) -> list[str]:
     """The file's own names, and then ours, which give way to them."""
     added = ["predicted", "low", "high"]
     added += [f"probability_{as_text(label)}" for label in label_list(model.classes_)]
-    taken, names = {name.casefold() for name in rows.names}, []
+    taken = {name.casefold() for name in rows.names}
+    names = []
     for name in added:
         spellings = itertools.chain([name], (f"{name}_{n}" for n in itertools.count(2)))
         names.append(next(spelling for spelling in spellings if spelling.casefold() not in taken))
         taken.add(names[-1].casefold())
-    for old, new in [pair for pair in zip(added, names, strict=True) if pair[0] != pair[1]][:1]:
+    if added != names:
+        old, new = next(pair for pair in zip(added, names, strict=True) if pair[0] != pair[1])
         warn(
             f"The file has its own column {old!r}, so the new one is {new!r}, and so on for others."
         )
@@ -67,7 +73,8 @@ def _labelled_rows(model: ThresholdedEnsemble, arguments: Namespace) -> tuple[Ro
     rows = read_whole(
         arguments.file, Request(names, arguments.label, arguments.encoding, arguments.sheet)
     )
-    (label,), ranks = rows.locate([arguments.label], "is the label"), label_list(model.classes_)
+    (label,) = rows.locate([arguments.label], "is the label")
+    ranks = label_list(model.classes_)
     rows = labelled(rows, label, ranks)
     others = {column_for(rows, vars(arguments).get(f), f"--{f}") for f in ("weight", "groups")}
     X = FeatureReader(model._model, rows, {label, *others}).read(rows)
@@ -90,7 +97,9 @@ def report(arguments: Namespace) -> None:
     require("matplotlib", "cli")
     from ..inspection._report import write_report
 
-    model, by, reference = load(arguments.model), None, None
+    model = load(arguments.model)
+    by = None
+    reference = None
     rows, X, y = _labelled_rows(model, arguments)
     if (j := column_for(rows, arguments.by, "--by")) is not None:
         values = X[rows.names[j]] if rows.names[j] in X else Reader({j: Wanted()}).read(rows)[j]

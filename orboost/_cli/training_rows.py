@@ -52,7 +52,8 @@ def generated(arguments: Namespace) -> TrainingRows:
 
 def from_file(arguments: Namespace) -> TrainingRows:
     request = Request([arguments.label], arguments.label, arguments.encoding, arguments.sheet)
-    rows, ranks = read_whole(arguments.file, request), None
+    rows = read_whole(arguments.file, request)
+    ranks = None
     (label,) = rows.locate([arguments.label], "is the label")
     if arguments.ranks:
         ranks = as_ranks(arguments.ranks)

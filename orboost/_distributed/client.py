@@ -32,7 +32,8 @@ class DaskBackend:
         self, train: tuple[Any, ...], held_out: tuple[Any, ...] | None, n_jobs: int | None
     ) -> None:
         try:
-            self.client, self.n_jobs = distributed.get_client(), n_jobs
+            self.client = distributed.get_client()
+            self.n_jobs = n_jobs
         except ValueError:
             raise RuntimeError(
                 "DaskORBoost needs a cluster. Create a distributed.Client before you call fit."
@@ -91,7 +92,8 @@ class DaskBackend:
         return self.cluster
 
     def _release(self) -> list[Exception]:
-        cluster, self.cluster = self.cluster, None
+        cluster = self.cluster
+        self.cluster = None
         return cluster.release() if cluster else []
 
     def persevere(self, step: Callable[[Cluster], Result]) -> Result:
@@ -155,7 +157,9 @@ class ClusterRun:
     def __init__(
         self, backend: DaskBackend, subsets: list[Any], plan: Plan, past: Rounds | None
     ) -> None:
-        self.backend, self.subsets, self.plan = backend, subsets, plan
+        self.backend = backend
+        self.subsets = subsets
+        self.plan = plan
         self.pieces = [past] if past else []
         self.started_on: Cluster | None = None
 

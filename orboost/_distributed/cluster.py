@@ -33,7 +33,9 @@ class Cluster:
     """Any method may raise `Lost`, after which only `release` is of use."""
 
     def __init__(self, client: Any, n_jobs: int | None) -> None:
-        self.client, self.n_jobs, self.fit = client, n_jobs, uuid.uuid4().hex
+        self.client = client
+        self.n_jobs = n_jobs
+        self.fit = uuid.uuid4().hex
         self.tasks: dict[str, Any] = {}  # by worker; their futures keep them running
         self.workers: list[str] = []
 
@@ -47,7 +49,8 @@ class Cluster:
         for held_out, collections in subsets.items():
             computed = self._compute(collections, "eval_set's " if held_out else "", futures)
             sources |= {(held_out, index): source for index, source in enumerate(computed)}
-        workers, by_name = self._open(), self.client.who_has(futures)
+        workers = self._open()
+        by_name = self.client.who_has(futures)
         holders = {future.key: list(by_name.get(future.key, ())) for future in futures}
         homes = share_out(sources, holders, workers)
         self.workers = [worker for worker in workers if homes[worker]]
@@ -72,7 +75,8 @@ class Cluster:
         return self._stop(list(self.tasks))
 
     def _stop(self, workers: list[str]) -> list[Exception]:
-        tasks, errors = [self.tasks.pop(worker) for worker in workers], {}
+        tasks = [self.tasks.pop(worker) for worker in workers]
+        errors = {}
         # A task that cannot be reached ends when it is released.
         with contextlib.suppress(Exception):
             living = sorted(set(workers) & set(self.client.nthreads()))

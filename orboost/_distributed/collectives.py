@@ -48,7 +48,9 @@ class Peers:
     """One worker's part in operations that all of them call in the same order."""
 
     def __init__(self, links: Links, place: int, size: int) -> None:
-        self.links, self.place, self.size = links, place, size
+        self.links = links
+        self.place = place
+        self.size = size
         self.halvings = list(_halvings(place, size))
 
     def _receive(self, place: int, like: Array) -> Array:

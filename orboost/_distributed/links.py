@@ -26,7 +26,9 @@ class WorkerLinks:
     """One worker's connections, each opened at first use and used in one direction."""
 
     def __init__(self, worker: Any, fit: str, on_close: Callable[[], None]) -> None:
-        self.worker, self.fit, self.on_close = worker, fit, on_close
+        self.worker = worker
+        self.fit = fit
+        self.on_close = on_close
         self.loop = asyncio.get_running_loop()
         self.addresses: list[str] = []  # of the fit's workers, by place
         self.inboxes: dict[int, queue.SimpleQueue[Message]] = {}
@@ -55,7 +57,9 @@ class WorkerLinks:
         self.outboxes[place].put_nowait(message)
 
     async def _write(self, place: int) -> None:
-        worker, address, comm = self.worker, self.addresses[place], None
+        worker = self.worker
+        address = self.addresses[place]
+        comm = None
         greeting = {
             "fit": self.fit,
             "address": address,

@@ -74,7 +74,8 @@ def align(keys: list[list[Any] | None], sizes: list[list[int]], place: str) -> l
             )
 
     def runs(which: int, start: int, stop: int) -> Any:
-        pieces, starts = keys[which], bounds[which]
+        pieces = keys[which]
+        starts = bounds[which]
         if pieces is None:
             return None
         first = min(int(np.searchsorted(starts, start, "right")), len(pieces)) - 1

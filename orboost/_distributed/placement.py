@@ -9,8 +9,10 @@ from .worker import Place
 
 def allowed_workers(client: Any) -> dict[str, int]:
     """Find the workers that any dask.annotate around the fit allows, with the threads of each."""
-    annotations, threads = require("dask", "dask").get_annotations(), client.nthreads()
-    named, resources = annotations.get("workers"), annotations.get("resources") or {}
+    annotations = require("dask", "dask").get_annotations()
+    threads = client.nthreads()
+    named = annotations.get("workers")
+    resources = annotations.get("resources") or {}
     if callable(named) or callable(resources):
         raise ValueError(
             "A fit cannot follow a function in dask.annotate, since its tasks have no keys until "
@@ -19,7 +21,8 @@ def allowed_workers(client: Any) -> dict[str, int]:
     if named is None and not resources:
         return threads
     names = {named} if isinstance(named, str | int) else set(() if named is None else named)
-    able, chosen = {}, {}
+    able = {}
+    chosen = {}
     for address, worker in client.scheduler_info(n_workers=-1)["workers"].items():
         has = worker.get("resources") or {}
         if address in threads and all(has.get(name, 0) >= need for name, need in resources.items()):

@@ -19,7 +19,8 @@ from .worker import WorkerState
 
 distributed = require("distributed", "dask")
 
-_WATCH_SECONDS, _STOP_SECONDS = 0.2, 5.0
+_WATCH_SECONDS = 0.2
+_STOP_SECONDS = 5.0
 
 _sessions: dict[tuple[str, str], "Session"] = {}  # by fit and address: workers may share a process
 
@@ -32,7 +33,8 @@ class Session:
         self.links = WorkerLinks(worker, fit, self._on_close)
         self.answers: asyncio.Queue[bytes | None] = asyncio.Queue()
         self.error: Exception | None = None  # what ended its work, unless that was a loss
-        self.is_stopped, self.is_idle = asyncio.Event(), asyncio.Event()
+        self.is_stopped = asyncio.Event()
+        self.is_idle = asyncio.Event()
 
     def _on_close(self) -> None:
         self.cancellation.set()
@@ -77,7 +79,8 @@ class Session:
 
 async def serve(fit: str, place: int, n_threads: int) -> None:
     """The task. It is a coroutine, since Dask would sample a thread's stack a hundred times a second."""
-    worker, key = distributed.get_worker(), task_key(fit, place)
+    worker = distributed.get_worker()
+    key = task_key(fit, place)
     dask_internals.secede(worker, key)
     dask_internals.accept(worker, OPERATION, _accept)
     session = _sessions[fit, worker.address] = Session(worker, fit)

@@ -30,7 +30,8 @@ class WorkerState:
     def __init__(
         self, worker: Any, peers: Peers, cancellation: _core.Cancellation, n_threads: int
     ) -> None:
-        self.worker, self.peers = worker, peers
+        self.worker = worker
+        self.peers = peers
         self.process = Process(min(n_threads, usable_cores()), cancellation, peers)
         # The partitions at each stage of a fit, by its number. The first two are as they were read.
         self.stages: dict[int, dict[Place, Any]] = {False: {}, True: {}}
@@ -66,7 +67,8 @@ class WorkerState:
         )
 
     def _each(self, stage: int, function: Callable[[Any], Any]) -> dict[Place, Any]:
-        partitions, places = self.stages[stage], sorted(self.stages[stage])
+        partitions = self.stages[stage]
+        places = sorted(self.stages[stage])
         results = self._on_threads(lambda place: function(partitions[place]), places)
         return dict(zip(places, results, strict=True))
 
@@ -109,7 +111,8 @@ def _add(one: Any, other: Any) -> Any:
 def _checksum(partition: RawPartition) -> int:
     """Of the labels, the weights and some rows: enough to notice a partition that was rebuilt wrongly."""
     rows = np.arange(0, partition.n_rows, partition.n_rows // 256 + 1)
-    sample, checksum = partition.table.take(rows), partition.n_given
+    sample = partition.table.take(rows)
+    checksum = partition.n_given
     columns = [sample.column(j).data for j in range(sample.n_columns)]
     for data in [partition.labels.coded, partition.weights, *columns]:
         if data is not None:

@@ -196,8 +196,10 @@ class ThresholdedEnsemble(Classifier):
     def margins(self, X: Any, y: Any) -> Array:
         """How far each row lies on the right side of each threshold, normalised: (n, K - 1)."""
         check_rows_pair_up(X=X, y=y)
-        model, prediction = self._model, self._prediction(X)
-        potential, ranks = prediction.potential, read_labels(y).ranks(model.classes)
+        model = self._model
+        prediction = self._prediction(X)
+        potential = prediction.potential
+        ranks = read_labels(y).ranks(model.classes)
         if len(ranks) != len(potential):
             raise ValueError(f"X has {len(potential)} rows, but y has {len(ranks)} labels.")
         sides = np.where(ranks[:, None] > np.arange(len(model.thresholds)), 1.0, -1.0)
@@ -209,19 +211,17 @@ class ThresholdedEnsemble(Classifier):
         return super()._summary() | {"features": self.n_features_in_, "terms": self.n_estimators_}
 
     def _details_html(self) -> str:
-        import html
-
         from .._model.column_notes import column_notes, plainest_last
+        from .._utils.display import html_table
 
         model = self._settled
-        by_column, rows = column_notes(model), []
+        by_column = column_notes(model)
         shown = plainest_last(by_column, _SHOWN_COLUMNS)
-        for j in shown:
-            cells = model.schema.names[j] if model.schema.names else f"x{j}", *by_column[j]
-            tags = (f'<td style="text-align:left">{html.escape(str(cell))}</td>' for cell in cells)
-            rows.append(f"<tr>{''.join(tags)}</tr>")
+        rows = [
+            (model.schema.names[j] if model.schema.names else f"x{j}", *by_column[j]) for j in shown
+        ]
         title = f"How columns were read ({len(shown):,} of {len(by_column):,})"
-        return f"<details><summary>{title}</summary><table>{''.join(rows)}</table></details>"
+        return f"<details><summary>{title}</summary>{html_table((), rows, 'words')}</details>"
 
     def save(self, path: str | os.PathLike[str] | IO[Any]) -> None:
         """Write the model file, which `orboost.load` reads, to a path or an open file.

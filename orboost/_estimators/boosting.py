@@ -58,9 +58,11 @@ class BoostingRun(ThresholdedEnsemble):
         """
         from .._training.fit import fit_run
 
-        parameters, owner = self._checked_parameters(), type(self).__name__
+        parameters = self._checked_parameters()
+        owner = type(self).__name__
         earlier = self._fitted if parameters.warm_start else None
-        train, eval_set = (X, y, sample_weight), _either(eval_set, X_val, y_val, sample_weight_val)
+        train = (X, y, sample_weight)
+        eval_set = _either(eval_set, X_val, y_val, sample_weight_val)
         self._fitted = fit_run(self._backend, train, eval_set, callback, parameters, owner, earlier)
         return self
 

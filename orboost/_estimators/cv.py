@@ -44,7 +44,8 @@ class BlendedRuns(ThresholdedEnsemble):
         """
         from .._training.cv.fit import fit_cv
 
-        parameters, owner = self._checked_parameters(), type(self).__name__
+        parameters = self._checked_parameters()
+        owner = type(self).__name__
         self._fitted, out_of_fold = fit_cv((X, y, sample_weight), groups, parameters, owner)
         vars(self)["oof_potential_"] = out_of_fold.potential  # pickles hold it under this name
         self._oof_factors = out_of_fold.factors

@@ -21,7 +21,8 @@ def from_file(path: Place, classes: Sequence[type[Estimator]]) -> Estimator:
 
 
 def from_bytes(data: bytes, classes: Sequence[type[Estimator]]) -> Estimator:
-    document, by_name = parse_file(data), {cls._saved_as: cls for cls in classes}
+    document = parse_file(data)
+    by_name = {cls._saved_as: cls for cls in classes}
     estimator = by_name[document.choice("estimator", tuple(by_name))]()
     parameters = document.get("parameters", dict)
     known = estimator.get_params()

@@ -130,19 +130,13 @@ class Classifier:
         return {"ranks": " < ".join(map(str, self.classes_))}
 
     def _repr_html_(self) -> str:
-        import html
+        from .._utils.display import element, html_table
 
         fitted = self.__sklearn_is_fitted__()
         facts = self._changed_parameters() | (self._summary() if fitted else {})
-        rows = "".join(
-            f'<tr><th style="text-align:left">{html.escape(name)}</th>'
-            f'<td style="text-align:left">{html.escape(str(value))}</td></tr>'
-            for name, value in facts.items()
-        )
-        title = (
-            f"<b>{html.escape(type(self).__name__)}</b> ({'fitted' if fitted else 'not fitted'})"
-        )
-        return f"<div>{title}<table>{rows}</table>{self._details_html() if fitted else ''}</div>"
+        title = f"{element('b', type(self).__name__)} ({'fitted' if fitted else 'not fitted'})"
+        details = self._details_html() if fitted else ""
+        return f"<div>{title}{html_table((), facts.items(), 'words')}{details}</div>"
 
     def _details_html(self) -> str:
         return ""

@@ -17,7 +17,10 @@ from .._utils.math import Array, run_starts
 from .._utils.record import record
 from .._utils.steps import in_steps, numbered
 
-NUMBER, CATEGORY, TIME, DURATION = "number", "category", "time", "duration"
+NUMBER = "number"
+CATEGORY = "category"
+TIME = "time"
+DURATION = "duration"
 EXACT_INTEGERS = 2**53  # a double holds every integer up to this
 _CODED_AT_ONCE = 2**18  # rows
 ORDERED = "ordered"  # in a schema, categories that are read as their places in an order
@@ -107,7 +110,8 @@ def _factorize_numbers(values: Array) -> Coded:
         return Coded(places[values], np.flatnonzero(present).tolist())
     # Each step is short, so that Ctrl-C is heard. np.unique would take seconds.
     levels = np.sort(values)
-    levels, codes = levels[run_starts(levels)], np.empty(len(values), np.int32)
+    levels = levels[run_starts(levels)]
+    codes = np.empty(len(values), np.int32)
     if levels.dtype.kind == "f":
         levels = levels[~np.isnan(levels)]
     for start in range(0, len(values), _CODED_AT_ONCE):

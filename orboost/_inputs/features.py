@@ -16,7 +16,8 @@ from .table import Table, describe
 
 _BLOCK_CELLS = 2**20
 _PROBED_LEVELS = 100
-_BLOCK_TEXTS, _BLOCK_CHARACTERS = 2**14, 2**22
+_BLOCK_TEXTS = 2**14
+_BLOCK_CHARACTERS = 2**22
 
 
 class Features:
@@ -30,9 +31,12 @@ class Features:
         if table.n_rows == table.n_columns == 0:  # an empty list has no width to check
             table = Table(0, schema.n_features, matrix=np.zeros((0, schema.n_features)))
         table = _with_optional_columns(table, schema)
-        self.schema, self.n_rows, self.matrix = schema, table.n_rows, table.matrix
+        self.schema = schema
+        self.n_rows = table.n_rows
+        self.matrix = table.matrix
         self.derived: tuple[Array, ...] = ()  # what _model/effects.py makes of levels and prose
-        self.table, self._order = table, _match_columns(table, schema, owner)
+        self.table = table
+        self._order = _match_columns(table, schema, owner)
         self._columns: dict[int, Array | tuple[Array, Array]] = {}
         self._hidden: Array | None = None  # rows whose category, of many, the learners do not get
         self._coded: dict[int, Coded] = {}  # values that stand in for the table's
@@ -48,7 +52,8 @@ class Features:
     def with_schema(self, schema: Schema) -> "Features":
         """The same rows, under a schema that differs only in its levels and in which are split on."""
         twin = copy.copy(self)
-        twin.schema, twin._columns = schema, dict(self._columns)
+        twin.schema = schema
+        twin._columns = dict(self._columns)
         twin._identifiers = {j: c for j, c in self._identifiers.items() if j in schema.identifiers}
         for j, levels in schema.levels.items():
             if levels != self.schema.levels[j] or schema.traits.get(j) != self.schema.traits.get(j):
@@ -70,7 +75,8 @@ class Features:
             is_known = value < self.schema.unseen_code(j)
             level, value = (self.schema.levels[j][int(value)], value) if is_known else ("", np.nan)
         twin._columns = self._columns | {j: (codes, np.array([value, np.nan]))}
-        twin._coded, twin._identifiers = self._coded | {j: Coded(codes, [level])}, {}
+        twin._coded = self._coded | {j: Coded(codes, [level])}
+        twin._identifiers = {}
         return twin
 
     @property
@@ -87,7 +93,8 @@ class Features:
 
     def _translate(self, column: Column, j: int) -> Array | tuple[Array, Array]:
         """Numbers, or codes with the value of each."""
-        expected, what = self.schema.kinds[j], describe(self.schema.names, j)
+        expected = self.schema.kinds[j]
+        what = describe(self.schema.names, j)
         if expected is None or column.kind is None:
             return np.broadcast_to(np.nan, self.n_rows)
         if j not in self.schema.levels and not isinstance(column.data, Coded):
@@ -159,7 +166,8 @@ class Features:
         if j in self.schema.identifiers and j not in self._identifiers:
             coded = self.coded(j)
             self._identifiers[j] = coded.codes, np.append(self._match_levels(coded, j), np.nan)
-        source, unseen = self._identifiers.get(j) or self._columns[j], self.schema.unseen_code(j)
+        source = self._identifiers.get(j) or self._columns[j]
+        unseen = self.schema.unseen_code(j)
         if not isinstance(source, tuple):  # it has no values
             return np.full(self.n_rows, unseen + 1, np.int32)[rows]
         by_level = np.append(np.where(np.isnan(source[1][:-1]), unseen, source[1][:-1]), unseen + 1)
@@ -178,7 +186,8 @@ class Features:
             return self.derived[j - self.schema.n_features][rows]
         if j not in self._columns:
             return as_floats(np.asarray(self.table.column(j).data)[rows])
-        values, n_split = as_floats(self._values(j, rows)), self.schema.n_split.get(j)
+        values = as_floats(self._values(j, rows))
+        n_split = self.schema.n_split.get(j)
         if self._hidden is not None and not self.schema.has_few_levels(j):
             values = np.where(self._hidden[rows], np.nan, values)
         if n_split is None or (
@@ -189,10 +198,8 @@ class Features:
 
     def block(self, start: int, stop: int, columns: Array | None = None) -> Array:
         """Rows as float32 or float64; a view of the user's matrix where that is possible."""
-        rows, numbers = (
-            slice(start, stop),
-            np.arange(self.n_columns) if columns is None else columns,
-        )
+        rows = slice(start, stop)
+        numbers = np.arange(self.n_columns) if columns is None else columns
         stored = self._is_in_matrix(numbers)
         if self.matrix is not None:
             values = self.matrix[rows]
@@ -232,13 +239,15 @@ class Features:
     def count_nonzeros(self) -> Array:
         """In each column. A missing value counts."""
         columns = np.arange(self.n_columns)
-        is_stored, counts = self.is_stored_sparse(columns), np.zeros(self.n_columns, np.intp)
+        is_stored = self.is_stored_sparse(columns)
+        counts = np.zeros(self.n_columns, np.intp)
         if is_stored.any():
             counts += np.bincount(
                 columns[is_stored][self.entries(0, self.n_rows, columns[is_stored])[1]],
                 minlength=len(counts),
             )
-        others, size = columns[~is_stored], _BLOCK_CELLS // max(self.n_rows, 1) + 1
+        others = columns[~is_stored]
+        size = _BLOCK_CELLS // max(self.n_rows, 1) + 1
         for start in range(0, len(others), size):
             some = others[start : start + size]
             counts[some] = np.count_nonzero(self.block(0, self.n_rows, some), axis=0)
@@ -255,10 +264,8 @@ class Features:
             stored.eliminate_zeros()
             rows = np.repeat(np.arange(stop - start), np.diff(stored.indptr))
             return rows, stored.indices, stored.data.astype(np.float64)
-        pieces, size = (
-            [(np.zeros(0, np.intp), np.zeros(0, np.intp), np.zeros(0))],
-            rows_a_block(len(columns)),
-        )
+        pieces = [(np.zeros(0, np.intp), np.zeros(0, np.intp), np.zeros(0))]
+        size = rows_a_block(len(columns))
         for first in range(start, stop, size):
             block = self.block(first, min(first + size, stop), columns)
             rows, places = np.nonzero(block)

@@ -18,7 +18,8 @@ _NUMBERS = frozenset([float, int, np.float64, np.float32, np.int64, np.int32])
 
 def read_few_rows(X: Any, schema: Schema) -> Array | None:
     """Numbers, and each category's code among all the schema's levels, in the schema's order."""
-    names, rows = schema.names, None
+    names = schema.names
+    rows = None
     if type(X) is dict:
         X = [X]
     if names is None:
@@ -60,7 +61,9 @@ def _identifier_code(value: float, j: int, schema: Schema) -> float:
 
 
 def _convert(rows: Sequence[Sequence[Any]], schema: Schema) -> Array | None:
-    values, codes, levels = [], schema.codes, schema.levels
+    values = []
+    codes = schema.codes
+    levels = schema.levels
     for row in rows:
         for j, (value, kind) in enumerate(zip(row, schema.kinds, strict=True)):
             value_type = type(value)

@@ -15,14 +15,19 @@ from .._utils.math import Array, agreement
 from .schema import DISTINCT, FEW_LEVELS, PROSE, SENTENCES, TAGS, WORDS
 from .text import count_spaced_words, hashed_share, words_by_text
 
-_JUDGED_VALUES, _JUDGED_LENGTH = 1000, 200  # distinct values, and characters of each
+_JUDGED_VALUES = 1000  # distinct ones
+_JUDGED_LENGTH = 200  # characters of each
 _TESTED_TEXTS = 5000  # for whether their words tell the rank
 _FEWEST_IDENTIFIERS = 5
 # Prose has so many words on average. Its texts have few rows each, or else are very many.
-_SENTENCE_WORDS, _FEW_ROWS, _MANY_TEXTS = 3, 10, 1000
+_SENTENCE_WORDS = 3
+_FEW_ROWS = 10
+_MANY_TEXTS = 1000
 _LEAST_WORD_EVIDENCE = 4.0  # standard errors; words that always go together inflate it
 # Tags: this share of the distinct values are lists, and a part is in so many of them on average.
-_TAG_SEPARATOR, _LEAST_LIST_SHARE, _LEAST_TAG_USES = re.compile("[|;,]"), 0.3, 2
+_TAG_SEPARATOR = re.compile("[|;,]")
+_LEAST_LIST_SHARE = 0.3
+_LEAST_TAG_USES = 2
 
 
 def judge(

@@ -16,7 +16,8 @@ SPECIAL_CODE = re.compile(r"9+[6-9]|8{2,}|7{2,}")
 _MOST_CODES = 3  # at one end of the scale, as in -9, -8 and -7
 # A number that looks like a code is one if the gap before it is so many times as wide as the rest
 # of the scale. Any other number must lie much further from a scale of even steps.
-_CODE_GAP, _OUTLIER_GAP = 2, 10
+_CODE_GAP = 2
+_OUTLIER_GAP = 10
 # A label with so many rows shows that the gap beside it is no accident of a small sample.
 COMMON_LABEL_ROWS = 5
 _PAIRS_IN_ORDER = [("no", "yes"), ("n", "y"), ("false", "true")]

@@ -63,7 +63,8 @@ class Labels:
         return Labels(coded, self.dtype, self.what)
 
     def summary(self) -> LabelSet:
-        levels, totals = self.coded.levels, np.zeros(len(self.coded.levels), np.int64)
+        levels = self.coded.levels
+        totals = np.zeros(len(self.coded.levels), np.int64)
         for rows in slices(len(self)):
             totals += np.bincount(self.coded.codes[rows], minlength=len(levels))
         counts = {levels[code]: int(totals[code]) for code in np.flatnonzero(totals).tolist()}
@@ -93,7 +94,8 @@ def places_among(labels: Sequence[Any], known: Sequence[Any]) -> Array:
     strays = [i for i in np.flatnonzero(places < 0).tolist() if is_number(labels[i])]
     if strays and all(map(is_number, known)):
         order = np.argsort(np.array(known, float))
-        rising, values = np.array(known, float)[order], np.array([labels[i] for i in strays], float)
+        rising = np.array(known, float)[order]
+        values = np.array([labels[i] for i in strays], float)
         nearest = midpoints(rising[:-1], rising[1:]).searchsorted(values)
         is_same = _are_rounding_errors(values, rising[nearest], rising[-1] - rising[0])
         places[strays] = np.where(is_same, order[nearest], -1)
@@ -159,7 +161,8 @@ def read_labels(y: Any, what: str = "y") -> Labels:
     data = unwrap(values, what)
     dtype = values.dtype if isinstance(values, np.ndarray) and values.dtype.kind in "US" else None
     if not isinstance(data, Coded):
-        dtype, data = data.dtype.newbyteorder("="), factorize(data, what)
+        dtype = data.dtype.newbyteorder("=")
+        data = factorize(data, what)
     if len(data.codes) and data.codes.min() < 0:
         raise ValueError(
             f"{what} has a missing label (NaN or None) in row {int(data.codes.argmin())}. "

@@ -106,7 +106,8 @@ def learn_schema(
                 f"{describe(typed.names, j)} holds {typed.kinds[j]}s."
             )
     kinds = [CATEGORY if j in declared else kind for j, kind in enumerate(typed.kinds)]
-    levels, n_split = {j: order for j, order in typed.levels.items() if j not in declared}, {}
+    levels = {j: order for j, order in typed.levels.items() if j not in declared}
+    n_split = {}
     traits = {j: {DECLARED} for j in declared}
     traits |= {j: traits.get(j, set()) | {NAMED} for j in named if kinds[j] is not None}
     for j in (j for j, kind in enumerate(kinds) if kind == CATEGORY):
@@ -115,16 +116,20 @@ def learn_schema(
         if is_plain and (
             kind := written_kind(table.column(j).coded(), ranks, describe(typed.names, j))
         ):
-            kinds[j], traits[j] = kind, {PARSED}
+            kinds[j] = kind
+            traits[j] = {PARSED}
             continue
-        seen, sums = count_levels(table, None, j), count_levels(table, ranks, j).weights
+        seen = count_levels(table, None, j)
+        sums = count_levels(table, ranks, j).weights
         values = list(itertools.compress(seen.levels, seen.weights))
-        rows, sums = seen.weights[seen.weights > 0], sums[seen.weights > 0]
+        rows = seen.weights[seen.weights > 0]
+        sums = sums[seen.weights > 0]
         guessed = judge(values, rows, sums / rows, is_plain, typed.n_features == 1)
         traits[j] = traits.get(j, set()) | guessed
         is_text = len(values) > FEW_LEVELS and traits[j] & {NAMED, PROSE, SENTENCES, WORDS}
         if is_text or DISTINCT in traits[j] or (len(values) > FEW_LEVELS and TAGS in traits[j]):
-            levels[j], n_split[j] = _repeated_texts(values, rows, partial(count_all, j, False)), 0
+            levels[j] = _repeated_texts(values, rows, partial(count_all, j, False))
+            n_split[j] = 0
         else:
             seen = count_all(j, True)
             if same := twins(seen.levels):
@@ -148,7 +153,8 @@ def _typical_code(schema: Schema, j: int, table: Table, ranks: Array) -> int:
     """The median of ordered levels, or else the level whose mean rank is surely nearest to that of all."""
     coded = table.column(j).coded()
     codes = coded.translate([schema.codes[j].get(level, -1) for level in coded.levels], -1)
-    codes, ranks = codes[codes >= 0].astype(np.intp), ranks[codes >= 0]
+    ranks = ranks[codes >= 0]
+    codes = codes[codes >= 0].astype(np.intp)
     if not len(codes):
         return 0
     if schema.kinds[j] == ORDERED:
@@ -164,8 +170,10 @@ def _repeated_texts(
     """The levels of prose or of an identifier, given the sample's values and the rows of each."""
     if np.mean(rows > 1) >= _SOME_REPEAT:
         seen = count_all()
-        values, rows = seen.levels, seen.weights
-    is_kept, n_single = rows > 1, np.count_nonzero(rows == 1)
+        values = seen.levels
+        rows = seen.weights
+    is_kept = rows > 1
+    n_single = np.count_nonzero(rows == 1)
     are_names = is_kept.sum() >= _NAMES_REPEAT * np.count_nonzero(rows)
     if are_names and n_single <= _MOST_SINGLES_A_PAIR * np.count_nonzero(rows == 2):
         is_kept |= [not is_remark(value) for value in values]

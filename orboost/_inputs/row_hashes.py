@@ -21,7 +21,8 @@ def row_hashes(table: Table, schema: Schema | None = None) -> Array:
         table = _as_read(table, schema)
     halves = _core.hash_rows(0, 0, 2 * table.n_columns).astype(np.uint64)
     factors = (halves[::2] << np.uint64(32)) | halves[1::2] | np.uint64(1)
-    keys, one = np.zeros(table.n_rows, np.uint64), np.ones(1, np.uint64)
+    keys = np.zeros(table.n_rows, np.uint64)
+    one = np.ones(1, np.uint64)
     if table.is_sparse:
         matrix = table.matrix.astype(np.float64)  # a copy, which may be tidied
         matrix.sum_duplicates()
@@ -53,7 +54,8 @@ def _as_read(table: Table, schema: Schema) -> Table:
         return table
     columns = list(table.columns)
     for j in (j for j in schema.traits if schema.has(j, PARSED)):
-        kind, coded = schema.kinds[j], columns[j].data
+        kind = schema.kinds[j]
+        coded = columns[j].data
         if kind is not None and isinstance(coded, Coded):
             values = parse_all(coded.levels, kind, describe(names, j), True)
             columns[j] = Column(kind, coded.translate(values))

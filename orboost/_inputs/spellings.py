@@ -95,7 +95,9 @@ class Spellings:
     """The codes of a column's levels by value. A value that two levels share matches neither."""
 
     def __init__(self, levels: Sequence[Any], is_caseless: bool = False) -> None:
-        self._levels, self._is_caseless, self._codes = levels, is_caseless, dict[Any, float]()
+        self._levels = levels
+        self._is_caseless = is_caseless
+        self._codes = dict[Any, float]()
         for code, level in enumerate(levels):
             is_plain = type(level) is str and level.isascii() and level[:1] not in "([-0123456789"
             if is_caseless or not is_plain:  # or else only folding gives it another spelling

@@ -83,7 +83,8 @@ class Table:
         if not self.is_sparse:
             return Column(NUMBER, self.matrix[:, j])
         stored = slice(*self._by_column.indptr[j : j + 2])
-        rows, values = self._by_column.indices[stored], self._by_column.data[stored]
+        rows = self._by_column.indices[stored]
+        values = self._by_column.data[stored]
         return Column(NUMBER, np.bincount(rows, values.astype(np.float64), self.n_rows) * 1.0)
 
     def take(self, rows: Array) -> "Table":
@@ -141,7 +142,8 @@ def _read_foreign(X: Any) -> Table:
     """Read any other library's frame with its names. Narwhals wraps a frame that may be known."""
     if hasattr(X, "to_native") and library_of(X.to_native()):
         return read_table(X.to_native())
-    table, names = _read_array(X), list(X.columns)
+    table = _read_array(X)
+    names = list(X.columns)
     if table.n_columns != len({name for name in names if isinstance(name, str)}):
         return table
     return Table(table.n_rows, len(names), names, columns=[*map(table.column, range(len(names)))])

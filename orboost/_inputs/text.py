@@ -183,7 +183,8 @@ class Vocabulary:
         numbers = np.full((3, len(words.places)), -1, np.int64)
         stems = words.look_up(self._numbers[1], STEM_LENGTH)
         firsts, keys = words.pairs(stems, len(self.stems))
-        order, places = np.argsort(keys), np.empty(len(keys), np.intp)
+        order = np.argsort(keys)
+        places = np.empty(len(keys), np.intp)
         places[order] = np.searchsorted(self.pairs, keys[order])  # far quicker in order
         is_known = places < len(self.pairs)
         is_known[is_known] = self.pairs[places[is_known]] == keys[is_known]
@@ -208,7 +209,8 @@ def learn_vocabulary(texts: Sequence[str]) -> tuple[Vocabulary, Array]:
     inverse document frequency, as a whole number of 1 / 1024."""
     size = sum(map(len, texts))
     texts = hashed_share(texts, _SAMPLE_CHARACTERS / max(size, 1))
-    words, counts = _Words.of(texts), []
+    words = _Words.of(texts)
+    counts = []
 
     def commonest(owners: Array, keys: Array, most: int) -> Array:
         keys, n_texts = np.unique(_once_a_text(owners, keys)[1], return_counts=True)
@@ -221,7 +223,8 @@ def learn_vocabulary(texts: Sequence[str]) -> tuple[Vocabulary, Array]:
         numbers = words.look_up(numbered(every), length)
         return [every[place] for place in commonest(words.texts, numbers, MAX_WORDS).tolist()]
 
-    whole, stems = common_words(None), common_words(STEM_LENGTH)
+    whole = common_words(None)
+    stems = common_words(STEM_LENGTH)
     known_stems = words.look_up(numbered(stems), STEM_LENGTH)
     firsts, keys = words.pairs(known_stems, len(stems))
     pairs = commonest(words.texts[firsts], keys, MAX_PAIRS)

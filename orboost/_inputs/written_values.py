@@ -16,20 +16,28 @@ from .columns import DURATION, NUMBER, TIME, Coded
 from .parsing import OTHER_NUMBER, is_blank, parse
 from .schema import FEW_LEVELS
 
-_JUDGED_VALUES, _JUDGED_LENGTH = 2000, 200  # distinct values, and characters of each
-_MOST_ROWS, _MOST_VALUES = 0.8, 0.9  # either share makes a column nearly all of one form
+_JUDGED_VALUES = 2000  # distinct ones
+_JUDGED_LENGTH = 200  # characters of each
+# Either share makes a column nearly all of one form.
+_MOST_ROWS = 0.8
+_MOST_VALUES = 0.9
 # Among numbers, more kinds of unit or more texts such as "V45" than this show them all to be codes.
 _MOST_ODDITIES = 2
 _PADDED_OR_LONG = r"0\d+|\d{16,}"  # no amount is written so, and a double could round the second
 _YEARS = 1800, 2200
 _SHORTEST_GROUPED_CODE = 11  # characters, as in the telephone number 555 123 456
 # Whole numbers are cut into bins of neighbouring values, which show how far the rank follows them.
-_MOST_BINS, _VALUES_A_BIN = 16, 6
-_LEAST_AGREEMENT, _LEAST_TREND = 2.5, 4.0  # standard errors
+_MOST_BINS = 16
+_VALUES_A_BIN = 6
+_LEAST_AGREEMENT = 2.5  # standard errors
+_LEAST_TREND = 4.0  # standard errors
 
-_YEAR, _MONTH, _DAY = r"(1[89]|2[01])\d\d", r"(0?[1-9]|1[0-2])", r"([0-2]?\d|3[01])"
+_YEAR = r"(1[89]|2[01])\d\d"
+_MONTH = r"(0?[1-9]|1[0-2])"
+_DAY = r"([0-2]?\d|3[01])"
 _MONTH_NAME = r"(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]{0,6}\.?"
-_WEEKDAY, _CLOCK = r"((mon|tue|wed|thu|fri|sat|sun)[a-z]*\.?,? )?", r"\d\d?:[0-5]\d(:\d\d[.\d]*)?"
+_WEEKDAY = r"((mon|tue|wed|thu|fri|sat|sun)[a-z]*\.?,? )?"
+_CLOCK = r"\d\d?:[0-5]\d(:\d\d[.\d]*)?"
 _DAYS = [
     r"\d{4}(?P<a>[-/.])\d\d?(?P=a)\d\d?",  # 2024/01/31
     r"\d\d?(?P<b>[-/.])\d\d?(?P=b)\d{4}",  # 31.01.2024

@@ -39,7 +39,8 @@ _INPUT_RANGES: dict[str, tuple[float, float]] = {
 
 
 def write_model(model: Model) -> dict[str, Any]:
-    ensemble, calibration = model.ensemble, model.calibration
+    ensemble = model.ensemble
+    calibration = model.calibration
     return {
         "features": write_schema(model.schema),
         **write_parts(model.effects, model.adjustments),
@@ -196,12 +197,15 @@ def _read_trees(section: Fields, n_features: int) -> Trees:
 def _are_trees(trees: Trees) -> bool:
     """Whether each node but the root has one parent, which comes before it and is not too deep."""
     tree = np.repeat(np.arange(len(trees)), trees.n_splits)[:, None]
-    children, first = trees.children.astype(np.intp), trees.split_starts[tree]
-    node, size = np.arange(len(children))[:, None] - first, trees.n_splits[tree]
+    children = trees.children.astype(np.intp)
+    first = trees.split_starts[tree]
+    node = np.arange(len(children))[:, None] - first
+    size = trees.n_splits[tree]
     is_split = children >= 0
     if not np.where(is_split, (node < children) & (children < size), ~children <= size).all():
         return False
-    splits, leaves = first + children, trees.leaf_starts[tree] + ~children
+    splits = first + children
+    leaves = trees.leaf_starts[tree] + ~children
     if any(
         np.bincount(nodes).max(initial=0) > 1 for nodes in (splits[is_split], leaves[~is_split])
     ):
@@ -250,7 +254,8 @@ def _read_histogram(section: Fields, n_ranks: int) -> ScoreHistogram:
 
 
 def _read_history(section: Fields, ensemble: Ensemble, n_cuts: int) -> History:
-    learner, n = section.choice("learner", LEARNER_CHOICES), len(ensemble)
+    learner = section.choice("learner", LEARNER_CHOICES)
+    n = len(ensemble)
     terms = ensemble.trees if LEARNERS[learner].reads_bins else ensemble.linear
     section.require(0 < len(terms) == n, "learner", "does not match the terms")
     chosen = section.section("automatic")
@@ -283,7 +288,8 @@ def _read_seen(section: Fields, n_cuts: int) -> Seen:
 
 
 def _read_blend(section: Fields, n_features: int) -> Blend:
-    shares, table = section.section("weights"), section.section("results")
+    shares = section.section("weights")
+    table = section.section("results")
     weights = {name: shares.number(name, float, 0, 1) for name in section.get("weights", dict)}
     family: Array = table.get("family", np.ndarray)
     table.require(family.dtype.kind == "U" and family.ndim == 1, "family", "must hold text")

@@ -52,7 +52,8 @@ class InputRows:
 
     def codes(self, j: int) -> str:
         if j not in self._codes:
-            column, folded = self._inputs[j], None
+            column = self._inputs[j]
+            folded = None
             if (prose := self._prose.get(j)) is not None:
                 folded = prose.folded
                 if self._schema.has(j, CASELESS):
@@ -69,7 +70,8 @@ class InputRows:
 
     def _as_read(self, j: int) -> str:
         """A number, or a category's code if the learners split on it, or else NaN."""
-        graph, schema = self._graph, self._schema
+        graph = self._graph
+        schema = self._schema
         if j not in schema.levels:
             return self.number(j)
         code = self.codes(j)

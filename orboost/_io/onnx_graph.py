@@ -12,7 +12,8 @@ from .._utils.math import Array
 from .._utils.optional import require
 
 onnx = require("onnx", "onnx")
-ML, RUNTIME = "ai.onnx.ml", "com.microsoft"  # the second has onnxruntime's own operators
+ML = "ai.onnx.ml"
+RUNTIME = "com.microsoft"  # the domain of onnxruntime's own operators
 OUTPUTS = ["label", "probabilities", "potential"]
 BOOL, DOUBLE, INT64, STRING, UINT64 = (
     getattr(onnx.TensorProto, name) for name in ("BOOL", "DOUBLE", "INT64", "STRING", "UINT64")
@@ -70,7 +71,8 @@ class Graph:
         self, operator: str, *arguments: Any, n_outputs: int = 1, **attributes: Any
     ) -> str:
         """Returns the first output."""
-        inputs, name = [self._value(argument) for argument in arguments], self._new_name()
+        inputs = [self._value(argument) for argument in arguments]
+        name = self._new_name()
         outputs = _output_names(name, n_outputs)
         self._nodes.append(onnx.helper.make_node(operator, inputs, outputs, **attributes))
         self._domains.add(self._nodes[-1].domain)
@@ -78,14 +80,17 @@ class Graph:
 
     def _subgraph(self, inputs: Typed, build: Callable[[], Typed]) -> Any:
         """The nodes that `build` adds, as a graph of their own whose outputs it returns."""
-        outer, self._nodes = self._nodes, []
+        outer = self._nodes
+        self._nodes = []
         outputs = [(self("Identity", value), kind) for value, kind in build()]
-        nodes, self._nodes = self._nodes, outer
+        nodes = self._nodes
+        self._nodes = outer
         return _typed_graph(nodes, _described(inputs), _described(outputs), [])
 
     def loop(self, n_turns: str, body: Callable[[str], Typed], n_results: int) -> list[str]:
         """Stack each of the results that body(turn) gives for each turn, counted from 0."""
-        turn, goes_on = self._new_name(), self._new_name()
+        turn = self._new_name()
+        goes_on = self._new_name()
         inputs = [(turn, INT64), (goes_on, BOOL)]
         subgraph = self._subgraph(inputs, lambda: [(goes_on, BOOL), *body(turn)])
         first = self("Loop", n_turns, True, body=subgraph, n_outputs=n_results)
@@ -165,7 +170,8 @@ def _typed_graph(
 ) -> Any:
     """Types cannot be inferred past the runtime's tokenizer, and the checker of onnx 1.16 crashes if
     a look-up or the trees read a value of no type. Keys and splits have that value's type."""
-    helper, given = onnx.helper, {value.name for value in inputs}
+    helper = onnx.helper
+    given = {value.name for value in inputs}
     typed = {
         node.input[0]: helper.make_tensor_value_info(node.input[0], attribute.t.data_type, None)
         for node in nodes

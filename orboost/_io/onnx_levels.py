@@ -22,7 +22,8 @@ _NULL_INTEGERS = {INT64: -(2**63), UINT64: -1}  # the least and the greatest, as
 
 def input_type(schema: Schema, j: int) -> int:
     """Strings for text, integers where doubles would merge two levels, and otherwise doubles."""
-    levels, column = schema.all_levels.get(j, []), describe(schema.names, j)
+    levels = schema.all_levels.get(j, [])
+    column = describe(schema.names, j)
     if not all(map(is_number, levels)):
         if not all(isinstance(level, str) for level in levels):
             raise ValueError(
@@ -53,7 +54,8 @@ def as_doubles(graph: Graph, column: str, kind: int) -> str:
 
 def _codes_by_spelling(schema: Schema, j: int) -> dict[Any, int]:
     """Each level's code, under its own spelling and under those that Python takes for it."""
-    codes, spellings = dict(schema.codes[j]), schema.spellings(j)
+    codes = dict(schema.codes[j])
+    spellings = schema.spellings(j)
     for code, level in enumerate(schema.all_levels[j]):
         for form in [as_read(level)] if schema.has(j, CASELESS) else spellings.others(code):
             codes.setdefault(form, code)

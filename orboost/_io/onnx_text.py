@@ -28,7 +28,8 @@ def read_prose(
     graph: Graph, column: str, vocabulary: Vocabulary, tables: list[Array], levels: Sequence[Any]
 ) -> Prose:
     """`levels` are the whole texts that the model knows."""
-    size, n_rows = np.int64(_TEXTS_A_TURN), graph("Shape", column, end=1)
+    size = np.int64(_TEXTS_A_TURN)
+    n_rows = graph("Shape", column, end=1)
     fillers = np.full(size + 1, FILLER, object)
     texts = graph("Concat", graph("Reshape", column, FLAT), fillers, axis=0)
     known = [*vocabulary.words, *vocabulary.stems, *map(str, levels)]
@@ -61,12 +62,15 @@ def read_prose(
 
 def _sums_and_lengths(graph: Graph, words: str, vocabulary: Vocabulary, tables: list[Array]) -> str:
     """Their columns, for a few texts. Their rows of words are padded with empty ones."""
-    zero, none = np.int64(0), np.int64(-1)
-    n_words, n_stems = len(vocabulary.words), len(vocabulary.stems)
+    zero = np.int64(0)
+    none = np.int64(-1)
+    n_words = len(vocabulary.words)
+    n_stems = len(vocabulary.stems)
     stems = tokenised(graph, words, f"^.{{1,{STEM_LENGTH}}}")
     stems = graph("Reshape", stems, graph("Shape", words))
     stems = graph.look_up(stems, np.array(vocabulary.stems, object))
-    firsts, seconds = graph.slice(stems, 0, -1, 1), graph.slice(stems, 1, END, 1)
+    firsts = graph.slice(stems, 0, -1, 1)
+    seconds = graph.slice(stems, 1, END, 1)
     keys = graph("Add", graph("Mul", firsts, np.int64(n_stems)), seconds)
     keys = graph("Where", graph("Less", seconds, zero), none, keys)  # an unknown first is negative
     terms = graph(

@@ -20,7 +20,8 @@ _HANGUL_SYLLABLES = range(0xAC00, 0xD7A4)  # too many to list, unless the model 
 _HANGUL_ENDINGS = [*range(0x1161, 0x1176), *range(0x11A8, 0x11C3)]  # vowels and last consonants
 _MOST_REORDERED_MARKS = 4
 # A capital sigma becomes a final one after a cased letter and before none. These do not count.
-_CASED, _IGNORED = r"[\p{Lu}\p{Ll}\p{Lt}]", r"[\p{Mn}\p{Me}\p{Cf}\p{Lm}\p{Sk}'.:·‘’]*"
+_CASED = r"[\p{Lu}\p{Ll}\p{Lt}]"
+_IGNORED = r"[\p{Mn}\p{Me}\p{Cf}\p{Lm}\p{Sk}'.:·‘’]*"
 
 _composed = functools.partial(unicodedata.normalize, "NFC")
 _decomposed = functools.partial(unicodedata.normalize, "NFD")

@@ -14,7 +14,8 @@ def _from_version_1(document: dict[str, Any]) -> dict[str, Any]:
         n_split = [len(levels) for levels in section.items("levels", None, list)]
         return section.as_dict() | {"n_split": n_split}
 
-    whole, changed = Fields(document), {}
+    whole = Fields(document)
+    changed = {}
     if document.get("features") is not None:  # a pickled ReductionClassifier
         changed["features"] = features(whole.section("features"))
     if document.get("model") is not None:
@@ -30,11 +31,13 @@ def _from_version_1(document: dict[str, Any]) -> dict[str, Any]:
 def _from_version_2(document: dict[str, Any]) -> dict[str, Any]:
     """Version 3 adds traits, identifiers, pairs, latent factors and tags. It tells a missing value from an
     unseen level, and keeps held-out depths in any model and not only in one that varies."""
-    whole, changed = Fields(document), dict[str, Any]()
+    whole = Fields(document)
+    changed = dict[str, Any]()
     if whole.has("features"):  # a pickled ReductionClassifier
         changed["features"] = _with_traits(whole.section("features"), [])
     if whole.has("model"):
-        model, depths = whole.section("model"), None
+        model = whole.section("model")
+        depths = None
         if model.has("varying"):
             table = model.section("varying").section("depths")
             counts = table.array("counts", np.float64, (None, None))
@@ -76,7 +79,8 @@ def _from_version_3(document: dict[str, Any]) -> dict[str, Any]:
 
     It also lists the effects and the adjustments, each with its kind.
     """
-    whole, changed = Fields(document), dict[str, Any]()
+    whole = Fields(document)
+    changed = dict[str, Any]()
     if whole.has("features"):  # a pickled ReductionClassifier
         changed["features"] = _with_every_columns_traits(whole.section("features"))
     if whole.has("model"):

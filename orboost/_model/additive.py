@@ -8,12 +8,14 @@ from .._utils.math import Array
 from .ensemble import Ensemble
 from .trees import Trees
 
-NO_FEATURE, SEVERAL = -1, -2
+NO_FEATURE = -1
+SEVERAL = -2
 
 
 def owners_of(trees: Trees, feature_of: Array) -> Array:
     """The one feature that each tree reads, or NO_FEATURE, or SEVERAL."""
-    by_split, tree_of = feature_of[trees.feature], np.repeat(np.arange(len(trees)), trees.n_splits)
+    by_split = feature_of[trees.feature]
+    tree_of = np.repeat(np.arange(len(trees)), trees.n_splits)
     owners = np.full(len(trees), NO_FEATURE)
     owners[tree_of] = by_split
     owners[tree_of[owners[tree_of] != by_split]] = SEVERAL

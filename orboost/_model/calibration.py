@@ -17,10 +17,13 @@ from .proportional_odds import fit_odds
 from .score_histogram import ScoreHistogram, nearest
 
 BEYOND = 20.0  # how far past every potential the threshold of an absent end rank lies
-_PRIOR_ROWS, _PRIOR_ROWS_A_RANK = 10.0, 2  # that an earlier link counts as, beside held-out rows
+# Beside held-out rows, an earlier link counts as so many rows, and so many more for each rank.
+_PRIOR_ROWS = 10.0
+_PRIOR_ROWS_A_RANK = 2
 _UNSEEN_RANK_ROWS = 0.5  # that a known rank counts as, where the table lacks it
 _GRID_STEPS = 4  # into which each bin is cut, so that thresholds can lie between held-out rows
-_KNOTS, _CORRECTION_STEPS = 24, 4  # at quantiles of the potential; and of Newton's method
+_KNOTS = 24  # at quantiles of the potential
+_CORRECTION_STEPS = 4  # of Newton's method
 _CORRECTION_WIDTH = 2  # knots on each side that share a row
 _CORRECTION_RIDGE = 30.0  # a correction takes half its value from about 120 rows at even odds
 _KEPT_COVERAGES = 64  # whose depths a model remembers, so that one row's interval is quick
@@ -123,7 +126,8 @@ class Calibration:
             return least
         assert self.held_out is not None
         if self.depths is None:
-            depths, weights = depths_of(self.by_bin), self.held_out.counts
+            depths = depths_of(self.by_bin)
+            weights = self.held_out.counts
         else:
             weights = self.depths.weights_by_rank() if by_rank else self.depths.histogram.counts
             depths = np.broadcast_to(self.depths.histogram.centers[:, None], weights.shape)
@@ -148,7 +152,8 @@ def fit_link(
 
     A few rows drawn from the prior steady a small table.
     """
-    counts, by_bin = histogram.counts.copy(), histogram.counts.sum(axis=1)
+    counts = histogram.counts.copy()
+    by_bin = histogram.counts.sum(axis=1)
     occurs = (totals > 0) | counts.any(axis=0)
     if prior is not None:
         shares = (by_bin / by_bin.sum())[:, None] * prior.probabilities(histogram.centers) * occurs
@@ -195,7 +200,8 @@ def fit_corrections(link: Link, histogram: ScoreHistogram) -> Link:
 def _isotonic(values: Array) -> Array:
     """The rising columns nearest to these. Entry k is max over i <= k of min over j >= k of the mean
     of entries i to j."""
-    sums, places = np.cumsum(np.pad(values, ((1, 0), (0, 0))), axis=0), np.arange(len(values))
+    sums = np.cumsum(np.pad(values, ((1, 0), (0, 0))), axis=0)
+    places = np.arange(len(values))
     lengths = (places + 1 - places[:, None])[:, :, None]
     means = (sums[1:] - sums[:-1, None]) / np.maximum(lengths, 1)  # by i and j
     least_from = np.minimum.accumulate(means[:, ::-1], axis=1)[:, ::-1]

@@ -76,7 +76,8 @@ def _has_many_levels(model: Model, j: int) -> bool:
 
 def _of_categories(model: Model, j: int, uses: str) -> tuple[str, str]:
     schema = model.schema
-    n_levels, n_split = len(schema.levels[j]), schema.n_split[j]
+    n_levels = len(schema.levels[j])
+    n_split = schema.n_split[j]
     if n_split and not (uses and _has_many_levels(model, j)):
         also = f" Each also has {uses}." if uses else ""
         return "category", f"It has {n_levels:,} categories with no order.{also}"

@@ -85,7 +85,9 @@ class Ensemble:
 
     @cached_property
     def _kernel(self) -> _core.Predictor:
-        trees, inputs, used = self.trees, self.linear.inputs.copy(), self._used
+        trees = self.trees
+        inputs = self.linear.inputs.copy()
+        used = self._used
         is_stump = trees.symmetric & (trees.n_splits == 1)
         is_stump[is_stump] = trees.rule[trees.split_starts[:-1][is_stump]] != _core.BY_CATEGORY
         stumps = trees.where(is_stump)
@@ -101,7 +103,8 @@ class Ensemble:
     @cached_property
     def steps(self) -> int:
         """Roughly the work of predicting one row, in units of a symmetric tree."""
-        trees, linear = self.trees, self.linear
+        trees = self.trees
+        linear = self.linear
         by_tree = np.where(trees.symmetric, 1, 1 + trees.n_splits // 18).sum()
         by_input = 12 * len(self._used) + 2 * len(self.ridge.inputs)
         return int(32 + by_tree + by_input + 5 * len(linear) + linear.directions.size // 6)
@@ -126,7 +129,8 @@ class Ensemble:
         self, features: Features, n_jobs: int | None = 1, start: int = 0, stop: int | None = None
     ) -> Array:
         stop = features.n_rows if stop is None else stop
-        result, kernel = np.empty(stop - start), self._kernel
+        result = np.empty(stop - start)
+        kernel = self._kernel
         n_threads = 1
         if len(result) > self.serial_rows:
             n_threads = min(resolve_jobs(n_jobs), 1 + len(result) * self.steps // _STEPS_A_THREAD)

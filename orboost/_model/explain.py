@@ -28,7 +28,9 @@ def importances(ensemble: Ensemble, n_features: int, rates: Array | None = None)
 
     A term's gain is its variance over its learning rate, so one run's `rates` matter if they vary.
     """
-    shares, trees, linear = np.zeros(n_features), ensemble.trees, ensemble.linear
+    shares = np.zeros(n_features)
+    trees = ensemble.trees
+    linear = ensemble.linear
     if rates is not None and len(trees):
         by_leaf = np.repeat(np.sqrt(rates), np.diff(trees.leaf_starts))
         trees = replace(trees, values=trees.values / by_leaf)
@@ -56,14 +58,17 @@ def _quadrature() -> Array:
 
 def contributions(ensemble: Ensemble, features: Features, n_jobs: int | None) -> Array:
     shares = np.zeros((features.n_rows, features.n_columns + 1))
-    trees, linear = ensemble.trees, ensemble.linear
-    arrays, cancellation = trees.for_kernel(trees.feature), _core.Cancellation()
+    trees = ensemble.trees
+    linear = ensemble.linear
+    arrays = trees.for_kernel(trees.feature)
+    cancellation = _core.Cancellation()
     size = min(features.block_rows, _BLOCK_ROWS, _BLOCK_CELLS // (len(linear) + 1) + 1)
 
     def fill(start: int) -> None:
         block = features.block(start, min(start + size, features.n_rows))
         block = np.ascontiguousarray(block, dtype=np.float64)
-        block_shares, comm = shares[start : start + size], _core.Communicator(cancellation)
+        block_shares = shares[start : start + size]
+        comm = _core.Communicator(cancellation)
         _core.Explainer(arrays, trees.weights).add_contributions(
             block, block_shares, _quadrature(), comm
         )
@@ -82,7 +87,8 @@ def contributions_by_feature(model: Model, features: Features, n_jobs: int | Non
     by_column = contributions(model.ensemble, features, n_jobs)
     by_feature = model.effects.by_feature(by_column[:, :-1], features)
     if any(adjustment.moves_potential for adjustment in model.adjustments):
-        sums, rows = model.ensemble.potential(features, n_jobs), rows_of(features)
+        sums = model.ensemble.potential(features, n_jobs)
+        rows = rows_of(features)
         for adjustment in model.adjustments:
             for j, part in adjustment.attribute(sums, rows, model.effects).items():
                 by_feature[:, j] += part
@@ -109,18 +115,21 @@ def _add_linear_terms(linear: LinearTerms, block: Array, shares: Array) -> None:
     is spread by the size of each input's term.
     """
     z = _standardised(linear.inputs, block)
-    vectors, biases = linear.directions[:, :-1], linear.directions[:, -1]
+    vectors = linear.directions[:, :-1]
+    biases = linear.directions[:, -1]
     is_sign = linear.slopes == 0
     slopes = np.where(is_sign, _PERCEPTRON_SLOPE, linear.slopes)
     moves = z @ vectors.T
-    start, end = _tanh(slopes * biases), _tanh(slopes * (biases + moves))
+    start = _tanh(slopes * biases)
+    end = _tanh(slopes * (biases + moves))
     is_still = np.abs(moves) < 1e-7
     rates = np.where(
         is_still, slopes * (1 - start**2), (end - start) / np.where(is_still, 1, moves)
     )
     by_input = z * ((rates * linear.weights) @ vectors)
     if is_sign.any():
-        sign_start, sign_end = np.where(biases > 0, 1, -1), np.where(biases + moves > 0, 1, -1)
+        sign_start = np.where(biases > 0, 1, -1)
+        sign_end = np.where(biases + moves > 0, 1, -1)
         remainders = (sign_end - sign_start - rates * moves) * is_sign * linear.weights
         sizes = np.abs(z) @ np.abs(vectors).T
         by_input += np.abs(z) * ((remainders / np.where(sizes > 0, sizes, 1)) @ np.abs(vectors))

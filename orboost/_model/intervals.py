@@ -28,7 +28,8 @@ class Depths:
     @classmethod
     def of(cls, depths: Array, ranks: Array, weights: Array, n: Array) -> "Depths":
         """From the depth, rank and weight of each row. `n` becomes `observations`."""
-        order, by_rank = np.argsort(depths, kind="stable"), np.bincount(ranks, weights)
+        order = np.argsort(depths, kind="stable")
+        by_rank = np.bincount(ranks, weights)
         # The ranks have an equal say in the bins, which are finest where the rows are shallowest.
         fractions = np.linspace(0, 1, kept_bins(len(n))) ** 2
         places = quantile_places((weights / by_rank[ranks])[order], fractions)
@@ -57,7 +58,8 @@ def conformal_depth(depths: Array, weights: Array, coverage: float, margin: floa
     """
     order = np.argsort(-depths, axis=None, kind="stable")
     covered = np.cumsum(weights.ravel()[order])
-    needed, total = coverage * (covered[-1] + 1), covered[-1]
+    needed = coverage * (covered[-1] + 1)
+    total = covered[-1]
     if needed > total:
         return 0.0
     needed = min(needed + margin * math.sqrt(total * coverage * (1 - coverage)), total)
@@ -84,7 +86,8 @@ def own_depth(cumulative: Array, coverage: float, slack: float = 0.0) -> Array:
     A rank is left out if under `slack` of its probability would make up what is lacking.
     """
     depths = depths_of(cumulative)
-    order, rows = np.argsort(-depths, axis=1, kind="stable"), np.arange(len(depths))[:, None]
+    order = np.argsort(-depths, axis=1, kind="stable")
+    rows = np.arange(len(depths))[:, None]
     chances = from_cumulative(cumulative)[rows, order]
     held = chances[:, :-1].cumsum(axis=1) + slack * chances[:, 1:]
     enough = (held < coverage).sum(axis=1, keepdims=True)

@@ -50,7 +50,8 @@ class Pairs(NamedTuple):
         return float(self.errors_by_rank().max())
 
     def qwk(self) -> float:
-        true, predicted = self.true - self.true[0], self.predicted - self.true[0]
+        true = self.true - self.true[0]
+        predicted = self.predicted - self.true[0]
         center = self.mean(true)
         by_chance = self.mean((true - center) ** 2) + self.mean((predicted - center) ** 2)
         return 1 - self.mse() / by_chance if by_chance else float("nan")
@@ -58,7 +59,9 @@ class Pairs(NamedTuple):
     def concordance(self) -> float:
         """The predictions may be any scores."""
         places = np.unique(self.predicted, return_inverse=True)[1]
-        lower, agreeing, total = np.zeros(places.max() + 1), 0.0, 0.0
+        lower = np.zeros(places.max() + 1)
+        agreeing = 0.0
+        total = 0.0
         for position in np.unique(self.true):
             rows = self.true == position
             of_rank = np.bincount(places[rows], self.weights[rows], len(lower))

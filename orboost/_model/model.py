@@ -153,7 +153,8 @@ class Model:
 
     def with_times(self, table: Table) -> Table:
         """A table with names may leave out the column of times, which are then missing."""
-        names, j = self.schema.names, self.effects.time_feature
+        names = self.schema.names
+        j = self.effects.time_feature
         if j is None or not names or not table.names:
             return table
         name = names[j]

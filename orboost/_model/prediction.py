@@ -97,7 +97,8 @@ class Prediction:
 
     def thresholds(self) -> Array:
         """Each row's thresholds. Those that vary move by its shifts, and further if its rank needs."""
-        model, potential = self.model, self.potential[:, None]
+        model = self.model
+        potential = self.potential[:, None]
         if self.shifts is None:
             return np.tile(model.thresholds, (len(potential), 1))
         moved = np.sort(model.thresholds + self.shifts / max(model.link.slope, 1e-3), axis=1)
@@ -120,7 +121,8 @@ class Prediction:
 
     def intervals(self, coverage: float, by_rank: bool) -> Array:
         """The lowest and the highest plausible rank of each row."""
-        calibration, cumulative = self.model.calibration, self.cumulative()
+        calibration = self.model.calibration
+        cumulative = self.cumulative()
         if calibration.held_out is None:
             return _core.deep_ranks(cumulative, np.array([[(1 - coverage) / 2]]))
         if calibration.depths is None:  # a row is treated as its bin of held-out rows is

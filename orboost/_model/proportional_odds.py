@@ -62,7 +62,8 @@ class _Likelihood:
     def minimise(self, odds: Odds, n_steps: int) -> Odds:
         state = self.evaluate(odds)
         for _ in range(n_steps):
-            step, share = self.newton_step(odds, *state[1:]), 1.0
+            step = self.newton_step(odds, *state[1:])
+            share = 1.0
             while share > 1e-6:
                 slopes = np.maximum(odds.slopes + share * step.slopes, 0)
                 trial = Odds(slopes, odds.cuts + share * step.cuts)
@@ -72,7 +73,9 @@ class _Likelihood:
                 share /= 2
             else:
                 break
-            gain, odds, state = state[0] - new[0], trial, new
+            gain = state[0] - new[0]
+            odds = trial
+            state = new
             if gain < 1e-7 * (1 + state[0]):
                 break
         return odds
@@ -87,8 +90,10 @@ class _Likelihood:
             self.weights * values
             for values in (higher, lower, higher * (1 - higher), lower * (1 - lower))
         )
-        neg_gradient, diagonal = by_cut(higher, -lower), by_cut(upper_hessian, lower_hessian)
-        totals, coupling = np.bincount(self.ranks, self.weights), np.zeros(len(diagonal))
+        neg_gradient = by_cut(higher, -lower)
+        diagonal = by_cut(upper_hessian, lower_hessian)
+        totals = np.bincount(self.ranks, self.weights)
+        coupling = np.zeros(len(diagonal))
         _core.add_width_terms(totals, width_odds, 1.0, neg_gradient, diagonal, coupling)
 
         diagonal += 1e-9

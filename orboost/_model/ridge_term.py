@@ -47,13 +47,16 @@ class RidgeTerm:
         inputs = self.inputs
         skips_zeros = (inputs["level"] == _core.NUMBER_INPUT) & (inputs["center"] == 0)
         skips_zeros &= (inputs["squash"] == 0) & features.is_stored_sparse(inputs["feature"])
-        sparse, dense = inputs[skips_zeros], inputs[~skips_zeros]
+        sparse = inputs[skips_zeros]
+        dense = inputs[~skips_zeros]
         rows, places, values = features.entries(start, stop, sparse["feature"])
         terms = standardise_entries(sparse, places, values) * self.coefficients[skips_zeros][places]
         potential += np.bincount(rows, terms, stop - start)
         columns, dense["feature"] = np.unique(dense["feature"], return_inverse=True)
         size = rows_a_block(len(columns))
-        for first in range(start, stop, size) if len(columns) else ():
+        if not len(columns):
+            return
+        for first in range(start, stop, size):
             block = features.block(first, min(first + size, stop), columns)
             _core.add_linear(
                 block, dense, self.coefficients[~skips_zeros], potential[first - start :]

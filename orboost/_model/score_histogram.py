@@ -7,7 +7,9 @@ from .._utils.record import record
 from .thresholds import Cost, optimal_thresholds
 
 # A model keeps at most so many bins and cells, and a fit holds at most so many cells at first.
-KEPT_BINS, _KEPT_CELLS, FINE_CELLS = 512, 2**16, 2**22
+KEPT_BINS = 512
+_KEPT_CELLS = 2**16
+FINE_CELLS = 2**22
 
 
 def kept_bins(n_ranks: int) -> int:

@@ -33,7 +33,8 @@ def reach_of(smallest: Array) -> int:
 
 def exceeds_chance(is_match: Array, twin_share: float) -> bool:
     """Whether more rows equal a training row than would if they were new."""
-    n, n_matches = len(is_match), int(is_match.sum())
+    n = len(is_match)
+    n_matches = int(is_match.sum())
     excess = n_matches - n * twin_share
     error = math.sqrt(n * twin_share * (1 - twin_share))
     least = max(_LEAST_EXCESS * n * (1 - twin_share), _LEAST_ERRORS * error)

@@ -115,7 +115,8 @@ def _maximise_kappa(
         value = ratio(candidate)
         if not value < best:
             return below
-        below, best = candidate, value
+        below = candidate
+        best = value
 
 
 def fall_with_rank(scores: Array, ranks: Array, weights: Array) -> bool:
@@ -126,7 +127,8 @@ def fall_with_rank(scores: Array, ranks: Array, weights: Array) -> bool:
         starts + np.append(starts[1:], len(ranks)), np.diff(starts, append=len(ranks))
     )
     terms = centred * (places / len(ranks) - 1)  # as in Spearman's correlation
-    trend, spread = terms.sum(), np.sqrt((terms**2).sum())
+    trend = terms.sum()
+    spread = np.sqrt((terms**2).sum())
     is_falling = (
         len(starts) >= _UNBROKEN_FALL and ranks[0] > ranks[-1] and (np.diff(ranks) <= 0).all()
     )
@@ -153,7 +155,8 @@ def fit_thresholds(
         The labels, lowest first.
     """
     check_rows_pair_up(scores=scores, y=y, sample_weight=sample_weight)
-    values, labels = read_numbers(scores, "scores"), read_labels(y)
+    values = read_numbers(scores, "scores")
+    labels = read_labels(y)
     if len(values) != len(labels):
         raise ValueError(f"scores has {len(values)} values, but y has {len(labels)} labels.")
     if not len(values):

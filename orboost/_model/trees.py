@@ -95,13 +95,16 @@ def make_forest(trees: Trees, slots: Array) -> _core.Forest:
     turns = (np.arange(len(cuts)) - np.repeat(firsts, np.diff(firsts, append=len(cuts)))) % (
         _core.MAX_BINS - 1
     )
-    starts, wraps = np.flatnonzero(turns == 0), trees.rule[by_cut] == _core.MISSING_RIGHT
+    starts = np.flatnonzero(turns == 0)
+    wraps = trees.rule[by_cut] == _core.MISSING_RIGHT
     tests["column"][by_cut] = (np.cumsum(turns == 0) - 1)[places]
-    tests["mask"][by_cut], tests["wrap"][by_cut] = -1, wraps
+    tests["mask"][by_cut] = -1
+    tests["wrap"][by_cut] = wraps
     tests["first_right"][by_cut] = turns[places] + 2 - wraps  # the first value's bin is 1
     category_slots, columns = np.unique(slots[by_category], return_inverse=True)
     tests["column"][by_category] = len(starts) + columns
-    tests["mask"][by_category], tests["first_right"][by_category] = np.arange(len(by_category)), 1
+    tests["mask"][by_category] = np.arange(len(by_category))
+    tests["first_right"][by_category] = 1
     # In order of column. A split by category is like no other.
     variants = np.arange(len(tests))
     variants[by_cut] = 2 * tests["first_right"][by_cut].astype(np.int64) + wraps
@@ -129,7 +132,8 @@ def fold_stumps(stumps: Trees, slots: Array) -> tuple[Array, ...]:
     """One table a feature: its value when missing, then its value in each gap between cuts."""
     order = np.argsort(slots, kind="stable")
     starts = run_starts(slots[order])
-    cuts, tables = [np.zeros(0)], [np.zeros(0)]
+    cuts = [np.zeros(0)]
+    tables = [np.zeros(0)]
     for on_feature in np.split(order, starts)[1:]:
         left, right = stumps.values.reshape(-1, 2)[on_feature].T
         distinct, places = np.unique(stumps.cut[on_feature], return_inverse=True)

@@ -33,10 +33,12 @@ def make_history(
     cost: Cost | None,
 ) -> History:
     """Record a run. `measures` are the eval_metric's, after each of its new rounds."""
-    far, totals = np.cumsum(rounds.ensemble.magnitudes) + BEYOND, batch.totals
+    far = np.cumsum(rounds.ensemble.magnitudes) + BEYOND
+    totals = batch.totals
     thresholds = np.ascontiguousarray(widen(rounds.thresholds, totals > 0, far))
     # Rounds before a warm start keep their measures if the metric is the same, and else get NaN.
-    metric, past_measures = parameters.eval_metric, np.full(len(rounds) - len(measures), np.nan)
+    metric = parameters.eval_metric
+    past_measures = np.full(len(rounds) - len(measures), np.nan)
     if batch.earlier is not None and (before := batch.earlier.history) is not None:
         thresholds[: len(before.thresholds)] = before.thresholds
         if before.metric == metric and before.eval_metric is not None:
@@ -73,7 +75,9 @@ def conclude(
     n_jobs: int | None,
 ) -> Model:
     """Make the model. With no `calibration` and no eval_set to make one, it is left uncalibrated."""
-    loss, totals, reach = LOSSES[history.loss], data.train.totals, ensemble.max_abs_potential
+    loss = LOSSES[history.loss]
+    totals = data.train.totals
+    reach = ensemble.max_abs_potential
     own_rows = functools.cache(lambda: _histogram(data.train, ensemble, n_jobs))
 
     def by_training_rows(cost: Cost, earlier: Array | None) -> Array:
@@ -128,7 +132,8 @@ class ScoredPartition(Partition):
 
 def _histogram(rows: Subset[Partition], ensemble: Ensemble, n_jobs: int | None) -> ScoreHistogram:
     """Count rows that may lie on many workers, with a bin for each potential in their sample."""
-    n_ranks, scored = len(rows.totals), rows.partitions.apply(_score, ensemble, n_jobs)
+    n_ranks = len(rows.totals)
+    scored = rows.partitions.apply(_score, ensemble, n_jobs)
     sample = scored.map(ScoredPartition.sampled_potentials, SAMPLE_ROWS / rows.n_rows)
     centers = choose_centers(np.concatenate(sample), FINE_CELLS // n_ranks)
     return ScoreHistogram(centers, scored.sum(ScoredPartition.counts, centers, n_ranks))

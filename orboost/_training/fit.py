@@ -89,7 +89,8 @@ def fit_run(
         if earlier is None:
             data = with_neutral_new_levels(data, limits)
             data = with_words(data, parameters.text_features, is_additive_model(parameters, limits))
-        seed, batch = resolve_seed(parameters.random_state), Batch.of(data, earlier)
+        seed = resolve_seed(parameters.random_state)
+        batch = Batch.of(data, earlier)
         if earlier is not None:
             n_rounds = count_new_rounds(earlier, parameters)
             lacks_calibration = parameters.calibrate and earlier.calibration.held_out is None
@@ -115,9 +116,11 @@ def fit_run(
             automatic = replace(automatic, n_estimators=trial.n_rounds)
             plan = replace(plan, settings=replace(plan.settings, n_estimators=trial.n_rounds))
         past = past_rounds(earlier, data) if earlier else None
-        metric, loss = parameters.eval_metric, LOSSES[parameters.loss]
+        metric = parameters.eval_metric
+        loss = LOSSES[parameters.loss]
         watcher = MetricWatcher(metric, data, loss, cost) if metric else None
-        run, total = backend.start(data, plan, past), plan.settings.n_estimators
+        run = backend.start(data, plan, past)
+        total = plan.settings.n_estimators
         rounds, measures = boost(run, total, past, parameters, callback, watcher, data)
         del run  # a trial needs its memory
         shrunk = shrink_thin_bins(rounds.ensemble, data, constraints, len(past) if past else 0)
@@ -125,7 +128,8 @@ def fit_run(
         if folds and (trial is None or len(rounds) < total):  # a callback may cut a run short
             unrelated = past if batch.overlap.new >= _NEW_SHARE else None
             trial = run_fixed_rounds(backend, data, folds, plan, len(rounds), unrelated)
-        calibration, n_jobs = None, parameters.n_jobs
+        calibration = None
+        n_jobs = parameters.n_jobs
         if trial is not None:
             calibration = trial.calibrate(shrunk, n_jobs)
         elif method not in (Method.NONE, Method.EVAL_SET):
@@ -202,7 +206,8 @@ def _plan(
     seed: int,
     batch: Batch,
 ) -> Plan:
-    learner, earlier = parameters.weak_learner, batch.earlier
+    learner = parameters.weak_learner
+    earlier = batch.earlier
     settings = Settings(parameters.loss, learner, **vars(automatic))
     settings = apply_parameters(settings, parameters, data, seed)
     settings = replace(settings, learning_rate=settings.learning_rate * batch.rate_factor)

@@ -34,10 +34,13 @@ def boost(
 
     It returns to Python only as often as a callback, a watcher or a progress bar needs.
     """
-    pieces, patience = [past] if past else [], parameters.early_stopping_rounds
-    first, stopping = sum(map(len, pieces)), _core.EarlyStopping(patience or np.inf)
+    pieces = [past] if past else []
+    patience = parameters.early_stopping_rounds
+    first = sum(map(len, pieces))
+    stopping = _core.EarlyStopping(patience or np.inf)
     shown = _EVAL_METRIC if watcher else _EVAL_LOSS if data.held_out else _TRAIN_LOSS
-    curves, measures = np.full((len(_CURVES), first), np.nan), [np.zeros(0)]
+    curves = np.full((len(_CURVES), first), np.nan)
+    measures = [np.zeros(0)]
     if past:
         curves[[_TRAIN_LOSS, _EVAL_LOSS]] = past.losses.T
         if watcher:

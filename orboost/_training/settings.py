@@ -16,12 +16,15 @@ _PACKED_ROWS = 2**17, 2**24  # src/learners/packed.pxi explains the range
 _MOST_SMOOTH_CELLS = 2**26  # beyond this, the sigmoids' dense inputs take gigabytes
 _MOST_SMOOTH_FLAGS = 400  # each category is one more input, of four bytes a row
 # With no held-out rows to stop them, fold models get few rounds: one more for each so many rows.
-_UNCHECKED_ROUNDS, _ROWS_AN_UNCHECKED_ROUND = (30, 200), 20
+_UNCHECKED_ROUNDS = (30, 200)
+_ROWS_AN_UNCHECKED_ROUND = 20
 
 _PUBLISHED = Automatic(500, learning_rate=1.0, subsample=1.0, max_features=1.0, max_depth=6)
 # A single run's most rounds stay fixed, so that its time is linear in the rows. More rows bear a
 # longer path, so the rate rises as their fourth root, over this range of them.
-_MOST_ROUNDS, _LEAST_RATE, _RATE_ROWS = 600, 0.05, (1000, 256_000)
+_MOST_ROUNDS = 600
+_LEAST_RATE = 0.05
+_RATE_ROWS = (1000, 256_000)
 _DEPTH_FROM_ROWS = {1200: 6, 600: 5, 0: 4}  # about 20 rows a leaf, where each depth begins
 _SAMPLED_SHARE = 0.7  # of the rows and of the columns, in each round
 _FEWEST_DRAWN_COLUMNS = 8  # a symmetric tree can combine only those that it draws
@@ -66,7 +69,8 @@ class Settings:
 
     def after(self, rounds: int) -> "Settings":
         """The settings once their ramps have risen for so many rounds."""
-        growth, now = 1 + rounds / self.ramp_rounds, {}
+        growth = 1 + rounds / self.ramp_rounds
+        now = {}
         for name, first in self.ramp_from.items():
             value = first + int(growth).bit_length() - 1 if name == "max_depth" else first * growth
             now[name] = min(getattr(self, name), type(getattr(self, name))(value))
@@ -77,7 +81,8 @@ def automatic_settings(learner: str, data: Dataset) -> Automatic:
     """What "auto" means for a single run. Size is summed weight, so a weight acts as a count."""
     if LEARNERS[learner].is_published:
         return _PUBLISHED
-    size, (fewest, most) = data.train.size, _RATE_ROWS
+    size = data.train.size
+    (fewest, most) = _RATE_ROWS
     return Automatic(
         n_estimators=_MOST_ROUNDS,
         learning_rate=_LEAST_RATE * math.sqrt(math.sqrt(min(max(size, fewest), most) / fewest)),
@@ -159,10 +164,8 @@ def family_settings(
 
 def fold_tree_settings(parameters: Parameters, data: Dataset) -> Settings:
     """The settings for the family of that name, and for the trees that move a threshold from row to row."""
-    settings, haste = (
-        _FAMILIES["tree"],
-        math.sqrt(math.sqrt(max(data.train.n_rows / _HASTY_ROWS, 1))),
-    )
+    settings = _FAMILIES["tree"]
+    haste = math.sqrt(math.sqrt(max(data.train.n_rows / _HASTY_ROWS, 1)))
     ramp_from = settings.ramp_from | {"learning_rate": haste * settings.ramp_from["learning_rate"]}
     settings = replace(settings, max_features=_feature_share(data), ramp_from=ramp_from)
     # More levels on a single feature would mostly follow its noise.

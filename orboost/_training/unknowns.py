@@ -70,7 +70,8 @@ def _mean_squared_changes(model: Model, rows: Features, columns: list[int]) -> A
     """For each column, of the rows' potentials when its value is made missing, and when it is new."""
     known = np.ascontiguousarray(rows.block(0, rows.n_rows), np.float64)
     with_effects = {j for column in model.effects.columns for j in column.features}
-    potential, changes = model.ensemble.sums(known), np.zeros((len(columns), 2))
+    potential = model.ensemble.sums(known)
+    changes = np.zeros((len(columns), 2))
     for place, j in enumerate(columns):
         values = [np.nan, model.schema.unseen_code(j)] if j in model.schema.levels else [np.nan]
         for side, value in enumerate(values):
@@ -86,12 +87,15 @@ def _mean_squared_changes(model: Model, rows: Features, columns: list[int]) -> A
 
 def _surprises(model: Model, sample: Features, j: int) -> tuple[float, float]:
     """How unlike the held-out rows a missing value is, and how unlike a new one, from 0 to 1."""
-    schema, effects = model.schema, model.effects
+    schema = model.schema
+    effects = model.effects
     if j not in schema.levels or j in effects.word_features:
-        is_missing, if_new = are_missing(sample.column, effects, j), 0.0
+        is_missing = are_missing(sample.column, effects, j)
+        if_new = 0.0
     else:
         beyond = sample.level_codes(j) - schema.unseen_code(j)
-        is_missing, if_new = beyond == 1, _surprise(beyond == 0)
+        is_missing = beyond == 1
+        if_new = _surprise(beyond == 0)
         for table in (table for effect in effects for table in effect.tables):
             if table.features == (j,) and "rows" in table.arrays:
                 by_level = table["rows"][: table.n_levels].astype(np.float64)

@@ -26,7 +26,9 @@ from .parameters import Parameters
 
 _FULL_RATE_SHARE = 0.2  # of the weight; a lighter batch's rounds learn more slowly, in proportion
 _MOST_STRETCH = 10  # of the potentials; a batch of a few similar rows could suggest any
-_PROBED_ROWS, _PROBED_VALUES = 200, 20  # on which the earlier rounds are tested for monotony
+# The earlier rounds are tested for monotony on so many rows, at so many values.
+_PROBED_ROWS = 200
+_PROBED_VALUES = 20
 
 
 @record
@@ -63,7 +65,8 @@ class Batch:
             return cls(earlier, totals, 0 * totals, Overlap(1.0, 0.0), sketch, lacks_ranks)
         # Below the end of the shorter reach, both sketches hold every hash that their rows have.
         end = min(reach_of(keys), reach_of(known.keys))
-        old, new = known.keys[known.keys <= end], keys[keys <= end]
+        old = known.keys[known.keys <= end]
+        new = keys[keys <= end]
         n_common = len(np.intersect1d(old, new))
         repeated = min(n_common / max(len(old), 1), totals.sum() / seen.totals.sum())
         return cls(
@@ -91,7 +94,8 @@ class Batch:
     def drift(self, ensemble: Ensemble, data: Dataset) -> Drift:
         assert self.earlier is not None
         sample = data.sample().features
-        old, new = self.earlier.ensemble.potential(sample), ensemble.potential(sample)
+        old = self.earlier.ensemble.potential(sample)
+        new = ensemble.potential(sample)
         stretch = new.std() / old.std() if old.std() > 0 else 1.0
         stretch = float(np.clip(stretch, 1 / _MOST_STRETCH, _MOST_STRETCH))
         return Drift(stretch, float(new.mean() - stretch * old.mean()))
@@ -108,8 +112,10 @@ class Batch:
         """Average the batch's link with the earlier one. The heavier side's held-out rows stay."""
         if self.earlier is None or not self.is_pooled:
             return own
-        before, drift = self.earlier.calibration, self.drift(ensemble, data)
-        share, slope = 0.0 if self.lacks_ranks else self.share, before.link.slope / drift.stretch
+        before = self.earlier.calibration
+        drift = self.drift(ensemble, data)
+        share = 0.0 if self.lacks_ranks else self.share
+        slope = before.link.slope / drift.stretch
         if before.held_out is None and own.held_out is not None and not self.lacks_ranks:
             return own  # the earlier link is of its training rows
         link = Link(
@@ -144,7 +150,8 @@ def _likely_ranks(model: Model) -> Array:
 
 def check_warm_start(earlier: Model, parameters: Parameters) -> None:
     assert earlier.history is not None
-    ranks, classes = parameters.ranks, label_list(earlier.classes)
+    ranks = parameters.ranks
+    classes = label_list(earlier.classes)
     for name, was, now in [
         ("loss", earlier.history.loss, parameters.loss),
         ("weak_learner", earlier.history.learner, parameters.weak_learner),
@@ -159,7 +166,8 @@ def check_warm_start(earlier: Model, parameters: Parameters) -> None:
 
 def count_new_rounds(earlier: Model, parameters: Parameters) -> int:
     assert earlier.history is not None
-    given, done = parameters.n_estimators, len(earlier.ensemble)
+    given = parameters.n_estimators
+    done = len(earlier.ensemble)
     total = earlier.history.automatic.n_estimators if isinstance(given, str) else given
     if total < done:
         raise ValueError(
@@ -171,7 +179,8 @@ def count_new_rounds(earlier: Model, parameters: Parameters) -> int:
 
 def with_idle_rounds(earlier: Model, n_rounds: int, cost: Cost | None) -> Model:
     """Add terms that are zero everywhere, for a batch that can teach nothing."""
-    history, zero = earlier.history, earlier.ensemble.between(0, 1).scaled(0)
+    history = earlier.history
+    zero = earlier.ensemble.between(0, 1).scaled(0)
     assert history is not None
     rounds = np.minimum(np.arange(len(earlier.ensemble) + n_rounds), len(earlier.ensemble) - 1)
     names = ("train_loss", "eval_loss", "eval_metric", "thresholds")
@@ -193,7 +202,8 @@ def past_rounds(earlier: Model, data: Dataset) -> Rounds:
 def refuse_broken_constraints(earlier: Model, data: Dataset, constraints: Constraints) -> None:
     """Refuse a new constraint that the earlier terms, which stay as they are, break."""
     _refuse_broken_monotony(earlier, data, constraints.monotonic)
-    trees, linear = earlier.ensemble.trees, earlier.ensemble.linear
+    trees = earlier.ensemble.trees
+    linear = earlier.ensemble.linear
     if constraints.interactions is not None:
         by_term = np.split(trees.feature, trees.split_starts[1:-1])
         by_term += [linear.inputs["feature"][term[:-1] != 0] for term in linear.directions]
@@ -212,7 +222,8 @@ def _refuse_broken_monotony(earlier: Model, data: Dataset, constraint: Array) ->
     for j in np.flatnonzero(constraint).tolist():
         values = distinct(np.ascontiguousarray(sample.column(j)), None)[0]
         grid = values[np.linspace(0, len(values) - 1, min(len(values), _PROBED_VALUES)).astype(int)]
-        probe, potentials = rows.copy(), np.empty((len(grid), len(rows)))
+        probe = rows.copy()
+        potentials = np.empty((len(grid), len(rows)))
         for value, potential in zip(grid, potentials, strict=True):
             probe[:, j] = value
             earlier.ensemble.fill(probe, potential)

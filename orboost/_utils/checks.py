@@ -42,7 +42,8 @@ def is_sequence(value: Any) -> bool:
     return hasattr(value, "__len__") and getattr(value, "ndim", 1) > 0
 
 
-NONE, AUTO = one_of(None), one_of("auto")
+NONE = one_of(None)
+AUTO = one_of("auto")
 FRACTION = real("above 0 and at most 1", lambda value: 0 < value <= 1)
 PROBABILITY = real("between 0 and 1", lambda value: 0 < value < 1)
 NOT_NEGATIVE = real("from 0 up", lambda value: 0 <= value < 1e100)

@@ -20,7 +20,8 @@ class Fields:
     def __init__(self, values_by_key: Any, path: str = "") -> None:
         if type(values_by_key) is not dict:
             raise ValueError(f"{path.rstrip('.') or 'the document'} must be an object")
-        self._values, self._path = values_by_key, path
+        self._values = values_by_key
+        self._path = path
 
     def require(self, condition: Any, name: str, fault: str) -> None:
         if not condition:

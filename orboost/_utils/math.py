@@ -94,7 +94,8 @@ def distinct(values: Array, weights: Array | None) -> tuple[Array, Array]:
         ordered = np.sort(values)
     else:
         order = np.argsort(values)
-        ordered, weights = values[order], weights[order]
+        ordered = values[order]
+        weights = weights[order]
     n = int(np.searchsorted(ordered, ordered.dtype.type(np.nan)))
     starts = run_starts(ordered[:n])
     bounds = np.append(starts, n)

@@ -20,7 +20,8 @@ class ProgressBar:
     """A context in which `update` draws the bar, if it is `shown`."""
 
     def __init__(self, title: str, shown: bool) -> None:
-        self.title, self.shown = title, shown and sys.stderr is not None
+        self.title = title
+        self.shown = shown and sys.stderr is not None
         self.started = time.monotonic()
         self.drawn = -_REDRAW_SECONDS
         self.length = 0

@@ -79,8 +79,11 @@ class _Helper:
     """A thread that can be waited for, wherever an interrupt cut its start short."""
 
     def __init__(self, work: Callable[[], None]) -> None:
-        self.work, self.has_begun, self.is_done = work, False, False
-        self.permit, self.running = threading.Lock(), threading.Lock()
+        self.work = work
+        self.has_begun = False
+        self.is_done = False
+        self.permit = threading.Lock()
+        self.running = threading.Lock()
         self.running.acquire()
         self.thread = threading.Thread(target=self._run, name="orboost")
 

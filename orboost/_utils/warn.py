@@ -31,7 +31,10 @@ def warn(message: str) -> None:
         if message in given:
             return
         given.add(message)
-    level, frame, inside = 2, sys._getframe(1), (_PACKAGE, contextlib.__file__)
+    level = 2
+    frame = sys._getframe(1)
+    inside = (_PACKAGE, contextlib.__file__)
     while frame.f_back is not None and frame.f_code.co_filename.startswith(inside):
-        level, frame = level + 1, frame.f_back
+        level = level + 1
+        frame = frame.f_back
     warnings.warn(message, DataWarning, stacklevel=level)

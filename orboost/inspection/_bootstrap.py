@@ -17,7 +17,8 @@ MEASURES = {
     "rps": "Ranked probability score (RPS)",
     "log_loss": "Log loss",
 }
-N_RESAMPLES, _RESAMPLED_ROWS = 400, 10_000
+N_RESAMPLES = 400
+_RESAMPLED_ROWS = 10_000
 _FEWEST_A_RANK = 100  # rows that are resampled, however many the ranks are
 
 
@@ -31,7 +32,8 @@ def measures_with_intervals(prediction: Prediction, ranks: Array, sampling: Samp
     shares = np.broadcast_to(totals / totals.sum(), (len(ranks), len(totals)))
     ours = _by_row(prediction.ranks(), prediction.probabilities(), ranks)
     constant = _by_row(np.full(len(ranks), quantile_places(totals, 0.5)), shares, ranks)
-    values, rng = _measure(ours, weights), np.random.default_rng(0)
+    values = _measure(ours, weights)
+    rng = np.random.default_rng(0)
     if sampling.groups is None:
         changes = _resample_rows(ours, weights, sampling.is_counted, rng)
     else:
@@ -46,7 +48,8 @@ def _resample_rows(
 ) -> Array:
     """How the measures change in each resample."""
     rows, stands_for = _sample_by_rank(by_row[0].astype(int), weights, rng)
-    some, counts = by_row[:, rows], weights[rows]
+    some = by_row[:, rows]
+    counts = weights[rows]
     # A row that stands for m is drawn about m times, so the sample varies as all the rows would.
     draws = (
         rng.poisson(counts * stands_for) if is_counted else counts * rng.poisson(stands_for)
@@ -61,7 +64,9 @@ def _resample_groups(
 ) -> Array:
     """The same, for whole groups. A group's rows with one true and one predicted rank are merged."""
     kept = weights > 0
-    by_row, weights, groups = by_row[:, kept], weights[kept], groups[kept].astype(np.int64)
+    by_row = by_row[:, kept]
+    weights = weights[kept]
+    groups = groups[kept].astype(np.int64)
     true, predicted = by_row[:2].astype(np.int64)
     keys = (groups * MAX_RANKS + true) * MAX_RANKS + predicted
     _, firsts, cells = np.unique(keys, return_index=True, return_inverse=True)

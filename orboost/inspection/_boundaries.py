@@ -5,14 +5,16 @@ from collections.abc import Iterator
 import numpy as np
 
 from .._model.measures import Pairs
+from .._utils.display import element, html_table
 from .._utils.math import Array, log, logistic
 from ._errors import Sampling
-from ._page import element, number, table
+from ._page import number
 from ._rows import Rows
 
 
 def boundaries(rows: Rows) -> Iterator[str]:
-    prediction, lines = rows.prediction, []
+    prediction = rows.prediction
+    lines = []
     places = np.unique(prediction.potential, return_inverse=True)[1]
     at_most = None if prediction.shifts is None else prediction.cumulative()
     for k in range(len(rows.labels) - 1):
@@ -25,7 +27,7 @@ def boundaries(rows: Rows) -> Iterator[str]:
     overall = Pairs(rows.ranks, prediction.potential, rows.weights).concordance()
     lines.append(("All pairs of ranks", number(overall), "–", number(2 * overall - 1)))
     yield element("h2", "Concordance and Gini at each boundary")
-    yield table(["Boundary", "Concordance", "95% interval", "Gini"], lines)
+    yield html_table(["Boundary", "Concordance", "95% interval", "Gini"], lines)
     yield element(
         "p",
         "Concordance is the chance that a row above the boundary is scored higher than a row below "

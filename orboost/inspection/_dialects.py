@@ -152,7 +152,8 @@ class Named(Standard):
 
     def _among_numbers(self, column: str, levels: Sequence[Any], types: set[type]) -> str:
         if types == {bool}:  # which may be stored as booleans or as integers
-            column, levels = f"CAST({column} AS {self._integer})", list(map(int, levels))
+            column = f"CAST({column} AS {self._integer})"
+            levels = list(map(int, levels))
         if float not in types:
             return super()._among_numbers(column, levels, types)
         finite = ", ".join(_number(level) for level in levels if abs(level) < np.inf)

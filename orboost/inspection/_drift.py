@@ -13,27 +13,32 @@ from .._inputs.columns import ORDERED
 from .._inputs.features import Features
 from .._model.effects.text import TEXT_SCORE
 from .._model.model import Model
+from .._utils.display import element, html_table
 from .._utils.math import Array, log
 from ._models import estimator_in
-from ._page import element, number, table
+from ._page import number
 from ._rows import Rows
 
-_BINS, _LEVELS = 10, 20  # of numbers; and of categories, beyond which the rarer are pooled
+_BINS = 10  # of numbers
+_LEVELS = 20  # of categories, beyond which the rarer are pooled
 _MOST_COLUMNS = 500  # the most important
 _VERDICTS = {0.25: "large", 0.1: "moderate"}  # the customary limits
 _NORMAL_99 = 2.326
 
 
 def drift(rows: Rows, reference: Any) -> Iterator[str]:
-    estimator, model = rows.estimator, rows.prediction.model
+    estimator = rows.estimator
+    model = rows.prediction.model
     try:
         seen = estimator_in(rows.model, reference)[1]
-        then, earlier = estimator._features(seen), estimator.predict_potential(seen)
+        then = estimator._features(seen)
+        earlier = estimator.predict_potential(seen)
     except (TypeError, ValueError) as error:
         raise type(error)(f"reference must have the columns of X. {error}") from None
     if not then.n_rows:
         raise ValueError("reference has no rows.")
-    now, is_kept = estimator._features(rows.seen), rows.weights > 0
+    now = estimator._features(rows.seen)
+    is_kept = rows.weights > 0
     columns = np.argsort(-estimator.feature_importances_, kind="stable")[:_MOST_COLUMNS].tolist()
     bins = [_of_numbers(earlier, rows.prediction.potential)]
     bins += [_of_column(model, then, now, j) for j in columns]
@@ -41,7 +46,7 @@ def drift(rows: Rows, reference: Any) -> Iterator[str]:
     lines = [(name, *_stability(a, b[is_kept])) for name, (a, b) in zip(names, bins, strict=True)]
     lines[1:] = sorted(lines[1:], key=lambda line: -line[1])
     yield element("h2", "Drift")
-    yield table(
+    yield html_table(
         ["Column", "PSI", "By chance, up to", "Drift"],
         [(name, number(psi), number(most), _verdict(psi, most)) for name, psi, most in lines],
     )
@@ -62,7 +67,8 @@ def _of_column(model: Model, then: Features, now: Features, j: int) -> tuple[Arr
     if j in model.effects.word_features or j not in model.schema.levels:
         index = model.effects.indices.get((TEXT_SCORE, j), j)
         return _of_numbers(then.column(index), now.column(index))
-    codes, unseen = (then.level_codes(j), now.level_codes(j)), model.schema.unseen_code(j)
+    codes = (then.level_codes(j), now.level_codes(j))
+    unseen = model.schema.unseen_code(j)
     if model.schema.kinds[j] == ORDERED and unseen > _LEVELS:
         return _of_numbers(then.column(j), now.column(j))
     commonest = np.arange(min(unseen, _LEVELS))  # they have the lowest codes
@@ -76,7 +82,8 @@ def _of_numbers(then: Array, now: Array) -> tuple[Array, Array]:
     """Values that are tied with a cut get a bin of their own, so a mostly zero column keeps its tail."""
     with np.errstate(over="ignore"):
         if np.float32 in (then.dtype, now.dtype):  # or a value could miss its own bin
-            then, now = then.astype(np.float32), now.astype(np.float32)
+            then = then.astype(np.float32)
+            now = now.astype(np.float32)
     known = np.sort(then[~np.isnan(then)])
     cuts = np.unique(known[np.arange(1, _BINS) * len(known) // _BINS]) if len(known) else known
     is_tied = known.searchsorted(cuts, "right") - known.searchsorted(cuts) > len(known) / _BINS

@@ -14,7 +14,9 @@ from .._utils.math import Array, midpoints
 from .._utils.record import record
 from ._models import estimator_in, feature_names
 
-_AVERAGED_ROWS, _MOST_NUMBERS, _MOST_LEVELS = 500, 60, 100
+_AVERAGED_ROWS = 500
+_MOST_NUMBERS = 60
+_MOST_LEVELS = 100
 
 
 _ANY_VALUE = "(any value)"
@@ -107,8 +109,10 @@ def _some_rows(n_rows: int) -> Array:
 
 def find_dial(model: Any, X: Any, feature: int | str) -> Dial:
     estimator, seen = estimator_in(model, X)
-    fitted, table = estimator._settled, read_table(seen)
-    table, names = fitted.with_times(table), feature_names(model, fitted.schema)
+    fitted = estimator._settled
+    table = read_table(seen)
+    table = fitted.with_times(table)
+    names = feature_names(model, fitted.schema)
     if seen is not X and (not isinstance(feature, str) or feature in (read_table(X).names or ())):
         return _pipeline_dial(model, X, feature)
     is_made = seen is not X and feature in names
@@ -117,17 +121,20 @@ def find_dial(model: Any, X: Any, feature: int | str) -> Dial:
         raise NothingToVary(
             f"The feature {feature!r} is prose, which has no value that can be varied."
         )
-    schema, owner = fitted.schema, type(estimator).__name__
+    schema = fitted.schema
+    owner = type(estimator).__name__
     features, some = (
         Features(rows, schema, owner) for rows in (table, table.take(_some_rows(table.n_rows)))
     )
-    column, levels = features.column(j).astype(np.float64), schema.levels.get(j)
+    column = features.column(j).astype(np.float64)
+    levels = schema.levels.get(j)
     if levels is not None:
         column = np.where((codes := features.level_codes(j)) < len(levels), codes, np.nan)
     settings = column
     if levels is not None and np.isnan(column).all():
         # The model has none of these levels, as of an identifier, so they are all alike to it.
-        column, levels = np.where(features.level_codes(j) == len(levels), 0, np.nan), [_ANY_VALUE]
+        column = np.where(features.level_codes(j) == len(levels), 0, np.nan)
+        levels = [_ANY_VALUE]
         settings = np.where(np.isnan(column), np.nan, schema.unseen_code(j))
 
     def predict(row: int) -> Prediction:
@@ -140,14 +147,18 @@ def _pipeline_dial(model: Any, X: Any, feature: int | str) -> Dial:
     table = read_table(X)
     schema = Schema(table.names, table.kinds, {}, {})
     j = schema.locate(feature, "feature")
-    data, kind, rows = table.column(j).data, table.kinds[j], _some_rows(table.n_rows)
+    data = table.column(j).data
+    kind = table.kinds[j]
+    rows = _some_rows(table.n_rows)
     levels = None
     if isinstance(data, Coded):
-        levels, kind = data.levels, ORDERED if data.ordered else kind
+        levels = data.levels
+        kind = ORDERED if data.ordered else kind
         codes = np.arange(len(levels))
         if not data.ordered:  # a value that occurs once, as a name or a remark does, is not shown
             is_single = np.bincount(data.codes[data.codes >= 0], minlength=len(levels)) == 1
-            levels, codes = [*levels, _SINGLE_VALUE], np.where(is_single, len(levels), codes)
+            codes = np.where(is_single, len(levels), codes)
+            levels = [*levels, _SINGLE_VALUE]
         data = data.translate(codes)
 
     def predict(row: int) -> Prediction:
@@ -159,7 +170,8 @@ def _pipeline_dial(model: Any, X: Any, feature: int | str) -> Dial:
 
 def _with_cell(X: Any, rows: Array, j: int, source: int) -> Any:
     """Some rows, in X's own library and types, with the source row's value in column j."""
-    sources, library = np.full(len(rows), source), library_of(X)
+    sources = np.full(len(rows), source)
+    library = library_of(X)
     if library == "pandas":
         some = X.iloc[rows].copy()
         some.isetitem(j, X.iloc[sources, j].array)

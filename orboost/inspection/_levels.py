@@ -20,10 +20,8 @@ from .._utils.record import record
 
 _NORMAL = np.linspace(-5, 5, 201)  # a grid over a standard normal value
 _CHANCES = np.exp(-(_NORMAL**2) / 2) / np.exp(-(_NORMAL**2) / 2).sum()
-_LARGEST_SPREAD, _HALVINGS = (
-    30.0,
-    30,
-)  # of the log-odds, and of the intervals in which values are sought
+_LARGEST_SPREAD = 30.0  # of the log-odds
+_HALVINGS = 30  # of the intervals in which values are sought
 _LEVELS_AT_ONCE = 2**12
 _OLD_SIZE_SHARE = 6 / 7  # of a level's rows, that a model before format 3 kept as its size
 
@@ -68,7 +66,8 @@ def _intercepts(model: Model) -> list[Intercepts]:
 
 def _in_log_odds(model: Model, column: Intercepts) -> tuple[Array, Array, Array]:
     """Each level's rows, and the mean and standard deviation of its effect given them."""
-    precision, shares = column.precision, _rank_shares(model)
+    precision = column.precision
+    shares = _rank_shares(model)
     if precision is None:
         explained = sum(other.variance for other in _intercepts(model))
         response = _Response.of(shares, column.variance, 1 - explained)
@@ -101,7 +100,8 @@ def _in_log_odds(model: Model, column: Intercepts) -> tuple[Array, Array, Array]
 
 def _rows_beside_pairs(model: Model, column: Intercepts) -> Array:
     """What each level's rows are worth, given that rows of one pair share that pair's effect too."""
-    (j,), rows = column.features, column.table["rows"].astype(float)
+    (j,) = column.features
+    rows = column.table["rows"].astype(float)
     noises = 1 / np.maximum(rows, 1e-9)
     for other in _intercepts(model):
         if (pairs := other.table.pairs) and other.precision and j in other.features:
@@ -125,11 +125,13 @@ def _rank_shares(model: Model) -> Array:
 
 def _solve_rising(function: Any, targets: Any, low: float, high: float) -> Array:
     """Where a rising function reaches each target, by halving."""
-    lows, highs = np.full(np.shape(targets), low), np.full(np.shape(targets), high)
+    lows = np.full(np.shape(targets), low)
+    highs = np.full(np.shape(targets), high)
     for _ in range(_HALVINGS):
         middles = (lows + highs) / 2
         is_short = function(middles) < targets
-        lows, highs = np.where(is_short, middles, lows), np.where(is_short, highs, middles)
+        lows = np.where(is_short, middles, lows)
+        highs = np.where(is_short, highs, middles)
     return (lows + highs) / 2
 
 
@@ -178,6 +180,7 @@ class _Response:
         log_chances -= np.minimum(n_observations, 1)[:, None] * np.log(self.noises + blur) / 2
         chances = np.exp(log_chances - log_chances.max(axis=1, keepdims=True))
         chances /= chances.sum(axis=1, keepdims=True)
-        means, step = chances @ self.effects, self.effects[1] - self.effects[0]
+        means = chances @ self.effects
+        step = self.effects[1] - self.effects[0]
         variances = (chances * (self.effects - means[:, None]) ** 2).sum(axis=1) + step**2 / 12
         return np.array([means, np.sqrt(variances)])

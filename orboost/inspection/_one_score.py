@@ -13,9 +13,12 @@ from .._inputs.features import Features
 from .._utils.math import Array
 from .._utils.record import record
 
-_MOST_BOUNDARIES, _PARTS, _MOST_LEVELS = 7, 4, 8
+_MOST_BOUNDARIES = 7
+_PARTS = 4
+_MOST_LEVELS = 8
 _LEAST_VARIANCE = 3.0  # of a part's sum; below it the normal approximation is poor
-LEVEL, LEAST_GAP = 0.01, 0.02
+LEVEL = 0.01
+LEAST_GAP = 0.02
 
 
 @record
@@ -36,7 +39,9 @@ def departures(
     n_cuts = cumulative.shape[1]
     boundaries = np.unique(np.linspace(0, n_cuts - 1, _MOST_BOUNDARIES).round().astype(int))
     residuals = (residuals - np.average(residuals, axis=0, weights=weights))[:, boundaries]
-    variances, candidates, n_tests = variances[:, boundaries], [], 0
+    variances = variances[:, boundaries]
+    candidates = []
+    n_tests = 0
     for j in columns:
         parts = _parts(features, j)
         sizes = np.bincount(parts, weights)[:, None]
@@ -44,7 +49,8 @@ def departures(
             np.column_stack([np.bincount(parts, weights * column) for column in table.T])
             for table in (residuals, variances, residuals**2)
         )
-        shares, spread = sizes / sizes.sum(), np.maximum(expected, observed)
+        shares = sizes / sizes.sum()
+        spread = np.maximum(expected, observed)
         spread = spread * (1 - shares) ** 2 + (spread.sum(axis=0) - spread) * shares**2
         is_tested = spread >= _LEAST_VARIANCE
         scores = np.abs(sums) / np.sqrt(np.maximum(spread, _LEAST_VARIANCE)) * is_tested

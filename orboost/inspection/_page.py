@@ -2,13 +2,12 @@
 
 import html
 import os
-from collections.abc import Iterable, Sequence
-from typing import Any
+from collections.abc import Iterable
 
 import numpy as np
 
 from .._utils.atomic import replacing
-from .._utils.display import printable
+from .._utils.display import element, printable
 
 _STYLE = """
 .orboost { font: 16px/1.5 system-ui, sans-serif; color: #1c2430; background: #fff; max-width: 60rem;
@@ -72,21 +71,8 @@ class Report:
         )
 
 
-def element(tag: str, text: Any, kind: str = "") -> str:
-    attribute = f' class="{kind}"' if kind else ""
-    return f"<{tag}{attribute}>{html.escape(printable(text))}</{tag}>"
-
-
 def number(value: float, style: str = ".3f") -> str:
     return "–" if np.isnan(value) else format(round(value, 9) + 0.0, style)
-
-
-def table(header: Sequence[str], rows: Iterable[Sequence[Any]], kind: str = "figures") -> str:
-    lines = [[element("th", cell) for cell in header]]
-    lines += [[element("td", cell) for cell in row] for row in rows]
-    head, *others = (f"<tr>{''.join(cells)}</tr>" for cells in lines)
-    body = "\n".join([f"<thead>{head}</thead>", *others])  # which each printed page repeats
-    return f'<div class="scroll"><table class="of-{kind}">\n{body}\n</table></div>'
 
 
 def figures(images: Iterable[tuple[str, str]]) -> str:

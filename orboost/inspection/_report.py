@@ -17,6 +17,7 @@ from .._inputs.weights import read_weights
 from .._model.column_notes import column_notes, plainest_last
 from .._model.measures import Pairs
 from .._training.data.weighing import as_observations
+from .._utils.display import element, html_table
 from .._utils.math import Array
 from .._utils.optional import require
 from .._version import __version__
@@ -27,12 +28,19 @@ from ._effects import NothingToVary
 from ._errors import Sampling, read_groups
 from ._models import estimator_in, feature_names
 from ._one_score import LEAST_GAP, LEVEL, departures
-from ._page import Report, element, figures, number, table
+from ._page import Report, figures, number
 from ._rows import COVERAGE, Rows
 from ._subgroups import subgroups
 
-_LISTED, _DRAWN, _TESTED, _NAMED, _DESCRIBED = 15, 4, 100, 5, 100  # features
-_SUSPECT_RATIO, _SUSPECT_ROWS = 0.7, 100  # of the error on so many rows, to that on held-out ones
+# The numbers of features that each section has.
+_LISTED = 15
+_DRAWN = 4
+_TESTED = 100
+_NAMED = 5
+_DESCRIBED = 100
+# So many rows may be training rows if their error is under this share of that on held-out rows.
+_SUSPECT_RATIO = 0.7
+_SUSPECT_ROWS = 100
 
 
 def write_report(
@@ -48,7 +56,8 @@ def write_report(
 ) -> Report:
     check_rows_pair_up(X=X, y=y, sample_weight=sample_weight, groups=groups, by=by)
     estimator, seen = estimator_in(model, X)
-    prediction, fitted = estimator._prediction(seen), estimator._model
+    prediction = estimator._prediction(seen)
+    fitted = estimator._model
     ranks = true_ranks(y, fitted.classes, len(prediction.potential))
     hashes = estimator._hashes(seen)
     counts, is_counted = as_observations(sample_weight, ranks, hashes, fitted.schema)
@@ -124,7 +133,7 @@ def _measures(rows: Rows) -> Iterator[str]:
     if (groups := rows.sampling.groups) is not None:
         how = f"keep each of the {len(np.unique(groups[rows.weights > 0])):,} groups whole"
     yield element("h2", "Metrics")
-    yield table(["Measure", "Model", "95% interval", "Baseline"], lines)
+    yield html_table(["Measure", "Model", "95% interval", "Baseline"], lines)
     yield element(
         "p",
         "Distances are in ranks. Lower is better, but for kappa and the share within one rank. The "
@@ -146,7 +155,8 @@ def _weights(rows: Rows, weights: Array | None) -> Iterator[str]:
 def _image(description: str, draw: Callable[..., Any], height: float) -> tuple[str, str]:
     """Its text is left for the browser to draw, which has fonts for every script."""
     figure = require("matplotlib.figure", "plot").Figure((4.8, height), layout="constrained")
-    file, style = io.BytesIO(), {"svg.fonttype": "none", "svg.hashsalt": "orboost"}
+    file = io.BytesIO()
+    style = {"svg.fonttype": "none", "svg.hashsalt": "orboost"}
     with require("matplotlib", "plot").rc_context(style), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing|.* does not support")
         draw(ax=figure.subplots())
@@ -167,20 +177,23 @@ def _pictures(rows: Rows, y: Any, weights: Array | None) -> Iterator[str]:
 
 
 def _by_rank(rows: Rows) -> Iterator[str]:
-    prediction, ranks, n_ranks = rows.prediction, rows.ranks, len(rows.labels)
+    prediction = rows.prediction
+    ranks = rows.ranks
+    n_ranks = len(rows.labels)
     columns = {"MAE": np.abs(prediction.ranks() - ranks)}
     for name, by_rank in [("Coverage", False), ("With by_rank", True)]:
         if not by_rank or prediction.model.calibration.held_out is not None:
             columns[name] = rows.are_covered(by_rank)
     totals = np.bincount(ranks, rows.weights, n_ranks)
-    counts, cells = np.bincount(ranks, minlength=n_ranks), []
+    counts = np.bincount(ranks, minlength=n_ranks)
+    cells = []
     for name, values in columns.items():
         sums = np.bincount(ranks, rows.weights * values, n_ranks)
         means = np.append(sums / np.where(totals, totals, np.nan), sums.sum() / totals.sum())
         cells.append([number(mean, ".3f" if name == "MAE" else ".0%") for mean in means])
     sizes = [f"{n:,}" for n in (*counts, len(ranks))]
     yield element("h2", "Error and coverage by rank")
-    yield table(
+    yield html_table(
         ["True rank", "Rows", *columns],
         zip([*rows.labels, "All ranks"], sizes, *cells, strict=True),
     )
@@ -198,7 +211,8 @@ def _one_score(rows: Rows) -> Iterator[str]:
         yield element("p", "Yes: with two ranks, one score always is.")
         return
     tested = np.argsort(-rows.estimator.feature_importances_, kind="stable")[:_TESTED].tolist()
-    features, cumulative = rows.estimator._features(rows.seen), rows.prediction.cumulative()
+    features = rows.estimator._features(rows.seen)
+    cumulative = rows.prediction.cumulative()
     tests = departures(features, tested, cumulative, rows.ranks, rows.weights)
     varies = rows.prediction.shifts is not None
     if tests is None:
@@ -223,7 +237,7 @@ def _one_score(rows: Rows) -> Iterator[str]:
              f"{test.gap:.0%}", f"{test.p_value:.1g}" if test.p_value >= 1e-6 else "< 1e-06")
             for test in tests[:_NAMED]
         ]  # fmt: skip
-        yield table(["Feature", "Boundary", "Gap", "p-value"], lines)
+        yield html_table(["Feature", "Boundary", "Gap", "p-value"], lines)
     yield element(
         "p",
         "One score moves the odds of passing every boundary alike (proportional odds). Each feature is "
@@ -237,14 +251,15 @@ def _features(rows: Rows) -> Iterator[str]:
     shares = rows.estimator.feature_importances_
     main = [j for j in np.argsort(-shares, kind="stable")[:_LISTED].tolist() if shares[j] >= 0.0005]
     yield element("h2", "Main features and their effects")
-    yield table(["Feature", "Importance"], [(rows.names[j], f"{shares[j]:.1%}") for j in main])
+    yield html_table(["Feature", "Importance"], [(rows.names[j], f"{shares[j]:.1%}") for j in main])
     yield element(
         "p",
         "Importance is a feature's share of the variance of the score's terms. An effect is the mean "
         "prediction when every row is given one value, without weights. Grey bars show where the rows lie.",
     )
     for j in main[:_DRAWN]:
-        name, feature = rows.names[j], j if rows.seen is rows.X else rows.names[j]
+        name = rows.names[j]
+        feature = j if rows.seen is rows.X else rows.names[j]
         yield element("h3", name)
         try:
             draw = partial(plot.feature_effect, rows.model, rows.X, feature)
@@ -264,6 +279,6 @@ def _columns(rows: Rows) -> Iterator[str]:
     shown = plainest_last(by_column, _DESCRIBED)
     yield element("h2", "How each column was read")
     lines = [(rows.names[j], *by_column[j]) for j in shown]
-    yield table(["Column", "Read as", "Why"], lines, "words")
+    yield html_table(["Column", "Read as", "Why"], lines, "words")
     if n_more := len(by_column) - len(shown):
         yield element("p", f"inspection.columns(model) lists {n_more:,} more.")

@@ -1,6 +1,5 @@
 """An additive model as a table of points."""
 
-import html
 import itertools
 from typing import Any
 
@@ -12,6 +11,7 @@ from .._inputs.features import Features
 from .._inputs.labels import label_list
 from .._inputs.schema import PARSED, shortlist
 from .._model.model import Model
+from .._utils.display import element, html_table
 from .._utils.math import Array
 from .._utils.pipelines import best_of
 from .._utils.warn import warn
@@ -44,7 +44,8 @@ class Scorecard:
         self.base, by_feature = as_steps(model)
         self.thresholds = model.thresholds.copy()
         self._notice = _notice(model, reachable_ranks(self.base, by_feature, model.thresholds))
-        names, kinds = feature_names(None, model.schema), model.schema.kinds
+        names = feature_names(None, model.schema)
+        kinds = model.schema.kinds
         self._features = list(zip(by_feature, names, kinds, strict=True))
         rows = [(name, *row) for steps, name, kind in self._features for row in _rows(steps, kind)]
         features, bins, points = zip(*rows, strict=True)
@@ -106,10 +107,8 @@ class Scorecard:
         return "\n".join([*rows, self._notice]).rstrip()
 
     def _repr_html_(self) -> str:
-        rows = ("".join(f"<td>{html.escape(cell)}</td>" for cell in line) for line in self._lines())
-        head = "".join(f"<th>{name}</th>" for name in self.table)
-        table = "<table>" + "".join(f"<tr>{row}</tr>" for row in (head, *rows)) + "</table>"
-        return table + (f"<p>{html.escape(self._notice)}</p>" if self._notice else "")
+        table = html_table(list(self.table), self._lines())
+        return table + (element("p", self._notice) if self._notice else "")
 
 
 def scorecard(model: Any, X: Any = None) -> Scorecard:

@@ -18,10 +18,12 @@ def _points(sql: Standard, steps: Steps, name: str, kind: str | None, table: Seq
             f"Column {name!r} holds durations, which databases do not write alike. "
             "Convert it to a number of days or seconds, and refit."
         )
-    column, missing = f"t.{sql.name(name)}", sql.double(steps.missing)
+    column = f"t.{sql.name(name)}"
+    missing = sql.double(steps.missing)
     points = list(map(sql.double, steps.points))
     if kind == TIME:
-        guards, cases = [], []
+        guards = []
+        cases = []
         for guard, value, literal in sql.times(column, name, table):
             tests = [f"{value} <= {literal(cut)}" for cut in steps.cuts] + [f"{value} IS NOT NULL"]
             guards += [guard] if guard else []

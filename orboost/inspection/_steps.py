@@ -38,7 +38,8 @@ class Steps:
 
 def as_steps(model: Model) -> tuple[float, list[Steps]]:
     """The base, and each feature's steps, which average about 0 over the training rows."""
-    trees, n_features = model.ensemble.trees, model.schema.n_features
+    trees = model.ensemble.trees
+    n_features = model.schema.n_features
     owners = _owners(model)
     firsts = trees.leaf_starts[:-1]
     means = np.add.reduceat(trees.values * trees.weights, firsts)
@@ -56,10 +57,12 @@ def reachable_ranks(base: float, by_feature: list[Steps], thresholds: Array) -> 
     for steps in by_feature:
         lows, highs = (np.add.outer(steps.all_points, ends).ravel() for ends in (lows, highs))
         order = np.argsort(lows, kind="stable")
-        lows, highs = lows[order], np.maximum.accumulate(highs[order])
+        lows = lows[order]
+        highs = np.maximum.accumulate(highs[order])
         gaps = lows[1:] - highs[:-1]
         widest = np.sort(np.argsort(-gaps)[: min(_MOST_RANGES, np.count_nonzero(gaps > 0))])
-        lows, highs = lows[np.append(0, widest + 1)], highs[np.append(widest, -1)]
+        lows = lows[np.append(0, widest + 1)]
+        highs = highs[np.append(widest, -1)]
     first, last = (thresholds.searchsorted(ends, "right")[:, None] for ends in (lows, highs))
     ranks = np.arange(len(thresholds) + 1)
     has_room = np.diff(thresholds, prepend=-np.inf, append=np.inf) > 0
@@ -68,7 +71,8 @@ def reachable_ranks(base: float, by_feature: list[Steps], thresholds: Array) -> 
 
 def _owners(model: Model) -> Array:
     """The one feature that each tree reads, or -1 if it reads none."""
-    trees, schema = model.ensemble.trees, model.schema
+    trees = model.ensemble.trees
+    schema = model.schema
     if model.varying is not None:
         raise ValueError(
             f"A scorecard has one set of thresholds, and this model's vary. {_WAY_OUT} "
@@ -111,7 +115,8 @@ def _steps(model: Model, trees: Trees, j: int) -> Steps:
         points = evaluate(trees, {j: np.append(cuts, [np.inf, np.nan])})
         changes = np.flatnonzero(np.diff(points[:-1]))
         return Steps(points[np.append(changes, len(cuts))], float(points[-1]), cuts[changes])
-    levels, codes = schema.levels[j], np.arange(len(schema.levels[j]) + 2)
+    levels = schema.levels[j]
+    codes = np.arange(len(schema.levels[j]) + 2)
     columns = {j: np.where(codes < schema.n_split.get(j, len(levels)), codes, np.nan)}
     if j in schema.typical:
         columns[j][schema.unseen_code(j)] = schema.typical[j]

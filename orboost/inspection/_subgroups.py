@@ -10,14 +10,17 @@ from .._inputs.columns import DURATION, TIME, Coded, Column, read_column
 from .._inputs.labels import one_column
 from .._inputs.schema import Schema
 from .._inputs.table import read_table
+from .._utils.display import element, html_table
 from .._utils.math import Array
 from ._dialects import time_text
 from ._errors import Sampling
-from ._page import element, number, table
+from ._page import number
 from ._rows import COVERAGE, Rows
 
 _MOST_SUBGROUPS = 50  # the rarer ones are pooled
-_MOST_NUMBERS, _BANDS = 20, 5  # a column with more numbers is cut into so many bands
+# A column with more numbers is cut into so many bands.
+_MOST_NUMBERS = 20
+_BANDS = 5
 
 
 def subgroups(rows: Rows, by: Any) -> Iterator[str]:
@@ -34,7 +37,7 @@ def subgroups(rows: Rows, by: Any) -> Iterator[str]:
             lines.append([label, f"{len(kept):,}", *cells])
     yield element("h2", f"Error, bias and coverage by {name}")
     header = [part for what in ("MAE", "Bias", "Coverage") for part in (what, "95% interval")]
-    yield table(["Subgroup", "Rows", *header], lines)
+    yield html_table(["Subgroup", "Rows", *header], lines)
     yield element(
         "p",
         "Bias is the predicted rank less the true one, so a subgroup above 0 is ranked too high. "
@@ -84,7 +87,8 @@ def _split(column: Column) -> tuple[Array, list[str]]:
 
 def _cells(sampling: Sampling, values: Array, variances: Array) -> Iterator[str]:
     """`values` are each row's absolute error, error and coverage, which vary so over all the rows."""
-    means, n = sampling.mean(values), sampling.n_draws
+    means = sampling.mean(values)
+    n = sampling.n_draws
     for place, (style, least) in enumerate([(".3f", 0.0), ("+.3f", -np.inf)]):
         # A few rows that happen to agree are still unsure: one more could be like any other.
         half = sampling.half_width(values[:, place] - means[place], variances[place] / n**2)

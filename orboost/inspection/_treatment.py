@@ -33,7 +33,8 @@ _FOLDS = 3
 _FEWEST_AN_ARM = 5  # rows, or groups
 _LEAST_CHANCE = 0.02  # of an arm, which bounds a row's weight; less if the arm itself is rarer
 # The arms barely overlap if this share of the rows has odds of treatment so far from the overall.
-_LOPSIDED_SHARE, _LOPSIDED_ODDS = 0.1, 19
+_LOPSIDED_SHARE = 0.1
+_LOPSIDED_ODDS = 19
 
 Estimate = tuple[float, float, float]
 
@@ -43,7 +44,8 @@ def estimate_effect(
 ) -> dict[str, Estimate]:
     """`given` is the estimator, X and y. `chooser` will learn which arm a row gets."""
     check_rows_pair_up(X=given[1], y=given[2], sample_weight=sample_weight, groups=groups)
-    estimator, table = _unfitted(given[0]), read_table(given[1])
+    estimator = _unfitted(given[0])
+    table = read_table(given[1])
     labels = read_labels(given[2])
     classes = find_classes([labels.summary()], estimator.ranks, "the effect's sign")
     ranks = true_ranks(given[2], classes, table.n_rows)
@@ -87,7 +89,8 @@ def estimate_effect(
             chooser.set_params(**{name: getattr(estimator, name)})
     chances = fit(chooser, dealt.folds >= 0, by_arm[0], arms).oof_proba_[:, 1]
     chances = chances[np.unique(dealt.rows, return_inverse=True)[1]]
-    arms, ranks = arms[dealt.rows], ranks[dealt.rows]
+    arms = arms[dealt.rows]
+    ranks = ranks[dealt.rows]
     chances = _bounded(chances, arms, sampling, describe(table.names, j))
 
     is_below = ranks[:, None] <= np.arange(len(classes) - 1)
@@ -115,7 +118,8 @@ def _unfitted(estimator: Any) -> Any:
 
 def _arms(table: Table, j: int) -> Array:
     """1 where the feature has its higher value, and 0 where it has its lower."""
-    coded, what = table.column(j).coded(), describe(table.names, j)
+    coded = table.column(j).coded()
+    what = describe(table.names, j)
     if (coded.codes < 0).any():
         raise ValueError(f"{what} is the treatment, and is missing in some rows. Drop those rows.")
     codes = np.unique(coded.codes).tolist()
@@ -138,7 +142,8 @@ def _arms(table: Table, j: int) -> Array:
 
 def _vary_within(arms: Array, weights: Array, groups: Array) -> bool:
     """Whether most of the rows are in groups that have both arms, as the sites of a study do."""
-    treated, sizes = np.bincount(groups, weights * arms), np.bincount(groups, weights)
+    treated = np.bincount(groups, weights * arms)
+    sizes = np.bincount(groups, weights)
     has_both = (treated > 0) & (np.bincount(groups, weights * (1 - arms)) > 0)
     return bool(sizes[has_both].sum() > sizes.sum() / 2)
 
@@ -147,9 +152,11 @@ def _check_arms(arms: Array, sampling: Sampling) -> None:
     for arm in (0, 1):
         own = sampling.where(np.flatnonzero(arms == arm))
         if own.groups is not None:
-            n, what = len(np.unique(own.groups)), "groups"
+            n = len(np.unique(own.groups))
+            what = "groups"
         else:
-            n, what = int(own.weights.sum()) if own.is_counted else len(own.weights), "rows"
+            n = int(own.weights.sum()) if own.is_counted else len(own.weights)
+            what = "rows"
         if n < _FEWEST_AN_ARM:
             raise ValueError(f"One arm has only {n} {what}, and each needs {_FEWEST_AN_ARM}.")
 
@@ -158,7 +165,9 @@ def _bounded(chances: Array, arms: Array, sampling: Sampling, what: str) -> Arra
     """Keep the chances of treatment away from 0 and 1, and refuse arms that barely overlap."""
     share = sampling.mean(arms)
     chances = np.where(np.isnan(chances), share, chances)
-    above, below = chances * (1 - share), (1 - chances) * share  # their ratio is that of the odds
+    # Their ratio is that of the odds.
+    above = chances * (1 - share)
+    below = (1 - chances) * share
     lopsided = sampling.mean(np.maximum(above, below) > _LOPSIDED_ODDS * np.minimum(above, below))
     if lopsided > _LOPSIDED_SHARE:
         raise ValueError(
@@ -180,7 +189,8 @@ def _contrasts(
     lower: Array, higher: Array, is_below: Array, sampling: Sampling
 ) -> dict[str, Estimate]:
     """Three measures of the two arms' distributions F0 and F1, with errors by the delta method."""
-    F0, F1 = sampling.mean(lower), sampling.mean(higher)
+    F0 = sampling.mean(lower)
+    F1 = sampling.mean(higher)
 
     def interval(value: float, by_F0: Any, by_F1: Any, ends: Any = (-np.inf, np.inf)) -> Estimate:
         half = sampling.half_width(((lower - F0) * by_F0 + (higher - F1) * by_F1).sum(axis=1))
@@ -191,7 +201,8 @@ def _contrasts(
     win = (np.diff(G1) * (G0[:-1] + G0[1:]) / 2).sum()  # P(y1 > y0) + P(y1 = y0) / 2
     # A boundary with every row on one side has no odds. Elsewhere half a row keeps them finite.
     is_inner = is_below.any(axis=0) & ~is_below.all(axis=0)
-    shares, least = is_inner / is_inner.sum(), 0.5 / sampling.weights.sum()
+    shares = is_inner / is_inner.sum()
+    least = 0.5 / sampling.weights.sum()
     P0, P1 = (F.clip(least, 1 - least) for F in (F0, F1))
     log_odds = (shares * log(P0 * (1 - P1) / (P1 * (1 - P0)))).sum()
     return {

@@ -58,7 +58,8 @@ def _slopes(model: Model, features: Features, text: TextScore, n_jobs: int | Non
         derived[index - model.effects.n_features] = np.broadcast_to(values, len(scores))
         return model.ensemble.potential(features.with_derived(derived), n_jobs)
 
-    moves, rises = scores - text.intercept, potential(scores) - potential(text.intercept)
+    moves = scores - text.intercept
+    rises = potential(scores) - potential(text.intercept)
     across = potential(text.intercept + _STEP) - potential(text.intercept - _STEP)
     # Least squares through both. The score follows the rank, so a fall is only the trees' noise.
     return np.maximum((moves * rises + _STEP * across / 2) / (moves**2 + _STEP**2), 0)
@@ -66,7 +67,8 @@ def _slopes(model: Model, features: Features, text: TextScore, n_jobs: int | Non
 
 def _parts(text: TextScore, cell: str) -> list[tuple[str, float]]:
     """Each word and pair as it was first written, with its part of the score. Words share a stem's."""
-    words, holders = as_written(cell), defaultdict[int, set[str]](set)
+    words = as_written(cell)
+    holders = defaultdict[int, set[str]](set)
     spellings: dict[str, str] = {}
     for place, terms in enumerate(text.vocabulary.terms_by_word(cell).tolist()):
         for term, last in zip(terms, (place, place, place + 1), strict=True):

@@ -173,8 +173,10 @@ def _tilted_logits_in_onnx(graph: Graph, sums: str, tilts: str, style: ResponseS
 
 
 def _mapped_potential_in_onnx(graph: Graph, logits: str, link: Link) -> str:
-    (cuts, slope), negated = median_cuts(link), graph("Neg", logits)
-    lower, upper = graph.slice(negated, 0, -1, 1), graph.slice(negated, 1, END, 1)
+    (cuts, slope) = median_cuts(link)
+    negated = graph("Neg", logits)
+    lower = graph.slice(negated, 0, -1, 1)
+    upper = graph.slice(negated, 1, END, 1)
     gaps = graph("Max", graph("Sub", lower, upper), LEAST_CHANCE)
     passed = graph.clip(graph("Div", lower, gaps), 0.0, 1.0)
     below = graph("Min", graph.slice(negated, 0, 1, 1), 0.0)

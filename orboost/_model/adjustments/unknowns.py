@@ -93,7 +93,9 @@ class Unknowns(Adjustment):
         effects: Effects,
         schema: Schema,
     ) -> None:
-        flags, variances, numbers = [], [], {}
+        flags = []
+        variances = []
+        numbers = {}
         for j, (if_missing, if_new) in self._variances.items():
             if j in effects.word_features:
                 lengths = graph.columns(rows.matrix, [effects.indices[TEXT_LENGTH, j]])

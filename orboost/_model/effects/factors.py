@@ -21,9 +21,12 @@ from .base import EFFECT_RANGE, ByRole, DerivedColumn, Effect, shares_of_sum
 from .table import ByLevel, LevelTable, Table, touched
 
 FACTOR_GRID = 2.0**12  # factors are multiples of 1 / this, so that a row's score is exact
-FACTOR_SCORE, FACTOR_PRODUCT = "factor_score", "factor_product"
+FACTOR_SCORE = "factor_score"
+FACTOR_PRODUCT = "factor_product"
 
-_BIAS, _VECTOR = slice(1), slice(1, None)  # the parts of a level's entry
+# The parts of a level's entry.
+_BIAS = slice(1)
+_VECTOR = slice(1, None)
 _SIDE = Table(
     {
         "means": ByLevel(EFFECT_RANGE, lambda _: (None,)),
@@ -92,7 +95,8 @@ class LatentFactors(Effect):
     def variance(self, rows: Rows) -> Array | None:
         if not self.has_variance:
             return None
-        means, variances = self._by_row("means", rows), self._by_row("variances", rows)
+        means = self._by_row("means", rows)
+        variances = self._by_row("variances", rows)
         return product_variance(*means, *variances)[:, _VECTOR].sum(axis=1)
 
     def attribute(self, column: DerivedColumn, rows: Rows | None) -> Array:

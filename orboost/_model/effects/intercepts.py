@@ -22,8 +22,13 @@ from ..part import NewRows, Rows
 from .base import EFFECT_RANGE, Add, ByRole, DerivedColumn, Effect, shares_of_sum
 from .table import ByLevel, LevelTable, Table, touched
 
-LEVEL_EFFECT, LEVEL_SIZE, EFFECT_SUM = "level_effect", "level_size", "effect_sum"
-EFFECT, ROWS, RECENT = 0, 1, slice(2, 6)  # the columns of a state, as in src/effects/absorb.pxi
+LEVEL_EFFECT = "level_effect"
+LEVEL_SIZE = "level_size"
+EFFECT_SUM = "effect_sum"
+# The columns of a state, as in src/effects/absorb.pxi.
+EFFECT = 0
+ROWS = 1
+RECENT = slice(2, 6)
 
 
 @record

@@ -11,7 +11,9 @@ import numpy as np
 
 from ..._utils.math import Array
 
-UNSEEN, MISSING = -2, -1  # their entries in an array by level, after those of the fit's levels
+# The last two entries of an array by level, after those of the fit's levels.
+UNSEEN = -2
+MISSING = -1
 # A store is copied when it is full, so it has room to spare, which amortises that cost.
 _SPARE_SHARE = 0.5
 _SPARE_ROWS = 64
@@ -21,10 +23,12 @@ class _Store:
     """Rows, the code that each is a version of, and each code's latest row."""
 
     def __init__(self, table: Array, unseen: int, n_more: int) -> None:
-        n, self.length = len(table), len(table)
+        n = len(table)
+        self.length = len(table)
         room = n + n_more + int(_SPARE_SHARE * n) + _SPARE_ROWS
         self.rows = np.empty((room, *table.shape[1:]), table.dtype)
-        self.rows[:n], self.codes = table, np.arange(room)
+        self.rows[:n] = table
+        self.codes = np.arange(room)
         self.latest = np.where(self.codes < n, self.codes, unseen)  # a new code starts as unseen
 
 
@@ -32,7 +36,9 @@ class LiveArray:
     """One version of an array. It can be indexed by codes, and its length stays the fit's."""
 
     def __init__(self, store: _Store, n_fitted: int, n_codes: int) -> None:
-        self._store, self._n_fitted, self._n_codes = store, n_fitted, n_codes
+        self._store = store
+        self._n_fitted = n_fitted
+        self._n_codes = n_codes
         self._length = store.length
 
     @classmethod
@@ -56,12 +62,15 @@ class LiveArray:
 
     def with_rows(self, codes: Array, rows: Array) -> "LiveArray":
         """The next version. The codes rise. Only one thread may call this at a time."""
-        store, n_codes = self._store, max(self._n_codes, int(codes[-1]) + 1)
+        store = self._store
+        n_codes = max(self._n_codes, int(codes[-1]) + 1)
         is_full = max(store.length + len(codes), n_codes) >= len(store.rows)
         if is_full or store.length != self._length:
             store = _Store(self[np.arange(n_codes)], self._n_fitted + UNSEEN, len(codes))
-        start, stop = store.length, store.length + len(codes)
+        start = store.length
+        stop = store.length + len(codes)
         store.length = stop  # first, so that readers of earlier versions know to look for their own
-        store.rows[start:stop], store.codes[start:stop] = rows, codes
+        store.rows[start:stop] = rows
+        store.codes[start:stop] = codes
         store.latest[codes] = np.arange(start, stop)
         return LiveArray(store, self._n_fitted, n_codes)

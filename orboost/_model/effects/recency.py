@@ -27,9 +27,12 @@ from .table import touched
 FAST, SLOW, SQUARE, LAST = range(4)
 
 # The roles of derived columns: for each column of levels, and then once.
-FAST_CHANGE, SLOW_CHANGE, LEVEL_SPREAD = "fast_change", "slow_change", "level_spread"
+FAST_CHANGE = "fast_change"
+SLOW_CHANGE = "slow_change"
+LEVEL_SPREAD = "level_spread"
 LEVEL_GAP = "level_gap"
-OVERALL_LEVEL, MODEL_GAP = "overall_level", "model_gap"
+OVERALL_LEVEL = "overall_level"
+MODEL_GAP = "model_gap"
 
 _ANY_TIME = (-sys.float_info.max, sys.float_info.max)
 _LONGEST_SPAN = 1e300  # in units
@@ -168,7 +171,8 @@ class Recency(RandomIntercepts):
         absorbed = self._absorbed(late, overall=(float(level), self.clock.gain))[0]
         for old, column in zip(self.by_column, absorbed, strict=True):
             codes = touched(old.table.codes(late.rows))[0]
-            before, after = old.table["recent"][codes], column.table["recent"][codes]
+            before = old.table["recent"][codes]
+            after = column.table["recent"][codes]
             # A level whose latest row is among these has no more recent means to keep.
             recent = np.where((after[:, LAST] == before[:, LAST])[:, None], before, after)
             by_column.append(replace(column, table=column.table.with_rows(codes, recent=recent)))
@@ -190,7 +194,8 @@ class Recency(RandomIntercepts):
         )
         values[MODEL_GAP, clock.feature] = gaps(clock.now / clock.unit)
         for table in self.tables:
-            j, recent = table.features[0], table["recent"]
+            j = table.features[0]
+            recent = table["recent"]
             never = np.full(len(recent), np.nan)
             for key, by_level in clock.level_values(j, table["effects"], recent, never).items():
                 values[key] = gather(graph, by_level, rows.codes(j))

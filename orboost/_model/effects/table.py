@@ -80,7 +80,8 @@ class LevelTable:
     def settled(self, schema: Schema) -> Self:
         """With plain arrays, in which the levels that updates have added follow the fit's own."""
         n_added = [schema.added[j].n if j in schema.added else 0 for j in self.features]
-        n, pairs = self.n_levels, self.pairs
+        n = self.n_levels
+        pairs = self.pairs
         added = np.arange(0 if pairs else n_added[0]) + n - UNSEEN
         order = np.concatenate([np.arange(n), added, [n, n + 1]])
         if pairs is not None:
@@ -130,12 +131,14 @@ class Table(Field):
     may_be_of_pairs: bool = False
 
     def read(self, section: Fields, name: str, known: Known) -> LevelTable:
-        section, schema = section.section(name), known.schema
+        section = section.section(name)
+        schema = known.schema
         has_pairs = self.may_be_of_pairs and section.has("pairs")
         features = section.items("features", 2 if has_pairs else 1, int)
         fits = len(set(features) & set(schema.all_levels)) == len(features)
         section.require(fits, "features", "must be different columns of levels")
-        n_codes, pairs = schema.n_codes(features[-1]), None
+        n_codes = schema.n_codes(features[-1])
+        pairs = None
         if has_pairs:
             pairs = Pairs(section.array("pairs", np.int64, (None,)), radix=n_codes)
             n_codes = len(pairs.keys) - UNSEEN

@@ -16,7 +16,8 @@ from ..part import Rows
 from .base import EFFECT_RANGE, ByRole, DerivedColumn, Effect
 
 TERM_GRID = 2.0**20  # a term's coefficient is a multiple of 1 / this, so a text's sum is exact
-TEXT_SCORE, TEXT_LENGTH = "text_score", "text_length"
+TEXT_SCORE = "text_score"
+TEXT_LENGTH = "text_length"
 
 
 class _Vocabulary(Field):

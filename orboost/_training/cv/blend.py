@@ -74,11 +74,13 @@ def blend(families: dict[str, Family], names: Sequence[str], validation: Validat
 
     `names` also has those that were dropped on a sample, which get no rounds and no losses.
     """
-    n_folds, by_family = validation.held_out.n_folds, weigh(families, validation.held_out)
+    n_folds = validation.held_out.n_folds
+    by_family = weigh(families, validation.held_out)
     kept = [(weight, families[name]) for name, weight in by_family.items() if weight]
     by_column = np.sum([weight * family.importances for weight, family in kept], axis=0)
     shares = validation.data.effects.by_feature(by_column)
-    rounds, losses = np.zeros(len(names), np.int64), np.full((len(names), n_folds), np.nan)
+    rounds = np.zeros(len(names), np.int64)
+    losses = np.full((len(names), n_folds), np.nan)
     for name, family in families.items():
         rounds[names.index(name)] = family.best.rounds
         if validation.is_honest:

@@ -67,7 +67,8 @@ def conclude(
 
     Returns the model's prediction of the held-out rows.
     """
-    data, ensemble = validation.data, blended.ensemble
+    data = validation.data
+    ensemble = blended.ensemble
     is_additive = is_additive_model(parameters, constraints)
     # A rater's style interacts with every feature.
     may_tilt = validation.is_honest and constraints.interactions is None and not is_additive
@@ -107,15 +108,19 @@ def _calibrated(
     raters: list[int],
 ) -> _Calibrated:
     """Fit the link, the response styles of any of these columns, and the widening."""
-    data, held_out, ensemble = validation.data, validation.held_out, blended.ensemble
+    data = validation.data
+    held_out = validation.held_out
+    ensemble = blended.ensemble
     if not validation.is_honest:
         few = calibrate_few_rows(held_out, blended.potential, data.train.totals, ensemble)
         return _Calibrated(few, (), blended.potential)
     calibration = calibrate_folds(held_out, blended.potential, data.train.totals, ensemble)
     found = _Calibrated(calibration, (), blended.potential)
-    link, mean_kept = calibration.link, _MEAN_KEPT
+    link = calibration.link
+    mean_kept = _MEAN_KEPT
     if constraints.monotonic.any():  # only a plain tilt of a plain link keeps rows in order
-        link, mean_kept = Link(link.slope, link.cuts), 0.0
+        link = Link(link.slope, link.cuts)
+        mean_kept = 0.0
     if tilts := fit_tilts(validation, blended, raters, link, mean_kept, fitting.cutoffs):
         potential = mapped_potential(link, tilts.logits)
         calibration = calibrate_folds(held_out, potential, data.train.totals, ensemble)
@@ -142,7 +147,8 @@ def _with_shifts(
     if fitted is None:
         return best
     shifts, by_row = fitted
-    shifted, held_out = replace(start, shifts=by_row), validation.held_out
+    shifted = replace(start, shifts=by_row)
+    held_out = validation.held_out
     if not is_better(best.probabilities(), shifted.probabilities(), held_out, least=0.0):
         return best
     return replace(shifted, varying=calibrate_shifts(shifts, shifted.logits(), held_out))

@@ -12,7 +12,9 @@ _LEAST_RISE = 0.05  # of the standardised rank with the potential, which bounds 
 
 def fit_extrapolation(data: Dataset, calibration: Calibration) -> Extrapolation | None:
     """None, unless the model can be updated. Every effect that it has now lies inside its range."""
-    effects, baseline, table = data.effects, data.effects.baseline, calibration.held_out
+    effects = data.effects
+    baseline = data.effects.baseline
+    table = calibration.held_out
     columns = [column for column in effects.columns if column.is_additive]
     if baseline is None or table is None or not columns:
         return None

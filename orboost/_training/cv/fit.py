@@ -72,7 +72,8 @@ def fit_cv(
         fitted, folds = _shuffled(data, backend, given, groups, parameters, limits, seed)
     else:
         fitted, folds = _in_time(data, backend, given, groups, parameters, limits, seed)
-    data, is_honest = fitted.data, len(folds) > 0
+    data = fitted.data
+    is_honest = len(folds) > 0
     if not is_honest:
         folds = _without_held_out_rows(folds)
     constraints = read_constraints(parameters, data)
@@ -91,7 +92,8 @@ def fit_cv(
     scored = conclude(validation, blended, fitted, parameters, constraints, cost)
     rows = validation.held_out.rows
     if not is_honest:
-        scored, rows = Prediction(scored.model, scored.potential[:0]), rows[:0]
+        scored = Prediction(scored.model, scored.potential[:0])
+        rows = rows[:0]
     out_of_fold = _by_given_row(scored, rows, data, given[0], parameters.n_jobs)
     return without_unused_levels(with_unknowns(scored.model, data)), out_of_fold
 
@@ -135,10 +137,8 @@ def _in_time(
             "groups cannot stay whole in folds that go by time. Pass groups or time_feature, or with "
             "both a splitter as cv."
         )
-    folds, halves = (
-        forward_folds(data, parameters.cv),
-        _core.hash_rows(seed, 0, data.train.n_rows) % 2,
-    )
+    folds = forward_folds(data, parameters.cv)
+    halves = _core.hash_rows(seed, 0, data.train.n_rows) % 2
     data, more = _with_more_levels(data, halves, parameters, limits)
     assert data.time_feature is not None
     cutoffs = draw_cutoffs(data.partition.features.column(data.time_feature), seed)
@@ -169,7 +169,9 @@ def _by_given_row(
     scored: Prediction, rows: Array, data: Dataset, X: Any, n_jobs: int | None
 ) -> OutOfFold:
     """Average each row's values over the folds that held it out. None saw a row of weight zero."""
-    model, parts, partition = scored.model, [scored], data.partition
+    model = scored.model
+    parts = [scored]
+    partition = data.partition
     if partition.kept is not None:
         dropped = np.delete(np.arange(partition.n_given), partition.kept)
         features = model.features(read_table(X).take(dropped), data.owner)

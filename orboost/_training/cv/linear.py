@@ -29,14 +29,17 @@ def fit_linear(validation: Validation, inputs: LinearInputs, constraint: Array) 
     options = [inputs]
     if np.count_nonzero(inputs.dense["squash"]) >= _MANY_NUMBERS:
         plain = inputs.dense.copy()
-        plain["squash"], plain["limit"] = 0, _core.INPUT_LIMIT
+        plain["squash"] = 0
+        plain["limit"] = _core.INPUT_LIMIT
         options.append(LinearInputs(plain, inputs.sparse))
     families = (_fit(validation, option, constraint) for option in options)
     return min(families, key=lambda family: family.best.score)
 
 
 def _fit(validation: Validation, chosen: LinearInputs, constraint: Array) -> Family:
-    inputs, tests, held_out = chosen.all, validation.folds.tests, validation.held_out
+    inputs = chosen.all
+    tests = validation.folds.tests
+    held_out = validation.held_out
     signs = np.where(inputs["level"] == _core.NUMBER_INPUT, constraint[inputs["feature"]], 0)
     if len(inputs) <= MOST_INPUTS:
         ridge = NarrowRidge(validation, inputs)

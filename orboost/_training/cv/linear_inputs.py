@@ -54,10 +54,13 @@ class LinearInputs:
 
     def on_folds(self, validation: Validation, task: Callable[[FoldRidge], Result]) -> Result:
         """Run a task on each worker, given the regressions of all the folds."""
-        partition, n_folds = validation.data.partition, len(validation.folds)
-        derived, dense = list(partition.features.derived), [self.dense]
+        partition = validation.data.partition
+        n_folds = len(validation.folds)
+        derived = list(partition.features.derived)
+        dense = [self.dense]
         columns = np.tile(np.arange(len(self.all) + 1)[:, None], n_folds)
-        n_features, views = partition.features.schema.n_features, list(partition.views.values())
+        n_features = partition.features.schema.n_features
+        views = list(partition.views.values())
         for place in np.flatnonzero(self.dense["feature"] >= n_features):
             column = self.dense["feature"][place] - n_features
             for fold, view in enumerate(views[column][1:]):
@@ -69,7 +72,8 @@ class LinearInputs:
                 dense[-1]["feature"] = n_features + len(derived)
                 derived.append(view)
         columns[len(self.dense) :] += len(dense) - 1
-        features, inputs = partition.features.with_derived(derived), np.concatenate(dense)
+        features = partition.features.with_derived(derived)
+        inputs = np.concatenate(dense)
 
         def work(comm: _core.Communicator, ranges: Sequence[RowRange]) -> Result:
             ((_, start, stop),) = ranges
@@ -85,9 +89,11 @@ def choose_inputs(data: Dataset, usable: Array) -> LinearInputs:
     sample = data.sample()
     features = sample.features
     sparse, others = _sparse_inputs(features, data.partition.features)
-    sparse, others = sparse[usable[sparse["feature"]]], others[usable[others]]
+    sparse = sparse[usable[sparse["feature"]]]
+    others = others[usable[others]]
     is_category = features.categorical[others]
-    numeric, size = others[~is_category], _CELLS_AT_ONCE // features.n_rows + 1
+    numeric = others[~is_category]
+    size = _CELLS_AT_ONCE // features.n_rows + 1
     pieces = [
         _numeric_inputs(features, numeric[j : j + size]) for j in range(0, len(numeric), size)
     ]
@@ -117,8 +123,10 @@ def _numeric_inputs(features: Features, columns: Array) -> Array:
         np.sqrt(np.nansum((gaps - mean) ** 2, axis=1, keepdims=True) / counts).clip(1e-9, 1) * unit
     )
     inputs = np.zeros((len(columns), 2), _core.INPUT)
-    inputs["feature"], inputs["level"] = columns[:, None], (_core.NUMBER_INPUT, _core.MISSING_INPUT)
-    inputs["limit"], inputs["squash"] = (ROBUST_LIMIT, _core.INPUT_LIMIT), (SQUASH, 0)
+    inputs["feature"] = columns[:, None]
+    inputs["level"] = (_core.NUMBER_INPUT, _core.MISSING_INPUT)
+    inputs["limit"] = (ROBUST_LIMIT, _core.INPUT_LIMIT)
+    inputs["squash"] = (SQUASH, 0)
     half_scale = np.where(third > first, np.minimum(spread, third - first), spread)
     inputs["center"] = np.column_stack([2 * median, missing])
     inputs["scale"] = np.column_stack(
@@ -141,15 +149,19 @@ def _sparse_inputs(sample: Features, features: Features) -> tuple[Array, Array]:
     )
     kept = (counts > 1) & (sizes > 1e-290)
     sparse = np.zeros(kept.sum(), _core.INPUT)
-    sparse["feature"], sparse["scale"] = numeric[kept], sizes[kept] / 2  # as a category's flag is
-    sparse["level"], sparse["limit"] = _core.NUMBER_INPUT, _core.INPUT_LIMIT
+    # They are read as a category's flag is.
+    sparse["feature"] = numeric[kept]
+    sparse["scale"] = sizes[kept] / 2
+    sparse["level"] = _core.NUMBER_INPUT
+    sparse["limit"] = _core.INPUT_LIMIT
     return sparse, np.setdiff1d(np.arange(features.n_columns), numeric)
 
 
 def _design(
     features: Features, start: int, stop: int, dense: Array, sparse: Array, comm: _core.Communicator
 ) -> _core.Design:
-    z, inputs = np.empty((stop - start, len(dense)), np.float32), dense.copy()
+    z = np.empty((stop - start, len(dense)), np.float32)
+    inputs = dense.copy()
     columns, inputs["feature"] = np.unique(dense["feature"], return_inverse=True)
     size = rows_a_block(len(dense))
     for first in range(start, stop, size):

@@ -25,8 +25,10 @@ class NarrowRidge(Ridges):
     def __init__(self, validation: Validation, inputs: Array) -> None:
         assert isinstance(validation.backend, LocalBackend)
         self.cancellation = validation.backend.cancellation
-        self.validation, self.n_rows = validation, validation.data.train.n_rows
-        self.columns, self.inputs = np.unique(inputs["feature"]), inputs.copy()
+        self.validation = validation
+        self.n_rows = validation.data.train.n_rows
+        self.columns = np.unique(inputs["feature"])
+        self.inputs = inputs.copy()
         self.inputs["feature"] = self.columns.searchsorted(inputs["feature"])
         by_fold = validation.backend.side_by_side(self._products, range(len(validation.folds)))
         self.trained, self.tested = np.swapaxes(by_fold, 0, 1)
@@ -52,22 +54,25 @@ class NarrowRidge(Ridges):
 
     def _products(self, fold: int) -> Array:
         """Sum the products of the inputs, 1 and the target: over the training rows, and the held-out."""
-        data, folds, n_inputs = self.validation.data, self.validation.folds, len(self.inputs)
-        partition, sums = data.partition, np.zeros((2, n_inputs + 2, n_inputs + 2))
-        targets, scale = data.totals.standardised_ranks, self.n_rows / data.train.totals.sum()
+        data = self.validation.data
+        folds = self.validation.folds
+        n_inputs = len(self.inputs)
+        partition = data.partition
+        sums = np.zeros((2, n_inputs + 2, n_inputs + 2))
+        targets = data.totals.standardised_ranks
+        scale = self.n_rows / data.train.totals.sum()
         shares = folds.trains[fold], folds.tests[fold] / np.maximum(folds.tests.sum(axis=0), 1)
         for rows, block in self._blocks(fold):
-            weights, ranks = scale * partition.row_weights(rows), partition.ranks[rows]
+            weights = scale * partition.row_weights(rows)
+            ranks = partition.ranks[rows]
             for by_block, total in zip(shares, sums, strict=True):
                 counted = weights * by_block[partition.row_blocks(rows)]
                 kept = np.flatnonzero(counted)
                 padded = np.pad(counted[kept], (0, -len(kept) % _core.LANES))
                 z = np.zeros((n_inputs + 2, len(padded)), np.float32)
                 _core.standardise_rows(block[kept], self.inputs, z)
-                z[-2], z[-1, : len(kept)] = (
-                    _core.INPUT_GRID,
-                    _core.INPUT_GRID * targets[ranks[kept]],
-                )
+                z[-2] = _core.INPUT_GRID
+                z[-1, : len(kept)] = _core.INPUT_GRID * targets[ranks[kept]]
                 _core.add_products(z, padded, total)
         return (sums + np.swapaxes(np.tril(sums, -1), 1, 2)) / _core.INPUT_GRID**2
 
@@ -91,7 +96,8 @@ class NarrowRidge(Ridges):
 
     def held_out_predictions(self) -> Array:
         def predict(fold: int) -> Array:
-            table, pieces = self._tables[:, fold].copy(), []
+            table = self._tables[:, fold].copy()
+            pieces = []
             for rows, block in self._blocks(fold):
                 blocks = self.validation.data.partition.row_blocks(rows)
                 block = block[self.validation.folds.tests[fold][blocks]]

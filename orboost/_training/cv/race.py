@@ -29,7 +29,9 @@ from .linear_inputs import LinearInputs
 
 # The sample has this share of the rows, and at least so many. It is drawn only if it is under the
 # last share, since it would otherwise cost more than it could save.
-_SAMPLE_SHARE, _FEWEST_SAMPLE_ROWS, _LARGEST_SAMPLE_SHARE = 1 / 32, 30_000, 1 / 6
+_SAMPLE_SHARE = 1 / 32
+_FEWEST_SAMPLE_ROWS = 30_000
+_LARGEST_SAMPLE_SHARE = 1 / 6
 
 
 @record
@@ -47,7 +49,8 @@ class Race:
 
         @functools.cache
         def encoder_for(view: int | str) -> Encoder:
-            data, n_jobs = validation.data, self.parameters.n_jobs
+            data = validation.data
+            n_jobs = self.parameters.n_jobs
             return learn_encoder(view, data, self.constraints, n_jobs, columns=columns)
 
         names = list(self.families)
@@ -84,9 +87,11 @@ class Race:
             _check_room(validation, settings)
             encoder = encoder_for(view_of(settings.learner, self.parameters.max_bins, robust=True))
             # The first to be boosted starts slowly. Blended at once, it could seem to add nothing.
-            rival, to_beat = None, fitted["linear"].best.score if "linear" in fitted else math.inf
+            rival = None
+            to_beat = fitted["linear"].best.score if "linear" in fitted else math.inf
             if fitted.keys() - {"linear"}:
-                rival, to_beat = as_rival([*fitted.values()], validation.held_out), math.inf
+                rival = as_rival([*fitted.values()], validation.held_out)
+                to_beat = math.inf
             reporter = partial(report, name, settings.n_estimators)
             fitted[name] = boost_family(
                 FoldRuns(validation, encoder, settings), rival, to_beat, reporter
@@ -95,8 +100,11 @@ class Race:
 
 
 def _check_room(validation: Validation, settings: Settings) -> None:
-    data, spec, n_folds = validation.data, LEARNERS[settings.learner], len(validation.folds)
-    width, n_copies = data.n_columns, 1
+    data = validation.data
+    spec = LEARNERS[settings.learner]
+    n_folds = len(validation.folds)
+    width = data.n_columns
+    n_copies = 1
     if not spec.reads_bins:  # each fold also packs the rows that its search reads
         width = data.n_inputs
         n_copies += int(n_folds * min(settings.search_rows / data.train.n_rows, 1))
@@ -107,12 +115,14 @@ def _check_room(validation: Validation, settings: Settings) -> None:
 
 def _sample_of(validation: Validation) -> Validation | None:
     """The same folds on a sample of the rows, if they are many and every fold is still of use."""
-    data, folds = validation.data, validation.folds
+    data = validation.data
+    folds = validation.folds
     share = max(_SAMPLE_SHARE, _FEWEST_SAMPLE_ROWS / data.train.n_rows)
     if share > _LARGEST_SAMPLE_SHARE or not validation.is_honest:
         return None
     data = data.apply(Partition.take, data.partition.sampled_rows(share), data.owner)
-    rows, counts = data.partition, data.train.counts
+    rows = data.partition
+    counts = data.train.counts
     totals = rows.rank_totals(len(data.classes))
     counts = None if counts is None else counts * totals / np.maximum(data.train.totals, 1e-300)
     data = replace(

@@ -25,10 +25,13 @@ from .blend import Blended
 _MOST_RANKS = 32  # each level solves a system of this size
 _FEWEST_LEVELS = 6  # fewer are no panel of raters; thresholds that vary serve such a column
 # In standard errors: for a column to be tried, and then for its held-out gain.
-_LEAST_AGREEMENT, _LEAST_GAIN = 3.0, 3.0
+_LEAST_AGREEMENT = 3.0
+_LEAST_GAIN = 3.0
 # The tilts' covariance is estimated by so many rounds of EM, on so many of the commonest levels. It
 # starts from this variance, and is drawn towards its own diagonal by as much as one level a rank.
-_EM_ROUNDS, _EM_LEVELS, _FIRST_VARIANCE = 10, 1000, 0.5
+_EM_ROUNDS = 10
+_EM_LEVELS = 1000
+_FIRST_VARIANCE = 0.5
 _ROWS_AN_ERA = 5000  # enough that a few busy raters do not set its shares
 
 
@@ -55,18 +58,23 @@ def fit_tilts(
     cutoffs: Array | None,
 ) -> FittedTilts | None:
     """Try each column of levels in turn, and keep those whose tilts predict held-out rows better."""
-    data, held_out, partition = validation.data, validation.held_out, validation.data.partition
+    data = validation.data
+    held_out = validation.held_out
+    partition = validation.data.partition
     if not columns or not 2 < len(data.classes) <= _MOST_RANKS:
         return None
-    chances, by_column = np.maximum(link.probabilities(blended.potential), LEAST_CHANCE), {}
+    chances = np.maximum(link.probabilities(blended.potential), LEAST_CHANCE)
+    by_column = {}
     total: Array | float = 0.0
     if cutoffs is not None:  # the early rows tell of their levels too, though no fold held them out
-        sums, weights = blended.ensemble.potential(partition.features), partition.row_weights()
+        sums = blended.ensemble.potential(partition.features)
+        weights = partition.row_weights()
         sums[held_out.rows] = blended.potential
         every_row = partition.ranks, weights / weights.mean(), link.probabilities(sums)
         _follow_eras(*(values[: held_out.rows.min()] for values in every_row))
     for j in columns:
-        codes, n_codes = partition.features.level_codes(j), data.schema.n_codes(j)
+        codes = partition.features.level_codes(j)
+        n_codes = data.schema.n_codes(j)
         column = _Column(
             j, codes[held_out.rows], n_codes, held_out.ranks, held_out.weights, chances
         )
@@ -81,7 +89,10 @@ def fit_tilts(
         logits = _core.tilted_logits(link.cumulative(blended.potential), by_row, mean_kept)
         with_column = np.maximum(from_cumulative(_core.cumulative_of(logits)), LEAST_CHANCE)
         if is_better(chances, with_column, held_out, _LEAST_GAIN):
-            by_column[j], chances, total, kept = tilts, with_column, by_row, logits
+            by_column[j] = tilts
+            chances = with_column
+            total = by_row
+            kept = logits
     return FittedTilts(tuple(by_column.values()), kept) if by_column else None
 
 
@@ -131,7 +142,8 @@ class _Column:
 
     def agreement(self) -> float:
         """In standard errors, how far two rows of one level miss their probabilities alike."""
-        weights, chances = self.weights, self.chances
+        weights = self.weights
+        chances = self.chances
         observed, expected = (table[:UNSEEN] for table in self._counts(weights))
         # Each row's squared distance from its probabilities.
         misses = sum(p**2 for p in chances.T) + 1 - 2 * chances[np.arange(len(chances)), self.ranks]
@@ -144,13 +156,16 @@ class _Column:
         """Each level's tilts from all the rows, and each row's from those that its fold trains on."""
         weights = self.weights
         observed, expected = self._counts(weights)
-        tilts, precision = np.zeros(observed.shape), _precision(observed, expected)
+        tilts = np.zeros(observed.shape)
+        precision = _precision(observed, expected)
         _core.fit_tilts(observed, expected, precision, tilts, NEWTON_STEPS)
         # Pooling a level's rows is exact once each is divided by its own sum of p * exp(tilt).
         sums = (self.chances * exp(tilts[self.codes])).sum(axis=1, keepdims=True)
-        pooled, by_row = replace(self, chances=self.chances / sums), np.zeros(self.chances.shape)
+        pooled = replace(self, chances=self.chances / sums)
+        by_row = np.zeros(self.chances.shape)
         for fold, is_trained in enumerate(trains):
-            in_fold, rows = np.zeros(tilts.shape), folds == fold
+            in_fold = np.zeros(tilts.shape)
+            rows = folds == fold
             _core.fit_tilts(*pooled._counts(weights * is_trained), precision, in_fold, NEWTON_STEPS)
             by_row[rows] = in_fold[self.codes[rows]]
         return _finished(self.feature, *pooled._counts(weights), precision), by_row
@@ -158,8 +173,10 @@ class _Column:
     def in_time(self, cutoffs: Array, rows: Array) -> tuple[Tilts, Array]:
         """Each level's tilts from all the rows, and some rows' from those before their cutoffs."""
         observed, expected = self._counts(self.weights)
-        precision, known = _precision(observed, expected), last_known(self.codes, cutoffs, rows)
-        order, n_ranks = np.argsort(self.codes, kind="stable"), observed.shape[1]
+        precision = _precision(observed, expected)
+        known = last_known(self.codes, cutoffs, rows)
+        order = np.argsort(self.codes, kind="stable")
+        n_ranks = observed.shape[1]
         places = np.empty(len(order), np.intp)
         places[order] = np.arange(len(order))
         starts = self.codes[order].searchsorted(self.codes[rows])
@@ -192,8 +209,10 @@ def _finished(j: int, observed: Array, expected: Array, precision: Array) -> Til
 def _precision(observed: Array, expected: Array) -> Array:
     """The inverse of the tilts' covariance, by EM with Laplace's approximation."""
     observed, expected = (table[:UNSEEN][:_EM_LEVELS] for table in (observed, expected))
-    identity, tilts = np.eye(observed.shape[1]), np.zeros(observed.shape)
-    precision, shrinkage = identity / _FIRST_VARIANCE, len(identity) / (len(tilts) + len(identity))
+    identity = np.eye(observed.shape[1])
+    tilts = np.zeros(observed.shape)
+    precision = identity / _FIRST_VARIANCE
+    shrinkage = len(identity) / (len(tilts) + len(identity))
     for _ in range(_EM_ROUNDS):
         covariance = np.zeros(identity.shape)
         _core.fit_tilts(observed, expected, precision, tilts, NEWTON_STEPS, covariance)

@@ -12,9 +12,12 @@ from ..held_out.runs import Validation
 from ..parameters import Parameters
 from .linear_inputs import FoldRidge, LinearInputs
 
-_ROWS_A_COLUMN, _FEWEST_COLUMNS = 24, 48  # the length of a shortlist
+# A shortlist has a column for every so many rows, and at least so many columns.
+_ROWS_A_COLUMN = 24
+_FEWEST_COLUMNS = 48
 # Data is wide only past so many columns and so many shortlists of them. Less would save little.
-_NEVER_WIDE, _LEAST_SHORTLISTS = 200, 2
+_NEVER_WIDE = 200
+_LEAST_SHORTLISTS = 2
 # A shortlist's bins are dense. Past _NEVER_WIDE columns, they take at most so many bytes for each
 # non-zero of the data, or sparse data would cost the square of its rows.
 _COLUMNS_A_NONZERO = 2
@@ -34,10 +37,15 @@ def shortlists(validation: Validation, inputs: LinearInputs, size: int) -> list[
     """Choose each fold's columns, by the variance that their inputs explain in a line or a parabola."""
 
     def task(folds: FoldRidge) -> Array:
-        ones, target = np.ones(folds.ridge.design.n_rows), folds.ridge.share.target
-        sum_z, sum_z2 = folds.sums(ones), folds.sums(ones, squared=True)
-        sum_yz, sum_yz2 = folds.sums(target), folds.sums(target, squared=True)
-        n, sum_y = sum_z[-1] + 1e-9, sum_yz[-1]  # the last input is the intercept
+        ones = np.ones(folds.ridge.design.n_rows)
+        target = folds.ridge.share.target
+        sum_z = folds.sums(ones)
+        sum_z2 = folds.sums(ones, squared=True)
+        sum_yz = folds.sums(target)
+        sum_yz2 = folds.sums(target, squared=True)
+        # The last input is the intercept.
+        n = sum_z[-1] + 1e-9
+        sum_y = sum_yz[-1]
         # A regressor u explains the sum of squares cov(y, u)**2 / var(u); here u is z, then z**2.
         linear = (sum_yz - sum_z * sum_y / n) ** 2 / (sum_z2 - sum_z**2 / n + 1)
         # var(z**2) is taken as 2 var(z)**2, as for a normal z. A 0/1 input gets no such term.

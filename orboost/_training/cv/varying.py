@@ -52,7 +52,9 @@ def fit_shifts(
 
     Returns None if they do not predict the held-out rows better.
     """
-    data, rows, seed = validation.data, validation.held_out.rows, validation.seed
+    data = validation.data
+    rows = validation.held_out.rows
+    seed = validation.seed
     by_row = means_by_row(potential, rows, data.train.n_rows, 0.0)
     validation = _on_scored_rows(validation)
     places, boundaries = _choose_boundaries(validation)
@@ -60,7 +62,8 @@ def fit_shifts(
         return None
     validation, encoder = _with_potential(validation, parameters, constraints, by_row)
     settings = apply_parameters(fold_tree_settings(parameters, data), parameters, data, seed)
-    logits, kept = means_by_row(logits, rows, data.train.n_rows, 0.0), {}
+    logits = means_by_row(logits, rows, data.train.n_rows, 0.0)
+    kept = {}
     for k in boundaries:
         seeded = replace(settings, seed=seed ^ (_FIRST_STREAM + k) << 32)
         if boundary := _fit_boundary(validation, encoder, seeded, k, logits[:, k]):
@@ -76,7 +79,8 @@ def fit_shifts(
         intercepts=(np.array([[one.intercept] for one in kept.values()]) * shares).sum(axis=0),
         is_monotonic=bool(constraints.monotonic.any()),
     )
-    held_out, by_fold = validation.held_out, shifts.spread([one.held_out for one in kept.values()])
+    held_out = validation.held_out
+    by_fold = shifts.spread([one.held_out for one in kept.values()])
     old, new = (shifted_cumulative(logits[held_out.rows], shift) for shift in (0.0, by_fold))
     if not is_better(from_cumulative(old), from_cumulative(new), held_out, _LEAST_TOTAL_EVIDENCE):
         return None
@@ -87,7 +91,8 @@ def fit_shifts(
 
 def _on_scored_rows(validation: Validation) -> Validation:
     """Train only on rows that some fold held out, since they alone have an honest logit."""
-    folds, lists = validation.folds, validation.shortlists
+    folds = validation.folds
+    lists = validation.shortlists
     folds = replace(folds, trains=folds.trains & folds.tests.any(axis=0))
     kept = np.flatnonzero(folds.train_totals.any(axis=1))
     if not folds.tests[kept].any():
@@ -96,8 +101,10 @@ def _on_scored_rows(validation: Validation) -> Validation:
         key: views[np.append(0, 1 + kept)] if len(views) > 1 else views
         for key, views in validation.data.partition.views.items()
     }
-    data, folds = validation.data.apply(lambda rows: rows.with_views(views)), folds.where(kept)
-    held_out, lists = HeldOut.in_folds(data, folds, 1.0), lists and [lists[k] for k in kept]
+    data = validation.data.apply(lambda rows: rows.with_views(views))
+    folds = folds.where(kept)
+    held_out = HeldOut.in_folds(data, folds, 1.0)
+    lists = lists and [lists[k] for k in kept]
     return replace(validation, data=data, folds=folds, held_out=held_out, shortlists=lists)
 
 
@@ -121,12 +128,15 @@ def _with_potential(
     validation: Validation, parameters: Parameters, constraints: Constraints, potential: Array
 ) -> tuple[Validation, Encoder]:
     """Make the potential one more column, and bin them all."""
-    data, lists, backend = validation.data, validation.shortlists, validation.backend
+    data = validation.data
+    lists = validation.shortlists
+    backend = validation.backend
     data = data.apply(lambda rows: rows.with_views(rows.views | {("potential",): potential[None]}))
     lists = lists and [np.append(columns, data.n_columns) for columns in lists]
     columns = np.unique(lists) if lists else None
     backend.check_room(data.n_columns if columns is None else len(columns), len(validation.folds))
-    max_bins, constraints = parameters.max_bins or _core.MAX_BINS, constraints.with_potential()
+    max_bins = parameters.max_bins or _core.MAX_BINS
+    constraints = constraints.with_potential()
     # A row's logit is out of fold, so it knows the labels that this fold holds out, and the fold's
     # effects do not. Trees that read both would learn from the difference, which new rows lack.
     # It is large only where levels have few rows.
@@ -144,12 +154,15 @@ def _fit_boundary(
     validation: Validation, encoder: Encoder, settings: Settings, k: int, logits: Array
 ) -> _Boundary | None:
     """Boost whether rows lie above rank k. None if the held-out rows gain too little."""
-    sides, folds = (validation.data.partition.ranks > k).astype(np.int16), validation.folds
+    sides = (validation.data.partition.ranks > k).astype(np.int16)
+    folds = validation.folds
     data = validation.data.apply(lambda rows: replace(rows, ranks=sides))
     binary = replace(validation, data=data, folds=Folds.of(data, folds.trains, folds.tests))
     # The core's logit is 2 * (threshold - potential).
-    runs, held_out = FoldRuns(binary, encoder, settings, on_grid(-logits / 2)), binary.held_out
-    start, signs = logits[held_out.rows], np.where(sides[held_out.rows], -1, 1)
+    runs = FoldRuns(binary, encoder, settings, on_grid(-logits / 2))
+    held_out = binary.held_out
+    start = logits[held_out.rows]
+    signs = np.where(sides[held_out.rows], -1, 1)
 
     def advance(n_rounds: int) -> tuple[float, tuple[Array, float]]:
         potential = runs.advance(n_rounds)[0]

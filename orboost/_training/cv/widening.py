@@ -16,7 +16,8 @@ from ..held_out.scores import HeldOut
 # The uncertainty counts for one of these multiples of what theory says. Theory's own is preferred by
 # a normal prior with this standard deviation, which decides where the held-out rows cannot. The least
 # serves a column whose new values all mean one thing, as identifiers among blanks do.
-_MULTIPLES, _MULTIPLE_SPREAD = (0.001, 0.25, 0.5, 0.75, 1.0, 1.5, 2.0), 0.25
+_MULTIPLES = (0.001, 0.25, 0.5, 0.75, 1.0, 1.5, 2.0)
+_MULTIPLE_SPREAD = 0.25
 _LEAST_NOISE_SHARE = 0.1  # of the held-out rows' squared error
 # Staleness is tried with these variances, as shares of the held-out rows' squared error. It reaches
 # half of that at these shares of the gap that only the stalest of them have.
@@ -34,7 +35,8 @@ class _Likelihood:
     """Of the held-out rows' ranks, when each row's logits are multiplied by a factor."""
 
     def __init__(self, held_out: HeldOut, logits: Array) -> None:
-        ranks, weights = held_out.ranks, held_out.weights
+        ranks = held_out.ranks
+        weights = held_out.weights
         errors = np.empty(len(ranks))
         self.weights = weights
         self.bounds = np.empty((len(ranks), 2))  # the logits on each side of a row's rank

@@ -76,10 +76,8 @@ def extend(
     if seed is None:
         rows, cuts = np.divmod(np.arange(partition.n_rows * n_cuts), n_cuts)
     else:
-        rows, cuts = (
-            np.arange(partition.n_rows),
-            np.random.default_rng(seed).integers(n_cuts, size=partition.n_rows),
-        )
+        rows = np.arange(partition.n_rows)
+        cuts = np.random.default_rng(seed).integers(n_cuts, size=partition.n_rows)
     weights = cost_steps(cost, data.train.totals)[partition.ranks[rows], cuts]
     if partition.weights is not None:
         weights *= partition.weights[rows] / data.train.weight_scale

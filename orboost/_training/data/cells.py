@@ -34,7 +34,8 @@ class Cells:
     @classmethod
     def merged(cls, hashes: Array, ranks: Array, n_rows: Array, weights: Array) -> "Cells":
         order = np.lexsort((ranks, hashes))
-        hashes, ranks = hashes[order], ranks[order]
+        hashes = hashes[order]
+        ranks = ranks[order]
         is_start = np.ones(len(order), bool)
         is_start[1:] = (hashes[1:] != hashes[:-1]) | (ranks[1:] != ranks[:-1])
         starts = np.flatnonzero(is_start)

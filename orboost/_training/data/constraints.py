@@ -14,7 +14,8 @@ from .dataset import Dataset
 
 _MOST_FEATURES = {"no_interactions": 1, "pairwise": 2}
 # In an additive model a bin holds this share of the weight, or this many rows if that is less.
-_LEAST_BIN_SHARE, _LEAST_BIN_ROWS = 0.01, 50
+_LEAST_BIN_SHARE = 0.01
+_LEAST_BIN_ROWS = 50
 
 
 @record
@@ -108,7 +109,8 @@ def read_constraints(parameters: Parameters, data: Dataset) -> Constraints:
 
 def _read_monotonic(monotonic_cst: Any, data: Dataset) -> Array:
     """-1, 0 or 1 for each column. The derived ones are free."""
-    schema, constraints = data.schema, np.zeros(data.n_columns, np.int32)
+    schema = data.schema
+    constraints = np.zeros(data.n_columns, np.int32)
     if monotonic_cst is None:
         return constraints
     if not isinstance(monotonic_cst, Mapping):
@@ -135,7 +137,9 @@ def _read_monotonic(monotonic_cst: Any, data: Dataset) -> Array:
 
 
 def _read_interactions(parameters: Parameters, data: Dataset) -> Interactions | None:
-    given, schema, effects = parameters.interaction_cst, data.schema, data.effects
+    given = parameters.interaction_cst
+    schema = data.schema
+    effects = data.effects
     if given is None:
         return None
     is_named = isinstance(given, str)

@@ -18,7 +18,9 @@ from .partition import LocalPartitions, Partition, Partitions, RankedPartition, 
 
 # Bins, scales and held-out scores are learnt from a sample. It has this many rows, or for a wide
 # table as many as fill the cells, but never under the fewest.
-SAMPLE_ROWS, _SAMPLE_CELLS, _FEWEST_SAMPLE_ROWS = 2**17, 2**23, 2**13
+SAMPLE_ROWS = 2**17
+_SAMPLE_CELLS = 2**23
+_FEWEST_SAMPLE_ROWS = 2**13
 MOST_FLAGS = 32  # the commonest categories of a column that become inputs of ORBoostCV
 
 
@@ -82,7 +84,8 @@ class Totals:
 
     @property
     def standardised_ranks(self) -> Array:
-        shares, values = self.by_rank / self.by_rank.sum(), np.arange(len(self.by_rank))
+        shares = self.by_rank / self.by_rank.sum()
+        values = np.arange(len(self.by_rank))
         centred = values - (shares * values).sum()
         return centred / np.sqrt((shares * centred**2).sum())
 

@@ -215,7 +215,8 @@ def _shared_columns(rows: Subset[RankedPartition], n_columns: int) -> list[int] 
         keys = np.sum(some, axis=0)
         order = np.argsort(keys, kind="stable")
         is_twin = keys[order[1:]] == keys[order[:-1]]
-        first, second = order[:-1][is_twin], order[1:][is_twin]
+        first = order[:-1][is_twin]
+        second = order[1:][is_twin]
         # Rows that are equal in every column say nothing of which ones to leave out.
         differs = np.any([hashes[first] != hashes[second] for hashes in by_band], axis=0)
         # So few near twins could not be a quarter of all the rows.
@@ -231,7 +232,8 @@ def _agreeing_columns(
     table: Table, by_column: Callable[[int], Array], first: Array, second: Array
 ) -> list[int]:
     """The columns in which these pairs of rows agree. There are none if too many others vary."""
-    agreeing, n_varying = [], 0
+    agreeing = []
+    n_varying = 0
     for j in range(table.n_columns):
         hashes = by_column(j)
         if np.mean(hashes[first] == hashes[second]) >= _LEAST_AGREEMENT:

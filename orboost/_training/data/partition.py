@@ -100,14 +100,18 @@ class RawPartition(BasePartition):
 def read_partition(given: Given, held_out: bool = False, index: int = 0) -> RawPartition:
     place = "eval_set's " if held_out else ""
     X, y, sample_weight = given
-    table, labels = read_table(X), read_labels(y, f"{place}y")
-    n_given, kept = table.n_rows, None
+    table = read_table(X)
+    labels = read_labels(y, f"{place}y")
+    n_given = table.n_rows
+    kept = None
     if len(labels) != n_given:
         raise ValueError(f"{place}X has {n_given} rows, but {place}y has {len(labels)} labels.")
     weights = read_weights(sample_weight, n_given, f"{place}sample_weight")
     if weights is not None and not weights.all():
         kept = np.flatnonzero(weights)
-        table, labels, weights = table.take(kept), labels.take(kept), weights[kept]
+        table = table.take(kept)
+        labels = labels.take(kept)
+        weights = weights[kept]
     gaps = index_gaps({"X": X, "y": y, "sample_weight": sample_weight})
     return RawPartition(held_out, index, table, weights, n_given, kept, labels, gaps)
 

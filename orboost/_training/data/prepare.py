@@ -54,9 +54,11 @@ def prepare(
     if parameters.class_weight is not None:
         factors = class_factors(parameters.class_weight, classes, rows.totals)
         factors = scaled_class_factors(factors, rows.totals)
-        rows, others = _weigh_ranks(rows, factors), others and _weigh_ranks(others, factors)
+        rows = _weigh_ranks(rows, factors)
+        others = others and _weigh_ranks(others, factors)
     schema, prose = _settle_columns(rows, surveys, parameters, earlier, owner)
-    repeats, twin_share = Repeats.CHANCE, 1.0
+    repeats = Repeats.CHANCE
+    twin_share = 1.0
     has_effects = prose or 0 in schema.n_split.values() or (earlier and earlier.effects.columns)
     if holds_out or has_effects or others or rows.is_table:  # effects are cross-fitted
         is_blend = bool(parameters.weak_learners)
@@ -150,7 +152,8 @@ def _learn_schema(
     for j in (j for j, kind in enumerate(kinds) if kind == CATEGORY):
         declared = [s.orders[j] for s in surveys if s.orders and s.orders[j] is not None]
         if declared and declared[0] and all(order == declared[0] for order in declared):
-            kinds[j], orders[j] = ORDERED, declared[0]
+            kinds[j] = ORDERED
+            orders[j] = declared[0]
 
     @functools.cache
     def sample() -> tuple[Table, Array]:

@@ -25,7 +25,8 @@ def refuse_special_codes(data: Dataset, monotonic: Array) -> None:
     sample = data.sample()
     weights = np.ones(len(sample.ranks)) if sample.weights is None else sample.weights
     for j in columns:
-        column, rising = sample.features.column(j).astype(float), monotonic[j] * sample.ranks
+        column = sample.features.column(j).astype(float)
+        rising = monotonic[j] * sample.ranks
         codes = [
             sign * code
             for sign in (1, -1)
@@ -66,7 +67,8 @@ def _low_codes(column: Array, rising: Array, weights: Array) -> list[float]:
 def _count_codes(values: Array, totals: Array) -> int:
     """Count the lowest values that stand apart: by a gap, by their sign or digits, or as a spike."""
     for n in range(min(_MOST_CODES, len(values) - 2), 0, -1):
-        codes, rest = values[:n], values[n:]
+        codes = values[:n]
+        rest = values[n:]
         if not np.isfinite(values[[0, -1]]).all() or (codes % 1).any():
             continue
         is_far = rest[0] / 2 - codes[-1] / 2 > rest[-1] / 2 - rest[0] / 2

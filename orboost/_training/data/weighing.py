@@ -64,7 +64,8 @@ def as_observations(
     if not weights.any():
         raise all_zero_error()
     if weights.max() < _LARGEST_COUNT:
-        tally, rows = _tally(weights), np.flatnonzero(weights)
+        tally = _tally(weights)
+        rows = np.flatnonzero(weights)
         cells = Cells.merged(hashes[rows], ranks[rows], np.ones(len(rows)), weights[rows])
         are_whole_levels = schema.kinds == [CATEGORY] and not tally[1]
         if _are_counts(tally, cells.are_table_of_counts(1.0, are_whole_levels)):
@@ -98,18 +99,23 @@ def on_exact_grid(rows: Subset[Ranked], to_mean_of_one: bool = False) -> Subset[
 
     Weights that average under 1 are always scaled to average 1.
     """
-    partitions, n = rows.partitions, rows.n_rows
-    weight_scale, given_scale = rows.weight_scale, rows.given_scale
+    partitions = rows.partitions
+    n = rows.n_rows
+    weight_scale = rows.weight_scale
+    given_scale = rows.given_scale
     if (top := _largest_weight(rows)) is not None:
         top = top or 1.0
         relative = partitions.sum(RankedPartition.relative_weight, top, _exact_step(n)) or n
         if to_mean_of_one or top * (relative / n) < 1:
-            divisor, factor, total = top, n / relative, float(n)
+            divisor = top
+            factor = n / relative
+            total = float(n)
             given_scale *= factor / top
         else:
             room = math.frexp(max(2.0**24, 2.0 * n))[1]
             excess = max(math.frexp(top)[1] + math.frexp(relative)[1] - room - 1, 0)
-            divisor, factor = 1.0, math.ldexp(1.0, -excess)
+            divisor = 1.0
+            factor = math.ldexp(1.0, -excess)
             total = top * factor * relative
             weight_scale *= factor
         step = max(_exact_step(total), _SMALLEST_WEIGHT)
@@ -133,7 +139,8 @@ def without_dominant_rows(rows: Subset[Ranked]) -> Subset[Ranked]:
         return rows
     pieces = rows.partitions.map(RankedPartition.largest_weights, FEWEST_EFFECTIVE_ROWS)
     largest = np.sort(np.concatenate(pieces))[-FEWEST_EFFECTIVE_ROWS:]
-    typical, top = float(largest[0]), float(largest[-1])
+    typical = float(largest[0])
+    top = float(largest[-1])
     if top <= _HEAVIEST * typical:
         return rows
     step = _exact_step(rows.n_rows)

@@ -54,10 +54,13 @@ def with_identifiers(
     Returns the dataset, whose schema has the numbers' levels, and those of the columns that keep their
     order too. Numbers whose order says nothing become categories.
     """
-    partition, schema, ordered = data.partition, data.schema, []
+    partition = data.partition
+    schema = data.schema
+    ordered = []
     identifiers: dict[int, list[Any]] = {}
     names: dict[int, list[Any]] = {}
-    features, weights = partition.features, _without_copies(partition)
+    features = partition.features
+    weights = _without_copies(partition)
     # Raters who differ only in taste or in their use of the scale differ in their spread.
     targets = (
         partition.ranks,
@@ -107,7 +110,8 @@ def _read_again(partition: Partition, schema: Schema, owner: str) -> Partition:
 
 def _without_copies(partition: Partition) -> Array:
     """The rows' weights, with 0 for each copy of a row, which would make any value stand out."""
-    weights, hashes = partition.row_weights(), partition.unit_keys()
+    weights = partition.row_weights()
+    hashes = partition.unit_keys()
     cells = Cells.merged(hashes, partition.ranks, np.ones(len(weights)), weights)
     are_few = len(cells.ranks) < len(weights) < _ROWS_OF_FEW_COPIES * len(cells.ranks)
     if not (are_few and cells.labels_agree(cells.n_rows)):
@@ -128,7 +132,8 @@ def _is_rough(places: Array, target: Array, weights: Array, is_held_out: Array) 
     A smooth effect has small second differences, and noise has unrelated ones on the two sides.
     `places` number the values in order, with -1 for a missing one.
     """
-    cells, n_cells = 2 * (places.astype(np.intp) + 1) + is_held_out, 2 * (int(places.max()) + 2)
+    cells = 2 * (places.astype(np.intp) + 1) + is_held_out
+    n_cells = 2 * (int(places.max()) + 2)
     totals, sums, squares = (
         np.bincount(cells, values, n_cells).reshape(-1, 2)[1:]
         for values in (weights, weights * target, weights**2)
@@ -136,8 +141,11 @@ def _is_rough(places: Array, target: Array, weights: Array, is_held_out: Array) 
     on_both = (totals > 0).all(axis=1)
     if on_both.sum() <= FEW_LEVELS // 2:
         return False
-    totals, sums, squares = totals[on_both], sums[on_both], squares[on_both]
-    means, variances = sums / totals, squares / totals**2 * (np.var(target) + 1e-9)
+    totals = totals[on_both]
+    sums = sums[on_both]
+    squares = squares[on_both]
+    means = sums / totals
+    variances = squares / totals**2 * (np.var(target) + 1e-9)
     spreads = np.sqrt(variances[:-2] + 4 * variances[1:-1] + variances[2:])
     terms = (np.diff(means, 2, axis=0) / spreads).prod(axis=1).clip(-_LARGEST_TERM, _LARGEST_TERM)
     return bool(terms.sum() > _LEAST_ROUGHNESS * math.sqrt(_OVERLAP * len(terms)))
@@ -148,9 +156,12 @@ def _is_rough_in_few_rows(places: Array, target: Array, weights: Array, is_held_
     is_known = (places >= 0) & (weights > 0)
     if not is_known.any():
         return False
-    codes, target, weights = places[is_known].astype(np.intp), target[is_known], weights[is_known]
+    codes = places[is_known].astype(np.intp)
+    target = target[is_known]
+    weights = weights[is_known]
     n_rows = np.bincount(codes)
-    n_values, n_recurring = np.count_nonzero(n_rows), np.count_nonzero(n_rows > 1)
+    n_values = np.count_nonzero(n_rows)
+    n_recurring = np.count_nonzero(n_rows > 1)
     if n_recurring < _FEWEST_THIN_VALUES or len(codes) >= _FEW_ROWS_A_VALUE * n_values:
         return False
     n_held_out = np.bincount(codes, is_held_out[is_known])

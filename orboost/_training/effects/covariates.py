@@ -33,14 +33,16 @@ def choose_covariates(
     weights = np.ones(features.n_rows) if sample.weights is None else sample.weights
     centred = sample.ranks - np.average(sample.ranks, weights=weights)
     with_levels = {factor.features[0] for factor in factors if not factor.pairs}
-    candidates, trends = [], []
+    candidates = []
+    trends = []
     for j in filter(features.schema.has_few_levels, range(features.n_columns)):
         if j in with_levels:
             if _has_trend(sample, j) and (trend := _in_bins(sample, j, _BINS)) is not None:
                 trends.append(trend)
         elif (factor := _in_bins(sample, j, _BINS)) is not None:
             codes = factor.codes_in(features)
-            sums, sizes = np.bincount(codes, weights * centred), np.bincount(codes, weights)
+            sums = np.bincount(codes, weights * centred)
+            sizes = np.bincount(codes, weights)
             candidates.append(((sums**2 / (sizes + weights.mean())).sum(), factor))
     candidates.sort(key=lambda entry: -entry[0])
     chosen = [factor for _, factor in candidates[:_MOST_COVARIATES]]
@@ -112,13 +114,15 @@ def _within_levels(
             values -= means(values, codes, 0, _LEVEL_PRIOR_ROWS)[codes]
         return values
 
-    shapes, inputs = [], []
+    shapes = []
+    inputs = []
     for column in columns:
         codes = column.codes_in(sample.features)
         shapes.append(means(target, codes, column.n_codes, _PRIOR_ROWS))
         inputs.append(centred(shapes[-1][codes]).astype(np.float32))
     squares = [float((weights * values**2).sum()) + 1e-9 for values in inputs]
-    residuals, slopes = weights * centred(target), np.zeros(len(columns))
+    residuals = weights * centred(target)
+    slopes = np.zeros(len(columns))
     for _ in range(_PASSES):
         for index, values in enumerate(inputs):
             change = float((residuals * values).sum()) / squares[index]

@@ -49,7 +49,8 @@ class CrossFit:
         first = 1 + main.tests.argmax(axis=0)
         for block in np.flatnonzero(~main.tests.any(axis=0)):  # as the earliest rows in time are
             first[block] = by_fold[main.trains[:, block].argmax()][block]
-        trains, weights = np.array(fits), main.totals.sum(axis=1)
+        trains = np.array(fits)
+        weights = main.totals.sum(axis=1)
         return cls(
             trains=trains,
             tests=np.pad(main.tests[: _core.FITS - 1], ((1, 0), (0, 0))),
@@ -60,7 +61,8 @@ class CrossFit:
     @classmethod
     def forward(cls, folds: Folds) -> "CrossFit":
         """For blocks in time. Fit b trains on those before block b, and the last on none."""
-        blocks, weights = np.arange(N_BLOCKS), folds.totals.sum(axis=1)
+        blocks = np.arange(N_BLOCKS)
+        weights = folds.totals.sum(axis=1)
         trains = np.array([blocks < end for end in (N_BLOCKS, *blocks[1:], 0)])
         return cls(
             trains=trains,

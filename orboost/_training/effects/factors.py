@@ -27,10 +27,12 @@ from .pairs import LEAST_EVIDENCE, MOST_PAIRS, PairSearch
 from .recency import last_known
 
 _LEAST_GAIN = 3.0  # standard errors, for factors to stay once they are fitted
-_TRIAL_SIZE, _SWEEPS = (3, 10), 32  # a trial's factors and sweeps, and a fit's sweeps
+_TRIAL_SIZE = (3, 10)  # a trial's factors and sweeps
+_SWEEPS = 32  # of a whole fit
 # A fit has a factor for every so many rows that a level has, within this range. More gained under
 # 0.1% on rating logs.
-_ROWS_A_FACTOR, _FACTOR_RANGE = 1.5, (6, 12)
+_ROWS_A_FACTOR = 1.5
+_FACTOR_RANGE = (6, 12)
 _LEAST_ROWS_A_LEVEL = 2.5  # on average; with fewer, a column's levels can show no factors
 
 
@@ -68,10 +70,8 @@ class _FactorSearch(PairSearch):
     """Fits factors to the pairs of columns."""
 
     def _sides(self, pair: tuple[int, int]) -> list[Side]:
-        codes, sizes = (
-            [*map(self.features.level_codes, pair)],
-            [*map(self.schema.unseen_code, pair)],
-        )
+        codes = [*map(self.features.level_codes, pair)]
+        sizes = [*map(self.schema.unseen_code, pair)]
         return [Side.of(codes[i], codes[1 - i], sizes[i] + 2) for i in (0, 1)]
 
     def _fit(
@@ -82,7 +82,8 @@ class _FactorSearch(PairSearch):
         size: tuple[int, int] | None = None,
     ) -> Posterior:
         """Fit one pass, from the fit of that number."""
-        trains, share = self.fits.trains[first : first + _core.FITS], self.share
+        trains = self.fits.trains[first : first + _core.FITS]
+        share = self.share
         if size is None:
             rows_a_level = share.n_rows / sum(len(side.counts) for side in sides)
             size = int(np.clip(rows_a_level / _ROWS_A_FACTOR, *_FACTOR_RANGE)), _SWEEPS
@@ -121,7 +122,8 @@ class _FactorSearch(PairSearch):
 
         Their priors have no inputs, since those would tell whom a level is yet to meet.
         """
-        residuals, fitted = self.target - effects, []
+        residuals = self.target - effects
+        fitted = []
         for pair in self._likely_pairs(columns):
             sides = self._sides(pair)
             posterior = self._fit(sides, 0, [])
@@ -217,16 +219,17 @@ def replay_factors(
     A block of time starts from the fit on those before it, and its rows are then absorbed in turn,
     as they are by a model that is refitted now and then and updated between. The first has no fit.
     """
-    n, sizes = len(cutoffs), [len(table) for table in posterior.means]
-    means, variances = np.vstack(posterior.means), np.vstack(posterior.variances)
+    n = len(cutoffs)
+    sizes = [len(table) for table in posterior.means]
+    means = np.vstack(posterior.means)
+    variances = np.vstack(posterior.variances)
     places = np.column_stack([codes[0], codes[1] + sizes[0]]).astype(np.intp)
     is_fixed = np.concatenate([np.arange(size) >= size + UNSEEN for size in sizes]).view(np.uint8)
-    trail, starts = (
-        np.zeros((n, 2, means.shape[1]), np.float32),
-        share.blocks.searchsorted(range(N_BLOCKS + 1)),
-    )
+    trail = np.zeros((n, 2, means.shape[1]), np.float32)
+    starts = share.blocks.searchsorted(range(N_BLOCKS + 1))
     for block in range(1, N_BLOCKS):
-        rows, noise = slice(*starts[block : block + 2]), 1 / posterior.noise_precisions[block]
+        rows = slice(*starts[block : block + 2])
+        noise = 1 / posterior.noise_precisions[block]
         mean, variance = (np.array(table[:, :, block], np.float64) for table in (means, variances))
         _core.absorb_factors(
             places[rows],
@@ -239,7 +242,8 @@ def replay_factors(
             trail[rows],
         )
     means[:, :, 0] = 0  # that fit has seen every row
-    fits, sides = share.blocks[cutoffs], []
+    fits = share.blocks[cutoffs]
+    sides = []
     for side in (0, 1):
         known = last_known(codes[side], cutoffs, np.arange(n))
         is_absorbed = (known >= starts[fits])[:, None]

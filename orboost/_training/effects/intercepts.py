@@ -30,7 +30,8 @@ def fit_intercepts(fitting: Fitting) -> Fitting:
         return fitting
     if fitting.search is not None:
         fitting = _with_pairs(fitting)
-    mixed, data = fitting.mixed, fitting.data
+    mixed = fitting.mixed
+    data = fitting.data
     assert mixed is not None
     if fitting.earlier is None:
         data = _with_splits(data, mixed.interacting)
@@ -57,7 +58,8 @@ def _with_main_effects(fitting: Fitting) -> Fitting:
 
 
 def _factors(fitting: Fitting) -> list[Factor]:
-    schema, partitions = fitting.data.schema, fitting.data.train.partitions
+    schema = fitting.data.schema
+    partitions = fitting.data.train.partitions
     columns = [j for j, n_split in schema.n_split.items() if not n_split]
     if fitting.search is not None:
         columns += fitting.search.more
@@ -77,7 +79,8 @@ def _with_pairs(fitting: Fitting) -> Fitting:
     """Fit the mixed model again if some pairs of columns need levels of their own."""
     # No fold reads the first view, but bins are learnt from it. Cut between one level's values in
     # different fits, they would let a tree put its value for new rows with another level's.
-    fits, mixed = fitting.fits, fitting.mixed
+    fits = fitting.fits
+    mixed = fitting.mixed
     assert mixed is not None
     fits = replace(fits, views=np.vstack([np.full_like(fits.views[0], ALL_ROWS), fits.views[1:]]))
     fitting = replace(fitting, fits=fits)
@@ -146,7 +149,8 @@ def add_variances(fitting: Fitting) -> Fitting:
         return fitting
     if fitting.mixed is None or not fitting.mixed.levels:
         return replace(fitting, variance=None)
-    partition, variance = fitting.data.partition, fitting.variance
+    partition = fitting.data.partition
+    variance = fitting.variance
     if variance is None:
         variance = np.zeros((len(fitting.fits.views), partition.n_rows), np.float32)
     for column in fitting.mixed.levels:

@@ -17,11 +17,16 @@ from ..._model.effects.table import UNSEEN
 from ..._utils.math import Array, log, slices, solve, starts_of
 from ..._utils.record import record
 
-_FIRST_SPREAD, _FIRST_PRECISION, _FIRST_NOISE_PRECISION = 0.3, 5.0, 2.0  # of a standardised rank
+# Where a fit starts, on the scale of a standardised rank.
+_FIRST_SPREAD = 0.3
+_FIRST_PRECISION = 5.0
+_FIRST_NOISE_PRECISION = 2.0
 # The priors stay as they began for a few sweeps, or factors would vanish before they found anything.
 # Their means are then refitted every few sweeps, which is enough for so slow a change.
-_SWEEPS_BEFORE_PRIORS, _SWEEPS_A_REGRESSION = 4, 3
-_N_VECTORS, _POWER_STEPS = 24, 8  # singular vectors of who rated what, and the steps that find them
+_SWEEPS_BEFORE_PRIORS = 4
+_SWEEPS_A_REGRESSION = 3
+_N_VECTORS = 24  # singular vectors of who rated what
+_POWER_STEPS = 8  # that find them
 _VECTOR_PENALTY = 200.0  # in levels; the vectors have variance 1
 _HALF_KNOWN_ROWS = 5.0  # a level counts in that regression for rows / (rows + this)
 _FEWEST_ROWS_QUANTILE = 0.01  # a level with no rows is given as many as so rare a one has
@@ -83,7 +88,8 @@ def _draws(n_rows: int, n_columns: int) -> Array:
 
 def _orthonormal(vectors: Array) -> Array:
     """Gram and Schmidt's, on the columns' inner products. A column that adds nothing becomes 0."""
-    gram, change = _core.multiply(vectors.T, vectors).astype(float), np.eye(vectors.shape[1])
+    gram = _core.multiply(vectors.T, vectors).astype(float)
+    change = np.eye(vectors.shape[1])
     for k in range(len(gram)):
         scale = 1 / math.sqrt(gram[k, k]) if gram[k, k] > 1e-5 * gram[0, 0] or k == 0 else 0.0
         change[:, k] *= scale
@@ -94,7 +100,8 @@ def _orthonormal(vectors: Array) -> Array:
 
 
 def _standardised(counts: Array, vectors: Array) -> Array:
-    rising, weights = np.sort(counts[counts > 0]), counts / (counts + _HALF_KNOWN_ROWS)
+    rising = np.sort(counts[counts > 0])
+    weights = counts / (counts + _HALF_KNOWN_ROWS)
     fewest = rising[int(_FEWEST_ROWS_QUANTILE * len(rising))]
     # A level with many rows has shown more of its taste, and so its vector is longer.
     lengths = np.sqrt(np.sqrt(counts))[:, None]
@@ -111,7 +118,8 @@ class _PriorMeans:
     """Each fit's ridge regression of one side's coordinates on its inputs."""
 
     def __init__(self, inputs: Array, counts: Array) -> None:
-        self.inputs, self.is_seen = inputs, counts > 0
+        self.inputs = inputs
+        self.is_seen = counts > 0
         self.weights = (counts / (counts + _HALF_KNOWN_ROWS)).astype(np.float32)
         identity = np.eye(inputs.shape[1])
         penalties = identity * _VECTOR_PENALTY
@@ -150,7 +158,8 @@ def fit_latent(
     `rows` are each row's target, weight and byte of fits, and `size` the factors and the sweeps.
     With no `inputs`, the prior means are 0.
     """
-    (target, weights, fits), (n_factors, n_sweeps) = rows, size
+    (target, weights, fits) = rows
+    (n_factors, n_sweeps) = size
     by_row = target.astype(np.float32), weights.astype(np.float32), fits
     sorted_rows = [(s.starts, s.others, *(values[s.order] for values in by_row)) for s in sides]
     counts = [np.empty((len(side.counts), _core.FITS), np.float32) for side in sides]
@@ -202,7 +211,8 @@ def _finish(
 
     Returns each coordinate's sum of squares over the rows.
     """
-    is_new, n_seen = (counts == 0)[:, None], np.count_nonzero(counts, axis=0) + 1e-9
+    is_new = (counts == 0)[:, None]
+    n_seen = np.count_nonzero(counts, axis=0) + 1e-9
     spread = _sum_over_levels(lambda i: (priors[i] - priors[UNSEEN]) ** 2 * ~is_new[i], len(means))
     np.copyto(means, priors, where=is_new)
     np.copyto(variances, (1 / precisions + spread / n_seen).astype(np.float32), where=is_new)

@@ -20,13 +20,17 @@ from .cross_fit import ALL_ROWS, CrossFit
 
 # The variances are estimated with a few of the solver's steps between. They start from a penalty
 # that is typical of raters, and stay where fixed point can serve them.
-_STEPS_A_ROUND, _FIRST_PENALTY, _PENALTY_RANGE = 8, 5.0, (1e-3, 1e9)
+_STEPS_A_ROUND = 8
+_FIRST_PENALTY = 5.0
+_PENALTY_RANGE = (1e-3, 1e9)
 _LEAST_FREEDOM_LEFT = 0.1  # of the rows, for the noise: crossed factors' shares are overcounted
 _LEAST_SEEN_SHARE = 0.01  # of held-out rows must have a level that their fold has trained on
 # The learners must not meet a size far from all those that they know, nor learn of every large
 # level from one giant. So sizes start at this quantile of the rows', and end at so many times the
 # rows of the level that has this place among the commonest.
-_LEAST_SIZE_QUANTILE, _GIANT_TIMES, _GIANT_PLACE = 0.01, 2, 3
+_LEAST_SIZE_QUANTILE = 0.01
+_GIANT_TIMES = 2
+_GIANT_PLACE = 3
 
 
 @record
@@ -101,11 +105,15 @@ class MixedModel:
     """The ridge regression on some factors, and the estimation of their penalties."""
 
     def __init__(self, share: Share, codes: dict[Factor, Array], fits: CrossFit) -> None:
-        n, starts = len(share.target), starts_of([factor.n_codes for factor in codes])
+        n = len(share.target)
+        starts = starts_of([factor.n_codes for factor in codes])
         self.priors = {factor: factor.prior(share, codes[factor]) for factor in codes}
         for factor in (factor for factor in codes if factor.earlier):
             share = replace(share, target=share.target - self.priors[factor][1][codes[factor]])
-        self.share, self.codes, self.fits, self.noise = share, codes, fits, 1.0
+        self.share = share
+        self.codes = codes
+        self.fits = fits
+        self.noise = 1.0
         self.spans = dict(zip(codes, map(slice, starts, starts[1:]), strict=True))
         columns = np.empty((n, len(codes)), np.int32)
         for place, factor in enumerate(codes):
@@ -133,7 +141,8 @@ class MixedModel:
 
         It is Schall's iteration: each variance is a sum of squares over its degrees of freedom.
         """
-        share, counts = self.share, self.counts[:, ALL_ROWS]
+        share = self.share
+        counts = self.counts[:, ALL_ROWS]
         for _ in range(n_rounds):
             self.ridge.solve(self.penalties[:, None], _STEPS_A_ROUND)
             effects = self.ridge.coefficients[:, ALL_ROWS]
@@ -173,7 +182,8 @@ class MixedModel:
 
     def is_seen(self, factor: Factor) -> bool:
         """Whether enough held-out rows have a level that their fold's training rows have too."""
-        codes, fit = self.codes[factor], self.fits.tests.argmax(axis=0)[self.share.blocks]
+        codes = self.codes[factor]
+        fit = self.fits.tests.argmax(axis=0)[self.share.blocks]
         is_held_out = fit != ALL_ROWS
         is_seen = (codes < factor.n_levels) & (self.counts[self.spans[factor]][codes, fit] > 0)
         least = _LEAST_SEEN_SHARE * self.share.mean(is_held_out)
@@ -185,9 +195,13 @@ class MixedModel:
         Unless a factor `keeps_missing`, a missing value is treated as an unseen level is. This ends
         the model's use.
         """
-        design, effects, counts = self.ridge.design, self.ridge.coefficients, self.counts
+        design = self.ridge.design
+        effects = self.ridge.coefficients
+        counts = self.counts
         del self.ridge  # it is as large as the next
-        for trains in self.fits.passes[1:] if keeps_missing else ():
+        if not keeps_missing:
+            return []
+        for trains in self.fits.passes[1:]:
             ridge = CrossRidge(self.share, design, trains)
             ridge.solve(self.penalties[:, None])
             effects = np.hstack([effects, ridge.coefficients])
@@ -200,15 +214,14 @@ class MixedModel:
 
     def _levels(self, factor: Factor, effects: Array, counts: Array, keeps: bool) -> FittedLevels:
         earlier_rows, earlier_effects = (prior[:, None] for prior in self.priors[factor])
-        effects, counts, unit = (
-            effects + earlier_effects,
-            counts + earlier_rows,
-            self.share.row_weight,
-        )
+        effects = effects + earlier_effects
+        counts = counts + earlier_rows
+        unit = self.share.row_weight
         effects[MISSING] = effects[MISSING] - effects[UNSEEN] if keeps else 0
         effects[UNSEEN] = counts[UNSEEN] = 0
         squares = (counts * effects**2)[:, ALL_ROWS].sum()
-        rows, penalty = (counts * unit).astype(np.float32), self.by_factor[factor]
+        rows = (counts * unit).astype(np.float32)
+        penalty = self.by_factor[factor]
         counts[MISSING] = 0
         sizes, (scale, *ends) = self._sizes(counts, keeps)
         precision = Precision(
@@ -228,10 +241,12 @@ class MixedModel:
 
     def _sizes(self, counts: Array, keeps_missing: bool) -> tuple[Array, list[float]]:
         """log(1 + rows), and its rule. Rows are scaled to the outer fits', to be alike in all views."""
-        outer, shares = slice(1, len(self.fits.tests)), self.fits.shares
+        outer = slice(1, len(self.fits.tests))
+        shares = self.fits.shares
         scales = shares[outer].mean() / np.maximum(shares, 1e-300)
         scales[outer] = 1
-        counts, rising = counts * scales, np.sort(counts[:, ALL_ROWS])
+        rising = np.sort(counts[:, ALL_ROWS])
+        counts = counts * scales
         least, typical = rising[quantile_places(rising, np.array([_LEAST_SIZE_QUANTILE, 0.5]))]
         least = max(least - 1, 0) * scales[ALL_ROWS]  # a row does not count itself
         counts[MISSING] = typical * scales[ALL_ROWS] if keeps_missing else 0

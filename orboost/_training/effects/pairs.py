@@ -36,12 +36,17 @@ class PairSearch:
     """The training rows, and what the mixed model has left unexplained of them."""
 
     def __init__(self, fitting: Fitting) -> None:
-        data, fits, fit = fitting.data, fitting.fits, fitting.mixed
+        data = fitting.data
+        fits = fitting.fits
+        fit = fitting.mixed
         assert fit is not None
         assert fitting.search is not None
         assert isinstance(fitting.backend, LocalBackend)
-        self.backend, self.fits, self.schema = fitting.backend, fits, data.schema
-        self.allows, self.columns = fitting.search.allows, fit.candidates
+        self.backend = fitting.backend
+        self.fits = fits
+        self.schema = data.schema
+        self.allows = fitting.search.allows
+        self.columns = fit.candidates
         self.features = data.partition.features
         self.comm = _core.Communicator(fitting.backend.cancellation)
         self.share = Share.of(self.comm, [(data.partition, 0, data.train.n_rows)], data.totals)
@@ -50,11 +55,13 @@ class PairSearch:
             self.target -= effects[covariate.codes_in(self.features)]
         # The fit that holds each row out, of those that the first pass has, or else ALL_ROWS.
         self.judge = fits.tests.argmax(axis=0).astype(np.uint8)[self.share.blocks]
-        self.residuals, self.held_out_effects = self.target.astype(np.float32), {}
+        self.residuals = self.target.astype(np.float32)
+        self.held_out_effects = {}
         self.share = replace(self.share, target=self.target)
         self.strength: dict[tuple[int, ...], float] = {}
         for column in fit.levels:
-            codes, key = column.codes(self.features), column.for_new_rows.features
+            codes = column.codes(self.features)
+            key = column.for_new_rows.features
             self.residuals -= column.effects[codes, ALL_ROWS]
             self.held_out_effects[key] = column.effects[codes, self.judge]
             self.strength[key] = column.for_new_rows.variance
@@ -67,7 +74,8 @@ class PairSearch:
         pairs = ((a, b) for place, b in enumerate(order) for a in order[:place])
         allowed = (sorted(pair) for pair in pairs if {*pair} & {*columns} and self.allows(*pair))
         for a, b in itertools.islice(allowed, _TRIED_A_COLUMN * len(order)):
-            first, second = self.features.level_codes(a), self.features.level_codes(b)
+            first = self.features.level_codes(a)
+            second = self.features.level_codes(b)
             radix = self.schema.n_codes(b)
             is_known = (first != self.schema.unseen_code(a)) & (
                 second != self.schema.unseen_code(b)

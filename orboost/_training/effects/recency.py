@@ -31,9 +31,11 @@ from .intercepts import baseline_of
 
 # This share of the rows know every earlier one. The others lag by a number of rows that is uniform
 # in its logarithm, up to that share of all the rows.
-_FRESH_SHARE, _LONGEST_LAG_SHARE = 0.35, 0.25
+_FRESH_SHARE = 0.35
+_LONGEST_LAG_SHARE = 0.25
 # The overall level is about the mean of the latest rows: this share of them, but at least so many.
-_OVERALL_SHARE, _FEWEST_OVERALL_ROWS = 0.05, 100
+_OVERALL_SHARE = 0.05
+_FEWEST_OVERALL_ROWS = 100
 _LARGEST_SIZE = 1e30  # rows; in time there is no cap
 
 
@@ -48,7 +50,8 @@ def draw_cutoffs(times: Array, seed: int) -> Array:
 
 def last_known(codes: Array, cutoffs: Array, rows: Array) -> Array:
     """For some rows, the last row before each one's cutoff that has its code; or -1."""
-    order, n = np.argsort(codes, kind="stable"), len(codes)
+    order = np.argsort(codes, kind="stable")
+    n = len(codes)
     keys = codes[order].astype(np.int64) * n + order
     places = keys.searchsorted(codes[rows].astype(np.int64) * n + cutoffs[rows]) - 1
     return np.where((places >= 0) & (codes[order[places]] == codes[rows]), order[places], -1)
@@ -56,7 +59,8 @@ def last_known(codes: Array, cutoffs: Array, rows: Array) -> Array:
 
 def fit_recency(fitting: Fitting) -> Fitting:
     """In time, give each row derived columns from earlier rows alone."""
-    data, mixed = fitting.data, fitting.mixed
+    data = fitting.data
+    mixed = fitting.mixed
     if fitting.cutoffs is None or mixed is None:
         return fitting
     baseline = baseline_of(data, mixed)
@@ -76,13 +80,14 @@ def replay(
     Returns the effect as it is at the end, and the rows' derived columns and posterior variances.
     """
     assert data.time_feature is not None
-    partition, n, unit = data.partition, data.train.n_rows, baseline.row_weight
-    features, weights = partition.features, partition.row_weights()
+    partition = data.partition
+    n = data.train.n_rows
+    unit = baseline.row_weight
+    features = partition.features
+    weights = partition.row_weights()
     times = features.column(data.time_feature).astype(np.float64)
-    tick, horizon = (
-        float(times[-1] / n - times[0] / n),
-        max(_OVERALL_SHARE * n, _FEWEST_OVERALL_ROWS),
-    )
+    tick = float(times[-1] / n - times[0] / n)
+    horizon = max(_OVERALL_SHARE * n, _FEWEST_OVERALL_ROWS)
     clock = Clock(
         feature=data.time_feature, now=float(times[-1]), unit=max(tick, 1e-300) if tick else 1.0,
         level=0.0, gain=1 / (horizon * unit),
@@ -94,25 +99,26 @@ def replay(
         levels[0].precision.noise if levels and levels[0].precision else 1,
         np.nan,
     )
-    states, trail = np.tile(blank, (starts[-1], 1)), np.empty((len(levels), n, len(blank)))
+    states = np.tile(blank, (starts[-1], 1))
+    trail = np.empty((len(levels), n, len(blank)))
     is_fixed = np.isin(np.arange(len(states)), starts[1:] + UNSEEN)
     places = np.ascontiguousarray(np.reshape(codes, (len(codes), n)).T + starts[:-1], np.intp)
     targets = baseline.residuals(partition.ranks, features.column) - baseline.intercept
     rows = places, targets, weights * (unit / weights.mean()), times
     overall = absorb(levels, rows, (clock.level, clock.gain), states, is_fixed, trail)
     values = clock.values(times, np.append(0, overall)[cutoffs], np.append(np.nan, times)[cutoffs])
-    finished, uncertainty = [], np.zeros(n)
+    finished = []
+    uncertainty = np.zeros(n)
     for column, entries, after, final in zip(
         levels, codes, trail, np.split(states, starts[1:]), strict=False
     ):
         assert column.precision is not None
         precision = replace(column.precision, size_rule=np.array([1 / unit, 0.0, _LARGEST_SIZE]))
-        known, j = last_known(entries, cutoffs, np.arange(n)), column.features[0]
+        known = last_known(entries, cutoffs, np.arange(n))
+        j = column.features[0]
         state = np.where(known[:, None] < 0, blank, after[known])
-        values[LEVEL_EFFECT, j], values[LEVEL_SIZE, j] = (
-            state[:, EFFECT],
-            precision.sizes(state[:, ROWS]),
-        )
+        values[LEVEL_EFFECT, j] = state[:, EFFECT]
+        values[LEVEL_SIZE, j] = precision.sizes(state[:, ROWS])
         values |= clock.level_values(j, state[:, EFFECT], state[:, RECENT], times)
         uncertainty += precision.variances(
             np.where(entries < len(final) + UNSEEN, state[:, ROWS], 0)

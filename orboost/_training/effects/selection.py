@@ -25,7 +25,9 @@ from .mixed_model import Factor, MixedFit, MixedModel
 _VARIANCE_ROUNDS = 6  # of Schall's iteration, which has settled by then
 # In standard errors, for a column to get effects, for its missing values to get one, and for trees
 # to split on it. The last is highest because it is tried with every covariate.
-_LEAST_EVIDENCE, _LEAST_MISSING_EVIDENCE, _LEAST_INTERACTION = 2.5, 3.0, 4.0
+_LEAST_EVIDENCE = 2.5
+_LEAST_MISSING_EVIDENCE = 3.0
+_LEAST_INTERACTION = 4.0
 
 
 def fit_levels(
@@ -61,7 +63,8 @@ def _fit(
         absent = {factor.features for factor in factors if factor not in joined}
         present = [covariate for covariate in covariates if covariate.features not in absent]
         model = MixedModel(share, {one: codes[one] for one in (*joined, *present)}, fits)
-        residuals, new = model.fit(_VARIANCE_ROUNDS if joined else 1), {}
+        residuals = model.fit(_VARIANCE_ROUNDS if joined else 1)
+        new = {}
         waiting = [factor for factor in factors if factor not in joined]
         for factor in waiting:
             differs = _missing_differs(share, residuals, codes[factor], factor)
@@ -129,6 +132,7 @@ def _missing_differs(share: Share, residuals: Array, codes: Array, factor: Facto
 
 def evidence(share: Share, values: Array, codes: Array, n_levels: int) -> float:
     """Test whether the first n_levels differ in their mean value. Returns standard errors."""
-    terms, groups = share.weights * (values - share.mean(values)), np.minimum(codes, n_levels)
+    terms = share.weights * (values - share.mean(values))
+    groups = np.minimum(codes, n_levels)
     powers = np.ones(len(codes)), terms, terms**2, (terms**2) ** 2
     return agreement(*(share.sums(power, groups, n_levels + 1)[:-1] for power in powers))

@@ -46,7 +46,8 @@ def fit_texts(fitting: Fitting) -> Fitting:
     The mixed model then has them as covariates. A warm start keeps the earlier words. Those have seen
     the labels of any rows that come again, so to that extent its batch is cross-fitted afresh.
     """
-    data, earlier = fitting.data, fitting.earlier
+    data = fitting.data
+    earlier = fitting.earlier
     if earlier is None:
         for j in data.prose:
             scored, evidence = fit_text(data, fitting.backend, fitting.fits, j)
@@ -127,7 +128,8 @@ def _fit(
     ranges: Sequence[tuple[Any, int, int]],
 ) -> tuple[Array, float]:
     """Each fit's coefficients, and how many standard errors above 0 the held-out correlation is."""
-    share, tables = Share.of(comm, ranges, totals), []
+    share = Share.of(comm, ranges, totals)
+    tables = []
     terms = join_terms([partition.terms.between(start, stop) for partition, start, stop in ranges])
     design, values = _design(terms, text.squares)
     for number, trains in enumerate(fits.passes):
@@ -146,8 +148,10 @@ def _fit(
 
 def _penalties(ridge: CrossRidge, squares: Array, values: Array) -> tuple[Array, Array]:
     """Each fit's penalty on each term, from its own rows; and each fit's mean target."""
-    ones, target = np.ones(len(values)), ridge.share.target
-    n_texts, sums = ridge.column_sums(ones / values), ridge.column_sums(target / values)
+    ones = np.ones(len(values))
+    target = ridge.share.target
+    n_texts = ridge.column_sums(ones / values)
+    sums = ridge.column_sums(target / values)
     n_rows = ridge.column_sums(ones)[-1] + 1e-9  # the last column is the intercept
     means = ridge.column_sums(target)[-1] / n_rows
     leans = _LEAST_LEAN + np.abs(sums - means * n_texts) / (n_texts + _PRIOR_TEXTS)
@@ -158,8 +162,10 @@ def _penalties(ridge: CrossRidge, squares: Array, values: Array) -> tuple[Array,
 
 def _with_scores(partition: Any, effects: Effects, table: Array, fits: CrossFit) -> Partition:
     """Give tokenised rows the columns of the last of the texts, and drop their terms."""
-    text, served_by = effects.of_kind(TextScore)[-1], fits.views[:, partition.row_blocks()]
-    design, scores = _design(partition.terms, text.squares)[0], np.zeros(served_by.shape)
+    text = effects.of_kind(TextScore)[-1]
+    served_by = fits.views[:, partition.row_blocks()]
+    design = _design(partition.terms, text.squares)[0]
+    scores = np.zeros(served_by.shape)
     table = np.pad(table, ((0, 0), (0, _core.FITS - 1)))
     for first in range(0, len(fits.trains), _core.FITS):
         in_pass = np.ascontiguousarray(table[:, first : first + _core.FITS])

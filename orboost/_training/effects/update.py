@@ -32,7 +32,8 @@ _WEIGHT_RANGE = 1e-12, 1e12  # in rows; beyond, sums of them would not fit a mod
 def updated(model: Model, X: Any, y: Any, sample_weight: Any, owner: str) -> Model:
     """The model after these rows. It is left as it was, and shares most of its memory."""
     check_rows_pair_up(X=X, y=y, sample_weight=sample_weight)
-    baseline, time_feature = model.effects.baseline, model.effects.time_feature
+    baseline = model.effects.baseline
+    time_feature = model.effects.time_feature
     if baseline is None:
         raise ValueError(
             "This model was saved by an older orboost, without what update needs. Fit it again."
@@ -48,7 +49,8 @@ def updated(model: Model, X: Any, y: Any, sample_weight: Any, owner: str) -> Mod
     )
     kept = np.flatnonzero(weights)
     model, rows, sums = _read(model, X, len(ranks), kept, owner)
-    times, usual_pause = np.zeros(len(ranks)), 0.0
+    times = np.zeros(len(ranks))
+    usual_pause = 0.0
     if time_feature is not None:
         times = rows.column(time_feature).astype(np.float64)
         if np.isinf(times).any():
@@ -103,7 +105,8 @@ def _read(
 
     Also returns a way to get the ensemble's sums.
     """
-    growing, schema = _growing_columns(model), model.schema
+    growing = _growing_columns(model)
+    schema = model.schema
     quick = model.quick_block(X)
     if quick and len(quick[0]) == n_labels:
         block, read = quick
@@ -116,7 +119,8 @@ def _read(
     for j in growing:
         rows = kept[features.level_codes(j)[kept] == schema.unseen_code(j)]
         if len(rows):
-            coded, n_added = features.coded(j), schema.added[j].n if j in schema.added else 0
+            coded = features.coded(j)
+            n_added = schema.added[j].n if j in schema.added else 0
             by_folding: dict[str, Any] = {}  # two spellings of a new level add it once
             for code, n_rows in Counter(coded.codes[rows].tolist()).items():
                 if n_rows > 1 or not is_remark(coded.levels[code]):  # as in a fit
@@ -126,14 +130,16 @@ def _read(
                 new = [int(level) if level % 1 == 0 else level for level in new]
             schema = schema.with_added(j, new[: MAX_LEVELS - schema.unseen_code(j) - n_added])
     if schema is not model.schema:
-        model, features = replace(model, schema=schema), Features(table, schema, owner)
+        model = replace(model, schema=schema)
+        features = Features(table, schema, owner)
     features = model.effects.extend(features)
     return model, rows_of(features), lambda: model.ensemble.potential(features)
 
 
 def _growing_columns(model: Model) -> list[int]:
     """Those that take new levels. Not prose, nor a closed set, nor identifiers that never recur."""
-    schema, effects = model.schema, model.effects
+    schema = model.schema
+    effects = model.effects
     tables = (table for part in model.parts for table in part.tables)
     used = {table.features[0] for table in tables if table.pairs is None}
     used -= {j for j, read_as in effects.read_as.items() if read_as == "prose"}

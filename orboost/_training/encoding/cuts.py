@@ -34,11 +34,14 @@ def telling_places(totals: Array, sums: Array, max_bins: int, least: float) -> A
     weights, sums = (
         np.cumsum(np.append(0, values))[np.r_[0, places + 1, -1]] for values in (totals, sums)
     )
-    ends, inner = np.array([0, len(places) + 1]), np.arange(1, len(places) + 1)
+    ends = np.array([0, len(places) + 1])
+    inner = np.arange(1, len(places) + 1)
     while len(ends) <= max_bins and len(inner):
         after = ends.searchsorted(inner)
-        low, high = ends[after - 1], ends[after]
-        left, right = weights[inner] - weights[low], weights[high] - weights[inner]
+        low = ends[after - 1]
+        high = ends[after]
+        left = weights[inner] - weights[low]
+        right = weights[high] - weights[inner]
         balance = left * right / (left + right)
         gaps = (sums[inner] - sums[low]) / left - (sums[high] - sums[inner]) / right
         worth = np.maximum(balance * gaps**2 - _NOISE, 0) + _EVEN_SHARE * balance
@@ -46,7 +49,8 @@ def telling_places(totals: Array, sums: Array, max_bins: int, least: float) -> A
         if not is_open.any():
             break
         best = inner[is_open][worth[is_open].argmax()]
-        ends, inner = np.sort(np.append(ends, best)), inner[is_open & (inner != best)]
+        ends = np.sort(np.append(ends, best))
+        inner = inner[is_open & (inner != best)]
     return places[ends[1:-1] - 1]
 
 
@@ -70,7 +74,8 @@ def round_cuts(values: Array, places: Array) -> Array:
         gaps = [(max(_in_each_precision(low)), min(_in_each_precision(high))), (low, high)]
         return next((cut for below, above in gaps for cut in tries if below < cut < above), middle)
 
-    low, high = values[places], values[places + 1]
+    low = values[places]
+    high = values[places + 1]
     return np.array(list(map(shortest, low.tolist(), midpoints(low, high), high.tolist())), float)
 
 

@@ -26,7 +26,8 @@ from .cuts import cut_places, round_cuts, telling_places
 ROBUST_LIMIT = 1e6  # before it is squashed, so that its square stays finite
 SQUASH = 1 / 16  # robust inputs approach +-4
 # A value is wild if it lies so many times the span of the outer quantiles away from them.
-SCALING_QUANTILES, WILD_SPANS = (0.02, 0.25, 0.5, 0.75, 0.98), 100
+SCALING_QUANTILES = (0.02, 0.25, 0.5, 0.75, 0.98)
+WILD_SPANS = 100
 _AROUND_ZERO = np.array([-1e-30, 1e-30])  # cuts
 _THREADED_ROWS = 20_000  # in the sample, from which columns are worth binning side by side
 
@@ -85,7 +86,8 @@ class BinEncoder:
             bins[bins >= first] = 0
 
     def for_core(self, columns: Array) -> _core.Columns:
-        usable, categorical = np.flatnonzero(self.varies), self.categorical.view(np.uint8)
+        usable = np.flatnonzero(self.varies)
+        categorical = self.categorical.view(np.uint8)
         binned = _core.BinnedColumns(
             columns,
             self.constraints.monotonic,
@@ -142,8 +144,11 @@ def _learn_bins(
     columns: Array | None,
     is_sampled: bool,
 ) -> BinEncoder:
-    sample, weights, pooled_from = rows.features, rows.weights, {}
-    categorical, counts = sample.categorical, np.ones(sample.n_rows) if weights is None else weights
+    sample = rows.features
+    weights = rows.weights
+    pooled_from = {}
+    categorical = sample.categorical
+    counts = np.ones(sample.n_rows) if weights is None else weights
     least = constraints.least_bin_share * counts.sum()
 
     def additive_cuts(column: Array, totals: Array) -> Array:
@@ -240,7 +245,8 @@ def learn_inputs(
     The published learners take standard scores. `robust` inputs have their tails drawn in.
     """
     total = sample.n_rows if weights is None else weights.sum()
-    inputs, categorical = [], sample.categorical
+    inputs = []
+    categorical = sample.categorical
 
     def add_flag(j: int, level: int, weight: float) -> None:
         share = weight / total
@@ -265,7 +271,8 @@ def _scaling(values: Array, totals: Array, robust: bool) -> tuple[float, float, 
     finite = np.isfinite(values)
     if finite.sum() < 2:
         return float(values[finite].sum()), 1.0, _core.INPUT_LIMIT, 0.0
-    values, totals = values[finite], totals[finite] / totals[finite].sum()
+    values = values[finite]
+    totals = totals[finite] / totals[finite].sum()
     fractions = np.array(SCALING_QUANTILES)
     low, first, median, third, high = values[quantile_places(totals, fractions)].tolist()
     if high > low:  # a few wild values must not leave the rest without resolution
@@ -276,7 +283,8 @@ def _scaling(values: Array, totals: Array, robust: bool) -> tuple[float, float, 
     moments = np.clip([mean, np.sqrt(((small - mean) ** 2 * totals).sum())], 2**-53 - 1, 1 - 2**-53)
     center, scale = np.ldexp(moments, exponent).tolist()
     if robust and third > first:
-        center, scale = median, min(scale, third - first)
+        center = median
+        scale = min(scale, third - first)
     return (
         center,
         max(scale, 1e-300),

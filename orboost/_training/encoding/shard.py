@@ -62,14 +62,17 @@ def _encode(
     target: Array,
 ) -> None:
     """Encode rows a block at a time, straight to their places, so there is no unsorted copy."""
-    done, bits = 0, f"u{target.itemsize}"
+    done = 0
+    bits = f"u{target.itemsize}"
     for partition, start, stop in ranges:
-        features, read = partition.features, encoder.features
+        features = partition.features
+        read = encoder.features
         size = features.block_rows if read is None else rows_a_block(len(read))
         encoded: Array = np.zeros((encoder.n_columns, min(size, stop - start)), encoder.dtype)
         for first in range(start, stop, size):
             comm.check()
             last = min(first + size, stop)
-            targets, done = places[done : done + last - first], done + last - first
+            targets = places[done : done + last - first]
+            done = done + last - first
             encoder.encode(features.block(first, last, read), encoded)
             _core.scatter(encoded[kept].view(bits), targets, target.view(bits))

@@ -18,7 +18,8 @@ from ..data.dataset import Dataset
 from ..data.partition import Partition
 
 # A bin of n rows keeps n / (n + prior) of its points, scaled so that at "enough" it keeps them all.
-_PRIOR_ROWS, _ENOUGH_ROWS = 10, 100
+_PRIOR_ROWS = 10
+_ENOUGH_ROWS = 100
 
 
 def shrink_thin_bins(
@@ -28,13 +29,15 @@ def shrink_thin_bins(
     trees = ensemble.trees
     if not constraints.least_bin_share or not len(trees):
         return ensemble
-    owners, sample = owners_of(trees, np.arange(data.n_columns)), data.sample()
+    owners = owners_of(trees, np.arange(data.n_columns))
+    sample = data.sample()
     owners[:first_new] = -1
     weights = np.ones(len(sample.ranks)) if sample.weights is None else sample.weights
     changed: dict[int, Trees] = {}
     for j in np.unique(owners[(owners >= 0) & (owners < data.schema.n_features)]).tolist():
         values, shares = distinct(np.ascontiguousarray(sample.features.column(j)), weights)
-        values, shares = np.append(values, np.nan), shares / weights.sum()
+        values = np.append(values, np.nan)
+        shares = shares / weights.sum()
         shares = np.append(shares, max(1 - shares.sum(), 0))
         points = evaluate(trees.where(owners == j), {j: values})
         points -= (points * shares).sum()
@@ -47,7 +50,8 @@ def shrink_thin_bins(
             if move := float(on_grid((kept - 1) * points[in_bin][-1])):
                 tree = trees.between(host, host + 1)
                 changed[host] = _with_exception(tree, values[in_bin][-1], mask, move, share)
-    pieces, done = [], 0
+    pieces = []
+    done = 0
     for host in sorted(changed):
         pieces += [Ensemble(trees.between(done, host)), Ensemble(changed[host])]
         done = host + 1
@@ -74,11 +78,14 @@ def _with_exception(
     """Put a split above one tree, that sends a bin right and adds `move` there."""
     j = int(tree.feature[0])
     if tree.symmetric[0]:
-        children, values, weights = np.zeros((len(tree.rule) + 1, 2)), tree.values, tree.weights
+        children = np.zeros((len(tree.rule) + 1, 2))
+        values = tree.values
+        weights = tree.weights
     else:
         below = np.where(tree.children < 0, tree.children, tree.children + 1)
         children = np.vstack([[1, ~len(tree.values)], below])
-        values, weights = evaluate(tree, {j: np.array([value])}), tree.weights.sum(keepdims=True)
+        values = evaluate(tree, {j: np.array([value])})
+        weights = tree.weights.sum(keepdims=True)
     rule = _core.MISSING_RIGHT if mask is None else _core.BY_CATEGORY
     return Trees(
         n_splits=tree.n_splits + 1,
@@ -101,8 +108,11 @@ def with_neutral_new_levels(data: Dataset, constraints: Constraints) -> Dataset:
     """
     if not constraints.least_bin_share or not data.schema.typical:
         return data
-    schema, sample = data.schema, data.sample()
-    levels, n_split, typical = dict(schema.levels), dict(schema.n_split), {}
+    schema = data.schema
+    sample = data.sample()
+    levels = dict(schema.levels)
+    n_split = dict(schema.n_split)
+    typical = {}
     for j, code in schema.typical.items():
         totals = np.bincount(sample.features.level_codes(j), sample.weights, len(levels[j]) + 2)
         is_common = totals >= constraints.least_bin_share * totals.sum()

@@ -29,7 +29,8 @@ def _count_nonzeros(partition: Partition) -> Array:
 
 def check_room(n_rows: int, n_columns: int, bytes_a_cell: int) -> None:
     """Before the work, and not after minutes of it."""
-    needed, limit = n_rows * n_columns * bytes_a_cell, memory_limit()
+    needed = n_rows * n_columns * bytes_a_cell
+    limit = memory_limit()
     if needed > limit:
         raise MemoryError(
             f"{n_rows:,} rows by {n_columns:,} columns need {needed / 2**30:.1f} GiB once encoded, "

@@ -73,7 +73,8 @@ class LocalBackend:
     def __init__(self, train: Given, held_out: Given | None, n_jobs: int | None) -> None:
         self.train = LocalPartitions(read_partition(train))
         self.held_out = LocalPartitions(read_partition(held_out, True)) if held_out else None
-        self.n_threads, self.cancellation = resolve_jobs(n_jobs), _core.Cancellation()
+        self.n_threads = resolve_jobs(n_jobs)
+        self.cancellation = _core.Cancellation()
 
     def side_by_side(
         self, function: Callable[[Item], Result], items: Sequence[Item]

@@ -57,10 +57,8 @@ class Plan:
 
     def sort(self, ranges: Sequence[RowRange], ties: Array | None = None) -> tuple[Array, Array]:
         """Where each segment starts, and each row's place. Within one, rows follow any `ties`."""
-        segments, n_segments = (
-            gather(ranges, self.segments_of, np.int16),
-            len(self.segment_weights()),
-        )
+        segments = gather(ranges, self.segments_of, np.int16)
+        n_segments = len(self.segment_weights())
         if ties is None:
             return _core.sorted_places(segments, n_segments)
         in_order = np.empty_like(segments)
@@ -133,17 +131,24 @@ class BoosterWorker:
         starts: Array,
         places: Array,
     ) -> None:
-        self.plan, self.comm, self.ranges = plan, comm, ranges
-        self.starts, self.places = starts, places
-        self.columns, self.stored = shard.columns, shard.stored[plan.fold]
+        self.plan = plan
+        self.comm = comm
+        self.ranges = ranges
+        self.starts = starts
+        self.places = places
+        self.columns = shard.columns
+        self.stored = shard.stored[plan.fold]
         self.sources = None if places is shard.places else self._in_order(shard.places)
         self.scored = self._scored_places() if plan.scored_share else {}
 
     def _scored_places(self) -> dict[int, Array]:
         """By partition, the places of those of its scored rows that this worker has."""
-        scored, share, done = {}, self.plan.scored_share, 0
+        scored = {}
+        share = self.plan.scored_share
+        done = 0
         for partition, start, stop in self.ranges:
-            places, done = self.places[done : done + stop - start], done + stop - start
+            places = self.places[done : done + stop - start]
+            done = done + stop - start
             if share < 1:
                 rows = partition.sampled_rows(share)
                 places = places[rows[(start <= rows) & (rows < stop)] - start]
@@ -157,12 +162,14 @@ class BoosterWorker:
         return by_place
 
     def _keys(self, partition: Partition, rows: slice) -> Array:
-        seed, first = self.plan.row_seed + 1 & 2**64 - 1, partition.first_row + rows.start
+        seed = self.plan.row_seed + 1 & 2**64 - 1
+        first = partition.first_row + rows.start
         return _core.hash_rows(seed, first, rows.stop - rows.start)
 
     def start(self, past: Rounds | None) -> None:
         """Set up the core, in the state that growing any past rounds left it, to the bit."""
-        self.booster, self.n_rounds = self._make_booster(), len(past) if past else 0
+        self.booster = self._make_booster()
+        self.n_rounds = len(past) if past else 0
         if (offsets := self.plan.offsets) is not None:
             self.potential[self.places] = gather(self.ranges, lambda _, rows: offsets[rows])
             self.booster.start(0, np.zeros(np.count_nonzero(self.plan.train_totals) - 1))
@@ -173,16 +180,16 @@ class BoosterWorker:
         del self.places  # four bytes a row, which the rounds do not need
 
     def _make_booster(self) -> _core.Booster:
-        plan, weights = self.plan, None
+        plan = self.plan
+        weights = None
         self.potential = np.zeros(len(self.places) + 1)
         if any(partition.weights is not None for partition, _, _ in self.ranges):
             weights = self._in_order(gather(self.ranges, Partition.row_weights))
-        totals, keys = (
-            plan.segment_weights(),
-            self._in_order(gather(self.ranges, self._keys, np.uint32)),
-        )
+        totals = plan.segment_weights()
+        keys = self._in_order(gather(self.ranges, self._keys, np.uint32))
         rows = _core.Rows(self.starts, totals, weights, keys, self.potential, self.sources)
-        settings, config = plan.settings, plan.settings.config()
+        settings = plan.settings
+        config = plan.settings.config()
         loss = LOSSES[settings.loss].kernel(rows, self.comm, settings.reports_loss)
         columns = plan.encoder.for_core(self.columns)
         columns.store_at(self.stored)

@@ -22,7 +22,8 @@ CELLS_A_THREAD = 2**17  # a smaller share costs more in waiting than it saves
 _CELLS_A_COEFFICIENT = 16  # what a ridge's coefficient costs each thread, in cells of its design
 # In a round, a row costs as much as its cells and so many more. Past the most, the histograms that
 # threads exchange grow as quickly as the work that they share.
-_CELLS_A_ROW, _MOST_CELLS_A_ROW = 4, 32
+_CELLS_A_ROW = 4
+_MOST_CELLS_A_ROW = 32
 
 Result = TypeVar("Result")
 Task: TypeAlias = Callable[[_core.Communicator, Sequence[RowRange]], Result]
@@ -40,7 +41,8 @@ class Process:
         return thread_map(function, range(self.n_threads), self.n_threads, self.cancellation)
 
     def communicators(self) -> list[_core.Communicator]:
-        barrier, threads = _core.Barrier(self.n_threads), range(self.n_threads)
+        barrier = _core.Barrier(self.n_threads)
+        threads = range(self.n_threads)
         return [
             _core.ThreadCommunicator(self.cancellation, barrier, i, self.peers) for i in threads
         ]

@@ -17,7 +17,8 @@ from ..data.partition import Partition
 from ..encoding.shard import RowRange, gather
 
 # A solution ends when steps gain under this share of its loss, or after so many of them.
-_TOLERANCE, _MOST_STEPS = 1e-5, 300
+_TOLERANCE = 1e-5
+_MOST_STEPS = 300
 FIXED_AT_ZERO = 1e30  # the penalty that keeps a column out of a fit
 
 
@@ -82,12 +83,15 @@ class Ridges(ABC):
         It ends once the held-out correlation is `give_up` standard errors under its best. Returns
         the best factor and its correlation.
         """
-        best_factor, best = 0.0, -math.inf
+        best_factor = 0.0
+        best = -math.inf
         for factor in factors:
             self.solve(np.where(penalties < FIXED_AT_ZERO, factor * penalties, FIXED_AT_ZERO))
             correlation = self.held_out_correlation(tests)
             if correlation > best:
-                best_factor, best, kept = factor, correlation, self._tables.copy()
+                best_factor = factor
+                best = correlation
+                kept = self._tables.copy()
             elif correlation <= best - give_up * (1 - best**2) / math.sqrt(self.n_rows):
                 break
         self._tables[:] = kept
@@ -102,7 +106,9 @@ class CrossRidge(Ridges):
     """
 
     def __init__(self, share: Share, design: _core.Design, trains: Array) -> None:
-        self.share, self.design, self.n_fits = share, design, len(trains)
+        self.share = share
+        self.design = design
+        self.n_fits = len(trains)
         self.n_rows = share.n_rows
         self.solvers = [
             _core.RidgeSolver(design, share.comm, share.target, share.weights, fits, share.n_rows)
@@ -128,7 +134,8 @@ class CrossRidge(Ridges):
     def solve(self, penalties: Array, most_steps: int = _MOST_STEPS) -> None:
         """Improve the present coefficients, by conjugate gradients."""
         table = np.ones((self.design.n_columns, len(self.solvers) * _core.FITS))
-        table[:, : self.n_fits], table[-1] = penalties, 1e-9
+        table[:, : self.n_fits] = penalties
+        table[-1] = 1e-9
         by_pass = np.hsplit(table, len(self.solvers))
         for solver, penalty, coefficients in zip(self.solvers, by_pass, self._tables, strict=True):
             coefficients[penalty >= FIXED_AT_ZERO] = 0
@@ -143,7 +150,8 @@ class CrossRidge(Ridges):
         return totals
 
     def held_out_correlation(self, tests: Array) -> float:
-        share, times = self.share, tests.sum(axis=0)[self.share.blocks]
+        share = self.share
+        times = tests.sum(axis=0)[self.share.blocks]
         is_tested = times > 0
         predicted, target = (
             np.where(is_tested, values - share.mean(values * is_tested) / share.mean(is_tested), 0)

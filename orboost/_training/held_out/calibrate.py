@@ -43,9 +43,11 @@ def calibrate(
     """
     factor = evidence_factor(rows.counts.sum(axis=0), observations)
     rows = replace(rows, counts=rows.counts * factor)
-    kept, (bins, ranks) = rows.compact(), np.nonzero(rows.counts)
+    kept = rows.compact()
+    (bins, ranks) = np.nonzero(rows.counts)
     link = fit_corrections(fit_link(kept, totals, reach, prior), kept)
-    cumulative, weights = link.cumulative(rows.centers), rows.counts[bins, ranks]
+    cumulative = link.cumulative(rows.centers)
+    weights = rows.counts[bins, ranks]
     return Calibration(
         link, kept, Depths.of(depths_of(cumulative)[bins, ranks], ranks, weights, observations)
     )
@@ -72,7 +74,8 @@ def calibrate_few_rows(
     rank has nothing to do with the potential. Nothing vouches for an interval, so each is every rank.
     """
     table = count_rows(potential, rows.ranks, rows.weights, len(totals)).compact()
-    counts, n = table.counts, table.counts.sum()
+    counts = table.counts
+    n = table.counts.sum()
     unrelated = np.outer(counts.sum(axis=1), counts.sum(axis=0)) * (_UNRELATED_ROWS / n**2)
     link = fit_link(replace(table, counts=counts + unrelated), totals, ensemble.max_abs_potential)
     depths = Depths.of(np.zeros(len(potential)), rows.ranks, rows.weights, rows.observations)
@@ -91,7 +94,9 @@ def with_row_depths(calibration: Calibration, logits: Array, held_out: HeldOut) 
 
 def calibrate_shifts(shifts: Shifts, logits: Array, held_out: HeldOut) -> Varying:
     """Find what thresholds that vary need of the held-out rows, given their shifted logits."""
-    cumulative, ranks, weights = shifted_cumulative(logits, 0.0), held_out.ranks, held_out.weights
+    cumulative = shifted_cumulative(logits, 0.0)
+    ranks = held_out.ranks
+    weights = held_out.weights
     n_ranks = len(held_out.observations)
     by_mean = count_rows(-cumulative.sum(axis=1), ranks, weights, n_ranks, KEPT_BINS)
     means, true, counts = by_mean.cells()
@@ -114,7 +119,9 @@ def decide(
     An eval_set and a few training rows go by their own labels. Other rows go by their calibrated
     probabilities, which are less noisy.
     """
-    cost, link, rows = "mae" if cost is None else cost, calibration.link, calibration.held_out
+    cost = "mae" if cost is None else cost
+    link = calibration.link
+    rows = calibration.held_out
     assert rows is not None
     table = (
         rows if calibration.source in (Source.EVAL_SET, Source.FEW_ROWS) else link.expected(rows)
@@ -123,7 +130,8 @@ def decide(
     thresholds = without_slivers(table.thresholds(cost, far), rows.counts.sum(axis=0), far)
     if varying is None:
         return thresholds, None
-    always, never = thresholds <= rows.centers[0], thresholds > rows.centers[-1]
+    always = thresholds <= rows.centers[0]
+    never = thresholds > rows.centers[-1]
     # Just outside 0 to 1, so that no probability reaches them.
     chances = np.select([always, never], [1.001, -0.001], link.cumulative(thresholds).diagonal())
     return thresholds, varying.with_cost(cost, rows.counts.sum(axis=0), chances)

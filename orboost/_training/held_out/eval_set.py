@@ -67,13 +67,16 @@ class MetricWatcher:
 
     def __init__(self, name: str, data: Dataset, loss: LossSpec, cost: Cost | None) -> None:
         assert data.held_out is not None
-        self.name, self.loss, self.totals = name, loss, data.train.totals
+        self.name = name
+        self.loss = loss
+        self.totals = data.train.totals
         self.cost = loss.default_cost if cost is None else cost
         share = data.share_of(data.held_out)
         self.features = data.sample_of(data.held_out, share).features
         self.rows = data.held_out.targets(share)
         self.observations = count_eval_set(data.held_out, share)
-        self.potential, self.reach = np.zeros(len(self.rows.ranks)), 0.0
+        self.potential = np.zeros(len(self.rows.ranks))
+        self.reach = 0.0
 
     def add(self, terms: Ensemble) -> None:
         self.potential += terms.potential(self.features)
@@ -92,11 +95,9 @@ class MetricWatcher:
 
     def measure(self, thresholds: Array) -> float:
         """The measure now, given the loss's own thresholds between the ranks that occur."""
-        potential, ranks, weights = (
-            self.potential,
-            self.rows.ranks.astype(np.intp),
-            self.rows.weights,
-        )
+        potential = self.potential
+        ranks = self.rows.ranks.astype(np.intp)
+        weights = self.rows.weights
         if self.name == "concordance":
             return Pairs(ranks, potential, weights).concordance()
         thresholds = widen(thresholds, self.totals > 0, self.reach + BEYOND)

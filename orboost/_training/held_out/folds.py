@@ -16,7 +16,9 @@ from ..data.partition import Partition
 
 EFFECT_FOLDS = _core.FITS - 1  # a single run's; with the fit on every row, one pass of the ridge
 INNER_FOLDS = 4  # that cross-fit a fold's training rows; with five folds, the other four
-_EFFECT_SEED, _TRIAL_SEED = 2, 3  # added to the fit's, whose own and next draw the rounds' samples
+# These are added to the fit's seed. That seed itself and the next draw the rounds' samples.
+_EFFECT_SEED = 2
+_TRIAL_SEED = 3
 
 
 @record

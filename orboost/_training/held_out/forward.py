@@ -15,14 +15,17 @@ from .splits import FEWEST_ROWS, most_folds
 
 # The rows lie in so many blocks of time. The folds hold out the last few, so the first trains on
 # over half the rows.
-N_BLOCKS, N_EARLY_BLOCKS = 8, 5
+N_BLOCKS = 8
+N_EARLY_BLOCKS = 5
 _FOLDS_FOR_THE_LAST = 1  # the model that is kept takes about as long as so many of them
 
 
 def in_time_order(data: Dataset, time_feature: Any) -> Dataset:
     """Sort the rows by time, and put them in blocks. Equal times share a block."""
-    j, partition = data.schema.locate(time_feature, "time_feature"), data.partition
-    column, kind = describe(data.schema.names, j), data.schema.kinds[j]
+    j = data.schema.locate(time_feature, "time_feature")
+    partition = data.partition
+    column = describe(data.schema.names, j)
+    kind = data.schema.kinds[j]
     if kind not in (NUMBER, TIME, DURATION):
         held = "no values" if kind is None else "text or categories"
         raise ValueError(
@@ -48,13 +51,16 @@ def in_time_order(data: Dataset, time_feature: Any) -> Dataset:
 
 def forward_folds(data: Dataset, cv: Any) -> Folds:
     """Folds that hold out the latest blocks; and last, if there are any, one that trains on all."""
-    blocks, n = np.arange(N_BLOCKS), data.train.n_rows
+    blocks = np.arange(N_BLOCKS)
+    n = data.train.n_rows
     n_folds = most_folds(int(cv) if isinstance(cv, numbers.Integral) else N_BLOCKS, n)
     n_folds = min(n_folds - _FOLDS_FOR_THE_LAST, N_BLOCKS - N_EARLY_BLOCKS)
     runs = np.array_split(blocks[N_EARLY_BLOCKS:], max(n_folds, 1))
-    trains, tests = [blocks < run[0] for run in runs], [np.isin(blocks, run) for run in runs]
+    trains = [blocks < run[0] for run in runs]
+    tests = [np.isin(blocks, run) for run in runs]
     folds = Folds.of(data, np.array(trains), np.array(tests)).usable()
     if n < FEWEST_ROWS or not len(folds):
         return folds.where(slice(0))
-    trains, tests = [*folds.trains, blocks >= 0], [*folds.tests, blocks < 0]
+    trains = [*folds.trains, blocks >= 0]
+    tests = [*folds.tests, blocks < 0]
     return replace(folds, trains=np.array(trains), tests=np.array(tests))

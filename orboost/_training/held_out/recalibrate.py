@@ -26,11 +26,14 @@ def recalibrated(
     prediction: Prediction, hashes: Array, y: Any, sample_weight: Any, cost: Cost | None
 ) -> Model:
     """The model, calibrated on the rows of this prediction, whose features have these hashes."""
-    model, n_ranks = prediction.model, len(prediction.model.classes)
+    model = prediction.model
+    n_ranks = len(prediction.model.classes)
     ranks = true_ranks(y, model.classes, len(prediction.potential))
     weights, is_counted = as_observations(sample_weight, ranks, hashes, model.schema)
     rows = np.flatnonzero(weights)
-    potential, ranks, weights = prediction.potential[rows], ranks[rows], weights[rows]
+    potential = prediction.potential[rows]
+    ranks = ranks[rows]
+    weights = weights[rows]
     totals = np.bincount(ranks, weights, n_ranks)
     check_two_ranks(totals, model.classes)
     table = count_rows(potential, ranks, weights, n_ranks).compact()
@@ -52,13 +55,15 @@ def recalibrated(
     observations = count_given(ranks, weights, n_ranks, per_count)
     held_out = HeldOut.of(rows, np.zeros_like(rows), ranks, weights, observations)
     calibration = calibrate_folds(held_out, potential, expected, model.ensemble, model.link)
-    factors, parts = prediction.factors, []
+    factors = prediction.factors
+    parts = []
     unknown = None if prediction.unknown is None else prediction.unknown[rows]
     for adjustment in model.adjustments:  # the new link allows for these rows' own unknown values
         part, scale = adjustment.recalibrated(unknown, weights)
         parts.append(part)
         factors = None if factors is None else factors * scale
-    model, varying = replace(model, adjustments=tuple(parts)), model.varying
+    model = replace(model, adjustments=tuple(parts))
+    varying = model.varying
     adjustments = prediction.offsets, factors
     if varying is not None or any(values is not None for values in adjustments):
         logits = row_logits(calibration.link, prediction.potential, *adjustments)[rows]
@@ -87,7 +92,8 @@ def _refuse_absent_ranks(totals: Array, expected: Array, classes: Array) -> None
 
 def _intercepts(logits: Array, ranks: Array, weights: Array) -> Array:
     """What to add to each boundary's logits, so that it is passed as often as it should be."""
-    is_below, change = ranks[:, None] <= np.arange(logits.shape[1]), np.zeros(logits.shape[1])
+    is_below = ranks[:, None] <= np.arange(logits.shape[1])
+    change = np.zeros(logits.shape[1])
     for _ in range(_NEWTON_STEPS):  # with a standard normal prior
         chances = shifted_cumulative(logits, change)
         excess = (weights[:, None] * (is_below - chances)).sum(axis=0) - change

@@ -22,7 +22,8 @@ from .stopping import SCORE_FLOOR, SIZE_OFFSET, best_check, priced
 
 # A run on its own gives up if its score would still be 15% above a rival's, even if the gain from its
 # last doubling of the rounds came three more times.
-_GIVE_UP_RATIO, _EXTRAPOLATED_DOUBLINGS = 1.15, 3
+_GIVE_UP_RATIO = 1.15
+_EXTRAPOLATED_DOUBLINGS = 3
 _BLENDED_PATIENCE = 20  # rounds, at the least; a run that adds to a blend soon shows it
 
 
@@ -54,10 +55,12 @@ class Validation:
         return float(on_grid((potentials * self.common_weights).sum() / self.common_weights.sum()))
 
     def plan(self, fold: int, encoder: Encoder, settings: Settings, offsets: Array | None) -> Plan:
-        trains, totals = self.folds.trains[fold], self.folds.totals
+        trains = self.folds.trains[fold]
+        totals = self.folds.totals
         if self.shortlists is not None and isinstance(encoder, BinEncoder):
             encoder = encoder.restricted(self.shortlists[fold])
-        n_rows, seed = int(self.folds.sizes[trains].sum()), settings.seed ^ fold
+        n_rows = int(self.folds.sizes[trains].sum())
+        seed = settings.seed ^ fold
         return Plan(
             encoder=encoder, settings=replace(settings, n_rows=n_rows, seed=seed),
             train_totals=totals[trains].sum(axis=0), held_out_totals=totals[~trains].sum(axis=0),
@@ -76,8 +79,10 @@ class FoldRuns:
         offsets: Array | None = None,
         past: Rounds | None = None,
     ) -> None:
-        self.validation, self.settings = validation, settings
-        backend, n_folds = validation.backend, len(validation.folds)
+        self.validation = validation
+        self.settings = settings
+        backend = validation.backend
+        n_folds = len(validation.folds)
         plans = [validation.plan(fold, encoder, settings, offsets) for fold in range(n_folds)]
         self.runs = backend.start_folds(validation.data, plans, past)
         held_out = validation.held_out
@@ -91,7 +96,9 @@ class FoldRuns:
         self.rates += [self.settings.after(len(self.rates)).learning_rate] * n_rounds
 
         def advance_fold(fold: int) -> tuple[Array, float]:
-            run, pieces, left = self.runs[fold], self.pieces[fold], n_rounds
+            run = self.runs[fold]
+            pieces = self.pieces[fold]
+            left = n_rounds
             while left > 0:
                 pieces.append(run.advance(left, _core.EarlyStopping()))
                 left -= len(pieces[-1])
@@ -164,7 +171,8 @@ def find_best_round(
 
     They give up if it cannot come near `to_beat`. `report` is told the rounds at each check.
     """
-    held_out, odds = runs.validation.held_out, None
+    held_out = runs.validation.held_out
+    odds = None
     scores: dict[int, float] = {}
 
     def advance(n_rounds: int) -> tuple[float, tuple[Array, float]]:

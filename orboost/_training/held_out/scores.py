@@ -16,7 +16,8 @@ from ..data.partition import Partition
 from .folds import Folds
 
 # A score reads at most about so many rows and boundaries, which is precise enough to compare runs.
-_SCORED_ROWS, _SCORED_CUTS = 20_000, 16
+_SCORED_ROWS = 20_000
+_SCORED_CUTS = 16
 _REFIT_STEPS = 2  # of Newton's method, from the calibration at the last check
 
 
@@ -34,7 +35,8 @@ def count_observations(
         return totals / np.maximum(per_count, 1e-300)
     if units is not None:
         cells, places = np.unique(units.astype(np.int64) * n_ranks + ranks, return_inverse=True)
-        ranks, weights = cells % n_ranks, np.bincount(places, weights)
+        ranks = cells % n_ranks
+        weights = np.bincount(places, weights)
     squares = np.bincount(ranks, weights**2, n_ranks)
     return totals**2 / np.maximum(squares, 1e-300)
 
@@ -136,7 +138,8 @@ class HeldOut:
 
         Boosting's own loss rises as soon as a model is overconfident, which calibration would mend.
         """
-        scored, odds = self._scored[1], odds or self.fit_odds(potentials)
+        scored = self._scored[1]
+        odds = odds or self.fit_odds(potentials)
         n_cuts = len(odds.cuts)
         cuts = np.arange(0, n_cuts, n_cuts // _SCORED_CUTS + 1)[:, None]
         chances = logistic(odds.cuts[cuts] - odds.score(self._sampled(potentials)))

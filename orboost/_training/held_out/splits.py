@@ -31,7 +31,8 @@ def split(data: Dataset, cv: Any, given: Given, groups: Any, seed: int) -> tuple
 
     If the user's groups or splits leave nothing to hold out, the rows are dealt as by default.
     """
-    partition, is_number = data.partition, isinstance(cv, numbers.Integral)
+    partition = data.partition
+    is_number = isinstance(cv, numbers.Integral)
     codes = None if groups is None else read_groups(groups, partition)
     splits = None if is_number else _ask_splitter(cv, given, groups, partition, codes)
     units = like_units(data) if codes is None else codes
@@ -150,14 +151,16 @@ def _follow(sides: Array, groups: Array | None, seed: int) -> tuple[Array, Array
     blocks = np.zeros(trains.shape[1], np.intp)
     for side in trains + 2 * tests.astype(np.uint8):
         blocks = np.unique(4 * blocks + side, return_inverse=True)[1]
-    pieces, sizes = _random_pieces(len(blocks), groups, INNER_FOLDS, seed), np.bincount(blocks)
+    pieces = _random_pieces(len(blocks), groups, INNER_FOLDS, seed)
+    sizes = np.bincount(blocks)
     is_cut = np.zeros(len(blocks), bool)
     for train in trains:
         is_cut |= train & (sizes[blocks] > _LARGEST_BLOCK_SHARE * train.sum())
-    for block in np.unique(blocks[is_cut]) if groups is None else ():
-        rows = np.flatnonzero(blocks == block)
-        if rows[-1] - rows[0] < len(rows):  # a run of rows, as in time, is cut into runs
-            pieces[rows] = np.arange(len(rows)) * INNER_FOLDS // len(rows)
+    if groups is None:
+        for block in np.unique(blocks[is_cut]):
+            rows = np.flatnonzero(blocks == block)
+            if rows[-1] - rows[0] < len(rows):  # a run of rows, as in time, is cut into runs
+                pieces[rows] = np.arange(len(rows)) * INNER_FOLDS // len(rows)
     keys = INNER_FOLDS * blocks + np.where(is_cut, pieces, 0)
     _, firsts, blocks = np.unique(keys, return_index=True, return_inverse=True)
     return blocks, trains[:, firsts], tests[:, firsts]

@@ -14,10 +14,13 @@ State = TypeVar("State")
 
 # Folds are checked every 15% more rounds, and stop after 40% more without a gain. Both are shares,
 # since a long run changes slowly.
-_CHECK_SHARE, _FEWEST_BETWEEN_CHECKS = 0.15, 10
-_PATIENCE_SHARE, _LEAST_PATIENCE = 0.4, 40
+_CHECK_SHARE = 0.15
+_FEWEST_BETWEEN_CHECKS = 10
+_PATIENCE_SHARE = 0.4
+_LEAST_PATIENCE = 40
 # Beyond so many held-out rows a score is steadier, and the share falls as the root of their number.
-_NOISY_ROWS, _LEAST_PATIENCE_SHARE = 2500, 0.12
+_NOISY_ROWS = 2500
+_LEAST_PATIENCE_SHARE = 0.12
 
 # Stopping and the blend minimise log(score + SCORE_FLOOR) + _SIZE_PENALTY * log(size).
 _SIZE_PENALTY = 0.003  # doubling the size must gain 0.003 * log(2), or 0.2%

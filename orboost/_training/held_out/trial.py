@@ -22,7 +22,8 @@ from .runs import FoldRuns, Validation, find_best_round
 from .scores import HeldOut
 
 _ENOUGH_HELD_OUT = 2000  # rows; further folds get a run only until there are so many
-_N_FOLDS, _N_FOLDS_WHEN_LARGE = 5, 10  # past a sample's size, a tenth of the rows is plenty
+_N_FOLDS = 5
+_N_FOLDS_WHEN_LARGE = 10  # past a sample's size, a tenth of the rows is plenty
 # A run hardly overfits if it has so many rows for each value that it fits, and so many of its
 # rarest rank. Its training rows then stand for new ones, and it needs no trial.
 _ROWS_A_VALUE = 50
@@ -41,7 +42,8 @@ class Trial:
 
     def calibrate(self, ensemble: Ensemble, n_jobs: int | None) -> Calibration:
         """Calibrate the real run, once the trial's potentials are brought to its level."""
-        data, held_out = self.validation.data, self.validation.held_out
+        data = self.validation.data
+        held_out = self.validation.held_out
         level = self.validation.mean(ensemble.potential(data.sample().features, n_jobs))
         potential = self.potential + (level - self.level)
         calibration = calibrate_folds(held_out, potential, data.train.totals, ensemble)
