@@ -164,43 +164,45 @@ def _probabilities(
     """Each row's true column, the probabilities and the weights."""
     check_rows_pair_up(y_true=y_true, prediction=prediction, sample_weight=sample_weight)
     true = read_labels(y_true, "y_true")
-    chances = np.asarray(prediction, dtype=np.float64)
-    if chances.ndim != 2 or not (
-        (chances >= 0).all() and np.allclose(chances.sum(1), 1, atol=1e-3)
+    probabilities = np.asarray(prediction, dtype=np.float64)
+    if probabilities.ndim != 2 or not (
+        (probabilities >= 0).all() and np.allclose(probabilities.sum(1), 1, atol=1e-3)
     ):
         raise ValueError(
             "prediction must be probabilities of shape (rows, ranks), as predict_proba gives them: "
             "none negative, and each row summing to 1."
         )
-    weights = _weights(len(true), len(chances), sample_weight)
+    weights = _weights(len(true), len(probabilities), sample_weight)
     scale = _scale(ranks, true)
     columns = _positions(true, scale)
     n_ranks = np.ptp(columns) + 1 if scale is None else len(scale)
     if scale is None:
-        seen, places = np.unique(columns, return_inverse=True)
+        seen, indices = np.unique(columns, return_inverse=True)
         columns, n_ranks = (
-            (places, len(seen)) if len(seen) == chances.shape[1] else (columns - seen[0], n_ranks)
+            (indices, len(seen))
+            if len(seen) == probabilities.shape[1]
+            else (columns - seen[0], n_ranks)
         )
-    if n_ranks != chances.shape[1]:
+    if n_ranks != probabilities.shape[1]:
         raise ValueError(
-            f"prediction has {chances.shape[1]} columns, but there are {int(n_ranks)} ranks. "
+            f"prediction has {probabilities.shape[1]} columns, but there are {int(n_ranks)} ranks. "
             "Pass ranks=model.classes_ to say which label each column is for."
         )
-    return columns.astype(np.intp), chances, weights
+    return columns.astype(np.intp), probabilities, weights
 
 
 def rps(y_true: Any, prediction: Any, *, ranks: Any = None, sample_weight: Any = None) -> float:
     """The ranked probability score: the squared error of P(y <= k), summed over the ranks."""
-    columns, chances, weights = _probabilities(y_true, prediction, ranks, sample_weight)
-    return float(np.average(row_losses("rps", columns, chances), weights=weights))
+    columns, probabilities, weights = _probabilities(y_true, prediction, ranks, sample_weight)
+    return float(np.average(row_losses("rps", columns, probabilities), weights=weights))
 
 
 def log_loss(
     y_true: Any, prediction: Any, *, ranks: Any = None, sample_weight: Any = None
 ) -> float:
     """The mean of minus the log of the true rank's probability, taken as at least 2**-52."""
-    columns, chances, weights = _probabilities(y_true, prediction, ranks, sample_weight)
-    return float(np.average(row_losses("log_loss", columns, chances), weights=weights))
+    columns, probabilities, weights = _probabilities(y_true, prediction, ranks, sample_weight)
+    return float(np.average(row_losses("log_loss", columns, probabilities), weights=weights))
 
 
 class _Scorer:
@@ -256,9 +258,9 @@ def _with_new_labels(y: Any, prediction: Any, classes: Array) -> tuple[Any, Any]
         return prediction, classes
     ranks = sorted(every, key=float)
     if np.ndim(prediction) == 2:
-        chances = np.zeros((len(prediction), len(ranks)))
-        chances[:, [ranks.index(label) for label in known]] = prediction
-        return chances, ranks
+        probabilities = np.zeros((len(prediction), len(ranks)))
+        probabilities[:, [ranks.index(label) for label in known]] = prediction
+        return probabilities, ranks
     return prediction, ranks
 
 

@@ -67,16 +67,20 @@ def to_onnx(model: Any) -> Any:
         logits = graph("Mul", logits, adjusted.factors)
     if fitted.varying is None:
         in_order = graph.sorted_rows(logits, len(labels) - 1) if adjusted.offsets else logits
-        chances = probabilities_of(graph, in_order)
+        probabilities = probabilities_of(graph, in_order)
         passed = graph("Cast", graph("GreaterOrEqual", potential, fitted.thresholds), to=DOUBLE)
         ranks = graph("Cast", graph.row_sums(passed, keepdims=0), to=INT64)
     else:
         x = graph("Concat", x, potential, axis=1)
-        chances = probabilities_of(graph, _shifted(graph, x, logits, fitted.varying.shifts, fitted))
-        ranks = graph("ArgMin", graph("MatMul", chances, fitted.varying.cost), axis=1, keepdims=0)
+        probabilities = probabilities_of(
+            graph, _shifted(graph, x, logits, fitted.varying.shifts, fitted)
+        )
+        ranks = graph(
+            "ArgMin", graph("MatMul", probabilities, fitted.varying.cost), axis=1, keepdims=0
+        )
     graph.output("label", graph("Gather", labels, ranks), label_kind)
     if fitted.calibration.source is not Source.NONE:
-        graph.output("probabilities", chances, DOUBLE, len(labels))
+        graph.output("probabilities", probabilities, DOUBLE, len(labels))
     graph.output("potential", graph.row_sums(potential, keepdims=0), DOUBLE)
     names = fitted.schema.names or [f"x{j}" for j in range(fitted.schema.n_features)]
     return graph.model({"columns": names, "ranks": labels.tolist()})
@@ -116,13 +120,13 @@ def _test_columns(
         on_feature = trees.feature[by_category] == j
         n_bins = model.schema.n_split.get(j, _core.MAX_BINS) + 1
         sides = np.unpackbits(trees.masks[on_feature], axis=1, bitorder="little")[:, :n_bins]
-        sides, places = np.unique(sides, axis=0, return_inverse=True)
+        sides, indices = np.unique(sides, axis=0, return_inverse=True)
         code = graph.columns(x, j)
         bins = graph(
             "Cast", graph("Where", graph("IsNaN", code), 0.0, graph("Add", code, 1.0)), to=INT64
         )
         pieces.append(graph("Cast", graph("Gather", sides.T, bins), to=DOUBLE))
-        columns[by_category[on_feature]] = width + places.ravel()
+        columns[by_category[on_feature]] = width + indices.ravel()
         width += len(sides)
     return graph("Concat", *pieces, axis=1), columns
 

@@ -56,10 +56,10 @@ def _texts(labels: Any) -> list[str]:
 
 
 def _tick(axis: Any, labels: Any) -> None:
-    places = range(0, len(labels), -(-len(labels) // _MOST_TICKS))
-    texts = _texts(labels)[:: places.step]
+    indices = range(0, len(labels), -(-len(labels) // _MOST_TICKS))
+    texts = _texts(labels)[:: indices.step]
     is_crowded = axis.axis_name == "x" and len(texts) * max(map(len, texts)) > 45
-    axis.set_ticks(list(places), texts, **({"rotation": 45, "ha": "right"} if is_crowded else {}))
+    axis.set_ticks(list(indices), texts, **({"rotation": 45, "ha": "right"} if is_crowded else {}))
 
 
 def _colours(n: int) -> Array:
@@ -129,17 +129,17 @@ def feature_effect(
     values = swept["value"]
     curves = swept[scale].reshape(len(swept["rows"]), -1)
     if dial.levels is not None:
-        places = np.arange(len(values))
+        indices = np.arange(len(values))
         style = "o-" if dial.kind == ORDERED else "o"
         _tick(ax.xaxis, ["(missing)" if value is None else value for value in values])
     else:
-        places = values[~np.isnan(values)]
+        indices = values[~np.isnan(values)]
         style = "o-" if len(values) <= _MOST_TICKS else "-"
     if dial.levels is None and dial.kind != TIME:
         ax.locator_params("x", nbins=5)
     colours = _colours(curves.shape[1]) if scale == "proba" else ["C0"]
-    lines = [ax.plot(places, curve, style, markersize=4, color=colour)[0]
-             for curve, colour in zip(curves[: len(places)].T, colours, strict=True)]  # fmt: skip
+    lines = [ax.plot(indices, curve, style, markersize=4, color=colour)[0]
+             for curve, colour in zip(curves[: len(indices)].T, colours, strict=True)]  # fmt: skip
     if scale == "proba":
         step = -(-len(lines) // 10)
         labels = estimator_in(model, X)[0].classes_
@@ -150,26 +150,26 @@ def feature_effect(
             bbox_to_anchor=(1, 1),
             fontsize="small",
         )
-    elif len(places) < len(values):
+    elif len(indices) < len(values):
         ax.legend([ax.axhline(curves[-1, 0], color="C0", linestyle=":")], ["missing"])
-    _show_rows(ax, dial, places, swept["rows"][: len(places)])
+    _show_rows(ax, dial, indices, swept["rows"][: len(indices)])
     return ax
 
 
-def _show_rows(ax: Any, dial: Dial, places: Array, counts: Array) -> None:
+def _show_rows(ax: Any, dial: Dial, indices: Array, counts: Array) -> None:
     """Bars along the foot of the axes, which leave its limits alone."""
-    places = np.asarray(ax.convert_xunits(places), np.float64)
+    indices = np.asarray(ax.convert_xunits(indices), np.float64)
     widths = 0.6
-    if dial.levels is None and len(places) > 1:
-        widths = (places[-1] - places[0]) / 30
-        if len(places) > _MOST_TICKS:
+    if dial.levels is None and len(indices) > 1:
+        widths = (indices[-1] - indices[0]) / 30
+        if len(indices) > _MOST_TICKS:
             column = dial.column[np.isfinite(dial.column)]
             low, high = np.quantile(column, [0.01, 0.99])
             counts = np.histogram(column, 30, (low, high))[0]
-            places = places[0] + widths * (np.arange(30) + 0.5)
+            indices = indices[0] + widths * (np.arange(30) + 0.5)
     low, high = ax.get_ylim()
     heights = 0.14 * counts / max(counts.max(), 1)
-    ax.bar(places, heights, widths, color="0.82", transform=ax.get_xaxis_transform(), zorder=0)
+    ax.bar(indices, heights, widths, color="0.82", transform=ax.get_xaxis_transform(), zorder=0)
     ax.set_ylim(low - 0.17 * (high - low), high)
     ax.set_yticks([tick for tick in ax.get_yticks() if low <= tick <= high])
 
@@ -178,18 +178,18 @@ def calibration(model: Any, X: Any, y: Any, *, sample_weight: Any = None, ax: An
     """Predicted against observed P(y <= k), for each k, in ten groups of rows."""
     check_rows_pair_up(X=X, y=y, sample_weight=sample_weight)
     model, X = estimator_in(model, X, "predict_cumulative_proba")
-    chances = model.predict_cumulative_proba(X)
-    ranks = true_ranks(y, model.classes_, len(chances))
+    probabilities = model.predict_cumulative_proba(X)
+    ranks = true_ranks(y, model.classes_, len(probabilities))
     weights = relative_weights(sample_weight, len(ranks))
     ax = _axes(ax, "predicted probability", "observed share")
     ax.plot([0, 1], [0, 1], color="0.3", linestyle="--", linewidth=1)
-    n_cuts = chances.shape[1]
+    n_cuts = probabilities.shape[1]
     labels = _texts(model.classes_)
     for k in range(0, n_cuts, -(-n_cuts // 10)):
-        order = np.argsort(chances[:, k])
+        order = np.argsort(probabilities[:, k])
         order = order[weights[order] > 0]
         points = [
-            np.average([chances[rows, k], ranks[rows] <= k], axis=1, weights=weights[rows])
+            np.average([probabilities[rows, k], ranks[rows] <= k], axis=1, weights=weights[rows])
             for rows in np.array_split(order, min(10, len(order)))
         ]
         label = f"at most {labels[k]}"

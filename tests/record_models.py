@@ -28,7 +28,7 @@ models = {
 rated, stars, _ = reviews(300, 20, 20)
 rated["dear"] = rated.price > 0
 even = mock.patch(
-    "orboost._training.cv.blend._priced_weights", lambda p, *_: np.full(len(p), 1 / len(p))
+    "orboost._training.cv.blend._penalised_weights", lambda p, *_: np.full(len(p), 1 / len(p))
 )
 with even:
     models["ORBoostCV"] = ORBoostCV(cv=2, **small).fit(X, y)

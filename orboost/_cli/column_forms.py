@@ -16,7 +16,7 @@ from .._utils.math import Array
 from .._utils.optional import require
 from .._utils.record import record
 from .cells import GAPS, MARKS, MISSING, ORDERS, POINT, TRUTHS, as_number, as_text, as_time, tidy
-from .rows import Rows
+from .rows import FileRows
 
 TRUTH = "truth value"
 _WAYS: dict[str, Sequence[str]] = {NUMBER: list(MARKS), TIME: ORDERS}
@@ -71,7 +71,7 @@ class Reader:
         self._ways: dict[int, list[str]] = {}  # that fit, and agree with, all that has been read
         self.forms = dict.fromkeys(wanted, "")
 
-    def read(self, rows: Rows) -> dict[int, Any]:
+    def read(self, rows: FileRows) -> dict[int, Any]:
         values = {}
         texts = {}
         options = {}
@@ -94,7 +94,7 @@ class Reader:
                 self.forms[j] = way + _GROUPED if is_grouped else way
         return values
 
-    def _options(self, rows: Rows, j: int, texts: Array) -> dict[str, Array]:
+    def _options(self, rows: FileRows, j: int, texts: Array) -> dict[str, Array]:
         """The column's values in each way that fits it. None may, unless its kind is known."""
         known = self._wanted[j].kind
         if known is None and _is_all_words_for_nothing(texts):
@@ -111,7 +111,7 @@ class Reader:
         return {}
 
     def _choose(
-        self, rows: Rows, j: int, texts: Array, by_way: dict[str, Array], forced: dict[int, str]
+        self, rows: FileRows, j: int, texts: Array, by_way: dict[str, Array], forced: dict[int, str]
     ) -> str:
         """The way to read a column."""
         first, *others = by_way
@@ -142,7 +142,7 @@ class Reader:
             way_out += " If they are codes, name the column in --categorical."
         raise ValueError(f"{fault} {way_out}")
 
-    def _others(self, rows: Rows, j: int, texts: Array) -> Array:
+    def _others(self, rows: FileRows, j: int, texts: Array) -> Array:
         """Read durations, truth values or categories."""
         wanted = self._wanted[j]
         cells = by_distinct(texts, wanted.category)
@@ -163,7 +163,7 @@ class Reader:
         return values
 
 
-def _not_a(rows: Rows, row: int, j: int, texts: Array, what: str) -> ValueError:
+def _not_a(rows: FileRows, row: int, j: int, texts: Array, what: str) -> ValueError:
     return ValueError(
         f"{rows.place(row, j)}: {texts[row][:80]!r} is not a {what}. Correct it, or leave it empty."
     )
@@ -177,7 +177,7 @@ def _differences(first: Array, second: Array) -> Array:
     return (first != second) & (first == first)  # a missing value is missing in every way
 
 
-def _typed(rows: Rows, j: int, kind: str | None) -> Any:
+def _typed(rows: FileRows, j: int, kind: str | None) -> Any:
     """A column that its file has already typed, if that is the kind wanted. Otherwise None."""
     if rows.separator:
         return None

@@ -184,10 +184,10 @@ class Delimited:
         is_whole = is_mark.any(axis=1)
         lengths = np.where(is_whole, is_mark.argmax(axis=1), window + 1)
         rows = rows[is_whole]
-        places = lengths[is_whole]
+        indices = lengths[is_whole]
         ends = np.zeros(len(cells), np.int64)
-        ends[rows] = cells[rows, places + 1].astype(np.int64)
-        cells[rows, places] = cells[rows, places + 1] = ""
+        ends[rows] = cells[rows, indices + 1].astype(np.int64)
+        cells[rows, indices] = cells[rows, indices + 1] = ""
         for row in np.flatnonzero(~is_whole).tolist():
             ends[row] = (ends[row - 1] if row else last_line) + 1
         grid = Grid(cells[:, :window], lengths, ends.copy())

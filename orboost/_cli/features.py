@@ -10,7 +10,7 @@ from .._model.model import Model
 from .._utils.warn import warn
 from .cells import is_number
 from .column_forms import TRUTH, Reader, Wanted
-from .rows import Rows
+from .rows import FileRows
 
 
 def names_of(schema: Schema) -> list[str]:
@@ -21,40 +21,40 @@ def names_of(schema: Schema) -> list[str]:
 class FeatureReader:
     """Gives each block of a file as the X that a model takes. `others` are columns with other roles."""
 
-    def __init__(self, model: Model, first: Rows, others: set[int | None]) -> None:
+    def __init__(self, model: Model, first: FileRows, others: set[int | None]) -> None:
         self._schema = schema = model.schema
-        self._places = _places(model, first, others)
-        self._reader = Reader({j: _wanted(schema, k) for k, j in self._places.items()})
+        self._indices = _indices(model, first, others)
+        self._reader = Reader({j: _wanted(schema, k) for k, j in self._indices.items()})
 
-    def read(self, rows: Rows) -> dict[Any, Any]:
+    def read(self, rows: FileRows) -> dict[Any, Any]:
         values = self._reader.read(rows)
         blank = np.full(len(rows), np.nan)
         names = self._schema.names or range(self._schema.n_features)
-        places = map(self._places.get, range(len(names)))
-        return {n: blank if j is None else values[j] for n, j in zip(names, places, strict=True)}
+        indices = map(self._indices.get, range(len(names)))
+        return {n: blank if j is None else values[j] for n, j in zip(names, indices, strict=True)}
 
 
-def _places(model: Model, rows: Rows, others: set[int | None]) -> dict[int, int]:
+def _indices(model: Model, rows: FileRows, others: set[int | None]) -> dict[int, int]:
     """The file's column for each of the model's. One that it never used may be absent, as may a time."""
     schema = model.schema
     names = names_of(schema)
     if not schema.text_names and any(rows.find(name) is None for name in names):
-        places = [j for j, name in enumerate(rows.names) if name and j not in others]
-        if len(places) != len(names) or all(is_number(rows.names[j]) for j in places):
+        indices = [j for j, name in enumerate(rows.names) if name and j not in others]
+        if len(indices) != len(names) or all(is_number(rows.names[j]) for j in indices):
             raise ValueError(
                 f"The model's columns have no names, so the file needs a header with {len(names)} "
                 f"features in the model's order, or with the names {names[0]} to {names[-1]}."
             )
         warn("The model's columns have no names, so the file's are taken in their order.")
-        return dict(enumerate(places))
+        return dict(enumerate(indices))
     optional = {k for k, kind in enumerate(schema.kinds) if kind is None}
     if model.effects.time_feature is not None:
         optional.add(model.effects.time_feature)
     needed = [k for k, name in enumerate(names) if k not in optional or rows.find(name) is not None]
-    places = rows.locate([names[k] for k in needed], "the model needs")
-    if len(set(places)) < len(places):
+    indices = rows.locate([names[k] for k in needed], "the model needs")
+    if len(set(indices)) < len(indices):
         raise ValueError("The model has columns whose names differ only in case or spaces.")
-    return dict(zip(needed, places, strict=True))
+    return dict(zip(needed, indices, strict=True))
 
 
 def _wanted(schema: Schema, k: int) -> Wanted:

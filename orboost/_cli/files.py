@@ -15,7 +15,7 @@ from .._utils.record import record
 from .cells import as_text, tidy
 from .delimited import SEPARATORS, Delimited, encoding_of
 from .layout import find_header, table_in
-from .rows import Grid, Rows
+from .rows import FileRows, Grid
 
 _BLOCK_CELLS = 2**19  # that a streamed file is read by
 _FEWEST_BLOCK_ROWS = 1200  # since the header must be in the first block
@@ -33,14 +33,14 @@ class Request:
     is_streamed: bool = False
 
 
-def read_whole(path: Path, request: Request) -> Rows:
+def read_whole(path: Path, request: Request) -> FileRows:
     (rows,) = read_blocks(path, request)
     if not len(rows):
         raise ValueError("The file has a header and no rows.")
     return rows
 
 
-def read_blocks(path: Path, request: Request) -> Iterator[Rows]:
+def read_blocks(path: Path, request: Request) -> Iterator[FileRows]:
     """One block of rows, or more if the request is streamed and the format allows it."""
     require("pandas", "cli")
     with open(path, "rb") as file, contextlib.ExitStack() as stack:
@@ -77,7 +77,7 @@ def _block_rows(width: int, request: Request) -> int | None:
     return max(_BLOCK_CELLS // max(width, 1), _FEWEST_BLOCK_ROWS) if request.is_streamed else None
 
 
-def _text(path: Path, request: Request) -> Iterator[Rows]:
+def _text(path: Path, request: Request) -> Iterator[FileRows]:
     encoding = request.encoding or encoding_of(path, request.is_streamed)
     files = [Delimited(path, encoding, separator) for separator in SEPARATORS]
     heads = [file.head() for file in files]
@@ -105,7 +105,7 @@ def _text(path: Path, request: Request) -> Iterator[Rows]:
     yield from table_in(grids(), line, file.separator, request.label is not None)
 
 
-def _workbook(path: Path, request: Request) -> Iterator[Rows]:
+def _workbook(path: Path, request: Request) -> Iterator[FileRows]:
     require("python_calamine", "cli")
     with _reading("an Excel workbook"), open(path, "rb") as file:
         sheets = require("pandas", "cli").read_excel(
@@ -136,7 +136,7 @@ def _workbook(path: Path, request: Request) -> Iterator[Rows]:
     yield from table_in([grids[best]], line, None, request.label is not None)
 
 
-def _parquet(path: Path, request: Request) -> Iterator[Rows]:
+def _parquet(path: Path, request: Request) -> Iterator[FileRows]:
     pandas = require("pandas", "cli")
     parquet = require("pyarrow.parquet", "cli")
     with _reading("Parquet"), open(path, "rb") as source:
@@ -147,11 +147,11 @@ def _parquet(path: Path, request: Request) -> Iterator[Rows]:
         size = _block_rows(len(header), request)
         for batch in file.iter_batches(size) if size and file.metadata.num_rows else [file.read()]:
             columns = [pandas.arrays.ArrowExtensionArray(column) for column in batch.columns]
-            yield Rows(header, names, columns, done + 1 + np.arange(batch.num_rows))
+            yield FileRows(header, names, columns, done + 1 + np.arange(batch.num_rows))
             done += batch.num_rows
 
 
-def _labelled(path: Path, reader: str, request: Request) -> Rows:
+def _labelled(path: Path, reader: str, request: Request) -> FileRows:
     """A Stata or SPSS file. Values are shown by their labels, in the order of their codes."""
     pandas = require("pandas", "cli")
     read = getattr(require("pyreadstat", "cli"), reader)
@@ -168,4 +168,6 @@ def _labelled(path: Path, reader: str, request: Request) -> Rows:
             order = list(dict.fromkeys(texts.values()))
             columns[j] = pandas.Categorical(frame[name].map(texts), order, ordered=True)
     header = list(frame.columns)
-    return Rows(header, list(map(tidy, header)), columns, np.arange(len(frame)) + 1, codes=codes)
+    return FileRows(
+        header, list(map(tidy, header)), columns, np.arange(len(frame)) + 1, codes=codes
+    )

@@ -15,7 +15,7 @@ from .._inputs.weights import relative_weights
 from .._model.column_notes import column_notes, plainest_last
 from .._model.measures import Pairs
 from .._utils.display import printable
-from .._utils.math import Array, quantile_places
+from .._utils.math import Array, quantile_indices
 from .._utils.optional import require
 from ..inspection._page import Report
 from .cells import POINT
@@ -104,7 +104,7 @@ def _print_scores(model: ORBoostCV, data: TrainingRows, ranks: Array, split: Hol
     true = ranks[split.test.rows]
     pairs = Pairs(true, prediction.ranks(), relative_weights(weights, len(true)))
     earlier = relative_weights(split.train.weights, len(split.train.rows))
-    median = quantile_places(np.bincount(ranks[split.train.rows], earlier), 0.5)
+    median = quantile_indices(np.bincount(ranks[split.train.rows], earlier), 0.5)
     low, high = prediction.intervals(0.9, False).T
     print(f"Trained on {len(split.train.rows)} rows and tested on {len(true)}.")
     print(printable("Ranks: " + " < ".join(map(str, model.classes_))))

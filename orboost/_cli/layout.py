@@ -7,7 +7,7 @@ import numpy as np
 
 from .._utils.warn import warn
 from .cells import GAPS, as_text, is_number, is_value, tidy
-from .rows import Grid, Rows
+from .rows import FileRows, Grid
 
 # The most rows above the header, just under it, and below the table.
 _MOST_TITLES = 100
@@ -37,7 +37,7 @@ def find_header(grid: Grid, wanted: Sequence[str]) -> tuple[tuple[int, int], int
 
 def table_in(
     grids: Iterable[Grid], header_line: int, separator: str | None, is_labelled: bool
-) -> Iterator[Rows]:
+) -> Iterator[FileRows]:
     """The rows under a header, in one or more blocks. The first grid must hold the header."""
     grids = iter(grids)
     first = _without_blanks(next(grids))
@@ -58,9 +58,9 @@ def table_in(
     written = [as_text(cell) for cell in header.cells[0, :n_columns]]
     written = [cell if texts[j] else names[j] for j, cell in enumerate(written)]
 
-    def as_rows(grid: Grid) -> Rows:
+    def as_rows(grid: Grid) -> FileRows:
         _check_lengths(grid, width, n_columns, header.lengths[0], separator)
-        return Rows(
+        return FileRows(
             written, names[:n_columns], list(grid.cells.T[:n_columns]), grid.lines, separator
         )
 

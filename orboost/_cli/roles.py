@@ -11,12 +11,12 @@ from .._utils.math import Array
 from .._utils.warn import warn
 from .cells import MARKS, MISSING, POINT, as_number, as_text, tidy
 from .column_forms import Reader, Wanted, by_distinct, texts_of
-from .rows import Rows
+from .rows import FileRows
 
 _NO_LABEL = MISSING | {"."}
 
 
-def labelled(rows: Rows, j: int, ranks: Sequence[Any] | None) -> Rows:
+def labelled(rows: FileRows, j: int, ranks: Sequence[Any] | None) -> FileRows:
     """Skip the rows that have no label, and say how many they are."""
     blanks = _NO_LABEL - {tidy(as_text(rank)).lower() for rank in ranks or ()}
     has_label = by_distinct(texts_of(rows.columns[j]), lambda c: tidy(c).lower() not in blanks)
@@ -50,7 +50,7 @@ def as_ranks(texts: Sequence[str]) -> list[Any]:
     return as_labels(np.array(numbers)).tolist() if is_plain else list(map(tidy, texts))
 
 
-def among_ranks(rows: Rows, j: int, ranks: Sequence[Any]) -> Array:
+def among_ranks(rows: FileRows, j: int, ranks: Sequence[Any]) -> Array:
     """A column's labels as the ranks spell them. 3, 3.0 and 3,0 are one label."""
     known: dict[Any, Any] = {}
     for rank in ranks:
@@ -77,18 +77,18 @@ def among_ranks(rows: Rows, j: int, ranks: Sequence[Any]) -> Array:
     return labels
 
 
-def check_filled(rows: Rows, j: int, values: Any, flag: str) -> Any:
+def check_filled(rows: FileRows, j: int, values: Any, flag: str) -> Any:
     row = next((row for row, value in enumerate(values) if is_missing(value)), None)
     if row is not None:
         raise ValueError(f"{rows.place(row, j)} is empty, and {flag} needs a value in every row.")
     return values
 
 
-def column_for(rows: Rows, name: str | None, flag: str) -> int | None:
+def column_for(rows: FileRows, name: str | None, flag: str) -> int | None:
     return None if name is None else rows.locate([name], f"{flag} names")[0]
 
 
-def read_role(rows: Rows, name: str | None, flag: str) -> Any:
+def read_role(rows: FileRows, name: str | None, flag: str) -> Any:
     """The weights or the groups, if a column is named for them."""
     if (j := column_for(rows, name, flag)) is None:
         return None

@@ -35,7 +35,7 @@ class Grid:
 
 
 @record
-class Rows:
+class FileRows:
     """Some of a table's rows. A column is an array of cells, or a pandas array from a typed file."""
 
     header: list[str]  # as it was written
@@ -48,7 +48,7 @@ class Rows:
     def __len__(self) -> int:
         return len(self.lines)
 
-    def where(self, rows: Array) -> "Rows":
+    def where(self, rows: Array) -> "FileRows":
         return replace(
             self,
             columns=[column[rows] for column in self.columns],
@@ -62,19 +62,21 @@ class Rows:
     def find(self, name: str) -> int | None:
         """The column of that name, or else of that name in another case."""
         name = tidy(name)
-        places = [j for j, other in enumerate(self.names) if other == name]
-        places = places or [j for j, n in enumerate(self.names) if n.casefold() == name.casefold()]
-        if len(places) > 1 and name:
+        indices = [j for j, other in enumerate(self.names) if other == name]
+        indices = indices or [
+            j for j, n in enumerate(self.names) if n.casefold() == name.casefold()
+        ]
+        if len(indices) > 1 and name:
             raise ValueError(
-                f"The header names {len(places)} columns {name!r}. Rename or drop one."
+                f"The header names {len(indices)} columns {name!r}. Rename or drop one."
             )
-        return places[0] if places and name else None
+        return indices[0] if indices and name else None
 
     def locate(self, names: Sequence[str], purpose: str) -> list[int]:
-        places = [self.find(name) for name in names]
-        if absent := [name for name, j in zip(names, places, strict=True) if j is None]:
+        indices = [self.find(name) for name in names]
+        if absent := [name for name, j in zip(names, indices, strict=True) if j is None]:
             raise ValueError(
                 f"The file has no column {shortlist(absent)}, which {purpose}. Its columns are "
                 f"{shortlist(list(filter(None, self.names)), 20)}."
             )
-        return [j for j in places if j is not None]
+        return [j for j in indices if j is not None]

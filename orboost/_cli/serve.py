@@ -16,7 +16,7 @@ from .features import FeatureReader, names_of
 from .files import Request, read_blocks, read_whole
 from .output import Block, check_format, write_blocks
 from .roles import among_ranks, column_for, labelled, read_role
-from .rows import Rows
+from .rows import FileRows
 
 _COVERAGE = 0.9
 
@@ -41,7 +41,7 @@ def predict(arguments: Namespace) -> None:
             prediction = model._prediction(reader.read(rows))
             n_rows = n_rows + len(rows)
             ranks = [prediction.ranks(), *prediction.intervals(_COVERAGE, False).T]
-            labels = [model.classes_[places] for places in ranks]
+            labels = [model.classes_[indices] for indices in ranks]
             yield header, [*rows.columns, *labels, *prediction.probabilities().T]
 
     write_blocks(arguments.output, blocks())
@@ -49,7 +49,7 @@ def predict(arguments: Namespace) -> None:
         print(f"Wrote {n_rows:,} rows to {arguments.output}.")
 
 
-def _header(model: ThresholdedEnsemble, rows: Rows) -> list[str]:
+def _header(model: ThresholdedEnsemble, rows: FileRows) -> list[str]:
     """The file's own names, and then ours, which give way to them."""
     added = ["predicted", "low", "high"]
     added += [f"probability_{as_text(label)}" for label in label_list(model.classes_)]
@@ -67,7 +67,7 @@ def _header(model: ThresholdedEnsemble, rows: Rows) -> list[str]:
     return [*rows.header, *names]
 
 
-def _labelled_rows(model: ThresholdedEnsemble, arguments: Namespace) -> tuple[Rows, Any, Any]:
+def _labelled_rows(model: ThresholdedEnsemble, arguments: Namespace) -> tuple[FileRows, Any, Any]:
     """A file's rows that have a label, with their X and y."""
     names = [arguments.label, *names_of(model._schema)]
     rows = read_whole(

@@ -16,7 +16,7 @@ from .doubts import warn_of_spellings
 from .files import Request, read_whole
 from .holdout import Side
 from .roles import among_ranks, as_labels, as_ranks, check_filled, column_for, labelled, read_role
-from .rows import Rows
+from .rows import FileRows
 
 _GENERATED_ROWS = 4000
 
@@ -100,7 +100,7 @@ def from_file(arguments: Namespace) -> TrainingRows:
     )
 
 
-def _located(rows: Rows, names: list[str] | None, flag: str) -> list[int]:
+def _located(rows: FileRows, names: list[str] | None, flag: str) -> list[int]:
     """A name that holds commas needs no quotes if it is the whole list."""
     for whole in (",".join(names or ()), ", ".join(names or ())):
         if (j := rows.find(whole)) is not None:
@@ -108,22 +108,22 @@ def _located(rows: Rows, names: list[str] | None, flag: str) -> list[int]:
     return rows.locate(names or (), f"{flag} names")
 
 
-def _features(rows: Rows, others: set[int | None]) -> list[int]:
+def _features(rows: FileRows, others: set[int | None]) -> list[int]:
     """The places of the features, in the order of their names, so that the file's does not matter."""
-    places = [j for j, name in enumerate(rows.names) if name and j not in others]
-    if len({rows.names[j] for j in places}) < len(places):
-        rows.locate([rows.names[j] for j in places], "is a feature")  # which names the double
+    indices = [j for j, name in enumerate(rows.names) if name and j not in others]
+    if len({rows.names[j] for j in indices}) < len(indices):
+        rows.locate([rows.names[j] for j in indices], "is a feature")  # which names the double
     for j in (j for j, name in enumerate(rows.names) if not name):
         distinct = set(map(tidy, texts_of(rows.columns[j])))
         is_index = len(distinct) == len(rows) and (j == 0 or rows.header[j])
         if distinct != {""} and not is_index:
             warn(f"Column {j + 1} has no name, and is left out. Name it to have it used.")
-    if not places:
+    if not indices:
         raise ValueError("The file has no column to learn from beside the label.")
-    return sorted(places, key=lambda j: (rows.names[j].casefold(), rows.names[j]))
+    return sorted(indices, key=lambda j: (rows.names[j].casefold(), rows.names[j]))
 
 
-def _as_label(rows: Rows, j: int) -> Wanted:
+def _as_label(rows: FileRows, j: int) -> Wanted:
     """TRUE keeps its spelling, since predictions are written in it. And "None" is a label."""
     distinct = set(by_distinct(texts_of(rows.columns[j]), lambda cell: tidy(cell).lower()))
     is_text = distinct <= TRUTHS.keys() or not distinct.isdisjoint(GAPS)

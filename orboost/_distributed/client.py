@@ -96,7 +96,7 @@ class DaskBackend:
         self.cluster = None
         return cluster.release() if cluster else []
 
-    def persevere(self, step: Callable[[Cluster], Result]) -> Result:
+    def retry(self, step: Callable[[Cluster], Result]) -> Result:
         """Take a step, rebuilding the workers' state first if it has been lost."""
         for failures in range(_MOST_FAILURES):
             try:
@@ -131,7 +131,7 @@ class ClusterPartitions:
     stage: int  # their number on the workers
 
     def send(self, method: str, *args: Any) -> Any:
-        return self.backend.persevere(lambda cluster: cluster.call(method, self.stage, *args))
+        return self.backend.retry(lambda cluster: cluster.call(method, self.stage, *args))
 
     def map(self, function: Callable[..., Result], *args: Any, **kwargs: Any) -> list[Result]:
         by_place = self.send("map", _Call(function, args, kwargs))
@@ -179,4 +179,4 @@ class ClusterRun:
                 self.started_on = cluster
             return cluster.call(method, self.plan.fold, *args)
 
-        return self.backend.persevere(step)
+        return self.backend.retry(step)

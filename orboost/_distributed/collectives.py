@@ -59,9 +59,9 @@ class Peers:
             raise RuntimeError("The workers of this fit are out of step.")
         return values.reshape(like.shape)
 
-    def _send(self, places: list[int], values: Array) -> None:
+    def _send(self, indices: list[int], values: Array) -> None:
         message = values.astype("<i8", order="C").reshape(-1).view(np.uint8).data  # a copy
-        for place in places:
+        for place in indices:
             self.links.send(place, message)
 
     def reduce_scatter(self, values: Array, bounds: list[int]) -> None:

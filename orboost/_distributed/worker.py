@@ -37,12 +37,12 @@ class WorkerState:
         self.stages: dict[int, dict[Place, Any]] = {False: {}, True: {}}
         self.runs: dict[int, ThreadedRun] = {}  # by fold
 
-    def _on_threads(self, function: Callable[[Place], Any], places: list[Place]) -> list[Any]:
+    def _on_threads(self, function: Callable[[Place], Any], indices: list[Place]) -> list[Any]:
         def call(place: Place) -> Any:
             _core.Communicator(self.process.cancellation).check()
             return function(place)
 
-        return thread_map(call, places, self.process.n_threads)
+        return thread_map(call, indices, self.process.n_threads)
 
     def read(
         self, homes: list[dict[Place, Source]], holders: dict[Any, list[str]]
@@ -68,9 +68,9 @@ class WorkerState:
 
     def _each(self, stage: int, function: Callable[[Any], Any]) -> dict[Place, Any]:
         partitions = self.stages[stage]
-        places = sorted(self.stages[stage])
-        results = self._on_threads(lambda place: function(partitions[place]), places)
-        return dict(zip(places, results, strict=True))
+        indices = sorted(self.stages[stage])
+        results = self._on_threads(lambda place: function(partitions[place]), indices)
+        return dict(zip(indices, results, strict=True))
 
     def _partitions(self, stage: int) -> list[Any]:
         return [self.stages[stage][place] for place in sorted(self.stages[stage])]

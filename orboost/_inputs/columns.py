@@ -92,22 +92,22 @@ def factorize(values: Array, what: str) -> Coded:
         return _factorize_numbers(values)
     items = list(values) if values.dtype.kind in "mM" else values.tolist()
     try:
-        places = numbered(list(dict.fromkeys(in_steps(items))))
+        indices = numbered(list(dict.fromkeys(in_steps(items))))
     except TypeError as error:
         raise TypeError(
             f"{what} holds a value that cannot be used: each argument must be a string, a number "
             f"or a date ({error}). Spread a list or a vector over columns, or join its parts as a|b|c."
         ) from None
-    codes = np.fromiter(map(places.__getitem__, in_steps(items)), np.int32, len(items))
-    return _without_missing(Coded(codes, list(places)))
+    codes = np.fromiter(map(indices.__getitem__, in_steps(items)), np.int32, len(items))
+    return _without_missing(Coded(codes, list(indices)))
 
 
 def _factorize_numbers(values: Array) -> Coded:
     most = max(len(values), 2**16)  # entries in a table that is quicker than sorting
     if values.dtype.kind in "iu" and len(values) and values.min() >= 0 and values.max() < most:
         present = np.bincount(values.astype(np.intp, copy=False)) > 0
-        places = (np.cumsum(present) - 1).astype(np.int32)
-        return Coded(places[values], np.flatnonzero(present).tolist())
+        indices = (np.cumsum(present) - 1).astype(np.int32)
+        return Coded(indices[values], np.flatnonzero(present).tolist())
     # Each step is short, so that Ctrl-C is heard. np.unique would take seconds.
     levels = np.sort(values)
     levels = levels[run_starts(levels)]
@@ -129,8 +129,8 @@ def _without_missing(coded: Coded) -> Coded:
     levels = [plain(level) for level, keep in zip(coded.levels, kept, strict=True) if keep]
     if len(levels) == len(kept):
         return replace(coded, levels=levels)
-    places = np.where(kept, np.cumsum(kept) - 1, -1)
-    return replace(coded, codes=coded.translate(places, -1), levels=levels)
+    indices = np.where(kept, np.cumsum(kept) - 1, -1)
+    return replace(coded, codes=coded.translate(indices, -1), levels=levels)
 
 
 def _has_large_integers(values: Array) -> bool:

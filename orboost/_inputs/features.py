@@ -268,10 +268,10 @@ class Features:
         size = rows_a_block(len(columns))
         for first in range(start, stop, size):
             block = self.block(first, min(first + size, stop), columns)
-            rows, places = np.nonzero(block)
-            pieces.append((rows + (first - start), places, block[rows, places]))
-        rows, places, values = map(np.concatenate, zip(*pieces, strict=True))
-        return rows, places, values
+            rows, indices = np.nonzero(block)
+            pieces.append((rows + (first - start), indices, block[rows, indices]))
+        rows, indices, values = map(np.concatenate, zip(*pieces, strict=True))
+        return rows, indices, values
 
 
 def rows_a_block(n_columns: int) -> int:
@@ -308,15 +308,15 @@ def _with_optional_columns(table: Table, schema: Schema) -> Table:
 
 def _match_columns(table: Table, schema: Schema, owner: str) -> Sequence[int]:
     if table.names and schema.names and type(table.names[0]) is type(schema.names[0]):
-        places = {name: j for j, name in enumerate(table.names)}
-        missing = [name for name in schema.names if name not in places]
+        indices = {name: j for j, name in enumerate(table.names)}
+        missing = [name for name in schema.names if name not in indices]
         extra = [name for name in table.names if name not in schema.name_set]
         faults = [f"lacks the columns {shortlist(missing)}"] if missing else []
         if extra:
             faults.append(f"has columns not seen in fit: {shortlist(extra)}")
         if faults:
             raise ValueError(f"X {' and '.join(faults)}. Pass the columns that fit had.")
-        return [places[name] for name in schema.names]
+        return [indices[name] for name in schema.names]
     if table.n_columns != schema.n_features:
         raise ValueError(
             f"X has {table.n_columns} features, but {owner} is expecting "

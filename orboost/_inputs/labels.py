@@ -90,16 +90,16 @@ def label_list(classes: Any) -> list[Any]:
 def places_among(labels: Sequence[Any], known: Sequence[Any]) -> Array:
     """The place of each label, or of the number that is a rounding error from it; or else -1."""
     by_label = {label: place for place, label in enumerate(known)}
-    places = np.array([by_label.get(label, -1) for label in labels], np.int16)
-    strays = [i for i in np.flatnonzero(places < 0).tolist() if is_number(labels[i])]
+    indices = np.array([by_label.get(label, -1) for label in labels], np.int16)
+    strays = [i for i in np.flatnonzero(indices < 0).tolist() if is_number(labels[i])]
     if strays and all(map(is_number, known)):
         order = np.argsort(np.array(known, float))
         rising = np.array(known, float)[order]
         values = np.array([labels[i] for i in strays], float)
         nearest = midpoints(rising[:-1], rising[1:]).searchsorted(values)
         is_same = _are_rounding_errors(values, rising[nearest], rising[-1] - rising[0])
-        places[strays] = np.where(is_same, order[nearest], -1)
-    return places
+        indices[strays] = np.where(is_same, order[nearest], -1)
+    return indices
 
 
 def _are_rounding_errors(first: Array, second: Array, span: float) -> Array:

@@ -53,15 +53,15 @@ class LevelCounts:
     weights: Array
 
     def __add__(self, other: "LevelCounts") -> "LevelCounts":
-        places = numbered(self.levels)
-        if len(places) < len(self.levels):  # values that differ only in type
+        indices = numbered(self.levels)
+        if len(indices) < len(self.levels):  # values that differ only in type
             return LevelCounts([], np.zeros(0)) + self + other
-        codes = [places.setdefault(level, len(places)) for level in other.levels]
-        weights = np.bincount(np.array(codes, np.intp), other.weights, len(places)).astype(
+        codes = [indices.setdefault(level, len(indices)) for level in other.levels]
+        weights = np.bincount(np.array(codes, np.intp), other.weights, len(indices)).astype(
             np.float64
         )
         weights[: len(self.weights)] += self.weights
-        return LevelCounts(list(places), weights)
+        return LevelCounts(list(indices), weights)
 
 
 def count_levels(table: Table, weights: Array | None, j: int) -> LevelCounts:
@@ -219,9 +219,9 @@ def no_levels(values: Sequence[Any]) -> list[Any]:
 
 def commonest(levels: list[Any], counts: Array) -> list[Any]:
     """Ties go by value, so that the order of the rows does not matter."""
-    places = np.flatnonzero(counts).tolist()
-    texts = [place for place in places if isinstance(levels[place], str)]
-    others = [place for place in places if not isinstance(levels[place], str)]
+    indices = np.flatnonzero(counts).tolist()
+    texts = [place for place in indices if isinstance(levels[place], str)]
+    others = [place for place in indices if not isinstance(levels[place], str)]
     by_value = np.array(sorted_places(others, levels) + sorted_places(texts, levels), np.intp)
     kept = by_value[np.argsort(-counts[by_value], kind="stable")[:MAX_LEVELS]]
     return list(dict.fromkeys(map(levels.__getitem__, in_steps(kept.tolist()))))

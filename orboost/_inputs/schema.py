@@ -42,25 +42,25 @@ class Added:
     Later versions of a model share the dict and add to it, so only its first `n` levels count.
     """
 
-    places: dict[Any, int]
+    indices: dict[Any, int]
     n: int
     by_folding: dict[str, int]  # the first of them that folds to each text
 
     @property
     def levels(self) -> list[Any]:
-        return list(self.places)[: self.n]
+        return list(self.indices)[: self.n]
 
     def with_more(self, levels: Sequence[Any]) -> "Added":
-        if len(self.places) != self.n:  # a later version has added its own
+        if len(self.indices) != self.n:  # a later version has added its own
             return Added({}, 0, {}).with_more([*self.levels, *levels])
         for place, level in enumerate(levels, self.n):
             self.by_folding.setdefault(folded(level), place)
-            self.places[level] = place
-        return Added(self.places, self.n + len(levels), self.by_folding)
+            self.indices[level] = place
+        return Added(self.indices, self.n + len(levels), self.by_folding)
 
     def place(self, level: Any) -> int | None:
         """Where a value is among the levels, however it is spelt."""
-        place = self.places.get(level, self.n)
+        place = self.indices.get(level, self.n)
         if place >= self.n:
             place = self.by_folding.get(folded(level), self.n)
         return place if place < self.n else None

@@ -46,8 +46,8 @@ class Table:
 
     def in_order(self, names: list[Any]) -> "Table":
         """With its columns in the order of these, which must be its own names."""
-        places = {name: j for j, name in enumerate(self.names or ())}
-        return replace(self, names=names, columns=[self.columns[places[name]] for name in names])
+        indices = {name: j for j, name in enumerate(self.names or ())}
+        return replace(self, names=names, columns=[self.columns[indices[name]] for name in names])
 
     def with_constant(self, j: int, row: int) -> "Table":
         """With one row's value of a column in every row."""
@@ -58,8 +58,8 @@ class Table:
             matrix = self.matrix.copy()
             matrix[:, j] = column.data
             return replace(self, matrix=matrix)
-        places = np.arange(self.n_rows), np.full(self.n_rows, j)
-        alone = type(self.matrix)((column.data, places), self.matrix.shape)
+        indices = np.arange(self.n_rows), np.full(self.n_rows, j)
+        alone = type(self.matrix)((column.data, indices), self.matrix.shape)
         others = self.matrix.astype(np.float64)
         others.data[others.indices == j] = 0
         return replace(self, matrix=others + alone)
@@ -245,13 +245,13 @@ def _join(pieces: list[Column]) -> Column:
     if CATEGORY not in kinds and not any(piece.exact for piece in pieces):
         numbers = np.concatenate([np.asarray(piece.data) for piece in pieces])
         return Column(kinds[0] if kinds else None, numbers)
-    places: dict[Any, int] = {}
+    indices: dict[Any, int] = {}
     codes = [
-        coded.translate([places.setdefault(level, len(places)) for level in coded.levels], -1)
+        coded.translate([indices.setdefault(level, len(indices)) for level in coded.levels], -1)
         for coded in map(Column.coded, pieces)
     ]
     declared = any(piece.is_declared for piece in pieces)
-    joined = Coded(np.concatenate(codes).astype(np.int32), list(places), declared)
+    joined = Coded(np.concatenate(codes).astype(np.int32), list(indices), declared)
     if CATEGORY not in kinds:
         return Column(NUMBER, np.concatenate([np.asarray(piece.data) for piece in pieces]), joined)
     return Column(CATEGORY, joined)

@@ -83,7 +83,7 @@ class _Words:
     """The words of some texts, one text after another."""
 
     distinct: list[str]
-    places: Array  # of each word in `distinct`
+    indices: Array  # of each word in `distinct`
     texts: Array  # the text that each is in
     lengths: Array  # of each text
 
@@ -92,11 +92,11 @@ class _Words:
         find = _word_regex().findall
         by_text = [find(as_read(text)) for text in texts]
         words = list(itertools.chain.from_iterable(by_text))
-        places = dict(zip(dict.fromkeys(words), itertools.count()))
+        indices = dict(zip(dict.fromkeys(words), itertools.count()))
         lengths = np.fromiter(map(len, by_text), np.intp, len(by_text))
         return cls(
-            list(places),
-            np.fromiter(map(places.__getitem__, words), np.intp, len(words)),
+            list(indices),
+            np.fromiter(map(indices.__getitem__, words), np.intp, len(words)),
             np.repeat(np.arange(len(texts)), lengths),
             lengths,
         )
@@ -105,7 +105,7 @@ class _Words:
         """The number of each word, or of its first characters; -1 if it has none."""
         keys = self.distinct if length is None else [word[:length] for word in self.distinct]
         looked_up = map(numbers.get, keys, itertools.repeat(-1))
-        return np.fromiter(looked_up, np.int64, len(keys))[self.places]
+        return np.fromiter(looked_up, np.int64, len(keys))[self.indices]
 
     def pairs(self, stems: Array, n_stems: int) -> tuple[Array, Array]:
         """Of each two known stems that are neighbours, the first one's place, and their key."""
@@ -123,7 +123,7 @@ def _once_a_text(texts: Array, terms: Array) -> tuple[Array, Array]:
 def words_by_text(texts: Sequence[str]) -> tuple[Array, Array]:
     """List each text's distinct words, as the number of the text and a number for the word."""
     words = _Words.of(texts)
-    return _once_a_text(words.texts, words.places)
+    return _once_a_text(words.texts, words.indices)
 
 
 @record
@@ -180,17 +180,17 @@ class Vocabulary:
 
     def _look_up(self, words: _Words) -> Array:
         first_pair = len(self.words) + len(self.stems)
-        numbers = np.full((3, len(words.places)), -1, np.int64)
+        numbers = np.full((3, len(words.indices)), -1, np.int64)
         stems = words.look_up(self._numbers[1], STEM_LENGTH)
         firsts, keys = words.pairs(stems, len(self.stems))
         order = np.argsort(keys)
-        places = np.empty(len(keys), np.intp)
-        places[order] = np.searchsorted(self.pairs, keys[order])  # far quicker in order
-        is_known = places < len(self.pairs)
-        is_known[is_known] = self.pairs[places[is_known]] == keys[is_known]
+        indices = np.empty(len(keys), np.intp)
+        indices[order] = np.searchsorted(self.pairs, keys[order])  # far quicker in order
+        is_known = indices < len(self.pairs)
+        is_known[is_known] = self.pairs[indices[is_known]] == keys[is_known]
         numbers[0] = words.look_up(self._numbers[0])
         numbers[1] = np.where(stems >= 0, len(self.words) + stems, -1)
-        numbers[2, firsts] = np.where(is_known, first_pair + places, -1)
+        numbers[2, firsts] = np.where(is_known, first_pair + indices, -1)
         return numbers
 
     def terms_by_word(self, text: str) -> Array:

@@ -73,11 +73,11 @@ class _Texts:
 
     def __init__(self, column: Coded) -> None:
         rows = np.bincount(column.codes.astype(np.intp) + 1, minlength=len(column.levels) + 1)[1:]
-        places = np.flatnonzero(rows)
-        self.is_few = len(places) <= FEW_LEVELS
-        places = places[np.argsort(_core.hash_rows(0, 0, len(places)))[:_JUDGED_VALUES]].tolist()
-        filled = [place for place in places if not is_blank(column.levels[place])]
-        self.has_blanks = len(filled) < len(places)
+        indices = np.flatnonzero(rows)
+        self.is_few = len(indices) <= FEW_LEVELS
+        indices = indices[np.argsort(_core.hash_rows(0, 0, len(indices)))[:_JUDGED_VALUES]].tolist()
+        filled = [place for place in indices if not is_blank(column.levels[place])]
+        self.has_blanks = len(filled) < len(indices)
         self.texts = [str(column.levels[place]).strip()[:_JUDGED_LENGTH] for place in filled]
         self.rows = rows[filled]
 
@@ -155,36 +155,36 @@ def _are_amounts(column: Coded, ranks: Array, texts: _Texts) -> bool:
     by_level = np.array([parse(level, NUMBER) for level in column.levels], np.float64)
     numbers = column.translate(by_level)
     is_known = np.isfinite(numbers)
-    values, places, rows = np.unique(numbers[is_known], return_inverse=True, return_counts=True)
+    values, indices, rows = np.unique(numbers[is_known], return_inverse=True, return_counts=True)
     if not len(values) or (values % 1).any():
         return True
     if texts.is_few:  # which lose nothing as categories, unless later ones go on from them
         return texts.has_blanks or bool(_YEARS[0] <= values[0] and values[-1] <= _YEARS[1])
-    has_own_effects, has_trend = _how_ranks_follow(places, rows, ranks[is_known])
+    has_own_effects, has_trend = _how_ranks_follow(indices, rows, ranks[is_known])
     if has_own_effects:
         return False
     if rows.max() == 1:  # as in an identifier of rows, which counts them or has a fixed width
         is_counter = values[-1] - values[0] < 2 * len(values)
         has_one_width = len(f"{values[0]:.0f}") == len(f"{values[-1]:.0f}")
         return not is_counter and (has_trend or not has_one_width)
-    hardly_recur = 2 * len(values) > len(places)
+    hardly_recur = 2 * len(values) > len(indices)
     return has_trend or hardly_recur or texts.has_blanks or bool(values[0] < 0)
 
 
-def _how_ranks_follow(places: Array, rows: Array, ranks: Array) -> tuple[bool, bool]:
+def _how_ranks_follow(indices: Array, rows: Array, ranks: Array) -> tuple[bool, bool]:
     """Whether each whole number has its own effect, and whether neighbouring ones have like ranks.
 
-    `places` number each row's value in rising order, and `rows` count each value's.
+    `indices` number each row's value in rising order, and `rows` count each value's.
     """
     n_bins = min(max(len(rows) // _VALUES_A_BIN, 2), _MOST_BINS)
-    bins = places * n_bins // len(rows)
+    bins = indices * n_bins // len(rows)
     sizes = np.maximum(np.bincount(bins), 1)
     centred = ranks - ranks.mean()
     means = np.bincount(bins, centred) / sizes
 
     def agreement_of(terms: Array) -> float:
         powers = terms, terms**2, (terms**2) ** 2
-        return agreement(rows, *(np.bincount(places, power) for power in powers))
+        return agreement(rows, *(np.bincount(indices, power) for power in powers))
 
     beyond_trend = agreement_of(centred - means[bins])
     has_own_effects = beyond_trend > max(_LEAST_AGREEMENT, agreement_of(centred) / 2)

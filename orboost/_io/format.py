@@ -14,7 +14,7 @@ from .._model.adjustments.varying import Shifts, Varying
 from .._model.calibration import Calibration, LinkField, Source
 from .._model.declared import Known
 from .._model.ensemble import Ensemble, LinearTerms
-from .._model.intervals import Depths
+from .._model.intervals import ConformityScores
 from .._model.measures import METRICS
 from .._model.model import Automatic, Blend, History, Model, Seen
 from .._model.ridge_term import RidgeTerm
@@ -51,7 +51,7 @@ def write_model(model: Model) -> dict[str, Any]:
         "ridge": _write_ridge(ensemble.ridge) if len(ensemble.ridge) else None,
         "link": LinkField().write(model.link),
         "held_out": write_fields(calibration.held_out, "centers counts"),
-        "depths": calibration.depths and _write_depths(calibration.depths),
+        "depths": calibration.conformity and _write_conformity(calibration.conformity),
         "history": model.history and _write_history(model.history),
         "blend": write_fields(model.blend, "weights results importances"),
         "calibrated_on": calibration.source.value,
@@ -64,8 +64,10 @@ def _write_trees(trees: Trees) -> dict[str, Any] | None:
     return write_fields(trees, "n_splits symmetric feature rule cut children masks values weights")
 
 
-def _write_depths(depths: Depths) -> dict[str, Any]:
-    return write_fields(depths.histogram, "centers counts") | write_fields(depths, "observations")
+def _write_conformity(conformity: ConformityScores) -> dict[str, Any]:
+    return write_fields(conformity.histogram, "centers counts") | write_fields(
+        conformity, "observations"
+    )
 
 
 def _write_varying(varying: Varying) -> dict[str, Any]:
@@ -115,13 +117,13 @@ def read_model(document: Fields, is_blend: bool) -> Model:
         _read_linear_terms(document.section("units"), n_columns),
         _read_ridge(document, n_columns),
     )
-    held_out = depths = history = blend = None
+    held_out = conformity = history = blend = None
     if not document.is_null("held_out"):
         held_out = _read_histogram(document.section("held_out"), len(classes))
     if held_out and not document.is_null("depths"):
         section = document.section("depths")
         observations = section.array("observations", np.float64, classes.shape, _NOT_NEGATIVE)
-        depths = Depths(_read_histogram(section, len(classes)), observations)
+        conformity = ConformityScores(_read_histogram(section, len(classes)), observations)
     if is_blend:
         document.require(held_out, "held_out", "must not be null")
         blend = _read_blend(document.section("blend"), schema.n_features)
@@ -139,14 +141,14 @@ def read_model(document: Fields, is_blend: bool) -> Model:
         sketch = Sketch(keys, section.number("twin_share", float, 0, 1))
     if document.has("varying"):
         document.require(is_blend, "varying", "must be null")
-        document.require(depths, "depths", "must not be null")
+        document.require(conformity, "depths", "must not be null")
         varying = _read_varying(document.section("varying"), n_columns, len(classes))
     adjustments = read_adjustments(document, effects, known)
     is_moved = any(adjustment.moves_potential for adjustment in adjustments)
     document.require(is_blend or not is_moved, "adjustments", "must leave a run's potential alone")
     return Model(
         schema=schema, effects=effects, classes=classes.copy(), ensemble=ensemble,
-        thresholds=thresholds, calibration=Calibration(link, held_out, depths, source),
+        thresholds=thresholds, calibration=Calibration(link, held_out, conformity, source),
         history=history, blend=blend, varying=varying, adjustments=adjustments, sketch=sketch,
     )  # fmt: skip
 

@@ -35,9 +35,9 @@ def read_prose(
     known = [*vocabulary.words, *vocabulary.stems, *map(str, levels)]
 
     def read_some(turn: str) -> Typed:
-        places = graph("Add", graph("Mul", turn, size), np.arange(size, dtype=np.int64))
+        indices = graph("Add", graph("Mul", turn, size), np.arange(size, dtype=np.int64))
         some = as_read(
-            graph, graph("Gather", texts, graph("Concat", places, n_rows, axis=0)), known
+            graph, graph("Gather", texts, graph("Concat", indices, n_rows, axis=0)), known
         )
         words = tokenised(graph, some, word_pattern(r"\x{%x}"))
         folded = some  # which nothing reads, unless there are levels

@@ -52,9 +52,9 @@ def pack(array: Array) -> tuple[int | Array, bytes] | None:
             np.int64
         )
     if is_float and (whole is None or np.abs(whole).max() > 2**24):
-        table, places = np.unique(values, return_inverse=True)
+        table, indices = np.unique(values, return_inverse=True)
         if len(table) < len(values) / 2:
-            return table, _compress(places)
+            return table, _compress(indices)
     if whole is None or exponent is None:
         return None
     return exponent, _compress(((whole << 1) ^ (whole >> 63)).view(np.uint64))  # 0, -1, 1, -2, ...

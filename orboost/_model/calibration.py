@@ -9,10 +9,10 @@ import numpy as np
 
 from .. import _core
 from .._utils.fields import Fields, write_fields
-from .._utils.math import Array, from_cumulative, quantile_places
+from .._utils.math import Array, from_cumulative, quantile_indices
 from .._utils.record import record
 from .declared import Field, Known
-from .intervals import Depths, conformal_depth, depths_by_rank, depths_of
+from .intervals import ConformityScores, conformal_threshold, conformity_scores, thresholds_by_rank
 from .proportional_odds import fit_odds
 from .score_histogram import ScoreHistogram, nearest
 
@@ -26,7 +26,7 @@ _KNOTS = 24  # at quantiles of the potential
 _CORRECTION_STEPS = 4  # of Newton's method
 _CORRECTION_WIDTH = 2  # knots on each side that share a row
 _CORRECTION_RIDGE = 30.0  # a correction takes half its value from about 120 rows at even odds
-_KEPT_COVERAGES = 64  # whose depths a model remembers, so that one row's interval is quick
+_KEPT_COVERAGES = 64  # whose least scores a model remembers, so that one row's interval is quick
 
 
 def widen(thresholds: Array, occurs: Array, far: Array | float) -> Array:
@@ -100,7 +100,9 @@ class Calibration:
 
     link: Link
     held_out: ScoreHistogram | None = None  # by potential, from which thresholds are set
-    depths: Depths | None = None  # from which intervals are; models before format 3 may lack them
+    conformity: ConformityScores | None = (
+        None  # from which intervals are; models before format 3 may lack them
+    )
     source: Source = Source.FOLDS
 
     def absence_error(self, purpose: str) -> ValueError:
@@ -117,31 +119,33 @@ class Calibration:
         return self.link.cumulative(self.held_out.centers)
 
     @cached_property
-    def _least_depths(self) -> dict[tuple[float, bool], Array]:
+    def _least_conformities(self) -> dict[tuple[float, bool], Array]:
         return {}
 
-    def least_depth(self, coverage: float, by_rank: bool) -> Array:
-        """How deep a rank must lie to be in an interval, as one row: for all the ranks, or for each."""
-        if (least := self._least_depths.get((coverage, by_rank))) is not None:
+    def least_conformity(self, coverage: float, by_rank: bool) -> Array:
+        """The score that a rank needs to be in an interval, as one row: for all the ranks, or for each."""
+        if (least := self._least_conformities.get((coverage, by_rank))) is not None:
             return least
         assert self.held_out is not None
-        if self.depths is None:
-            depths = depths_of(self.by_bin)
+        if self.conformity is None:
+            conformity = conformity_scores(self.by_bin)
             weights = self.held_out.counts
         else:
-            weights = self.depths.weights_by_rank() if by_rank else self.depths.histogram.counts
-            depths = np.broadcast_to(self.depths.histogram.centers[:, None], weights.shape)
-        find = depths_by_rank if by_rank else conformal_depth
-        least = np.atleast_2d(find(depths, weights, coverage))
-        if len(self._least_depths) < _KEPT_COVERAGES:
-            self._least_depths[coverage, by_rank] = least
+            weights = (
+                self.conformity.weights_by_rank() if by_rank else self.conformity.histogram.counts
+            )
+            conformity = np.broadcast_to(self.conformity.histogram.centers[:, None], weights.shape)
+        find = thresholds_by_rank if by_rank else conformal_threshold
+        least = np.atleast_2d(find(conformity, weights, coverage))
+        if len(self._least_conformities) < _KEPT_COVERAGES:
+            self._least_conformities[coverage, by_rank] = least
         return least
 
     @cached_property
     def absent_ranks(self) -> Array:
         """Those that no held-out row has had."""
         assert self.held_out is not None
-        counts = (self.held_out if self.depths is None else self.depths.histogram).counts
+        counts = (self.held_out if self.conformity is None else self.conformity.histogram).counts
         return np.flatnonzero(~counts.any(axis=0))
 
 
@@ -164,7 +168,7 @@ def fit_link(
     least = min(1e-6 * counts.sum(), _UNSEEN_RANK_ROWS)
     unseen = np.flatnonzero(occurs & (counts.sum(axis=0) < least))
     middles = (np.cumsum(totals) - totals / 2) / totals.sum()
-    bins = quantile_places(by_bin, middles[unseen])
+    bins = quantile_indices(by_bin, middles[unseen])
     counts[bins, unseen] += np.clip(totals[unseen], 1e-6, _UNSEEN_RANK_ROWS)
     potentials, ranks, weights = ScoreHistogram(histogram.centers, counts[:, occurs]).cells()
     odds = fit_odds(potentials[None], ranks, weights)
@@ -175,7 +179,7 @@ def fit_link(
 def fit_corrections(link: Link, histogram: ScoreHistogram) -> Link:
     """Fit the link's corrections: at each knot and boundary, a ridge-penalised shift of the logit."""
     by_bin = histogram.counts.sum(axis=1)
-    knots = np.unique(histogram.centers[quantile_places(by_bin, np.linspace(0, 1, _KNOTS))])
+    knots = np.unique(histogram.centers[quantile_indices(by_bin, np.linspace(0, 1, _KNOTS))])
     if len(knots) < 2:
         return link
     inside = np.clip(histogram.centers, knots[0], knots[-1])
@@ -186,9 +190,9 @@ def fit_corrections(link: Link, histogram: ScoreHistogram) -> Link:
     observed = np.cumsum(histogram.counts, axis=1)[:, :-1]
     link = replace(link, knots=knots, corrections=np.zeros((len(knots), len(link.cuts))))
     for _ in range(_CORRECTION_STEPS):
-        chance = link.cumulative(histogram.centers)
-        excess = (closeness * (observed - by_bin[:, None] * chance)).sum(axis=1)
-        spread = (closeness * (by_bin[:, None] * chance * (1 - chance))).sum(axis=1)
+        probability = link.cumulative(histogram.centers)
+        excess = (closeness * (observed - by_bin[:, None] * probability)).sum(axis=1)
+        spread = (closeness * (by_bin[:, None] * probability * (1 - probability))).sum(axis=1)
         step = (excess - _CORRECTION_RIDGE * link.corrections) / (spread + _CORRECTION_RIDGE)
         link = replace(link, corrections=link.corrections + np.clip(step, -1, 1))
     # P(y <= k) must rise with k and fall with the potential.
@@ -201,8 +205,8 @@ def _isotonic(values: Array) -> Array:
     """The rising columns nearest to these. Entry k is max over i <= k of min over j >= k of the mean
     of entries i to j."""
     sums = np.cumsum(np.pad(values, ((1, 0), (0, 0))), axis=0)
-    places = np.arange(len(values))
-    lengths = (places + 1 - places[:, None])[:, :, None]
+    indices = np.arange(len(values))
+    lengths = (indices + 1 - indices[:, None])[:, :, None]
     means = (sums[1:] - sums[:-1, None]) / np.maximum(lengths, 1)  # by i and j
     least_from = np.minimum.accumulate(means[:, ::-1], axis=1)[:, ::-1]
     return np.where(lengths > 0, least_from, -np.inf).max(axis=0)

@@ -1,40 +1,40 @@
-"""Ranges of plausible ranks: those that lie deep enough in a row's distribution.
+"""Ranges of plausible ranks: those whose conformity score is high enough.
 
-A rank's depth is min(P(y <= k), P(y >= k)), so the ranks that are kept form a run around the median.
-Held-out rows say how deep is enough, as in split conformal prediction.
+A rank's conformity score is min(P(y <= k), P(y >= k)), so the ranks that are kept form a run around the median.
+Held-out rows say how high is enough, as in split conformal prediction.
 """
 
 import math
 
 import numpy as np
 
-from .._utils.math import Array, from_cumulative, quantile_places
+from .._utils.math import Array, from_cumulative, quantile_indices
 from .._utils.record import record
 from .score_histogram import ScoreHistogram, kept_bins
 
 _IMPOSSIBLE = 1e-12  # a probability
 # A rank has few rows, and of many ranks some would be unlucky, so each aims this much higher.
 _BY_RANK_MARGIN = 1.0  # standard errors
-_DEPTH_GRID = 2.0**40  # coarser than rounding error, so that equal depths share a bin
+_SCORE_GRID = 2.0**40  # coarser than rounding error, so that equal scores share a bin
 
 
 @record
-class Depths:
-    """How deep the held-out rows' true ranks lay. A row counts in the bin at or below its depth."""
+class ConformityScores:
+    """A histogram of the held-out rows' scores at their true ranks. A row counts in the bin at or below its own."""
 
     histogram: ScoreHistogram
     observations: Array  # the independent ones that each rank's rows are worth
 
     @classmethod
-    def of(cls, depths: Array, ranks: Array, weights: Array, n: Array) -> "Depths":
-        """From the depth, rank and weight of each row. `n` becomes `observations`."""
-        order = np.argsort(depths, kind="stable")
+    def of(cls, scores: Array, ranks: Array, weights: Array, n: Array) -> "ConformityScores":
+        """From the score, rank and weight of each row. `n` becomes `observations`."""
+        order = np.argsort(scores, kind="stable")
         by_rank = np.bincount(ranks, weights)
-        # The ranks have an equal say in the bins, which are finest where the rows are shallowest.
+        # The ranks have an equal say in the bins, which are finest where the scores are lowest.
         fractions = np.linspace(0, 1, kept_bins(len(n))) ** 2
-        places = quantile_places((weights / by_rank[ranks])[order], fractions)
-        centers = np.unique(np.floor(depths[order[places]] * _DEPTH_GRID) / _DEPTH_GRID)
-        cells = (centers.searchsorted(depths, "right") - 1) * len(n) + ranks
+        indices = quantile_indices((weights / by_rank[ranks])[order], fractions)
+        centers = np.unique(np.floor(scores[order[indices]] * _SCORE_GRID) / _SCORE_GRID)
+        cells = (centers.searchsorted(scores, "right") - 1) * len(n) + ranks
         counts = np.bincount(cells, weights, len(centers) * len(n)).reshape(-1, len(n))
         return cls(ScoreHistogram(centers, counts), n)
 
@@ -44,32 +44,34 @@ class Depths:
         return counts * (self.observations / np.maximum(counts.sum(axis=0), 1e-300))
 
 
-def depths_of(cumulative: Array) -> Array:
-    depths = np.ones((len(cumulative), cumulative.shape[1] + 1))
-    depths[:, :-1] = cumulative
-    depths[:, 1:] = np.minimum(depths[:, 1:], 1 - cumulative)
-    return depths
+def conformity_scores(cumulative: Array) -> Array:
+    scores = np.ones((len(cumulative), cumulative.shape[1] + 1))
+    scores[:, :-1] = cumulative
+    scores[:, 1:] = np.minimum(scores[:, 1:], 1 - cumulative)
+    return scores
 
 
-def conformal_depth(depths: Array, weights: Array, coverage: float, margin: float = 0.0) -> float:
-    """The depth that `coverage` of the true ranks reach, allowing for one more row.
+def conformal_threshold(
+    scores: Array, weights: Array, coverage: float, margin: float = 0.0
+) -> float:
+    """The score that `coverage` of the true ranks reach, allowing for one more row.
 
     As far as the rows go, it aims higher by `margin` standard errors of their share.
     """
-    order = np.argsort(-depths, axis=None, kind="stable")
+    order = np.argsort(-scores, axis=None, kind="stable")
     covered = np.cumsum(weights.ravel()[order])
     needed = coverage * (covered[-1] + 1)
     total = covered[-1]
     if needed > total:
         return 0.0
     needed = min(needed + margin * math.sqrt(total * coverage * (1 - coverage)), total)
-    return float(depths.ravel()[order[np.searchsorted(covered, needed)]])
+    return float(scores.ravel()[order[np.searchsorted(covered, needed)]])
 
 
-def depths_by_rank(depths: Array, weights: Array, coverage: float) -> list[float]:
+def thresholds_by_rank(scores: Array, weights: Array, coverage: float) -> list[float]:
     """The same for each rank on its own."""
-    by_rank = zip(depths.T, weights.T, strict=True)
-    return [conformal_depth(*of_rank, coverage, _BY_RANK_MARGIN) for of_rank in by_rank]
+    by_rank = zip(scores.T, weights.T, strict=True)
+    return [conformal_threshold(*of_rank, coverage, _BY_RANK_MARGIN) for of_rank in by_rank]
 
 
 def without_impossible(least: Array, absent: Array, cumulative: Array) -> Array:
@@ -80,15 +82,15 @@ def without_impossible(least: Array, absent: Array, cumulative: Array) -> Array:
     return by_row
 
 
-def own_depth(cumulative: Array, coverage: float, slack: float = 0.0) -> Array:
-    """For each row, the depth that `coverage` of its own probability reaches.
+def own_conformity(cumulative: Array, coverage: float, slack: float = 0.0) -> Array:
+    """For each row, the score that `coverage` of its own probability reaches.
 
     A rank is left out if under `slack` of its probability would make up what is lacking.
     """
-    depths = depths_of(cumulative)
-    order = np.argsort(-depths, axis=1, kind="stable")
-    rows = np.arange(len(depths))[:, None]
-    chances = from_cumulative(cumulative)[rows, order]
-    held = chances[:, :-1].cumsum(axis=1) + slack * chances[:, 1:]
+    scores = conformity_scores(cumulative)
+    order = np.argsort(-scores, axis=1, kind="stable")
+    rows = np.arange(len(scores))[:, None]
+    probabilities = from_cumulative(cumulative)[rows, order]
+    held = probabilities[:, :-1].cumsum(axis=1) + slack * probabilities[:, 1:]
     enough = (held < coverage).sum(axis=1, keepdims=True)
-    return depths[rows, order[rows, enough]]
+    return scores[rows, order[rows, enough]]

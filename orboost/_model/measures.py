@@ -58,13 +58,13 @@ class Pairs(NamedTuple):
 
     def concordance(self) -> float:
         """The predictions may be any scores."""
-        places = np.unique(self.predicted, return_inverse=True)[1]
-        lower = np.zeros(places.max() + 1)
+        indices = np.unique(self.predicted, return_inverse=True)[1]
+        lower = np.zeros(indices.max() + 1)
         agreeing = 0.0
         total = 0.0
         for position in np.unique(self.true):
             rows = self.true == position
-            of_rank = np.bincount(places[rows], self.weights[rows], len(lower))
+            of_rank = np.bincount(indices[rows], self.weights[rows], len(lower))
             agreeing += (of_rank * (np.cumsum(lower) - lower / 2)).sum()
             total += of_rank.sum() * lower.sum()
             lower += of_rank

@@ -13,7 +13,7 @@ from .adjustments.base import Adjusted
 from .adjustments.varying import cheapest
 from .calibration import Link, Source
 from .effects.base import rows_of
-from .intervals import own_depth, without_impossible
+from .intervals import own_conformity, without_impossible
 from .model import Model
 from .part import Rows
 from .score_histogram import nearest
@@ -106,7 +106,7 @@ class Prediction:
         above = np.nextafter(potential, np.inf)
         return np.where(is_reached, np.minimum(moved, potential), np.maximum(moved, above))
 
-    def _with_own_depths(self, least: Array, cumulative: Array, coverage: float) -> Array:
+    def _with_own_conformity(self, least: Array, cumulative: Array, coverage: float) -> Array:
         """Let each row that the held-out rows cannot vouch for hold its own probability too."""
         if self.factors is None:
             return least
@@ -117,7 +117,9 @@ class Prediction:
         is_unlike = self.factors < least_factor
         if not is_unlike.any():
             return least
-        return np.minimum(least, np.where(is_unlike, own_depth(cumulative, coverage, slack), 1))
+        return np.minimum(
+            least, np.where(is_unlike, own_conformity(cumulative, coverage, slack), 1)
+        )
 
     def intervals(self, coverage: float, by_rank: bool) -> Array:
         """The lowest and the highest plausible rank of each row."""
@@ -125,14 +127,14 @@ class Prediction:
         cumulative = self.cumulative()
         if calibration.held_out is None:
             return _core.deep_ranks(cumulative, np.array([[(1 - coverage) / 2]]))
-        if calibration.depths is None:  # a row is treated as its bin of held-out rows is
+        if calibration.conformity is None:  # a row is treated as its bin of held-out rows is
             cumulative = calibration.by_bin[nearest(calibration.held_out.centers, self.potential)]
-        least = calibration.least_depth(coverage, by_rank)
+        least = calibration.least_conformity(coverage, by_rank)
         if by_rank:
             if len(calibration.absent_ranks):
                 least = without_impossible(least, calibration.absent_ranks, cumulative)
         elif self.model.varying is not None and self.model.varying.holds_own_coverage:
-            least = np.minimum(least, own_depth(cumulative, coverage))
+            least = np.minimum(least, own_conformity(cumulative, coverage))
         else:
-            least = self._with_own_depths(least, cumulative, coverage)
+            least = self._with_own_conformity(least, cumulative, coverage)
         return _core.deep_ranks(cumulative, least)

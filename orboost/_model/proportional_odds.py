@@ -55,8 +55,8 @@ class _Likelihood:
         at_most = logistic(bounds[1:][self.ranks] - score)
         at_least = logistic(score - bounds[:-1][self.ranks])
         width_odds = 1 / logistic(np.maximum(bounds[1:] - bounds[:-1], 1e-12)) - 1
-        chance = at_most * at_least * (1 - width_odds)[self.ranks]
-        loss = 0.5 * _RIDGE * (odds.slopes**2).sum() - (self.weights * log(chance)).sum()
+        probability = at_most * at_least * (1 - width_odds)[self.ranks]
+        loss = 0.5 * _RIDGE * (odds.slopes**2).sum() - (self.weights * log(probability)).sum()
         return loss, 1 - at_most, 1 - at_least, width_odds
 
     def minimise(self, odds: Odds, n_steps: int) -> Odds:

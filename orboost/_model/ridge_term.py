@@ -17,11 +17,11 @@ def on_coefficient_grid(values: Array) -> Array:
     return np.rint(values * _COEFFICIENT_GRID) / _COEFFICIENT_GRID
 
 
-def standardise_entries(inputs: Array, places: Array, values: Array) -> Array:
+def standardise_entries(inputs: Array, indices: Array, values: Array) -> Array:
     """The core's steps, for numeric inputs that are centred on zero and are not squashed."""
     with np.errstate(over="ignore"):
-        z = np.nan_to_num((0.5 * values) / (0.5 * inputs["scale"][places]))
-    limits = np.minimum(inputs["limit"], _core.INPUT_LIMIT)[places]
+        z = np.nan_to_num((0.5 * values) / (0.5 * inputs["scale"][indices]))
+    limits = np.minimum(inputs["limit"], _core.INPUT_LIMIT)[indices]
     return np.rint(np.clip(z, -limits, limits) * _core.INPUT_GRID) / _core.INPUT_GRID
 
 
@@ -49,8 +49,10 @@ class RidgeTerm:
         skips_zeros &= (inputs["squash"] == 0) & features.is_stored_sparse(inputs["feature"])
         sparse = inputs[skips_zeros]
         dense = inputs[~skips_zeros]
-        rows, places, values = features.entries(start, stop, sparse["feature"])
-        terms = standardise_entries(sparse, places, values) * self.coefficients[skips_zeros][places]
+        rows, indices, values = features.entries(start, stop, sparse["feature"])
+        terms = (
+            standardise_entries(sparse, indices, values) * self.coefficients[skips_zeros][indices]
+        )
         potential += np.bincount(rows, terms, stop - start)
         columns, dense["feature"] = np.unique(dense["feature"], return_inverse=True)
         size = rows_a_block(len(columns))

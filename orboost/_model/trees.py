@@ -90,17 +90,17 @@ def make_forest(trees: Trees, slots: Array) -> _core.Forest:
         np.flatnonzero(is_kind)
         for is_kind in (trees.rule != _core.BY_CATEGORY, trees.rule == _core.BY_CATEGORY)
     )
-    cuts, cut_slots, places = _distinct_cuts(slots[by_cut], trees.cut[by_cut])
+    cuts, cut_slots, indices = _distinct_cuts(slots[by_cut], trees.cut[by_cut])
     firsts = run_starts(cut_slots)
     turns = (np.arange(len(cuts)) - np.repeat(firsts, np.diff(firsts, append=len(cuts)))) % (
         _core.MAX_BINS - 1
     )
     starts = np.flatnonzero(turns == 0)
     wraps = trees.rule[by_cut] == _core.MISSING_RIGHT
-    tests["column"][by_cut] = (np.cumsum(turns == 0) - 1)[places]
+    tests["column"][by_cut] = (np.cumsum(turns == 0) - 1)[indices]
     tests["mask"][by_cut] = -1
     tests["wrap"][by_cut] = wraps
-    tests["first_right"][by_cut] = turns[places] + 2 - wraps  # the first value's bin is 1
+    tests["first_right"][by_cut] = turns[indices] + 2 - wraps  # the first value's bin is 1
     category_slots, columns = np.unique(slots[by_category], return_inverse=True)
     tests["column"][by_category] = len(starts) + columns
     tests["mask"][by_category] = np.arange(len(by_category))
@@ -109,11 +109,11 @@ def make_forest(trees: Trees, slots: Array) -> _core.Forest:
     variants = np.arange(len(tests))
     variants[by_cut] = 2 * tests["first_right"][by_cut].astype(np.int64) + wraps
     keys = tests["column"].astype(np.int64) << 32 | variants
-    _, distinct, places = np.unique(keys, return_index=True, return_inverse=True)
+    _, distinct, indices = np.unique(keys, return_index=True, return_inverse=True)
     return _core.Forest(
         trees.for_kernel(slots),
         tests[distinct],
-        places,
+        indices,
         np.append(cut_slots[starts], category_slots).astype(np.int64),
         cuts,
         np.append(starts, len(cuts)),
@@ -124,8 +124,8 @@ def _distinct_cuts(slots: Array, cuts: Array) -> tuple[Array, Array, Array]:
     """Sorted by slot and then by value: the cuts, their slots, and each given one's place."""
     values, codes = np.unique(cuts, return_inverse=True)
     size = max(len(values), 1)
-    keys, places = np.unique(slots.astype(np.int64) * size + codes, return_inverse=True)
-    return values[keys % size], keys // size, places
+    keys, indices = np.unique(slots.astype(np.int64) * size + codes, return_inverse=True)
+    return values[keys % size], keys // size, indices
 
 
 def fold_stumps(stumps: Trees, slots: Array) -> tuple[Array, ...]:
@@ -136,9 +136,9 @@ def fold_stumps(stumps: Trees, slots: Array) -> tuple[Array, ...]:
     tables = [np.zeros(0)]
     for on_feature in np.split(order, starts)[1:]:
         left, right = stumps.values.reshape(-1, 2)[on_feature].T
-        distinct, places = np.unique(stumps.cut[on_feature], return_inverse=True)
+        distinct, indices = np.unique(stumps.cut[on_feature], return_inverse=True)
         missing = np.where(stumps.rule[on_feature] == _core.MISSING_RIGHT, right, left).sum()
-        rises = np.cumsum(np.bincount(places + 1, right - left))
+        rises = np.cumsum(np.bincount(indices + 1, right - left))
         cuts.append(np.append(distinct, [0, 0]))
         tables.append(np.append(missing, left.sum() + rises))
     return (

@@ -38,10 +38,10 @@ def logistic(values: Any) -> Array:
 
 def from_cumulative(cumulative: Array) -> Array:
     """Each rank's probability, from rows of P(y <= k) for every rank but the highest."""
-    chances = np.ones((*cumulative.shape[:-1], cumulative.shape[-1] + 1))
-    chances[..., :-1] = cumulative
-    chances[..., 1:] -= cumulative
-    return chances
+    probabilities = np.ones((*cumulative.shape[:-1], cumulative.shape[-1] + 1))
+    probabilities[..., :-1] = cumulative
+    probabilities[..., 1:] -= cumulative
+    return probabilities
 
 
 def on_grid(values: Array) -> Array:
@@ -103,7 +103,7 @@ def distinct(values: Array, weights: Array | None) -> tuple[Array, Array]:
     return ordered[starts].astype(np.float64) + 0.0, np.diff(totals).astype(np.float64)
 
 
-def quantile_places(weights: Array, fractions: Any) -> Any:
+def quantile_indices(weights: Array, fractions: Any) -> Any:
     """The first place at which each fraction of the total weight is reached."""
     totals = np.cumsum(weights)
     return np.minimum(np.searchsorted(totals, fractions * totals[-1]), len(totals) - 1)

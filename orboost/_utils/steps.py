@@ -23,10 +23,10 @@ def numbered(items: Sequence[Item]) -> dict[Item, int]:
     return dict(zip(in_steps(items), itertools.count()))
 
 
-def sorted_places(places: list[int], values: Sequence[Any]) -> list[int]:
+def sorted_places(indices: list[int], values: Sequence[Any]) -> list[int]:
     """Sort places by their values. A long list is first dealt out between evenly drawn values."""
-    splitters = sorted(values[place] for place in places[_STEP :: _STEP // 16])[::16]
+    splitters = sorted(values[place] for place in indices[_STEP :: _STEP // 16])[::16]
     buckets: list[list[int]] = [[] for _ in range(len(splitters) + 1)]
-    for place in places:
+    for place in indices:
         buckets[bisect.bisect(splitters, values[place])].append(place)
     return [place for bucket in buckets for place in sorted(bucket, key=values.__getitem__)]

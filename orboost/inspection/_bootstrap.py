@@ -5,7 +5,7 @@ import numpy as np
 from .._inputs.labels import MAX_RANKS
 from .._model.measures import OF_PROBABILITIES, Pairs, row_losses
 from .._model.prediction import Prediction
-from .._utils.math import Array, quantile_places, starts_of
+from .._utils.math import Array, quantile_indices, starts_of
 from ._errors import Sampling, student_quantile
 
 MEASURES = {
@@ -31,7 +31,7 @@ def measures_with_intervals(prediction: Prediction, ranks: Array, sampling: Samp
     totals = np.bincount(ranks, weights, len(prediction.model.classes))
     shares = np.broadcast_to(totals / totals.sum(), (len(ranks), len(totals)))
     ours = _by_row(prediction.ranks(), prediction.probabilities(), ranks)
-    constant = _by_row(np.full(len(ranks), quantile_places(totals, 0.5)), shares, ranks)
+    constant = _by_row(np.full(len(ranks), quantile_indices(totals, 0.5)), shares, ranks)
     values = _measure(ours, weights)
     rng = np.random.default_rng(0)
     if sampling.groups is None:

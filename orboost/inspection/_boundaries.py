@@ -9,18 +9,18 @@ from .._utils.display import element, html_table
 from .._utils.math import Array, log, logistic
 from ._errors import Sampling
 from ._page import number
-from ._rows import Rows
+from ._rows import ReportRows
 
 
-def boundaries(rows: Rows) -> Iterator[str]:
+def boundaries(rows: ReportRows) -> Iterator[str]:
     prediction = rows.prediction
     lines = []
-    places = np.unique(prediction.potential, return_inverse=True)[1]
+    indices = np.unique(prediction.potential, return_inverse=True)[1]
     at_most = None if prediction.shifts is None else prediction.cumulative()
     for k in range(len(rows.labels) - 1):
         if at_most is not None:
-            places = np.unique(-at_most[:, k], return_inverse=True)[1]
-        area, low, high = _area(places, rows.ranks > k, rows.sampling)
+            indices = np.unique(-at_most[:, k], return_inverse=True)[1]
+        area, low, high = _area(indices, rows.ranks > k, rows.sampling)
         span = "–" if np.isnan(low) else f"{number(low)} to {number(high)}"
         name = f"{rows.labels[k]} | {rows.labels[k + 1]}"
         lines.append((name, number(area), span, number(2 * area - 1)))
@@ -35,9 +35,9 @@ def boundaries(rows: Rows) -> Iterator[str]:
     )
 
 
-def _area(places: Array, is_above: Array, sampling: Sampling) -> tuple[float, float, float]:
+def _area(indices: Array, is_above: Array, sampling: Sampling) -> tuple[float, float, float]:
     """The area under the ROC curve of scores given by their order, and DeLong's interval for it."""
-    below, above = (np.bincount(places, sampling.weights * side) for side in (~is_above, is_above))
+    below, above = (np.bincount(indices, sampling.weights * side) for side in (~is_above, is_above))
     if not (below.any() and above.any()):
         return np.nan, np.nan, np.nan
     share = sampling.mean(is_above)
@@ -47,7 +47,7 @@ def _area(places: Array, is_above: Array, sampling: Sampling) -> tuple[float, fl
     if not 1e-9 < area < 1 - 1e-9 or min(is_above.sum(), (~is_above).sum()) < 2:
         return area, np.nan, np.nan
     influences = np.where(
-        is_above, (beats[places] - area) / share, (beaten_by[places] - area) / (1 - share)
+        is_above, (beats[indices] - area) / share, (beaten_by[indices] - area) / (1 - share)
     )
     reach = sampling.half_width(influences) / (area * (1 - area))  # in log-odds, to stay under 1
     if np.isnan(reach):

@@ -17,7 +17,7 @@ from .._utils.display import element, html_table
 from .._utils.math import Array, log
 from ._models import estimator_in
 from ._page import number
-from ._rows import Rows
+from ._rows import ReportRows
 
 _BINS = 10  # of numbers
 _LEVELS = 20  # of categories, beyond which the rarer are pooled
@@ -26,7 +26,7 @@ _VERDICTS = {0.25: "large", 0.1: "moderate"}  # the customary limits
 _NORMAL_99 = 2.326
 
 
-def drift(rows: Rows, reference: Any) -> Iterator[str]:
+def drift(rows: ReportRows, reference: Any) -> Iterator[str]:
     estimator = rows.estimator
     model = rows.prediction.model
     try:
@@ -89,8 +89,8 @@ def _of_numbers(then: Array, now: Array) -> tuple[Array, Array]:
     is_tied = known.searchsorted(cuts, "right") - known.searchsorted(cuts) > len(known) / _BINS
 
     def bins(values: Array) -> Array:
-        places = cuts.searchsorted(values) + cuts[is_tied].searchsorted(values, "right")
-        return np.where(np.isnan(values), 2 * _BINS, places)
+        indices = cuts.searchsorted(values) + cuts[is_tied].searchsorted(values, "right")
+        return np.where(np.isnan(values), 2 * _BINS, indices)
 
     return bins(then), bins(now)
 

@@ -59,8 +59,10 @@ def sweep(dial: Dial, most_levels: int) -> dict[str, Array]:
     """The effects, and the mean "potential" at each value."""
     sources, counts = _choose_rows(dial, most_levels)
     predictions = [dial.predict(row) for row in sources.tolist()]
-    chances = np.array([prediction.probabilities().mean(axis=0) for prediction in predictions])
-    at_most = np.average(np.cumsum(chances, axis=1)[:, :-1], axis=0, weights=counts)
+    probabilities = np.array(
+        [prediction.probabilities().mean(axis=0) for prediction in predictions]
+    )
+    at_most = np.average(np.cumsum(probabilities, axis=1)[:, :-1], axis=0, weights=counts)
     # The boundaries differ only by corrections and shifts. Those that few rows are near count little.
     logits = np.array([prediction.logits().mean(axis=0) for prediction in predictions])
     log_odds = -np.average(logits, axis=1, weights=np.maximum(at_most * (1 - at_most), 1e-300))
@@ -68,8 +70,8 @@ def sweep(dial: Dial, most_levels: int) -> dict[str, Array]:
         "value": _shown(dial, dial.column[sources]),
         "rows": counts,
         "log_odds": log_odds - np.average(log_odds, weights=counts),
-        "proba": chances,
-        "mean_rank": (chances * np.arange(chances.shape[1])).sum(axis=1),
+        "proba": probabilities,
+        "mean_rank": (probabilities * np.arange(probabilities.shape[1])).sum(axis=1),
         "potential": np.array([prediction.potential.mean() for prediction in predictions]),
     }
 

@@ -19,7 +19,7 @@ from .._utils.pipelines import best_of
 from .._utils.record import record
 
 _NORMAL = np.linspace(-5, 5, 201)  # a grid over a standard normal value
-_CHANCES = np.exp(-(_NORMAL**2) / 2) / np.exp(-(_NORMAL**2) / 2).sum()
+_PROBABILITIES = np.exp(-(_NORMAL**2) / 2) / np.exp(-(_NORMAL**2) / 2).sum()
 _LARGEST_SPREAD = 30.0  # of the log-odds
 _HALVINGS = 30  # of the intervals in which values are sought
 _LEVELS_AT_ONCE = 2**12
@@ -151,15 +151,15 @@ class _Response:
 
         def moments(spread: float, log_odds: Array) -> tuple[Array, Array]:
             """The rank's mean and variance at some log-odds, if those have this spread in all."""
-            at_most = lambda cuts: logistic(cuts[:, None] - spread * _NORMAL) @ _CHANCES  # noqa: E731
+            at_most = lambda cuts: logistic(cuts[:, None] - spread * _NORMAL) @ _PROBABILITIES  # noqa: E731
             cuts = _solve_rising(
                 at_most, np.cumsum(shares)[:-1], -_LARGEST_SPREAD * 6, _LARGEST_SPREAD * 6
             )
-            chances = np.diff(logistic(cuts - log_odds[:, None]), prepend=0, append=1)
-            return chances @ ranks, chances @ ranks**2 - (chances @ ranks) ** 2
+            probabilities = np.diff(logistic(cuts - log_odds[:, None]), prepend=0, append=1)
+            return probabilities @ ranks, probabilities @ ranks**2 - (probabilities @ ranks) ** 2
 
         def explained(spread: Array) -> float:  # by a straight line
-            return (moments(float(spread), spread * _NORMAL)[0] * _NORMAL @ _CHANCES) ** 2
+            return (moments(float(spread), spread * _NORMAL)[0] * _NORMAL @ _PROBABILITIES) ** 2
 
         total = max(1 - noise, variance)
         spread = float(_solve_rising(explained, total, 0, _LARGEST_SPREAD))
@@ -169,18 +169,22 @@ class _Response:
         # The linear model's residual also holds the bend of the curve over the other columns.
         log_odds = by_column * _NORMAL[:, None] + by_others * _NORMAL
         means = np.interp(log_odds, grid, mean)
-        bends = means - (means @ _CHANCES)[:, None] - np.sqrt(total - variance) * _NORMAL
-        noises = (np.interp(log_odds, grid, within) + bends**2) @ _CHANCES
-        return cls(by_column * _NORMAL, means @ _CHANCES, noises + 1e-9)
+        bends = means - (means @ _PROBABILITIES)[:, None] - np.sqrt(total - variance) * _NORMAL
+        noises = (np.interp(log_odds, grid, within) + bends**2) @ _PROBABILITIES
+        return cls(by_column * _NORMAL, means @ _PROBABILITIES, noises + 1e-9)
 
     def posterior(self, residuals: Array, n_observations: Array, blur: float) -> Array:
         """The mean and standard deviation of effects, given the mean residuals of so many rows."""
         precisions = n_observations[:, None] / (self.noises + blur)
-        log_chances = -precisions * (residuals[:, None] - self.means) ** 2 / 2 - _NORMAL**2 / 2
-        log_chances -= np.minimum(n_observations, 1)[:, None] * np.log(self.noises + blur) / 2
-        chances = np.exp(log_chances - log_chances.max(axis=1, keepdims=True))
-        chances /= chances.sum(axis=1, keepdims=True)
-        means = chances @ self.effects
+        log_probabilities = (
+            -precisions * (residuals[:, None] - self.means) ** 2 / 2 - _NORMAL**2 / 2
+        )
+        log_probabilities -= np.minimum(n_observations, 1)[:, None] * np.log(self.noises + blur) / 2
+        probabilities = np.exp(log_probabilities - log_probabilities.max(axis=1, keepdims=True))
+        probabilities /= probabilities.sum(axis=1, keepdims=True)
+        means = probabilities @ self.effects
         step = self.effects[1] - self.effects[0]
-        variances = (chances * (self.effects - means[:, None]) ** 2).sum(axis=1) + step**2 / 12
+        variances = (probabilities * (self.effects - means[:, None]) ** 2).sum(
+            axis=1
+        ) + step**2 / 12
         return np.array([means, np.sqrt(variances)])

@@ -29,7 +29,7 @@ from ._errors import Sampling, read_groups
 from ._models import estimator_in, feature_names
 from ._one_score import LEAST_GAP, LEVEL, departures
 from ._page import Report, figures, number
-from ._rows import COVERAGE, Rows
+from ._rows import COVERAGE, ReportRows
 from ._subgroups import subgroups
 
 # The numbers of features that each section has.
@@ -61,7 +61,7 @@ def write_report(
     ranks = true_ranks(y, fitted.classes, len(prediction.potential))
     hashes = estimator._hashes(seen)
     counts, is_counted = as_observations(sample_weight, ranks, hashes, fitted.schema)
-    rows = Rows(
+    rows = ReportRows(
         model=model, X=X, estimator=estimator, seen=seen, prediction=prediction, ranks=ranks,
         sampling=Sampling(counts, read_groups(groups, len(ranks)), is_counted),
         names=feature_names(model, fitted.schema), labels=label_list(fitted.classes),
@@ -84,7 +84,7 @@ def write_report(
     return Report(title, (part for section in sections for part in section))
 
 
-def _opening(rows: Rows, weights: Array | None, hashes: Array, remark: str) -> Iterator[str]:
+def _opening(rows: ReportRows, weights: Array | None, hashes: Array, remark: str) -> Iterator[str]:
     weighted = "" if weights is None else f", weighted, and worth {rows.weights.sum():,.0f}"
     yield element(
         "p",
@@ -123,7 +123,7 @@ def _checksum(estimator: Any) -> str:
         return "This model cannot be saved as a file, so it has no checksum."
 
 
-def _measures(rows: Rows) -> Iterator[str]:
+def _measures(rows: ReportRows) -> Iterator[str]:
     measured = measures_with_intervals(rows.prediction, rows.ranks, rows.sampling)
     lines = [
         (name, number(value), f"{number(low)} to {number(high)}", number(baseline))
@@ -142,7 +142,7 @@ def _measures(rows: Rows) -> Iterator[str]:
     )
 
 
-def _weights(rows: Rows, weights: Array | None) -> Iterator[str]:
+def _weights(rows: ReportRows, weights: Array | None) -> Iterator[str]:
     if weights is None or (weights[weights > 0] == 1).all() or rows.sampling.groups is not None:
         return
     if rows.sampling.is_counted:
@@ -164,7 +164,7 @@ def _image(description: str, draw: Callable[..., Any], height: float) -> tuple[s
     return description, base64.b64encode(file.getvalue()).decode()
 
 
-def _pictures(rows: Rows, y: Any, weights: Array | None) -> Iterator[str]:
+def _pictures(rows: ReportRows, y: Any, weights: Array | None) -> Iterator[str]:
     yield element("h2", "Confusion matrix and calibration")
     yield figures(
         _image(name, partial(draw, rows.estimator, rows.seen, y, sample_weight=weights), 4.2)
@@ -176,7 +176,7 @@ def _pictures(rows: Rows, y: Any, weights: Array | None) -> Iterator[str]:
     yield element("p", "If the probabilities are calibrated, each curve follows the dashed line.")
 
 
-def _by_rank(rows: Rows) -> Iterator[str]:
+def _by_rank(rows: ReportRows) -> Iterator[str]:
     prediction = rows.prediction
     ranks = rows.ranks
     n_ranks = len(rows.labels)
@@ -205,7 +205,7 @@ def _by_rank(rows: Rows) -> Iterator[str]:
     )
 
 
-def _one_score(rows: Rows) -> Iterator[str]:
+def _one_score(rows: ReportRows) -> Iterator[str]:
     yield element("h2", "Is one score enough?")
     if len(rows.labels) == 2:
         yield element("p", "Yes: with two ranks, one score always is.")
@@ -247,7 +247,7 @@ def _one_score(rows: Rows) -> Iterator[str]:
     )
 
 
-def _features(rows: Rows) -> Iterator[str]:
+def _features(rows: ReportRows) -> Iterator[str]:
     shares = rows.estimator.feature_importances_
     main = [j for j in np.argsort(-shares, kind="stable")[:_LISTED].tolist() if shares[j] >= 0.0005]
     yield element("h2", "Main features and their effects")
@@ -274,7 +274,7 @@ def _features(rows: Rows) -> Iterator[str]:
             yield element("p", error)
 
 
-def _columns(rows: Rows) -> Iterator[str]:
+def _columns(rows: ReportRows) -> Iterator[str]:
     by_column = column_notes(rows.estimator._settled)
     shown = plainest_last(by_column, _DESCRIBED)
     yield element("h2", "How each column was read")

@@ -12,7 +12,7 @@ COVERAGE = 0.9  # of the intervals that a report checks
 
 
 @record
-class Rows:
+class ReportRows:
     """The rows of the report, with what the model says of them."""
 
     model: Any  # as it was given, perhaps a pipeline

@@ -15,7 +15,7 @@ from .._utils.math import Array
 from ._dialects import time_text
 from ._errors import Sampling
 from ._page import number
-from ._rows import COVERAGE, Rows
+from ._rows import COVERAGE, ReportRows
 
 _MOST_SUBGROUPS = 50  # the rarer ones are pooled
 # A column with more numbers is cut into so many bands.
@@ -23,7 +23,7 @@ _MOST_NUMBERS = 20
 _BANDS = 5
 
 
-def subgroups(rows: Rows, by: Any) -> Iterator[str]:
+def subgroups(rows: ReportRows, by: Any) -> Iterator[str]:
     name, column = _column(rows, by)
     codes, names = _split(column)
     errors = rows.prediction.ranks() - rows.ranks
@@ -46,7 +46,7 @@ def subgroups(rows: Rows, by: Any) -> Iterator[str]:
     )
 
 
-def _column(rows: Rows, by: Any) -> tuple[str, Column]:
+def _column(rows: ReportRows, by: Any) -> tuple[str, Column]:
     if isinstance(by, str | int | np.integer):
         given = read_table(rows.X)
         j = Schema(given.names, given.kinds, {}, {}).locate(by, "by")

@@ -31,7 +31,7 @@ from ._errors import Sampling, read_groups
 
 _FOLDS = 3
 _FEWEST_AN_ARM = 5  # rows, or groups
-_LEAST_CHANCE = 0.02  # of an arm, which bounds a row's weight; less if the arm itself is rarer
+_LEAST_PROPENSITY = 0.02  # of an arm, which bounds a row's weight; less if the arm itself is rarer
 # The arms barely overlap if this share of the rows has odds of treatment so far from the overall.
 _LOPSIDED_SHARE = 0.1
 _LOPSIDED_ODDS = 19
@@ -87,15 +87,15 @@ def estimate_effect(
     for name in ("categorical_features", "text_features", "n_jobs"):
         if getattr(estimator, name) is not None:
             chooser.set_params(**{name: getattr(estimator, name)})
-    chances = fit(chooser, dealt.folds >= 0, by_arm[0], arms).oof_proba_[:, 1]
-    chances = chances[np.unique(dealt.rows, return_inverse=True)[1]]
+    propensities = fit(chooser, dealt.folds >= 0, by_arm[0], arms).oof_proba_[:, 1]
+    propensities = propensities[np.unique(dealt.rows, return_inverse=True)[1]]
     arms = arms[dealt.rows]
     ranks = ranks[dealt.rows]
-    chances = _bounded(chances, arms, sampling, describe(table.names, j))
+    propensities = _bounded(propensities, arms, sampling, describe(table.names, j))
 
     is_below = ranks[:, None] <= np.arange(len(classes) - 1)
-    lower = _augmented(expected[0], is_below, (arms == 0) / (1 - chances), sampling)
-    higher = _augmented(expected[1], is_below, (arms == 1) / chances, sampling)
+    lower = _augmented(expected[0], is_below, (arms == 0) / (1 - propensities), sampling)
+    higher = _augmented(expected[1], is_below, (arms == 1) / propensities, sampling)
     return _contrasts(lower, higher, is_below, sampling)
 
 
@@ -161,13 +161,13 @@ def _check_arms(arms: Array, sampling: Sampling) -> None:
             raise ValueError(f"One arm has only {n} {what}, and each needs {_FEWEST_AN_ARM}.")
 
 
-def _bounded(chances: Array, arms: Array, sampling: Sampling, what: str) -> Array:
+def _bounded(propensities: Array, arms: Array, sampling: Sampling, what: str) -> Array:
     """Keep the chances of treatment away from 0 and 1, and refuse arms that barely overlap."""
     share = sampling.mean(arms)
-    chances = np.where(np.isnan(chances), share, chances)
+    propensities = np.where(np.isnan(propensities), share, propensities)
     # Their ratio is that of the odds.
-    above = chances * (1 - share)
-    below = (1 - chances) * share
+    above = propensities * (1 - share)
+    below = (1 - propensities) * share
     lopsided = sampling.mean(np.maximum(above, below) > _LOPSIDED_ODDS * np.minimum(above, below))
     if lopsided > _LOPSIDED_SHARE:
         raise ValueError(
@@ -175,7 +175,9 @@ def _bounded(chances: Array, arms: Array, sampling: Sampling, what: str) -> Arra
             "but decide the arm, so the data cannot tell the effect there. "
             "Keep to rows that could have had either, and drop columns that came after the treatment."
         )
-    return chances.clip(min(_LEAST_CHANCE, share / 4), 1 - min(_LEAST_CHANCE, (1 - share) / 4))
+    return propensities.clip(
+        min(_LEAST_PROPENSITY, share / 4), 1 - min(_LEAST_PROPENSITY, (1 - share) / 4)
+    )
 
 
 def _augmented(expected: Array, is_below: Array, inverse: Array, sampling: Sampling) -> Array:

@@ -125,7 +125,7 @@ def edited(model, folder, edit):
 )
 def test_damage_is_named(edit, message, data, tmp_path, monkeypatch):
     monkeypatch.setattr(
-        "orboost._training.cv.blend._priced_weights", lambda p, *_: np.full(len(p), 1 / len(p))
+        "orboost._training.cv.blend._penalised_weights", lambda p, *_: np.full(len(p), 1 / len(p))
     )
     with pytest.raises(ValueError, match=message):
         load(edited(ORBoostCV(n_estimators=2).fit(*data), tmp_path, edit))

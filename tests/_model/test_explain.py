@@ -15,7 +15,7 @@ from orboost.datasets import make_ordinal
 )
 def test_tree_contributions_are_shapley_values(model, monkeypatch):
     monkeypatch.setattr(
-        "orboost._training.cv.blend._priced_weights", lambda p, *_: np.full(len(p), 1 / len(p))
+        "orboost._training.cv.blend._penalised_weights", lambda p, *_: np.full(len(p), 1 / len(p))
     )
     X, y = make_ordinal(120, 4, 4)
     X[::7, 0], X[:, 3] = np.nan, np.floor(X[:, 3] * 5)

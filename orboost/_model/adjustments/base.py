@@ -59,7 +59,7 @@ class Adjustment(Part):
 
     def vouching(self, so_far: tuple[float, float]) -> tuple[float, float]:
         """The factor below which the held-out rows cannot vouch for a row's interval, and the slack
-        with which such a row then gets its own probability: see `own_depth`."""
+        with which such a row then gets its own probability: see `own_conformity`."""
         return so_far
 
     def check_effects(self, effects: Effects, section: Fields) -> None:

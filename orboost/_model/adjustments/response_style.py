@@ -155,18 +155,18 @@ def mapped_potential(link: Link, logits: Array) -> Array:
 
 
 def _tilted_logits_in_onnx(graph: Graph, sums: str, tilts: str, style: ResponseStyle) -> str:
-    chances = graph(
+    probabilities = graph(
         "Max", probabilities_of(graph, link_logits(graph, sums, style.link)), LEAST_CHANCE
     )
     ranks = np.arange(len(style.link.cuts) + 1.0)
-    halfway = graph("Mul", chances, graph("Exp", graph("Mul", tilts, 0.5)))
+    halfway = graph("Mul", probabilities, graph("Exp", graph("Mul", tilts, 0.5)))
     halfway = graph("Div", halfway, graph.row_sums(halfway))
     centred = graph("Sub", ranks, graph.row_sums(graph("Mul", halfway, ranks)))
     leverage = graph("Mul", halfway, centred)
     spread = graph("Add", graph.row_sums(graph("Mul", leverage, centred)), LEAST_SPREAD)
     slope = graph("Div", graph.row_sums(graph("Mul", leverage, tilts)), spread)
     tilts = graph("Sub", tilts, graph("Mul", graph("Mul", slope, style.mean_kept), centred))
-    weights = graph("Mul", chances, graph("Exp", tilts))
+    weights = graph("Mul", probabilities, graph("Exp", tilts))
     at_most = graph.slice(graph("CumSum", weights, np.int64(1)), 0, -1, 1)
     above = graph.slice(graph("CumSum", weights, np.int64(1), reverse=1), 1, END, 1)
     return graph("Log", graph("Div", at_most, above))

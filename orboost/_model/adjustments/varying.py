@@ -44,8 +44,8 @@ def shifted_cumulative(logits: Array, shifts: Array | float) -> Array:
 def cheapest(probabilities: Array, cost: Array) -> Array:
     """Each row's rank of least expected cost."""
     expected = np.zeros(probabilities.shape)
-    for chances, by_choice in zip(probabilities.T, cost, strict=True):
-        expected += chances[:, None] * by_choice
+    for of_rank, by_choice in zip(probabilities.T, cost, strict=True):
+        expected += of_rank[:, None] * by_choice
     return expected.argmin(axis=1)
 
 
@@ -60,10 +60,10 @@ class Varying:
         False  # each interval also holds its own probability, before format 4
     )
 
-    def with_cost(self, cost: Cost, totals: Array, cut_chances: Array) -> "Varying":
+    def with_cost(self, cost: Cost, totals: Array, cut_probabilities: Array) -> "Varying":
         """Choose ranks by another cost.
 
-        `totals` are the held-out ranks' weights, and `cut_chances` the P(y <= k) at which the fixed
+        `totals` are the held-out ranks' weights, and `cut_probabilities` the P(y <= k) at which the fixed
         thresholds for this cost lie.
         """
         matrix = cost_matrix(cost, totals)
@@ -73,7 +73,7 @@ class Varying:
         # Only if a step up costs less the higher the true rank does the cheapest rank rise with the
         # probabilities. Otherwise a constraint is kept by cutting each P(y <= k) at a fixed value.
         if self.shifts.is_monotonic and (np.diff(np.diff(matrix[totals > 0], axis=0)) > 1e-9).any():
-            is_at_most = np.arange(len(totals))[:, None] <= np.arange(len(cut_chances))
-            steps: Array = is_at_most - cut_chances
+            is_at_most = np.arange(len(totals))[:, None] <= np.arange(len(cut_probabilities))
+            steps: Array = is_at_most - cut_probabilities
             matrix = np.pad(np.cumsum(steps, axis=1), ((0, 0), (1, 0)))
         return replace(self, cost=matrix)

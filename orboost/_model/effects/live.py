@@ -49,10 +49,10 @@ class LiveArray:
         return self._n_fitted
 
     def __getitem__(self, codes: Array) -> Array:
-        places = self._store.latest.take(codes, mode="clip")
+        indices = self._store.latest.take(codes, mode="clip")
         if self._store.length != self._length:  # a later version has been made, perhaps just now
-            places = self._own_latest.take(codes, mode="clip")
-        return self._store.rows[places]
+            indices = self._own_latest.take(codes, mode="clip")
+        return self._store.rows[indices]
 
     @cached_property
     def _own_latest(self) -> Array:

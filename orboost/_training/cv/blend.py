@@ -11,7 +11,7 @@ from ..._utils.math import Array, on_grid
 from ..._utils.record import record
 from ..held_out.runs import Rival, Validation
 from ..held_out.scores import HeldOut
-from ..held_out.stopping import priced
+from ..held_out.stopping import penalised_score
 from .family import Family
 
 _FREE_STEPS = 800  # about the cost of reading a row, beside which a cheaper family hardly counts
@@ -33,14 +33,14 @@ def blend_weights(potentials: list[Array], held_out: HeldOut) -> tuple[Array, fl
     return slopes / slopes.sum(), held_out.score(potentials, odds)[0]
 
 
-def _priced_weights(families: Sequence[Family], held_out: HeldOut) -> Array:
+def _penalised_weights(families: Sequence[Family], held_out: HeldOut) -> Array:
     """Drop families one at a time, while the time saved is worth more than the accuracy lost."""
     costs = [family.ensemble.steps for family in families]
 
     def evaluate(kept: Array) -> tuple[float, Array]:
         weights = np.zeros(len(families))
         weights[kept], score = blend_weights([families[i].best.potential for i in kept], held_out)
-        return priced(score, _FREE_STEPS + np.dot(costs, weights > 0)), weights
+        return penalised_score(score, _FREE_STEPS + np.dot(costs, weights > 0)), weights
 
     best, weights = evaluate(np.arange(len(families)))
     while len(kept := np.flatnonzero(weights)) > 1:
@@ -59,13 +59,13 @@ def _weighted_sum(pairs: Iterable[tuple[float, Family]]) -> Array:
 
 def as_rival(families: Sequence[Family], held_out: HeldOut) -> Rival:
     """The blend of the families so far."""
-    weights = _priced_weights(families, held_out)
+    weights = _penalised_weights(families, held_out)
     steps = np.dot([family.ensemble.steps for family in families], weights > 0)
     return Rival(_weighted_sum(zip(weights, families, strict=True)), _FREE_STEPS + int(steps))
 
 
 def weigh(families: dict[str, Family], held_out: HeldOut) -> dict[str, float]:
-    weights = _priced_weights(list(families.values()), held_out)
+    weights = _penalised_weights(list(families.values()), held_out)
     return dict(zip(families, weights.tolist(), strict=True))
 
 
@@ -83,7 +83,7 @@ def blend(families: dict[str, Family], names: Sequence[str], validation: Validat
     losses = np.full((len(names), n_folds), np.nan)
     for name, family in families.items():
         rounds[names.index(name)] = family.best.rounds
-        if validation.is_honest:
+        if validation.has_held_out_rows:
             losses[names.index(name)] = family.best.losses
     results = {
         "family": np.repeat(names, n_folds),

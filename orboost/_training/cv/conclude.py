@@ -20,7 +20,7 @@ from ..held_out.calibrate import (
     calibrate_folds,
     calibrate_shifts,
     decide,
-    with_row_depths,
+    with_row_conformity,
 )
 from ..held_out.runs import Validation
 from ..parameters import Parameters
@@ -71,10 +71,10 @@ def conclude(
     ensemble = blended.ensemble
     is_additive = is_additive_model(parameters, constraints)
     # A rater's style interacts with every feature.
-    may_tilt = validation.is_honest and constraints.interactions is None and not is_additive
+    may_tilt = validation.has_held_out_rows and constraints.interactions is None and not is_additive
     raters = rater_columns(data.schema) if may_tilt else []
     best = _calibrated(validation, blended, fitting, constraints, raters)
-    if parameters.varying_thresholds and validation.is_honest:
+    if parameters.varying_thresholds and validation.has_held_out_rows:
         # Tilts take up a part of what trees can learn better, and may leave the rest too faint for
         # them to find. So the trees start once from no tilts, and once from those of many levels.
         starts = [best]
@@ -87,7 +87,7 @@ def conclude(
             best = _with_shifts(validation, parameters, constraints, start, best)
     calibration = best.calibration
     if best.adjustments or best.varying:
-        calibration = with_row_depths(calibration, best.logits(), validation.held_out)
+        calibration = with_row_conformity(calibration, best.logits(), validation.held_out)
     thresholds, varying = decide(calibration, best.varying, cost, ensemble)
     # An additive model is its scorecard, which has no points beyond its tables.
     extrapolation = None if is_additive else fit_extrapolation(data, calibration)
@@ -111,7 +111,7 @@ def _calibrated(
     data = validation.data
     held_out = validation.held_out
     ensemble = blended.ensemble
-    if not validation.is_honest:
+    if not validation.has_held_out_rows:
         few = calibrate_few_rows(held_out, blended.potential, data.train.totals, ensemble)
         return _Calibrated(few, (), blended.potential)
     calibration = calibrate_folds(held_out, blended.potential, data.train.totals, ensemble)

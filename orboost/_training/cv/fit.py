@@ -73,16 +73,16 @@ def fit_cv(
     else:
         fitted, folds = _in_time(data, backend, given, groups, parameters, limits, seed)
     data = fitted.data
-    is_honest = len(folds) > 0
-    if not is_honest:
+    has_held_out_rows = len(folds) > 0
+    if not has_held_out_rows:
         folds = _without_held_out_rows(folds)
     constraints = read_constraints(parameters, data)
     validation = Validation(
         backend=backend, data=data, folds=folds, held_out=HeldOut.in_folds(data, folds, 1.0),
-        share=1.0, seed=seed, patience=parameters.early_stopping_rounds, is_honest=is_honest,
+        share=1.0, seed=seed, patience=parameters.early_stopping_rounds, has_held_out_rows=has_held_out_rows,
     )  # fmt: skip
     size = shortlist_size(data, parameters)
-    settings = family_settings(parameters, data, size is not None, is_honest)
+    settings = family_settings(parameters, data, size is not None, has_held_out_rows)
     linear_inputs = functools.cache(lambda: choose_inputs(data, constraints.usable))
     if size and (any(settings.values()) or parameters.varying_thresholds):
         validation = replace(validation, shortlists=shortlists(validation, linear_inputs(), size))
@@ -91,7 +91,7 @@ def fit_cv(
     blended = replace(blended, ensemble=shrink_thin_bins(blended.ensemble, data, constraints))
     scored = conclude(validation, blended, fitted, parameters, constraints, cost)
     rows = validation.held_out.rows
-    if not is_honest:
+    if not has_held_out_rows:
         scored = Prediction(scored.model, scored.potential[:0])
         rows = rows[:0]
     out_of_fold = _by_given_row(scored, rows, data, given[0], parameters.n_jobs)
@@ -187,7 +187,7 @@ def _by_given_row(
         ]
         return OutOfFold(potential, means_by_row(np.vstack(by_part), rows, partition.n_given, 1.0))
     sums = np.zeros((partition.n_given, len(model.classes)))
-    for part, places in zip(parts, np.split(rows, [len(scored.potential)]), strict=False):
-        for some in slices(len(places)):
-            np.add.at(sums, places[some], part.where(some).probabilities())
+    for part, indices in zip(parts, np.split(rows, [len(scored.potential)]), strict=False):
+        for some in slices(len(indices)):
+            np.add.at(sums, indices[some], part.where(some).probabilities())
     return OutOfFold(potential, probabilities=as_means(sums, rows, absent=np.nan))

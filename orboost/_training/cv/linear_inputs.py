@@ -111,9 +111,9 @@ def _numeric_inputs(features: Features, columns: Array) -> Array:
     values[np.isinf(values)] = np.nan
     values.sort(axis=1)
     counts = np.maximum(np.count_nonzero(values == values, axis=1), 1)[:, None]
-    places = (counts * np.array([0, *SCALING_QUANTILES, 1])).astype(np.intp)
+    indices = (counts * np.array([0, *SCALING_QUANTILES, 1])).astype(np.intp)
     # Halves, and then a unit near the largest, so that no difference or square overflows.
-    quantiles = 0.5 * np.nan_to_num(np.take_along_axis(values, np.minimum(places, counts - 1), 1))
+    quantiles = 0.5 * np.nan_to_num(np.take_along_axis(values, np.minimum(indices, counts - 1), 1))
     least, low, first, median, third, high, most = quantiles.T[:, :, None]
     unit = np.maximum(np.where(high > low, high - low, most - least), 1e-300)
     with np.errstate(over="ignore"):  # a few wild values must not leave the rest without resolution
@@ -142,10 +142,10 @@ def _sparse_inputs(sample: Features, features: Features) -> tuple[Array, Array]:
     """
     numeric = np.setdiff1d(np.arange(features.schema.n_features), list(features.schema.levels))
     numeric = numeric[sample.count_nonzeros()[numeric] < _SPARSE_SHARE * sample.n_rows]
-    _, places, values = features.entries(0, features.n_rows, numeric)
-    counts = np.bincount(places, minlength=len(numeric))
+    _, indices, values = features.entries(0, features.n_rows, numeric)
+    counts = np.bincount(indices, minlength=len(numeric))
     sizes = np.bincount(
-        places, np.nan_to_num(np.abs(values), posinf=0) / counts[places], len(numeric)
+        indices, np.nan_to_num(np.abs(values), posinf=0) / counts[indices], len(numeric)
     )
     kept = (counts > 1) & (sizes > 1e-290)
     sparse = np.zeros(kept.sum(), _core.INPUT)
@@ -170,11 +170,11 @@ def _design(
         by_input = np.empty((len(dense), len(block)), np.float32)
         _core.standardise_rows(block, inputs, by_input)
         z[first - start :][:size] = by_input.T / _core.INPUT_GRID
-    rows, places, values = features.entries(start, stop, sparse["feature"])
+    rows, indices, values = features.entries(start, stop, sparse["feature"])
     return _core.Design(
         z,
         len(sparse),
         starts_of(np.bincount(rows, minlength=stop - start)),
-        places.astype(np.int32),
-        standardise_entries(sparse, places, values).astype(np.float32),
+        indices.astype(np.int32),
+        standardise_entries(sparse, indices, values).astype(np.float32),
     )

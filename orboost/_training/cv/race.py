@@ -118,7 +118,7 @@ def _sample_of(validation: Validation) -> Validation | None:
     data = validation.data
     folds = validation.folds
     share = max(_SAMPLE_SHARE, _FEWEST_SAMPLE_ROWS / data.train.n_rows)
-    if share > _LARGEST_SAMPLE_SHARE or not validation.is_honest:
+    if share > _LARGEST_SAMPLE_SHARE or not validation.has_held_out_rows:
         return None
     data = data.apply(Partition.take, data.partition.sampled_rows(share), data.owner)
     rows = data.partition

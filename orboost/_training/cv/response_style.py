@@ -63,7 +63,7 @@ def fit_tilts(
     partition = validation.data.partition
     if not columns or not 2 < len(data.classes) <= _MOST_RANKS:
         return None
-    chances = np.maximum(link.probabilities(blended.potential), LEAST_CHANCE)
+    probabilities = np.maximum(link.probabilities(blended.potential), LEAST_CHANCE)
     by_column = {}
     total: Array | float = 0.0
     if cutoffs is not None:  # the early rows tell of their levels too, though no fold held them out
@@ -76,7 +76,7 @@ def fit_tilts(
         codes = partition.features.level_codes(j)
         n_codes = data.schema.n_codes(j)
         column = _Column(
-            j, codes[held_out.rows], n_codes, held_out.ranks, held_out.weights, chances
+            j, codes[held_out.rows], n_codes, held_out.ranks, held_out.weights, probabilities
         )
         if column.agreement() < _LEAST_AGREEMENT:
             continue
@@ -88,24 +88,26 @@ def fit_tilts(
         by_row += total
         logits = _core.tilted_logits(link.cumulative(blended.potential), by_row, mean_kept)
         with_column = np.maximum(from_cumulative(_core.cumulative_of(logits)), LEAST_CHANCE)
-        if is_better(chances, with_column, held_out, _LEAST_GAIN):
+        if is_better(probabilities, with_column, held_out, _LEAST_GAIN):
             by_column[j] = tilts
-            chances = with_column
+            probabilities = with_column
             total = by_row
             kept = logits
     return FittedTilts(tuple(by_column.values()), kept) if by_column else None
 
 
-def _follow_eras(ranks: Array, weights: Array, chances: Array) -> None:
+def _follow_eras(ranks: Array, weights: Array, probabilities: Array) -> None:
     """Scale early rows' probabilities, in place, to the ranks' shares in their own time.
 
     The link describes later rows. If half stars had yet to be brought in, that was no rater's habit.
     """
     for start in range(0, len(ranks), _ROWS_AN_ERA):
         era = slice(start, start + _ROWS_AN_ERA)
-        observed = np.bincount(ranks[era], weights[era], chances.shape[1])
-        chances[era] *= (observed + 1) / ((weights[era, None] * chances[era]).sum(axis=0) + 1)
-        chances[era] /= chances[era].sum(axis=1, keepdims=True)
+        observed = np.bincount(ranks[era], weights[era], probabilities.shape[1])
+        probabilities[era] *= (observed + 1) / (
+            (weights[era, None] * probabilities[era]).sum(axis=0) + 1
+        )
+        probabilities[era] /= probabilities[era].sum(axis=1, keepdims=True)
 
 
 def is_better(old: Array, new: Array, held_out: HeldOut, least: float) -> bool:
@@ -129,27 +131,31 @@ class _Column:
     n_codes: int
     ranks: Array
     weights: Array
-    chances: Array
+    probabilities: Array
 
     def _counts(self, weights: Array) -> tuple[Array, Array]:
         """The weight of each level and rank, as observed and as expected. A new level has none."""
-        n_ranks = self.chances.shape[1]
+        n_ranks = self.probabilities.shape[1]
         cells = self.codes.astype(np.intp) * n_ranks + self.ranks
         observed = np.bincount(cells, weights, self.n_codes * n_ranks).reshape(-1, n_ranks)
-        by_rank = [np.bincount(self.codes, weights * p, self.n_codes) for p in self.chances.T]
+        by_rank = [np.bincount(self.codes, weights * p, self.n_codes) for p in self.probabilities.T]
         observed[UNSEEN:] = 0
         return observed, np.column_stack(by_rank)
 
     def agreement(self) -> float:
         """In standard errors, how far two rows of one level miss their probabilities alike."""
         weights = self.weights
-        chances = self.chances
+        probabilities = self.probabilities
         observed, expected = (table[:UNSEEN] for table in self._counts(weights))
         # Each row's squared distance from its probabilities.
-        misses = sum(p**2 for p in chances.T) + 1 - 2 * chances[np.arange(len(chances)), self.ranks]
+        misses = (
+            sum(p**2 for p in probabilities.T)
+            + 1
+            - 2 * probabilities[np.arange(len(probabilities)), self.ranks]
+        )
         alone = np.bincount(self.codes, weights**2 * misses, self.n_codes)[:UNSEEN]
         terms = (((observed - expected) ** 2).sum(axis=1) - alone) / (alone + 1)
-        variances = 2 * (alone / (alone + 1)) ** 2 / (chances.shape[1] - 1)
+        variances = 2 * (alone / (alone + 1)) ** 2 / (probabilities.shape[1] - 1)
         return float(terms.sum() / math.sqrt(variances.sum() + 1e-12))
 
     def cross_fit(self, trains: Array, folds: Array) -> tuple[Tilts, Array]:
@@ -160,9 +166,9 @@ class _Column:
         precision = _precision(observed, expected)
         _core.fit_tilts(observed, expected, precision, tilts, NEWTON_STEPS)
         # Pooling a level's rows is exact once each is divided by its own sum of p * exp(tilt).
-        sums = (self.chances * exp(tilts[self.codes])).sum(axis=1, keepdims=True)
-        pooled = replace(self, chances=self.chances / sums)
-        by_row = np.zeros(self.chances.shape)
+        sums = (self.probabilities * exp(tilts[self.codes])).sum(axis=1, keepdims=True)
+        pooled = replace(self, probabilities=self.probabilities / sums)
+        by_row = np.zeros(self.probabilities.shape)
         for fold, is_trained in enumerate(trains):
             in_fold = np.zeros(tilts.shape)
             rows = folds == fold
@@ -177,14 +183,14 @@ class _Column:
         known = last_known(self.codes, cutoffs, rows)
         order = np.argsort(self.codes, kind="stable")
         n_ranks = observed.shape[1]
-        places = np.empty(len(order), np.intp)
-        places[order] = np.arange(len(order))
+        indices = np.empty(len(order), np.intp)
+        indices[order] = np.arange(len(order))
         starts = self.codes[order].searchsorted(self.codes[rows])
         stops = np.where(
-            (known < 0) | (self.codes[rows] >= self.n_codes + UNSEEN), starts, places[known] + 1
+            (known < 0) | (self.codes[rows] >= self.n_codes + UNSEEN), starts, indices[known] + 1
         )
         so_far = []
-        for by_row in (np.eye(n_ranks)[self.ranks], self.chances):
+        for by_row in (np.eye(n_ranks)[self.ranks], self.probabilities):
             totals = np.cumsum(
                 np.pad((by_row * self.weights[:, None])[order], ((1, 0), (0, 0))), axis=0
             )

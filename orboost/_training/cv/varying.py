@@ -19,7 +19,7 @@ from ..encoding.encoders import Encoder, learn_encoder
 from ..held_out.folds import Folds
 from ..held_out.runs import FoldRuns, Validation
 from ..held_out.scores import HeldOut, mean_over_error
-from ..held_out.stopping import SIZE_OFFSET, best_check, priced
+from ..held_out.stopping import SIZE_OFFSET, best_check, penalised_score
 from ..parameters import Parameters
 from ..settings import Settings, apply_parameters, fold_tree_settings
 from .response_style import is_better
@@ -57,7 +57,7 @@ def fit_shifts(
     seed = validation.seed
     by_row = means_by_row(potential, rows, data.train.n_rows, 0.0)
     validation = _on_scored_rows(validation)
-    places, boundaries = _choose_boundaries(validation)
+    indices, boundaries = _choose_boundaries(validation)
     if not boundaries:
         return None
     validation, encoder = _with_potential(validation, parameters, constraints, by_row)
@@ -71,7 +71,7 @@ def fit_shifts(
     if not kept:
         return None
     shares = np.array(
-        [np.interp(places, places[boundaries], np.equal(boundaries, k)) for k in kept]
+        [np.interp(indices, indices[boundaries], np.equal(boundaries, k)) for k in kept]
     )
     shifts = Shifts(
         ensembles=tuple(boundary.ensemble for boundary in kept.values()),
@@ -170,7 +170,7 @@ def _fit_boundary(
         now = 2 * (thresholds[held_out.folds] - potential)
         log_loss = -np.average(log(logistic(signs * now)), weights=held_out.weights)
         intercept = 2 * math.fsum(thresholds[folds.kept]) / folds.n_kept
-        return priced(float(log_loss), len(runs.rates) + SIZE_OFFSET), (now, intercept)
+        return penalised_score(float(log_loss), len(runs.rates) + SIZE_OFFSET), (now, intercept)
 
     rounds, (now, intercept) = best_check(advance, settings.n_estimators, held_out.weights.sum())
     gains = log(logistic(signs * now) / logistic(signs * start))

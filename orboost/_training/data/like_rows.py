@@ -142,13 +142,13 @@ class _Judge:
 
     def _chance_of_equal(self, columns: Sequence[int]) -> float:
         """The chance that two rows are equal in these columns, if those were independent."""
-        chance = 1.0
+        probability = 1.0
         for j in columns[:_MOST_COLUMNS]:
             counts = np.bincount(self.sample.column(j).coded().codes.astype(np.intp) + 1)
-            chance *= ((counts / counts.sum()) ** 2).sum()
-            if chance < 1e-30:  # no number of rows would make it matter
+            probability *= ((counts / counts.sum()) ** 2).sum()
+            if probability < 1e-30:  # no number of rows would make it matter
                 break
-        return chance
+        return probability
 
     def _count_cells(self, columns: Sequence[int]) -> int:
         return len(run_starts(np.sort(_hashes_of(self.sample, columns))))

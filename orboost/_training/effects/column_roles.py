@@ -67,10 +67,10 @@ def with_identifiers(
         np.abs(partition.ranks - np.average(partition.ranks, weights=weights)),
     )
 
-    def is_rough(places: Array) -> bool:
-        if any(_is_rough(places, target, weights, is_held_out) for target in targets):
+    def is_rough(indices: Array) -> bool:
+        if any(_is_rough(indices, target, weights, is_held_out) for target in targets):
             return True
-        return _is_rough_in_few_rows(places, partition.ranks, weights, is_held_out)
+        return _is_rough_in_few_rows(indices, partition.ranks, weights, is_held_out)
 
     for j in [] if features.is_sparse else np.flatnonzero(is_free[: schema.n_features]).tolist():
         if schema.kinds[j] == ORDERED and len(schema.levels[j]) > FEW_LEVELS:
@@ -83,12 +83,12 @@ def with_identifiers(
             if len(coded.levels) <= FEW_LEVELS or not _are_whole(np.array(coded.levels, float)):
                 continue
             levels = list(map(int, coded.levels))
-            places = np.argsort(np.argsort(np.array(levels, float), kind="stable"))
-            if is_rough(coded.translate(places, -1)):
+            indices = np.argsort(np.argsort(np.array(levels, float), kind="stable"))
+            if is_rough(coded.translate(indices, -1)):
                 counts = np.bincount(
                     coded.codes.astype(np.intp) + 1, partition.weights, len(levels) + 1
                 )
-                is_name = _is_mere_name(coded.translate(places, -1), partition.ranks)
+                is_name = _is_mere_name(coded.translate(indices, -1), partition.ranks)
                 is_name = is_name and not schema.has(j, PARSED)
                 (names if is_name else identifiers)[j] = commonest(levels, counts[1:])
     if identifiers or names:
@@ -126,14 +126,14 @@ def _are_whole(values: Array) -> bool:
     return bool(np.isfinite(values).all() and (values == np.rint(values)).all())
 
 
-def _is_rough(places: Array, target: Array, weights: Array, is_held_out: Array) -> bool:
+def _is_rough(indices: Array, target: Array, weights: Array, is_held_out: Array) -> bool:
     """Whether values stand out from their neighbours alike in held-out rows and in the others.
 
     A smooth effect has small second differences, and noise has unrelated ones on the two sides.
-    `places` number the values in order, with -1 for a missing one.
+    `indices` number the values in order, with -1 for a missing one.
     """
-    cells = 2 * (places.astype(np.intp) + 1) + is_held_out
-    n_cells = 2 * (int(places.max()) + 2)
+    cells = 2 * (indices.astype(np.intp) + 1) + is_held_out
+    n_cells = 2 * (int(indices.max()) + 2)
     totals, sums, squares = (
         np.bincount(cells, values, n_cells).reshape(-1, 2)[1:]
         for values in (weights, weights * target, weights**2)
@@ -151,12 +151,14 @@ def _is_rough(places: Array, target: Array, weights: Array, is_held_out: Array) 
     return bool(terms.sum() > _LEAST_ROUGHNESS * math.sqrt(_OVERLAP * len(terms)))
 
 
-def _is_rough_in_few_rows(places: Array, target: Array, weights: Array, is_held_out: Array) -> bool:
+def _is_rough_in_few_rows(
+    indices: Array, target: Array, weights: Array, is_held_out: Array
+) -> bool:
     """Whether values differ from their neighbours by more than the rows of one value differ."""
-    is_known = (places >= 0) & (weights > 0)
+    is_known = (indices >= 0) & (weights > 0)
     if not is_known.any():
         return False
-    codes = places[is_known].astype(np.intp)
+    codes = indices[is_known].astype(np.intp)
     target = target[is_known]
     weights = weights[is_known]
     n_rows = np.bincount(codes)
@@ -189,13 +191,13 @@ def _sliding(values: Array, window: Array) -> Array:
     return (np.lib.stride_tricks.sliding_window_view(values, len(window)) * window).sum(axis=1)
 
 
-def _is_mere_name(places: Array, target: Array) -> bool:
+def _is_mere_name(indices: Array, target: Array) -> bool:
     """Whether thin values' order says nothing: their means neither trend nor resemble their neighbours'."""
-    codes = places[places >= 0].astype(np.intp)
+    codes = indices[indices >= 0].astype(np.intp)
     sizes = np.bincount(codes)
     if len(sizes) < _FEWEST_THIN_VALUES or len(codes) >= _FEW_ROWS_A_VALUE * len(sizes):
         return False
-    known = target[places >= 0]
+    known = target[indices >= 0]
     effects = np.bincount(codes, known - known.mean()) / (sizes + _PRIOR_ROWS)
     effects -= effects.mean()
     order = np.linspace(-1, 1, len(effects))

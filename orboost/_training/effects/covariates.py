@@ -11,7 +11,7 @@ import numpy as np
 
 from ..._utils.math import Array, distinct
 from ..data.dataset import Sample, Totals
-from ..encoding.cuts import cut_places
+from ..encoding.cuts import cut_indices
 from .mixed_model import Factor
 
 _MOST_COVARIATES = 16
@@ -68,7 +68,7 @@ def _in_bins(sample: Sample, j: int, n_bins: int) -> Factor | None:
     values, totals = distinct(np.ascontiguousarray(sample.features.column(j)), sample.weights)
     if len(values) < 2:
         return None
-    cuts = np.append(values[cut_places(totals, n_bins)], np.inf)
+    cuts = np.append(values[cut_indices(totals, n_bins)], np.inf)
     return Factor((j,), len(cuts), cuts)
 
 
@@ -87,8 +87,8 @@ def _has_trend(sample: Sample, j: int) -> bool:
     weights = sizes / (sizes + _PRIOR_ROWS)
     means = np.bincount(codes, sample.ranks[is_known]) / sizes
     means -= np.average(means, weights=weights)
-    places = np.linspace(-1, 1, len(sizes))
-    for shape in (places, places**2):
+    indices = np.linspace(-1, 1, len(sizes))
+    for shape in (indices, indices**2):
         terms = weights * means * (shape - np.average(shape, weights=weights))
         if terms.sum() ** 2 > _LEAST_EVIDENCE**2 * (terms**2).sum():
             return True

@@ -223,7 +223,7 @@ def replay_factors(
     sizes = [len(table) for table in posterior.means]
     means = np.vstack(posterior.means)
     variances = np.vstack(posterior.variances)
-    places = np.column_stack([codes[0], codes[1] + sizes[0]]).astype(np.intp)
+    indices = np.column_stack([codes[0], codes[1] + sizes[0]]).astype(np.intp)
     is_fixed = np.concatenate([np.arange(size) >= size + UNSEEN for size in sizes]).view(np.uint8)
     trail = np.zeros((n, 2, means.shape[1]), np.float32)
     starts = share.blocks.searchsorted(range(N_BLOCKS + 1))
@@ -232,7 +232,7 @@ def replay_factors(
         noise = 1 / posterior.noise_precisions[block]
         mean, variance = (np.array(table[:, :, block], np.float64) for table in (means, variances))
         _core.absorb_factors(
-            places[rows],
+            indices[rows],
             share.target[rows],
             share.weights[rows],
             noise,
@@ -247,6 +247,6 @@ def replay_factors(
     for side in (0, 1):
         known = last_known(codes[side], cutoffs, np.arange(n))
         is_absorbed = (known >= starts[fits])[:, None]
-        sides.append(np.where(is_absorbed, trail[known, side], means[places[:, side], :, fits]))
+        sides.append(np.where(is_absorbed, trail[known, side], means[indices[:, side], :, fits]))
     product = (sides[0][:, 1:] * sides[1][:, 1:]).sum(axis=1, dtype=np.float64)
     return product + sides[0][:, 0] + sides[1][:, 0], product

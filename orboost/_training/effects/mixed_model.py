@@ -12,7 +12,7 @@ from ..._inputs.features import Features
 from ..._model.effects.base import rows_of
 from ..._model.effects.intercepts import Intercepts, Precision
 from ..._model.effects.table import MISSING, UNSEEN, LevelTable, Pairs
-from ..._utils.math import Array, log, quantile_places, starts_of
+from ..._utils.math import Array, log, quantile_indices, starts_of
 from ..._utils.record import record
 from ..data.partition import Partition
 from ..engine.ridge import CrossRidge, Share
@@ -247,7 +247,7 @@ class MixedModel:
         scales[outer] = 1
         rising = np.sort(counts[:, ALL_ROWS])
         counts = counts * scales
-        least, typical = rising[quantile_places(rising, np.array([_LEAST_SIZE_QUANTILE, 0.5]))]
+        least, typical = rising[quantile_indices(rising, np.array([_LEAST_SIZE_QUANTILE, 0.5]))]
         least = max(least - 1, 0) * scales[ALL_ROWS]  # a row does not count itself
         counts[MISSING] = typical * scales[ALL_ROWS] if keeps_missing else 0
         most = _GIANT_TIMES * rising[-min(_GIANT_PLACE, len(rising))]

@@ -53,8 +53,8 @@ def last_known(codes: Array, cutoffs: Array, rows: Array) -> Array:
     order = np.argsort(codes, kind="stable")
     n = len(codes)
     keys = codes[order].astype(np.int64) * n + order
-    places = keys.searchsorted(codes[rows].astype(np.int64) * n + cutoffs[rows]) - 1
-    return np.where((places >= 0) & (codes[order[places]] == codes[rows]), order[places], -1)
+    indices = keys.searchsorted(codes[rows].astype(np.int64) * n + cutoffs[rows]) - 1
+    return np.where((indices >= 0) & (codes[order[indices]] == codes[rows]), order[indices], -1)
 
 
 def fit_recency(fitting: Fitting) -> Fitting:
@@ -102,13 +102,13 @@ def replay(
     states = np.tile(blank, (starts[-1], 1))
     trail = np.empty((len(levels), n, len(blank)))
     is_fixed = np.isin(np.arange(len(states)), starts[1:] + UNSEEN)
-    places = np.ascontiguousarray(np.reshape(codes, (len(codes), n)).T + starts[:-1], np.intp)
+    indices = np.ascontiguousarray(np.reshape(codes, (len(codes), n)).T + starts[:-1], np.intp)
     targets = baseline.residuals(partition.ranks, features.column) - baseline.intercept
-    rows = places, targets, weights * (unit / weights.mean()), times
+    rows = indices, targets, weights * (unit / weights.mean()), times
     overall = absorb(levels, rows, (clock.level, clock.gain), states, is_fixed, trail)
     values = clock.values(times, np.append(0, overall)[cutoffs], np.append(np.nan, times)[cutoffs])
     finished = []
-    uncertainty = np.zeros(n)
+    variance = np.zeros(n)
     for column, entries, after, final in zip(
         levels, codes, trail, np.split(states, starts[1:]), strict=False
     ):
@@ -120,9 +120,7 @@ def replay(
         values[LEVEL_EFFECT, j] = state[:, EFFECT]
         values[LEVEL_SIZE, j] = precision.sizes(state[:, ROWS])
         values |= clock.level_values(j, state[:, EFFECT], state[:, RECENT], times)
-        uncertainty += precision.variances(
-            np.where(entries < len(final) + UNSEEN, state[:, ROWS], 0)
-        )
+        variance += precision.variances(np.where(entries < len(final) + UNSEEN, state[:, ROWS], 0))
         arrays = {
             "effects": final[:, EFFECT].astype(np.float32),
             "sizes": precision.sizes(final[:, ROWS]).astype(np.float32),
@@ -131,4 +129,4 @@ def replay(
         }
         finished.append(Intercepts(LevelTable((j,), arrays), column.variance, precision))
     views = {key: by_row[None] for key, by_row in values.items()}
-    return Recency(tuple(finished), replace(clock, level=float(overall[-1]))), views, uncertainty
+    return Recency(tuple(finished), replace(clock, level=float(overall[-1]))), views, variance

@@ -3,14 +3,14 @@
 import numpy as np
 
 from ... import _core
-from ..._utils.math import Array, midpoints, quantile_places
+from ..._utils.math import Array, midpoints, quantile_indices
 
 _NOISE = 10.0  # a chi-square that the best cut of a column of noise seldom passes
 _EVEN_SHARE = 0.01  # as if every cut parted mean ranks by the root of this, in standard deviations
 _MOST_DECIMALS = 6  # single precision holds no more
 
 
-def cut_places(totals: Array, max_bins: int) -> Array:
+def cut_indices(totals: Array, max_bins: int) -> Array:
     """After which distinct values to cut, for bins of about equal weight."""
     if len(totals) <= max_bins:
         return np.arange(len(totals) - 1)
@@ -20,22 +20,22 @@ def cut_places(totals: Array, max_bins: int) -> Array:
         if totals.max() <= 1.1 * share:
             break
         totals = np.minimum(totals, share)
-    places = quantile_places(totals, np.arange(1, max_bins) / max_bins)
-    return np.unique(np.minimum(places, len(totals) - 2))
+    indices = quantile_indices(totals, np.arange(1, max_bins) / max_bins)
+    return np.unique(np.minimum(indices, len(totals) - 2))
 
 
-def telling_places(totals: Array, sums: Array, max_bins: int, least: float) -> Array:
+def telling_indices(totals: Array, sums: Array, max_bins: int, least: float) -> Array:
     """For a model with few bins: cut, one at a time, where the mean rank differs most.
 
     `sums` are those of the standardised ranks, and weights are in rows. Where no difference stands
     out from noise, the heaviest bin is halved. No bin is left with less weight than `least`.
     """
-    places = cut_places(totals, _core.MAX_BINS)
+    indices = cut_indices(totals, _core.MAX_BINS)
     weights, sums = (
-        np.cumsum(np.append(0, values))[np.r_[0, places + 1, -1]] for values in (totals, sums)
+        np.cumsum(np.append(0, values))[np.r_[0, indices + 1, -1]] for values in (totals, sums)
     )
-    ends = np.array([0, len(places) + 1])
-    inner = np.arange(1, len(places) + 1)
+    ends = np.array([0, len(indices) + 1])
+    inner = np.arange(1, len(indices) + 1)
     while len(ends) <= max_bins and len(inner):
         after = ends.searchsorted(inner)
         low = ends[after - 1]
@@ -51,10 +51,10 @@ def telling_places(totals: Array, sums: Array, max_bins: int, least: float) -> A
         best = inner[is_open][worth[is_open].argmax()]
         ends = np.sort(np.append(ends, best))
         inner = inner[is_open & (inner != best)]
-    return places[ends[1:-1] - 1]
+    return indices[ends[1:-1] - 1]
 
 
-def round_cuts(values: Array, places: Array) -> Array:
+def round_cuts(values: Array, indices: Array) -> Array:
     """Cut after these distinct values, at numbers of few digits that no row has in either precision.
 
     0.3 in single precision is above 0.3 in double. So among values of one decimal, the cut is 0.35.
@@ -74,8 +74,8 @@ def round_cuts(values: Array, places: Array) -> Array:
         gaps = [(max(_in_each_precision(low)), min(_in_each_precision(high))), (low, high)]
         return next((cut for below, above in gaps for cut in tries if below < cut < above), middle)
 
-    low = values[places]
-    high = values[places + 1]
+    low = values[indices]
+    high = values[indices + 1]
     return np.array(list(map(shortest, low.tolist(), midpoints(low, high), high.tolist())), float)
 
 

@@ -15,13 +15,13 @@ from ... import _core
 from ..._inputs.features import Features
 from ..._model.ensemble import Ensemble, LinearTerms
 from ..._model.trees import Trees
-from ..._utils.math import Array, distinct, midpoints, quantile_places, starts_of
+from ..._utils.math import Array, distinct, midpoints, quantile_indices, starts_of
 from ..._utils.record import record
 from ..._utils.threads import resolve_jobs, thread_map
 from ..data.constraints import Constraints
 from ..data.dataset import MOST_FLAGS, Dataset, Sample
 from ..specs import LEARNERS
-from .cuts import cut_places, round_cuts, telling_places
+from .cuts import cut_indices, round_cuts, telling_indices
 
 ROBUST_LIMIT = 1e6  # before it is squashed, so that its square stays finite
 SQUASH = 1 / 16  # robust inputs approach +-4
@@ -102,7 +102,7 @@ class BinEncoder:
         assert isinstance(terms, _core.TreeRecords)
         splits = terms.splits
         by_category = splits["rule"] == _core.BY_CATEGORY
-        places = np.where(by_category, 0, self.edge_starts[splits["feature"]] + splits["bin"] - 1)
+        indices = np.where(by_category, 0, self.edge_starts[splits["feature"]] + splits["bin"] - 1)
         trees = Trees(
             terms.n_splits,
             np.full(len(terms.n_splits), terms.symmetric, dtype=bool),
@@ -110,7 +110,7 @@ class BinEncoder:
             if self.features is None
             else self.features[splits["feature"]].astype(np.int32),
             splits["rule"].astype(np.uint8),
-            np.where(by_category, 0.0, self.edges[places]),
+            np.where(by_category, 0.0, self.edges[indices]),
             np.column_stack([splits["left"], splits["right"]]).astype(np.int16),
             self._masks(splits[by_category]),
             terms.values,
@@ -158,7 +158,7 @@ def _learn_bins(
         codes = np.unique(column[is_known], return_inverse=True)[1]
         sums = np.bincount(codes, (counts * centred / spread)[is_known])
         most = max_bins or _core.MAX_BINS
-        return telling_places(
+        return telling_indices(
             totals / weight_scale, sums / weight_scale, most, least / weight_scale
         )
 
@@ -175,9 +175,9 @@ def _learn_bins(
         if len(values) < 2:
             return np.zeros(0), 1, varies
         below = (
-            additive_cuts(column, totals) if least else cut_places(totals, max_bins or len(values))
+            additive_cuts(column, totals) if least else cut_indices(totals, max_bins or len(values))
         )
-        typical = 1 + int(np.searchsorted(below, quantile_places(totals, 0.5)))
+        typical = 1 + int(np.searchsorted(below, quantile_indices(totals, 0.5)))
         cuts = round_cuts(values, below) if least else midpoints(values[below], values[below + 1])
         return cuts, typical, varies
 
@@ -274,7 +274,7 @@ def _scaling(values: Array, totals: Array, robust: bool) -> tuple[float, float, 
     values = values[finite]
     totals = totals[finite] / totals[finite].sum()
     fractions = np.array(SCALING_QUANTILES)
-    low, first, median, third, high = values[quantile_places(totals, fractions)].tolist()
+    low, first, median, third, high = values[quantile_indices(totals, fractions)].tolist()
     if high > low:  # a few wild values must not leave the rest without resolution
         values = np.clip(values, low - WILD_SPANS * (high - low), high + WILD_SPANS * (high - low))
     exponent = int(np.frexp(np.abs(values).max())[1])

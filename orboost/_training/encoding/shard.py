@@ -20,7 +20,7 @@ class Shard:
     """Encoded rows, with one spare at the end so that the core can address an empty shard."""
 
     columns: Array
-    places: Array  # of each of the worker's rows
+    indices: Array  # of each of the worker's rows
     stored: dict[int, Array]  # by fold: where each of the encoder's columns lies
 
 
@@ -36,7 +36,7 @@ def encode_rows(
     by_fold: dict[int, Sequence[RowRange]],
     encoder: Encoder,
     comm: _core.Communicator,
-    places: Array,
+    indices: Array,
 ) -> Shard:
     """Encode the same rows as each fold sees them. Only derived columns are stored for each."""
     first_fold, *other_folds = by_fold
@@ -44,20 +44,20 @@ def encode_rows(
     derived = np.flatnonzero(encoder.sources >= n_features)
     stored = {fold: np.arange(encoder.n_columns, dtype=np.int32) for fold in by_fold}
     n_stored = encoder.n_columns + len(derived) * len(other_folds)
-    columns: Array = np.zeros((n_stored, len(places) + 1), encoder.dtype)
-    _encode(by_fold[first_fold], encoder, comm, places, slice(None), columns)
+    columns: Array = np.zeros((n_stored, len(indices) + 1), encoder.dtype)
+    _encode(by_fold[first_fold], encoder, comm, indices, slice(None), columns)
     for number, fold in enumerate(other_folds if len(derived) else ()):
         first = encoder.n_columns + number * len(derived)
         stored[fold][derived] = first + np.arange(len(derived))
-        _encode(by_fold[fold], encoder, comm, places, derived, columns[first:])
-    return Shard(columns, places, stored)
+        _encode(by_fold[fold], encoder, comm, indices, derived, columns[first:])
+    return Shard(columns, indices, stored)
 
 
 def _encode(
     ranges: Sequence[RowRange],
     encoder: Encoder,
     comm: _core.Communicator,
-    places: Array,
+    indices: Array,
     kept: Array | slice,
     target: Array,
 ) -> None:
@@ -72,7 +72,7 @@ def _encode(
         for first in range(start, stop, size):
             comm.check()
             last = min(first + size, stop)
-            targets = places[done : done + last - first]
+            targets = indices[done : done + last - first]
             done = done + last - first
             encoder.encode(features.block(first, last, read), encoded)
             _core.scatter(encoded[kept].view(bits), targets, target.view(bits))

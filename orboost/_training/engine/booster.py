@@ -63,8 +63,8 @@ class Plan:
             return _core.sorted_places(segments, n_segments)
         in_order = np.empty_like(segments)
         in_order[ties] = segments
-        starts, places = _core.sorted_places(in_order, n_segments)
-        return starts, places[ties]
+        starts, indices = _core.sorted_places(in_order, n_segments)
+        return starts, indices[ties]
 
     def segments_of(self, partition: Partition, rows: slice) -> Array:
         if self.trains is None:
@@ -78,8 +78,8 @@ class Plan:
         the nearest one below its own, if there is one.
         """
         occurs = self.train_totals > 0
-        places = np.maximum(np.cumsum(occurs) - 1, 0).astype(np.int16)
-        return places[ranks] + np.where(held_out, np.int16(occurs.sum()), np.int16(0))
+        indices = np.maximum(np.cumsum(occurs) - 1, 0).astype(np.int16)
+        return indices[ranks] + np.where(held_out, np.int16(occurs.sum()), np.int16(0))
 
     def segment_weights(self) -> Array:
         ranks = np.arange(len(self.train_totals))
@@ -97,14 +97,14 @@ def make_workers(
     """
     if len(plans) == 1:
         orders = [plans[0].sort(ranges)]
-        places = orders[0][1]
+        indices = orders[0][1]
     else:
         blocks = gather(ranges, Partition.row_blocks, np.int32)
         order = np.lexsort((blocks, gather(ranges, lambda part, rows: part.ranks[rows], np.int16)))
-        places = np.empty(len(order), np.uint32)
-        places[order] = np.arange(len(order))
+        indices = np.empty(len(order), np.uint32)
+        indices[order] = np.arange(len(order))
         del blocks, order
-        orders = [plan.sort(ranges, places) for plan in plans]
+        orders = [plan.sort(ranges, indices) for plan in plans]
     by_fold: dict[int, Sequence[RowRange]] = {
         plan.fold: [
             (part if plan.trains is None else part.in_fold(plan.fold), start, stop)
@@ -112,7 +112,7 @@ def make_workers(
         ]
         for plan in plans
     }
-    shard = encode_rows(by_fold, plans[0].encoder, comms[0], places)
+    shard = encode_rows(by_fold, plans[0].encoder, comms[0], indices)
     return [
         BoosterWorker(plan, comm, by_fold[plan.fold], shard, *order)
         for plan, comm, order in zip(plans, comms, orders, strict=True)
@@ -129,36 +129,36 @@ class BoosterWorker:
         ranges: Sequence[RowRange],
         shard: Shard,
         starts: Array,
-        places: Array,
+        indices: Array,
     ) -> None:
         self.plan = plan
         self.comm = comm
         self.ranges = ranges
         self.starts = starts
-        self.places = places
+        self.indices = indices
         self.columns = shard.columns
         self.stored = shard.stored[plan.fold]
-        self.sources = None if places is shard.places else self._in_order(shard.places)
-        self.scored = self._scored_places() if plan.scored_share else {}
+        self.sources = None if indices is shard.indices else self._in_order(shard.indices)
+        self.scored = self._scored_indices() if plan.scored_share else {}
 
-    def _scored_places(self) -> dict[int, Array]:
+    def _scored_indices(self) -> dict[int, Array]:
         """By partition, the places of those of its scored rows that this worker has."""
         scored = {}
         share = self.plan.scored_share
         done = 0
         for partition, start, stop in self.ranges:
-            places = self.places[done : done + stop - start]
+            indices = self.indices[done : done + stop - start]
             done = done + stop - start
             if share < 1:
                 rows = partition.sampled_rows(share)
-                places = places[rows[(start <= rows) & (rows < stop)] - start]
-            scored[partition.index] = places
+                indices = indices[rows[(start <= rows) & (rows < stop)] - start]
+            scored[partition.index] = indices
         return scored
 
     def _in_order(self, by_row: Array) -> Array:
         """In the order that the core wants, with a spare place at the end."""
         by_place = np.zeros(len(by_row) + 1, by_row.dtype)
-        by_place[self.places] = by_row
+        by_place[self.indices] = by_row
         return by_place
 
     def _keys(self, partition: Partition, rows: slice) -> Array:
@@ -171,18 +171,18 @@ class BoosterWorker:
         self.booster = self._make_booster()
         self.n_rounds = len(past) if past else 0
         if (offsets := self.plan.offsets) is not None:
-            self.potential[self.places] = gather(self.ranges, lambda _, rows: offsets[rows])
+            self.potential[self.indices] = gather(self.ranges, lambda _, rows: offsets[rows])
             self.booster.start(0, np.zeros(np.count_nonzero(self.plan.train_totals) - 1))
         elif past:
             self._replay(past)
         else:
             self.booster.start(0, None)
-        del self.places  # four bytes a row, which the rounds do not need
+        del self.indices  # four bytes a row, which the rounds do not need
 
     def _make_booster(self) -> _core.Booster:
         plan = self.plan
         weights = None
-        self.potential = np.zeros(len(self.places) + 1)
+        self.potential = np.zeros(len(self.indices) + 1)
         if any(partition.weights is not None for partition, _, _ in self.ranges):
             weights = self._in_order(gather(self.ranges, Partition.row_weights))
         totals = plan.segment_weights()

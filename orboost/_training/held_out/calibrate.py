@@ -18,7 +18,7 @@ from ..._model.calibration import (
     widen,
 )
 from ..._model.ensemble import Ensemble
-from ..._model.intervals import Depths, depths_of
+from ..._model.intervals import ConformityScores, conformity_scores
 from ..._model.measures import Pairs
 from ..._model.model import History, Model
 from ..._model.score_histogram import FINE_CELLS, KEPT_BINS, ScoreHistogram, count_rows
@@ -49,7 +49,11 @@ def calibrate(
     cumulative = link.cumulative(rows.centers)
     weights = rows.counts[bins, ranks]
     return Calibration(
-        link, kept, Depths.of(depths_of(cumulative)[bins, ranks], ranks, weights, observations)
+        link,
+        kept,
+        ConformityScores.of(
+            conformity_scores(cumulative)[bins, ranks], ranks, weights, observations
+        ),
     )
 
 
@@ -78,18 +82,22 @@ def calibrate_few_rows(
     n = table.counts.sum()
     unrelated = np.outer(counts.sum(axis=1), counts.sum(axis=0)) * (_UNRELATED_ROWS / n**2)
     link = fit_link(replace(table, counts=counts + unrelated), totals, ensemble.max_abs_potential)
-    depths = Depths.of(np.zeros(len(potential)), rows.ranks, rows.weights, rows.observations)
-    return Calibration(link, table, depths, Source.FEW_ROWS)
+    conformity = ConformityScores.of(
+        np.zeros(len(potential)), rows.ranks, rows.weights, rows.observations
+    )
+    return Calibration(link, table, conformity, Source.FEW_ROWS)
 
 
-def with_row_depths(calibration: Calibration, logits: Array, held_out: HeldOut) -> Calibration:
+def with_row_conformity(calibration: Calibration, logits: Array, held_out: HeldOut) -> Calibration:
     """Set the intervals again, for held-out rows whose logits do not follow from their potential."""
     by_row = np.empty(len(logits))
     for rows in slices(len(logits)):
-        by_rank = depths_of(shifted_cumulative(logits[rows], 0.0))
+        by_rank = conformity_scores(shifted_cumulative(logits[rows], 0.0))
         by_row[rows] = by_rank[np.arange(len(by_rank)), held_out.ranks[rows]]
-    depths = Depths.of(by_row, held_out.ranks, held_out.weights, held_out.observations)
-    return replace(calibration, depths=depths)
+    conformity = ConformityScores.of(
+        by_row, held_out.ranks, held_out.weights, held_out.observations
+    )
+    return replace(calibration, conformity=conformity)
 
 
 def calibrate_shifts(shifts: Shifts, logits: Array, held_out: HeldOut) -> Varying:
@@ -133,8 +141,10 @@ def decide(
     always = thresholds <= rows.centers[0]
     never = thresholds > rows.centers[-1]
     # Just outside 0 to 1, so that no probability reaches them.
-    chances = np.select([always, never], [1.001, -0.001], link.cumulative(thresholds).diagonal())
-    return thresholds, varying.with_cost(cost, rows.counts.sum(axis=0), chances)
+    probabilities = np.select(
+        [always, never], [1.001, -0.001], link.cumulative(thresholds).diagonal()
+    )
+    return thresholds, varying.with_cost(cost, rows.counts.sum(axis=0), probabilities)
 
 
 def keeps_own_thresholds(history: History, source: Source, cost: Cost | None) -> bool:

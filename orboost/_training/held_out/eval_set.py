@@ -47,8 +47,8 @@ def _count_keys(partition: Partition, keys: Array) -> Array:
     """The number of rows that have each of these sorted keys."""
     own = partition.row_keys()
     own = own[own <= keys[-1]]
-    places = keys.searchsorted(own)
-    return np.bincount(places[keys[places] == own], minlength=len(keys))
+    indices = keys.searchsorted(own)
+    return np.bincount(indices[keys[indices] == own], minlength=len(keys))
 
 
 def count_eval_set(rows: Subset[Partition], share: float = 0.0) -> Array:

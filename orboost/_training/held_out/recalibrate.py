@@ -14,7 +14,7 @@ from ..._model.score_histogram import count_rows
 from ..._model.thresholds import Cost, fall_with_rank
 from ..._utils.math import Array
 from ..data.weighing import as_observations
-from .calibrate import calibrate_folds, calibrate_shifts, decide, with_row_depths
+from .calibrate import calibrate_folds, calibrate_shifts, decide, with_row_conformity
 from .eval_set import COMMON_RANK_SHARE
 from .scores import HeldOut, count_given
 
@@ -73,7 +73,7 @@ def recalibrated(
             shifts = replace(varying.shifts, intercepts=varying.shifts.intercepts + change)
             logits += change
             varying = calibrate_shifts(shifts, logits, held_out)
-        calibration = with_row_depths(calibration, logits, held_out)
+        calibration = with_row_conformity(calibration, logits, held_out)
     thresholds, varying = decide(calibration, varying, cost, model.ensemble)
     return replace(model, thresholds=thresholds, calibration=calibration, varying=varying)
 
@@ -95,7 +95,9 @@ def _intercepts(logits: Array, ranks: Array, weights: Array) -> Array:
     is_below = ranks[:, None] <= np.arange(logits.shape[1])
     change = np.zeros(logits.shape[1])
     for _ in range(_NEWTON_STEPS):  # with a standard normal prior
-        chances = shifted_cumulative(logits, change)
-        excess = (weights[:, None] * (is_below - chances)).sum(axis=0) - change
-        change += np.clip(excess / ((weights[:, None] * chances * (1 - chances)).sum(0) + 1), -1, 1)
+        probabilities = shifted_cumulative(logits, change)
+        excess = (weights[:, None] * (is_below - probabilities)).sum(axis=0) - change
+        change += np.clip(
+            excess / ((weights[:, None] * probabilities * (1 - probabilities)).sum(0) + 1), -1, 1
+        )
     return change

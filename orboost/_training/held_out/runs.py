@@ -18,7 +18,7 @@ from ..engine.booster import Plan, Rounds
 from ..settings import Settings
 from .folds import Folds
 from .scores import HeldOut
-from .stopping import SCORE_FLOOR, SIZE_OFFSET, best_check, priced
+from .stopping import SCORE_FLOOR, SIZE_OFFSET, best_check, penalised_score
 
 # A run on its own gives up if its score would still be 15% above a rival's, even if the gain from its
 # last doubling of the rounds came three more times.
@@ -38,7 +38,9 @@ class Validation:
     share: float  # of the rows, which are scored
     seed: int
     patience: int | None = None
-    is_honest: bool = True  # if not, no rows could be held out, and the training rows are scored
+    has_held_out_rows: bool = (
+        True  # if not, no rows could be held out, and the training rows are scored
+    )
     shortlists: list[Array] | None = (
         None  # of wide data, the columns that each fold's trees may use
     )
@@ -185,7 +187,7 @@ def find_best_round(
         size = rounds + SIZE_OFFSET if rival is None else rival.steps + rounds * runs.steps_a_round
         if report is not None:
             report(rounds)
-        return priced(scores[rounds], size), (potential, level)
+        return penalised_score(scores[rounds], size), (potential, level)
 
     rounds, (potential, level) = best_check(
         advance,

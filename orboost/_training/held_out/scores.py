@@ -34,9 +34,9 @@ def count_observations(
     if per_count is not None:
         return totals / np.maximum(per_count, 1e-300)
     if units is not None:
-        cells, places = np.unique(units.astype(np.int64) * n_ranks + ranks, return_inverse=True)
+        cells, indices = np.unique(units.astype(np.int64) * n_ranks + ranks, return_inverse=True)
         ranks = cells % n_ranks
-        weights = np.bincount(places, weights)
+        weights = np.bincount(indices, weights)
     squares = np.bincount(ranks, weights**2, n_ranks)
     return totals**2 / np.maximum(squares, 1e-300)
 
@@ -142,8 +142,10 @@ class HeldOut:
         odds = odds or self.fit_odds(potentials)
         n_cuts = len(odds.cuts)
         cuts = np.arange(0, n_cuts, n_cuts // _SCORED_CUTS + 1)[:, None]
-        chances = logistic(odds.cuts[cuts] - odds.score(self._sampled(potentials)))
-        errors = ((chances - (scored.ranks <= cuts)) ** 2).sum(axis=0) * n_cuts / max(len(cuts), 1)
+        probabilities = logistic(odds.cuts[cuts] - odds.score(self._sampled(potentials)))
+        errors = (
+            ((probabilities - (scored.ranks <= cuts)) ** 2).sum(axis=0) * n_cuts / max(len(cuts), 1)
+        )
         sums = np.bincount(scored.folds, errors * scored.weights, self.n_folds)
         weights = np.bincount(scored.folds, scored.weights, self.n_folds)
         return sums.sum() / weights.sum(), sums / np.where(weights > 0, weights, np.nan)

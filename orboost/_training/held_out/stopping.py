@@ -50,7 +50,7 @@ def boost_until_stopped(
     return done - stopping.rounds_since_best
 
 
-def priced(score: float, size: float) -> float:
+def penalised_score(score: float, size: float) -> float:
     """What to minimise, given a held-out score and anything in proportion to a prediction's time."""
     return float(log(score + SCORE_FLOOR) + _SIZE_PENALTY * log(size))
 

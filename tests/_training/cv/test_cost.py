@@ -10,7 +10,7 @@ from numpy.testing import assert_array_equal
 from problems import reviews
 
 from orboost import ORBoost, ORBoostCV, metrics
-from orboost._training.cv.blend import _priced_weights
+from orboost._training.cv.blend import _penalised_weights
 from orboost._training.engine import backend, booster
 from orboost._training.held_out.runs import Rival, find_best_round
 from orboost._training.held_out.scores import HeldOut
@@ -29,7 +29,7 @@ HELD_OUT = HeldOut(
 )
 def test_a_family_stays_only_if_its_gain_is_worth_its_cost(blur, cost, stays):
     families = [family(TRUTH + blur * NOISE, 300), family(TRUTH - blur * NOISE, cost)]
-    assert (_priced_weights(families, HELD_OUT)[1] > 0) == stays
+    assert (_penalised_weights(families, HELD_OUT)[1] > 0) == stays
 
 
 def family(potential, steps):
@@ -157,5 +157,5 @@ def test_a_fit_tells_the_blend_what_each_family_costs(monkeypatch):
     X, y = make_ordinal(600, noise=2)
     model = ORBoostCV(weak_learners=["tree", "linear"], n_estimators=200)
     assert min(model.fit(X, y).blend_.values()) > 0
-    monkeypatch.setattr("orboost._training.cv.blend.priced", lambda score, size: size)
+    monkeypatch.setattr("orboost._training.cv.blend.penalised_score", lambda score, size: size)
     assert model.fit(X, y).blend_["tree"] == 0

@@ -39,7 +39,7 @@ def test_an_eval_set_calibrates_as_recalibrate_does(weights):
     model = ORBoost(n_estimators=40).fit(x[:4000], y[:4000], eval_set=held_out)
     again = model.recalibrate(*held_out)
     assert_allclose(model.predict_proba(x), again.predict_proba(x), atol=0.005)
-    assert_allclose(*(m._model.calibration.depths.observations for m in (model, again)))
+    assert_allclose(*(m._model.calibration.conformity.observations for m in (model, again)))
 
 
 @pytest.mark.parametrize("kind", [ORBoost, RankBoost, ORBoostCV])
