@@ -86,10 +86,10 @@ def contributions_by_feature(model: Model, features: Features, n_jobs: int | Non
     """Each of the user's columns' contribution to each row's potential, and last the base value."""
     by_column = contributions(model.ensemble, features, n_jobs)
     by_feature = model.effects.by_feature(by_column[:, :-1], features)
-    if any(adjustment.moves_potential for adjustment in model.adjustments):
+    if model.movers:
         sums = model.ensemble.potential(features, n_jobs)
         rows = rows_of(features)
-        for adjustment in model.adjustments:
+        for adjustment in model.movers:
             for j, part in adjustment.attribute(sums, rows, model.effects).items():
                 by_feature[:, j] += part
             sums = adjustment.potential(sums, rows)

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -115,9 +116,19 @@ class Model:
         model = self._with_tables(lambda table: table.settled(self.schema))
         return replace(model, schema=self.schema.settled())
 
+    @cached_property
+    def movers(self) -> list[Adjustment]:
+        """The adjustments that move the potential."""
+        return [adjustment for adjustment in self.adjustments if adjustment.moves_potential]
+
+    @cached_property
+    def always_adjusting(self) -> list[Adjustment]:
+        """Those that have work to do even for rows with no unknown value."""
+        return [adjustment for adjustment in self.adjustments if not adjustment.is_idle]
+
     def potential(self, sums: Array, rows: Rows) -> Array:
         """The rows' potentials, given the ensemble's sums."""
-        for adjustment in self.adjustments:
+        for adjustment in self.movers:
             sums = adjustment.potential(sums, rows)
         return sums
 

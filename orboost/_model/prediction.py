@@ -57,15 +57,19 @@ class Prediction:
     def of_block(cls, model: Model, block: Array, rows: Rows) -> "Prediction":
         """From what `Model.quick_block` gives, for a model whose thresholds do not vary."""
         # A column of many levels is NaN in a block, and a new level of few does not come this way.
-        if math.isnan(np.vdot(block, block)):
-            rows.suspects = np.flatnonzero(np.isnan(block).any(axis=0)).tolist()
+        values = block[0].tolist() if len(block) == 1 else block.max(axis=0, initial=0).tolist()
+        if math.isnan(sum(values)):
+            rows.suspects = [j for j, value in enumerate(values) if math.isnan(value)]
         return cls._of_sums(model, model.ensemble.sums(block), rows)
 
     @classmethod
     def _of_sums(cls, model: Model, sums: Array, rows: Rows) -> "Prediction":
         """From the ensemble's sums, with no shifts."""
+        adjustments = model.adjustments if rows.suspects else model.always_adjusting
+        if not adjustments:
+            return cls(model, sums)
         made = Adjusted(sums)
-        for adjustment in model.adjustments:
+        for adjustment in adjustments:
             adjustment.apply(made, rows, model.effects, model.schema)
         return cls(model, made.potential, made.offsets, made.factors, None, made.unknown)
 

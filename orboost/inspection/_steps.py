@@ -83,10 +83,7 @@ def _owners(model: Model) -> Array:
             "A scorecard is fixed, and a model with a time_feature follows the time since each "
             "level's last row. Fit without time_feature."
         )
-    if (
-        any(adjustment.moves_potential for adjustment in model.adjustments)
-        or model.schema.identifiers
-    ):
+    if model.movers or model.schema.identifiers:
         raise ValueError(
             "A scorecard has one table for each feature, and this model reads raters' scales or "
             f"numbers as levels. {_WAY_OUT}"

@@ -30,6 +30,11 @@ class Adjustment(Part):
     def moves_potential(self) -> bool:
         return False
 
+    @property
+    def is_idle(self) -> bool:
+        """Whether it leaves alone every row that has no unknown value."""
+        return False
+
     def potential(self, sums: Array, rows: Rows) -> Array:
         """The rows' potentials, given the ensemble's sums."""
         return sums

@@ -54,6 +54,10 @@ class Extrapolation(Adjustment):
     def moves_potential(self) -> bool:
         return self.is_reached
 
+    @property
+    def is_idle(self) -> bool:
+        return not self.is_reached
+
     def _moves(self, rows: Rows) -> Array:
         """Of the potential, for each row and column."""
         values = np.column_stack([rows.column(j) for j in self.columns.tolist()])

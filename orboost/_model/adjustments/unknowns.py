@@ -56,6 +56,10 @@ class Unknowns(Adjustment):
         fits = len(self.features) and self.features.max() < effects.n_features
         section.require(fits, "features", "must be some of the model's")
 
+    @property
+    def is_idle(self) -> bool:
+        return not self.typical
+
     @cached_property
     def _variances(self) -> dict[int, tuple[float, float]]:
         variances = zip(self.if_missing.tolist(), self.if_new.tolist(), strict=True)
