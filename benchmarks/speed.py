@@ -16,7 +16,8 @@ from orboost.datasets import make_ordinal
 
 PAGE = "speed.md"
 MILLION = 1_000_000
-UNSAMPLED = {"subsample": 1, "max_features": 1, "n_jobs": 2}
+# The peers give no calibrated probabilities, so single runs make no trials either.
+UNSAMPLED = {"subsample": 1, "max_features": 1, "calibrate": False, "n_jobs": 2}
 TREES = {"n_estimators": 100, "max_depth": 6, "learning_rate": 0.1, **UNSAMPLED}
 STUMPS = {"n_estimators": 200, "weak_learner": "stump", **UNSAMPLED}
 
