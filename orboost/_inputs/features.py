@@ -34,7 +34,7 @@ class Features:
         self.schema = schema
         self.n_rows = table.n_rows
         self.matrix = table.matrix
-        self.derived: tuple[Array, ...] = ()  # what _model/effects.py makes of levels and prose
+        self.derived: tuple[Array, ...] = ()  # what _model/effects/ makes of levels and prose
         self.table = table
         self._order = _match_columns(table, schema, owner)
         self._columns: dict[int, Array | tuple[Array, Array]] = {}

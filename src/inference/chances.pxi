@@ -1,5 +1,5 @@
-# From potentials to probabilities and intervals, a row at a time. _model/calibration.py, raters.py
-# and intervals.py say what each is for. They are here because one row's answer would otherwise take
+# From potentials to probabilities and intervals, a row at a time. The modules of _model/ that call
+# them say what each is for. They are here because one row's answer would otherwise take
 # dozens of NumPy calls.
 #
 # Takes from

@@ -17,9 +17,13 @@ from ..part import Rows
 from .base import Adjusted, Adjustment
 
 
+def _factors(variance: Array, noise: float, typical: float) -> Array:
+    return np.sqrt((noise + typical) / (noise + variance))[:, None]
+
+
 def widen(adjusted: Adjusted[Array], variance: Array, noise: float, typical: float) -> None:
     """Multiply the logits by sqrt((noise + typical) / (noise + variance))."""
-    factors = np.sqrt((noise + typical) / (noise + variance))[:, None]
+    factors = _factors(variance, noise, typical)
     adjusted.factors = factors if adjusted.factors is None else factors * adjusted.factors
 
 
@@ -89,7 +93,7 @@ class Widening(Adjustment):
             section.require(fits, "staleness", "must read the gaps of a model in time")
 
     def factors(self, variance: Array) -> Array:
-        return np.sqrt((self.noise + self.typical) / (self.noise + variance))[:, None]
+        return _factors(variance, self.noise, self.typical)
 
     def apply(
         self, adjusted: Adjusted[Array], rows: Rows, effects: Effects, schema: Schema
