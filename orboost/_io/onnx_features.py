@@ -9,9 +9,9 @@ from .._inputs.text import Vocabulary
 from .._model.effects.base import ByRole, Effects
 from .._model.effects.table import UNSEEN
 from .._utils.math import Array
-from .onnx_graph import DOUBLE, OUTPUTS, Graph
+from .onnx_graph import DOUBLE, OUTPUTS, STRING, Graph
 from .onnx_levels import as_doubles, input_type, level_codes
-from .onnx_text import Prose, read_prose
+from .onnx_text import read_prose
 
 
 class InputRows:
@@ -22,7 +22,6 @@ class InputRows:
         self._schema = schema
         self._types = [input_type(schema, j) for j in range(schema.n_features)]
         self._codes: dict[int, str] = {}
-        self._prose: dict[int, Prose] = {}
         if set(self._types) == {DOUBLE}:
             self.matrix = graph.input("X", DOUBLE, schema.n_features)
             if not (schema.all_levels or effects.parts):
@@ -52,21 +51,22 @@ class InputRows:
 
     def codes(self, j: int) -> str:
         if j not in self._codes:
-            column = self._inputs[j]
-            folded = None
-            if (prose := self._prose.get(j)) is not None:
-                folded = prose.folded
-                if self._schema.has(j, CASELESS):
-                    column = prose.as_read
             self._codes[j] = level_codes(
-                self._graph, self._schema, j, column, self._types[j], folded
+                self._graph, self._schema, j, self._inputs[j], self._types[j]
             )
         return self._codes[j]
 
     def term_sums(self, j: int, vocabulary: Vocabulary, tables: list[Array]) -> list[str]:
-        levels = self._schema.levels[j]
-        self._prose[j] = read_prose(self._graph, self._inputs[j], vocabulary, tables, levels)
-        return self._prose[j].sums
+        graph = self._graph
+        schema = self._schema
+
+        def code(given: str, as_read: str, folded: str) -> str:
+            texts = as_read if schema.has(j, CASELESS) else given
+            return level_codes(graph, schema, j, texts, STRING, folded)
+
+        prose = read_prose(graph, self._inputs[j], vocabulary, tables, schema.levels[j], code)
+        self._codes[j] = prose.codes
+        return prose.sums
 
     def _as_read(self, j: int) -> str:
         """A number, or a category's code if the learners split on it, or else NaN."""

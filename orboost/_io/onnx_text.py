@@ -1,6 +1,6 @@
 """A column of prose in an ONNX graph, by the steps of _inputs/text.py."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -8,7 +8,7 @@ import numpy as np
 from .._inputs.text import STEM_LENGTH, Vocabulary, word_pattern
 from .._utils.math import Array
 from .._utils.record import record
-from .onnx_graph import DOUBLE, STRING, Graph, Typed
+from .onnx_graph import DOUBLE, INT64, Graph, Typed
 from .onnx_strings import END, FILLER, FLAT, joined, without_leading_zeros
 from .onnx_unicode import as_read, tokenised
 
@@ -20,14 +20,22 @@ class Prose:
     """What a graph has made of a column of prose. Each value is a column."""
 
     sums: list[str]  # of each table over a text's distinct terms, and last its number of words
-    as_read: str  # the texts, normalised and in lower case
-    folded: str  # and without their spaces and leading zeros
+    codes: str  # of the whole texts, as levels
 
 
 def read_prose(
-    graph: Graph, column: str, vocabulary: Vocabulary, tables: list[Array], levels: Sequence[Any]
+    graph: Graph,
+    column: str,
+    vocabulary: Vocabulary,
+    tables: list[Array],
+    levels: Sequence[Any],
+    code: Callable[[str, str, str], str],
 ) -> Prose:
-    """`levels` are the whole texts that the model knows."""
+    """`levels` are the whole texts that the model knows.
+
+    `code` finds those among some texts, given them as they are, as their words are read, and folded.
+    It runs inside the loop, because onnxruntime 1.21 crashes if a loop stacks strings.
+    """
     size = np.int64(_TEXTS_A_TURN)
     n_rows = graph("Shape", column, end=1)
     fillers = np.full(size + 1, FILLER, object)
@@ -36,28 +44,25 @@ def read_prose(
 
     def read_some(turn: str) -> Typed:
         indices = graph("Add", graph("Mul", turn, size), np.arange(size, dtype=np.int64))
-        some = as_read(
-            graph, graph("Gather", texts, graph("Concat", indices, n_rows, axis=0)), known
-        )
+        given = graph("Gather", texts, graph("Concat", indices, n_rows, axis=0))
+        some = as_read(graph, given, known)
         words = tokenised(graph, some, word_pattern(r"\x{%x}"))
         folded = some  # which nothing reads, unless there are levels
         if any(levels):
             folded = without_leading_zeros(graph, joined(graph, words))
-        results = [
-            (_sums_and_lengths(graph, words, vocabulary, tables), DOUBLE),
-            (some, STRING),
-            (folded, STRING),
-        ]
-        return [(graph.slice(value, 0, -1, 0), kind) for value, kind in results]
-
-    def by_row(stacked: str, width: int) -> str:
-        rows = graph("Reshape", stacked, np.array([-1, width], np.int64))
-        return graph("Slice", rows, np.zeros(1, np.int64), n_rows)
+        codes = graph.as_doubles(graph("Unsqueeze", code(given, some, folded), FLAT))
+        numbers = graph(
+            "Concat", _sums_and_lengths(graph, words, vocabulary, tables), codes, axis=1
+        )
+        return [(graph.slice(numbers, 0, -1, 0), DOUBLE)]
 
     n_turns = graph("Add", graph("Div", graph("Squeeze", n_rows), size), np.int64(1))
-    n_sums = len(tables) + 1
-    numbers, read, folded = map(by_row, graph.loop(n_turns, read_some, 3), [n_sums, 1, 1])
-    return Prose([graph.columns(numbers, [index]) for index in range(n_sums)], read, folded)
+    (stacked,) = graph.loop(n_turns, read_some, 1)
+    width = len(tables) + 2
+    rows = graph("Reshape", stacked, np.array([-1, width], np.int64))
+    numbers = graph("Slice", rows, np.zeros(1, np.int64), n_rows)
+    *sums, codes = (graph.columns(numbers, [index]) for index in range(width))
+    return Prose(sums, graph("Cast", codes, to=INT64))
 
 
 def _sums_and_lengths(graph: Graph, words: str, vocabulary: Vocabulary, tables: list[Array]) -> str:

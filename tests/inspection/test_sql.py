@@ -153,6 +153,7 @@ def test_sparks_times_with_no_zone_are_in_utc_when_duckdb_stands_in_for_it(datab
         (query,) = sqlglot.transpile(
             scorecard(model).to_sql(TABLE, dialect="spark"), "spark", "duckdb"
         )
+        query = query.replace("TIMESTAMPLTZ", "TIMESTAMPTZ")  # which sqlglot 26 does not translate
         labels = database.rows(f"SELECT orboost_label FROM ({query}) q ORDER BY place")
         assert [label for (label,) in labels] == model.predict(as_rows(read)).tolist()
 
