@@ -168,7 +168,7 @@ class Graph:
 def _typed_graph(
     nodes: list[Any], inputs: list[Any], outputs: list[Any], constants: list[Any]
 ) -> Any:
-    """Types cannot be inferred past the runtime's tokenizer, and the checker of onnx 1.16 crashes if
+    """Types cannot be inferred past the runtime's tokenizer, and older onnx checkers crash if
     a look-up or the trees read a value of no type. Keys and splits have that value's type."""
     helper = onnx.helper
     given = {value.name for value in inputs}
