@@ -12,7 +12,7 @@ from .. import _core
 from .._inputs.labels import declared_classes
 from .._model.adjustments.varying import Shifts, Varying
 from .._model.calibration import Calibration, LinkField, Source
-from .._model.declared import Known
+from .._model.declared import NOT_NEGATIVE, Known
 from .._model.ensemble import Ensemble, LinearTerms
 from .._model.intervals import ConformityScores
 from .._model.measures import METRICS
@@ -22,19 +22,18 @@ from .._model.score_histogram import ScoreHistogram
 from .._model.sketch import Sketch
 from .._model.trees import Trees
 from .._training.specs import LEARNER_CHOICES, LEARNERS, LOSSES
-from .._utils.fields import LARGEST, Fields, write_fields
+from .._utils.fields import Fields, write_fields
 from .._utils.math import Array
 from .format_parts import read_adjustments, read_effects, write_parts
 from .format_schema import read_schema, write_schema
 
 _ANY_FLOAT = (-sys.float_info.max, sys.float_info.max)
-_NOT_NEGATIVE = (0, LARGEST)
 _INPUT_RANGES: dict[str, tuple[float, float]] = {
     "level": (_core.MISSING_INPUT, _core.MAX_BINS),
     "center": _ANY_FLOAT,
     "scale": (1e-300, _ANY_FLOAT[1]),
-    "limit": _NOT_NEGATIVE,
-    "squash": _NOT_NEGATIVE,
+    "limit": NOT_NEGATIVE,
+    "squash": NOT_NEGATIVE,
 }
 
 
@@ -122,7 +121,7 @@ def read_model(document: Fields, is_blend: bool) -> Model:
         held_out = _read_histogram(document.section("held_out"), len(classes))
     if held_out and not document.is_null("depths"):
         section = document.section("depths")
-        observations = section.array("observations", np.float64, classes.shape, _NOT_NEGATIVE)
+        observations = section.array("observations", np.float64, classes.shape, NOT_NEGATIVE)
         conformity = ConformityScores(_read_histogram(section, len(classes)), observations)
     if is_blend:
         document.require(held_out, "held_out", "must not be null")
@@ -190,7 +189,7 @@ def _read_trees(section: Fields, n_features: int) -> Trees:
             "masks", np.uint8, (int((rule == _core.BY_CATEGORY).sum()), _core.MASK_BYTES)
         ),
         section.array("values", np.float64, (n_leaves,), (-1e3, 1e3)),
-        section.array("weights", np.float64, (n_leaves,), _NOT_NEGATIVE),
+        section.array("weights", np.float64, (n_leaves,), NOT_NEGATIVE),
     )
     section.require(_are_trees(trees.where(~symmetric)), "children", "do not form trees")
     return trees
@@ -248,7 +247,7 @@ def _read_linear_terms(section: Fields, n_features: int) -> LinearTerms:
 
 def _read_histogram(section: Fields, n_ranks: int) -> ScoreHistogram:
     centers = section.rising("centers", (None,), strictly=True)
-    counts = section.array("counts", np.float64, (len(centers), n_ranks), _NOT_NEGATIVE)
+    counts = section.array("counts", np.float64, (len(centers), n_ranks), NOT_NEGATIVE)
     section.require(
         len(centers) and counts.sum(axis=1).min() > 1e-100, "counts", "has an empty bin"
     )
@@ -284,7 +283,7 @@ def _read_history(section: Fields, ensemble: Ensemble, n_cuts: int) -> History:
 
 
 def _read_seen(section: Fields, n_cuts: int) -> Seen:
-    totals = section.array("totals", np.float64, (n_cuts + 1,), _NOT_NEGATIVE)
+    totals = section.array("totals", np.float64, (n_cuts + 1,), NOT_NEGATIVE)
     section.require(totals.sum() > 1e-100, "totals", "must not all be zero")
     return Seen(totals, section.rising("thresholds", (n_cuts,)), section.get("cost", str))
 

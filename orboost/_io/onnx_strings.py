@@ -6,10 +6,10 @@ A value called `texts` has one dimension, and ends with FILLER.
 import numpy as np
 
 from .._inputs.spellings import EXPORTED_SPACES
+from .._model.graph import END
 from .onnx_graph import INT64, Graph
 
 FLAT = np.array([-1], np.int64)
-END = 2**62  # of a slice
 FILLER = "two words"  # keeps every dimension above zero, as these operators need
 
 

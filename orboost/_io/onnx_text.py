@@ -6,10 +6,11 @@ from typing import Any
 import numpy as np
 
 from .._inputs.text import STEM_LENGTH, Vocabulary, word_pattern
+from .._model.graph import END
 from .._utils.math import Array
 from .._utils.record import record
 from .onnx_graph import DOUBLE, INT64, Graph, Typed
-from .onnx_strings import END, FILLER, FLAT, joined, without_leading_zeros
+from .onnx_strings import FILLER, FLAT, joined, without_leading_zeros
 from .onnx_unicode import as_read, tokenised
 
 _TEXTS_A_TURN = 8  # the tokenizer pads each to the longest, so one long text costs this many times

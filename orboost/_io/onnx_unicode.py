@@ -12,8 +12,9 @@ from collections.abc import Iterable, Iterator
 
 import numpy as np
 
+from .._model.graph import END
 from .onnx_graph import ML, RUNTIME, Graph, tensor
-from .onnx_strings import END, any_match, blank_column, joined, lowered_ascii
+from .onnx_strings import any_match, blank_column, joined, lowered_ascii
 
 _LAST_CHARACTER = 0x2FA1D  # that either step changes
 _HANGUL_SYLLABLES = range(0xAC00, 0xD7A4)  # too many to list, unless the model knows them

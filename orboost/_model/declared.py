@@ -18,6 +18,7 @@ from .._utils.record import record
 Range = tuple[float, float]
 ANY: Range = (-LARGEST, LARGEST)
 NOT_NEGATIVE: Range = (0, LARGEST)
+EFFECT_RANGE: Range = (-1e6, 1e6)  # in standard deviations of the rank
 
 
 class Known(SimpleNamespace):

@@ -20,7 +20,6 @@ from ..graph import Graph, GraphRows
 from ..part import Part, Rows
 from .baseline import Baseline
 
-EFFECT_RANGE = (-1e6, 1e6)  # that a model file may hold
 # Where the parts of a derived column cancel, its contribution is shared by their variances instead.
 # The change-over is where the sum's square falls to this share of those variances.
 _CANCELLING_SHARE = 0.1

@@ -8,9 +8,7 @@ import numpy as np
 from ..._utils.fields import LARGEST, Fields
 from ..._utils.math import Array
 from ..._utils.record import record
-from ..declared import Field, Known, Number, Numbers, Records
-
-_EFFECT = (-1e6, 1e6)
+from ..declared import EFFECT_RANGE, Field, Known, Number, Numbers, Records
 
 
 class _Index(Field):
@@ -27,7 +25,7 @@ class Covariate:
     FIELDS: ClassVar[dict[str, Field]] = {
         "column": _Index(),
         "cuts": Numbers((None,), (-np.inf, np.inf)),
-        "effects": Numbers(lambda known: (len(known.cuts) + 2,), _EFFECT),
+        "effects": Numbers(lambda known: (len(known.cuts) + 2,), EFFECT_RANGE),
     }
 
     column: int
@@ -41,7 +39,7 @@ class Baseline:
 
     FIELDS: ClassVar[dict[str, Field]] = {
         "targets": Numbers(lambda known: (known.n_ranks,)),
-        "intercept": Number(_EFFECT),
+        "intercept": Number(EFFECT_RANGE),
         "covariates": Records(Covariate),
         "class_factors": Numbers(lambda known: (known.n_ranks,), (0, 1e100)),
         "weight_scale": Number((0, 1e31)),

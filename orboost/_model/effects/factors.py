@@ -14,10 +14,10 @@ from ..._inputs.schema import Schema
 from ..._utils.fields import LARGEST, Fields
 from ..._utils.math import Array
 from ..._utils.record import record
-from ..declared import Field, Flag, Number
+from ..declared import EFFECT_RANGE, Field, Flag, Number
 from ..graph import Graph, GraphRows, gather
 from ..part import NewRows, Rows
-from .base import EFFECT_RANGE, ByRole, DerivedColumn, Effect, shares_of_sum
+from .base import ByRole, DerivedColumn, Effect, shares_of_sum
 from .table import ByLevel, LevelTable, Table, touched
 
 FACTOR_GRID = 2.0**12  # factors are multiples of 1 / this, so that a row's score is exact

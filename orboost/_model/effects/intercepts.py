@@ -16,10 +16,10 @@ from ..._inputs.schema import Schema
 from ..._utils.fields import LARGEST, Fields
 from ..._utils.math import Array, log, starts_of
 from ..._utils.record import record
-from ..declared import NOT_NEGATIVE, Field, Nullable, Number, Numbers, Record, Records
+from ..declared import EFFECT_RANGE, NOT_NEGATIVE, Field, Nullable, Number, Numbers, Record, Records
 from ..graph import Graph, GraphRows, gather
 from ..part import NewRows, Rows
-from .base import EFFECT_RANGE, Add, ByRole, DerivedColumn, Effect, shares_of_sum
+from .base import Add, ByRole, DerivedColumn, Effect, shares_of_sum
 from .table import ByLevel, LevelTable, Table, touched
 
 LEVEL_EFFECT = "level_effect"

@@ -15,10 +15,10 @@ from ..._inputs.schema import Schema
 from ..._utils.fields import LARGEST, Fields
 from ..._utils.math import Array, log
 from ..._utils.record import record
-from ..declared import NOT_NEGATIVE, Feature, Field, Number, Record
+from ..declared import EFFECT_RANGE, NOT_NEGATIVE, Feature, Field, Number, Record
 from ..graph import Graph, GraphRows, gather
 from ..part import NewRows, Rows
-from .base import EFFECT_RANGE, ByRole, DerivedColumn
+from .base import ByRole, DerivedColumn
 from .intercepts import LEVEL_EFFECT, RandomIntercepts
 from .table import touched
 

@@ -10,10 +10,10 @@ from ..._inputs.text import MAX_WORDS, Terms, Vocabulary
 from ..._utils.fields import Fields, write_fields
 from ..._utils.math import Array
 from ..._utils.record import record
-from ..declared import Feature, Field, Flag, Known, Number, Numbers
+from ..declared import EFFECT_RANGE, Feature, Field, Flag, Known, Number, Numbers
 from ..graph import Graph, GraphRows
 from ..part import Rows
-from .base import EFFECT_RANGE, ByRole, DerivedColumn, Effect
+from .base import ByRole, DerivedColumn, Effect
 
 TERM_GRID = 2.0**20  # a term's coefficient is a multiple of 1 / this, so a text's sum is exact
 TEXT_SCORE = "text_score"
