@@ -19,7 +19,6 @@ from ..._utils.record import record
 from ..declared import NOT_NEGATIVE, Field, Known, Number, Numbers
 from ..effects import Effects
 from ..effects.table import MISSING, UNSEEN
-from ..effects.text import TEXT_LENGTH
 from ..graph import Graph, GraphRows
 from ..part import Rows
 from .base import Adjusted, Adjustment
@@ -102,7 +101,7 @@ class Unknowns(Adjustment):
         numbers = {}
         for j, (if_missing, if_new) in self._variances.items():
             if j in effects.word_features:
-                lengths = graph.columns(rows.matrix, [effects.indices[TEXT_LENGTH, j]])
+                lengths = graph.columns(rows.matrix, [effects.length_indices[j]])
                 flags.append(graph("Equal", lengths, 0.0))
                 variances.append(if_missing)
             elif j in schema.levels:
@@ -121,5 +120,5 @@ class Unknowns(Adjustment):
 def are_missing(column: Callable[[int], Array], effects: Effects, j: int) -> Array:
     """Whether each row's number is missing, or its text has no words."""
     if j in effects.word_features:
-        return column(effects.indices[TEXT_LENGTH, j]) == 0
+        return column(effects.length_indices[j]) == 0
     return np.isnan(column(j))

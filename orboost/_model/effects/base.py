@@ -27,7 +27,8 @@ _CANCELLING_SHARE = 0.1
 ByRole = dict[tuple[Any, ...], Any]  # the values of derived columns, by (role, *features)
 Add = Callable[[Any, Any], Any]
 Kind = TypeVar("Kind", bound="Effect")
-_OF_COLUMNS = ("indices", "read_as", "word_features", "time_feature")  # what `Effects` caches
+# What `Effects` caches of its columns.
+_OF_COLUMNS = ("indices", "read_as", "word_features", "length_indices", "time_feature")
 _add_as_doubles = partial(np.add, dtype=np.float64)
 
 
@@ -42,6 +43,7 @@ class DerivedColumn:
     is_additive: bool = (
         False  # it adds to the standardised rank as it is, and comes from one column
     )
+    is_length: bool = False  # of a text, in words, so that 0 marks a missing one
     is_gap: bool = False  # log(1 + the time since some knowledge was last brought up to date)
     # Saved terms refer to columns by index, so a column that a later release added goes after all
     # those of every effect.
@@ -178,6 +180,11 @@ class Effects:
     def word_features(self) -> list[int]:
         """The columns whose words or tags are read."""
         return [j for j, word in self.read_as.items() if word != "time"]
+
+    @cached_property
+    def length_indices(self) -> dict[int, int]:
+        """For each column whose words or tags are read, the derived column that counts them."""
+        return {column.features[0]: column.index for column in self.columns if column.is_length}
 
     @cached_property
     def time_feature(self) -> int | None:

@@ -64,7 +64,8 @@ class TextScore(Effect):
 
     @property
     def columns(self) -> Sequence[DerivedColumn]:
-        return [DerivedColumn(role, (self.feature,)) for role in (TEXT_SCORE, TEXT_LENGTH)]
+        own = (self.feature,)
+        return [DerivedColumn(TEXT_SCORE, own), DerivedColumn(TEXT_LENGTH, own, is_length=True)]
 
     def read_as(self, feature: int) -> str:
         return "tags" if self.is_tags else "prose"
