@@ -129,17 +129,17 @@ def feature_effect(
     values = swept["value"]
     curves = swept[scale].reshape(len(swept["rows"]), -1)
     if dial.levels is not None:
-        indices = np.arange(len(values))
+        positions = np.arange(len(values))
         style = "o-" if dial.kind == ORDERED else "o"
         _tick(ax.xaxis, ["(missing)" if value is None else value for value in values])
     else:
-        indices = values[~np.isnan(values)]
+        positions = values[~np.isnan(values)]
         style = "o-" if len(values) <= _MOST_TICKS else "-"
     if dial.levels is None and dial.kind != TIME:
         ax.locator_params("x", nbins=5)
     colours = _colours(curves.shape[1]) if scale == "proba" else ["C0"]
-    lines = [ax.plot(indices, curve, style, markersize=4, color=colour)[0]
-             for curve, colour in zip(curves[: len(indices)].T, colours, strict=True)]  # fmt: skip
+    lines = [ax.plot(positions, curve, style, markersize=4, color=colour)[0]
+             for curve, colour in zip(curves[: len(positions)].T, colours, strict=True)]  # fmt: skip
     if scale == "proba":
         step = -(-len(lines) // 10)
         labels = estimator_in(model, X)[0].classes_
@@ -150,26 +150,26 @@ def feature_effect(
             bbox_to_anchor=(1, 1),
             fontsize="small",
         )
-    elif len(indices) < len(values):
+    elif len(positions) < len(values):
         ax.legend([ax.axhline(curves[-1, 0], color="C0", linestyle=":")], ["missing"])
-    _show_rows(ax, dial, indices, swept["rows"][: len(indices)])
+    _show_rows(ax, dial, positions, swept["rows"][: len(positions)])
     return ax
 
 
-def _show_rows(ax: Any, dial: Dial, indices: Array, counts: Array) -> None:
+def _show_rows(ax: Any, dial: Dial, positions: Array, counts: Array) -> None:
     """Bars along the foot of the axes, which leave its limits alone."""
-    indices = np.asarray(ax.convert_xunits(indices), np.float64)
+    positions = np.asarray(ax.convert_xunits(positions), np.float64)
     widths = 0.6
-    if dial.levels is None and len(indices) > 1:
-        widths = (indices[-1] - indices[0]) / 30
-        if len(indices) > _MOST_TICKS:
+    if dial.levels is None and len(positions) > 1:
+        widths = (positions[-1] - positions[0]) / 30
+        if len(positions) > _MOST_TICKS:
             column = dial.column[np.isfinite(dial.column)]
             low, high = np.quantile(column, [0.01, 0.99])
             counts = np.histogram(column, 30, (low, high))[0]
-            indices = indices[0] + widths * (np.arange(30) + 0.5)
+            positions = positions[0] + widths * (np.arange(30) + 0.5)
     low, high = ax.get_ylim()
     heights = 0.14 * counts / max(counts.max(), 1)
-    ax.bar(indices, heights, widths, color="0.82", transform=ax.get_xaxis_transform(), zorder=0)
+    ax.bar(positions, heights, widths, color="0.82", transform=ax.get_xaxis_transform(), zorder=0)
     ax.set_ylim(low - 0.17 * (high - low), high)
     ax.set_yticks([tick for tick in ax.get_yticks() if low <= tick <= high])
 

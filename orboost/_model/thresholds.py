@@ -123,10 +123,10 @@ def fall_with_rank(scores: Array, ranks: Array, weights: Array) -> bool:
     """Whether the ranks clearly fall as the scores rise. The rows are sorted by score."""
     starts = run_starts(scores)
     centred = weights * (ranks - np.average(ranks, weights=weights))
-    indices = np.repeat(
+    twice_midranks = np.repeat(
         starts + np.append(starts[1:], len(ranks)), np.diff(starts, append=len(ranks))
     )
-    terms = centred * (indices / len(ranks) - 1)  # as in Spearman's correlation
+    terms = centred * (twice_midranks / len(ranks) - 1)  # as in Spearman's correlation
     trend = terms.sum()
     spread = np.sqrt((terms**2).sum())
     is_falling = (

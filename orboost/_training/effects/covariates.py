@@ -87,8 +87,8 @@ def _has_trend(sample: Sample, j: int) -> bool:
     weights = sizes / (sizes + _PRIOR_ROWS)
     means = np.bincount(codes, sample.ranks[is_known]) / sizes
     means -= np.average(means, weights=weights)
-    indices = np.linspace(-1, 1, len(sizes))
-    for shape in (indices, indices**2):
+    positions = np.linspace(-1, 1, len(sizes))
+    for shape in (positions, positions**2):
         terms = weights * means * (shape - np.average(shape, weights=weights))
         if terms.sum() ** 2 > _LEAST_EVIDENCE**2 * (terms**2).sum():
             return True
