@@ -7,7 +7,7 @@ import numpy as np
 from orboost import ORBoost, ORBoostCV, RankBoost, _core
 
 # Every platform must fit these bits. A commit that changes them on purpose says why.
-EXPECTED = "3611a6ce405e7f17e1e743293454cbd33f5aaf93466501440a827d3104e5f828"
+EXPECTED = "49b91e0907b791bf4b24ed5706b43d6dd191aed55948fa09a4f49da7a58abeb5"
 
 
 def uniform(n_rows, n_columns):

@@ -30,7 +30,6 @@ MAXIMUM: int
 BEST: int
 
 FITS: int
-DEEP_TREE_SHARED_ROWS: int
 INPUT: np.dtype[np.void]
 BYTE_TEST: np.dtype[np.void]
 TEST: np.dtype[np.void]
@@ -112,6 +111,7 @@ class Config:
         max_cuts: int,
         seed: int,
         packs_pairs: bool,
+        has_few_rows: bool,
     ) -> None: ...
 
 class Columns:

@@ -13,6 +13,7 @@ from .parameters import Parameters
 from .specs import LEARNERS
 
 _PACKED_ROWS = 2**17, 2**24  # src/learners/packed.pxi explains the range
+_FEW_ROWS = 16_000  # with more, a deep tree has no node that is small enough to draw its cuts
 _MOST_SMOOTH_CELLS = 2**26  # beyond this, the sigmoids' dense inputs take gigabytes
 _MOST_SMOOTH_FLAGS = 400  # each category is one more input, of four bytes a row
 # With no held-out rows to stop them, fold models get few rounds: one more for each so many rows.
@@ -53,6 +54,10 @@ class Settings:
     ramp_rounds: int = 60  # after which the rate, the cuts and the leaves have doubled
     search_rows: int = 2**62  # about the most rows that the search for a linear term reads
 
+    @property
+    def has_few_rows(self) -> bool:
+        return self.n_rows < _FEW_ROWS
+
     def config(self) -> _core.Config:
         return _core.Config(
             learning_rate=self.learning_rate,
@@ -65,6 +70,7 @@ class Settings:
             max_cuts=self.max_cuts,
             seed=self.seed,
             packs_pairs=_PACKED_ROWS[0] < self.n_rows <= _PACKED_ROWS[1],
+            has_few_rows=self.has_few_rows,
         )
 
     def after(self, rounds: int) -> "Settings":

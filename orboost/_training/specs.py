@@ -27,7 +27,7 @@ class LearnerSpec:
     is_choice: bool = True  # the `weak_learner` parameter can name it
     is_published: bool = False  # "auto" means the paper's settings: no shrinkage and no sampling
     can_be_exact: bool = False  # max_bins=None gives each distinct value a bin
-    shared_rows: int = 0  # in the bag, from which several workers can grow one term together
+    draws_cuts: bool = False  # on few rows, which several workers cannot do together
 
     @property
     def bytes_a_cell(self) -> int:
@@ -49,10 +49,7 @@ LEARNERS = {
     "sigmoid": LearnerSpec(_core.SigmoidLearner, reads_bins=False, is_published=True),
     "smooth": LearnerSpec(_core.SmoothLearner, reads_bins=False, is_choice=False),
     "deep_tree": LearnerSpec(
-        _core.DeepTreeLearner,
-        reads_bins=True,
-        is_choice=False,
-        shared_rows=_core.DEEP_TREE_SHARED_ROWS,
+        _core.DeepTreeLearner, reads_bins=True, is_choice=False, draws_cuts=True
     ),
 }
 

@@ -46,18 +46,19 @@ cdef class Config:
     cdef double min_samples_leaf, l2_regularization
     cdef Py_ssize_t max_depth, max_cuts
     cdef uint64_t seed
-    cdef bint packs_pairs
+    cdef bint packs_pairs, has_few_rows
 
     def __init__(
         self, *, double learning_rate, double subsample, double max_features, double search_share,
         double min_samples_leaf, double l2_regularization, Py_ssize_t max_depth, Py_ssize_t max_cuts,
-        uint64_t seed, bint packs_pairs,
+        uint64_t seed, bint packs_pairs, bint has_few_rows,
     ):
         self.learning_rate, self.subsample = learning_rate, subsample
         self.max_features, self.search_share = max_features, search_share
         self.min_samples_leaf, self.l2_regularization = min_samples_leaf, l2_regularization
         self.max_depth, self.max_cuts, self.seed = max_depth, max_cuts, seed
         self.packs_pairs = packs_pairs
+        self.has_few_rows = has_few_rows
 
 
 cdef class Learner:

@@ -1,7 +1,7 @@
 # Deep, randomised trees: each node splits on the best of a few features drawn at random. Large
 # nodes search the cuts of each; small ones try one random cut of each, which is both cheaper and
-# smoother. Several workers can share a search but not a random cut, so they share a tree only if
-# the rows are so many that every node to be split is large.
+# smoother. Several workers can share a search but not a random cut, so cuts are drawn only in a run
+# with so few rows that one worker has them all.
 #
 # Takes from
 #   base/constants: BYTE_BINS, BY_CATEGORY, MASK_BYTES, MAX_LEAVES, MISSING_BIN, MISSING_LEFT,
@@ -24,8 +24,6 @@ cdef enum:
     ROWS_A_CUT = 16     # a search tries a cut for every so many rows, and at least max_cuts
     HISTOGRAM_ROOM = 260  # bins; padded, to spread over the cache's sets
     FINEST_SPLIT = 128  # a node with under 1 / this of the weight is a leaf
-
-DEEP_TREE_SHARED_ROWS = SEARCH_ROWS * FINEST_SPLIT
 
 
 cdef struct BagRow:
@@ -97,15 +95,18 @@ cdef inline void fill_some(
             add_pair(histograms + k * HISTOGRAM_ROOM + bins[k][source], sums)
 
 
-cdef void merge_histogram(GradientPair* histogram, Py_ssize_t n_bins, Merging merging) noexcept nogil:
+cdef void merge_histogram(
+    const GradientPair* histogram, Py_ssize_t n_bins, Merging merging, GradientPair* merged
+) noexcept nogil:
     cdef Py_ssize_t bin = 1, into
     cdef GradientPair total
+    merged[MISSING_BIN] = histogram[MISSING_BIN]
     for into in range(1, merging.n_bins):
         total = GradientPair(0, 0)
         while bin <= last_bin_of(merging, into, n_bins):
             add_pair(&total, histogram[bin])
             bin += 1
-        histogram[into] = total
+        merged[into] = total
 
 
 cdef struct NodeRows:
@@ -124,22 +125,52 @@ cdef struct NodeTotals:
     int64_t weight  # in fixed point
 
 
+cdef struct TreeNode:
+    NodeRows rows
+    NodeTotals totals
+    Node node
+    Split split  # while the tree grows, its children are places among the nodes
+    Py_ssize_t parent, depth
+
+
+cdef struct Search:
+    # The features whose cuts one node searches. Their histograms follow one another.
+    Py_ssize_t n
+    Py_ssize_t features[CANDIDATES]
+    Merging mergings[CANDIDATES]
+
+
 @cython.final
 cdef class DeepTreeLearner(HistogramLearner):
-    """Grows depth first, keeping the rows of each node together."""
+    """Grows a level at a time, keeping the rows of each node together.
+
+    Workers that share a tree add up the histograms of a whole level in one exchange, and the totals
+    of its children in another. A worker on its own takes one node at a time, to the same bits.
+    """
 
     cdef BagRow[:, ::1] bags
     cdef OtherRow[:, ::1] others
     cdef Split[::1] tree
-    cdef Py_ssize_t n_splits, n_leaves, n_candidates
+    cdef uint8_t[::1] node_storage
+    cdef TreeNode* nodes
+    cdef Py_ssize_t n_nodes, n_splits, n_leaves, n_candidates
     cdef Py_ssize_t n_allowed  # the active features that the present node may use, which come first
+    cdef Py_ssize_t batch_size  # the most nodes that are split at once
     cdef double min_split_weight
-    cdef NodeTotals message  # not a local: other threads may write to it after a cancelled call
+    cdef bint draws_cuts
+    cdef Search searches[FINEST_SPLIT]
+    cdef Py_ssize_t batch[FINEST_SPLIT]
+    # These two are not locals, since other threads may write to them after a cancelled call.
+    cdef NodeTotals left_totals[FINEST_SPLIT]
+    cdef GradientPair[::1] merged
     cdef GradientPair histograms[CANDIDATES][HISTOGRAM_ROOM]
 
     def __init__(self, Loss loss, BinnedColumns columns, Config config):
         HistogramLearner.__init__(self, loss, columns, config)
         self.symmetric = False
+        self.draws_cuts = config.has_few_rows
+        if self.draws_cuts and not self.comm.alone:
+            raise ValueError("A deep tree on few rows needs all of them on one worker.")
         self.n_candidates = min(self.n_active, CANDIDATES)
         self.n_active = self.usable.shape[0]
         self.min_split_weight = max(
@@ -149,19 +180,41 @@ cdef class DeepTreeLearner(HistogramLearner):
         self.bags = np.zeros((2, self.rows.n_train + 1), BAG_ROW)
         self.others = np.zeros((2, self.rows.n + 1), OTHER_ROW)
         self.tree = np.zeros(MAX_LEAVES, SPLIT)
+        self.node_storage = np.empty(2 * MAX_LEAVES * sizeof(TreeNode), np.uint8)
+        self.nodes = <TreeNode*>&self.node_storage[0]
+        self.batch_size = 1 if self.comm.alone else FINEST_SPLIT
+        self.merged = np.empty(self.batch_size * CANDIDATES * BYTE_BINS, GRADIENT_PAIR)
 
     cdef int grow(self, Term* term) except -1 nogil:
-        cdef NodeRows rows = self.root_rows()
-        cdef NodeTotals root
-        self.total_up(self.rows.total, rows, &root)
-        self.set_scales(root.sums.hessian)
+        cdef Py_ssize_t waiting = 0, n_tried = 0, n
+        self.plant_root()
+        while waiting < self.n_nodes:
+            n = 0
+            while waiting < self.n_nodes and n < self.batch_size:
+                self.batch[n] = waiting
+                if n_tried < MAX_LEAVES - 1 and self.may_split(&self.nodes[waiting]):
+                    n += 1
+                    n_tried += 1
+                waiting += 1
+            self.choose_splits(n)
+            self.split_nodes(n)
         self.n_splits = self.n_leaves = 0
-        cdef double weight = root.weight / self.rows.weight_sum_scale
-        self.grow_node(rows, root, Node(0.0, weight, -INFINITY, INFINITY), 0)
+        self.record(0)
         return self.finish(&self.tree[0], self.n_splits, term)
 
+    cdef int plant_root(self) except -1 nogil:
+        cdef NodeRows rows = self.root_rows()
+        self.left_totals[0] = self.totals_of(self.rows.total, rows)
+        self.comm.allreduce_sum(self.left_totals, 4)
+        cdef NodeTotals totals = self.left_totals[0]
+        cdef Node node = Node(0.0, totals.weight / self.rows.weight_sum_scale, -INFINITY, INFINITY)
+        self.set_scales(totals.sums.hessian)
+        self.nodes[0] = TreeNode(rows, totals, node, no_split(), -1, 0)
+        self.n_nodes = 1
+        return 0
+
     cdef NodeRows root_rows(self) noexcept nogil:
-        """Each row is written to both lists, and kept in one. A branch here would be a guess."""
+        """Each row is written to both lists, and kept in one. That avoids a mispredicted branch."""
         cdef BagRow* bag = &self.bags[0, 0]
         cdef OtherRow* others = &self.others[0, 0]
         cdef const uint8_t* in_bag = &self.rows.in_bag[0]
@@ -179,7 +232,8 @@ cdef class DeepTreeLearner(HistogramLearner):
             others[i - n] = OtherRow(self.rows.source_of(i), i)
         return NodeRows(bag, &self.bags[1, 0], others, &self.others[1, 0], n, self.rows.n - n)
 
-    cdef int total_up(self, GradientPair sums, NodeRows rows, NodeTotals* totals) except -1 nogil:
+    cdef NodeTotals totals_of(self, GradientPair sums, NodeRows rows) noexcept nogil:
+        """Of this worker's rows."""
         cdef double scale = self.rows.weight_sum_scale
         cdef int64_t weight = 0
         cdef Py_ssize_t i
@@ -188,48 +242,84 @@ cdef class DeepTreeLearner(HistogramLearner):
         else:
             for i in range(rows.n):
                 weight += weighted(scale, self.rows.weight, rows.bag[i].row)
-        self.message = NodeTotals(sums, rows.n, weight)
-        self.comm.allreduce_sum(&self.message, 4)
-        totals[0] = self.message
+        return NodeTotals(sums, rows.n, weight)
+
+    cdef bint may_split(self, const TreeNode* at) noexcept nogil:
+        return (
+            at.depth < self.max_depth and at.totals.n > 1
+            and at.node.weight >= self.min_split_weight
+        )
+
+    cdef int choose_splits(self, Py_ssize_t n) except -1 nogil:
+        """Give each node of the batch its split, if it has a useful one."""
+        cdef GradientPair* merged = &self.merged[0]
+        cdef TreeNode* at
+        cdef Py_ssize_t i
+        for i in range(n):
+            at = &self.nodes[self.batch[i]]
+            if at.rows.n > POLLED_ROWS:
+                self.comm.poll()
+            self.find_allowed(at)
+            if self.draws_cuts and at.totals.n < SEARCH_ROWS:
+                self.searches[i].n = 0
+                self.try_random_cuts(at.rows, at.totals.sums, &at.split)
+            else:
+                merged = self.sum_bins(at, &self.searches[i], merged)
+        self.comm.allreduce_sum(&self.merged[0], 2 * (merged - &self.merged[0]))
+        merged = &self.merged[0]
+        for i in range(n):
+            merged = self.search_cuts(&self.nodes[self.batch[i]], &self.searches[i], merged)
         return 0
 
-    cdef int32_t grow_node(
-        self, NodeRows rows, NodeTotals totals, Node node, Py_ssize_t depth
-    ) except 1000000 nogil:
-        """Returns the number of the node's split, or ~leaf."""
-        cdef Split split = no_split()
-        if rows.n > POLLED_ROWS:
-            self.comm.poll()
-        if (
-            depth < self.max_depth and totals.n > 1 and node.weight >= self.min_split_weight
-            and self.n_splits < MAX_LEAVES - 1
-        ):
-            self.find_allowed(depth)
-            if totals.n >= SEARCH_ROWS or not self.comm.alone:
-                self.search_cuts(rows, totals, &split)
-            else:
-                self.try_random_cuts(rows, totals.sums, &split)
-        if split.feature < 0:
-            return self.make_leaf(rows, node)
+    cdef int split_nodes(self, Py_ssize_t n) except -1 nogil:
+        """Add the children of the batch's nodes that have a split."""
         cdef NodeRows halves[2]
+        cdef GradientPair left_sums
+        cdef TreeNode* at
+        cdef Py_ssize_t first = self.n_nodes, n_split = 0, i, side
+        for i in range(n):
+            at = &self.nodes[self.batch[i]]
+            if at.split.feature < 0:
+                continue
+            self.divide(&at.split, at.rows, halves, &left_sums)
+            self.left_totals[n_split] = self.totals_of(left_sums, halves[0])
+            n_split += 1
+            at.split.left, at.split.right = self.n_nodes, self.n_nodes + 1
+            for side in range(2):
+                self.nodes[self.n_nodes] = TreeNode(
+                    halves[side], at.totals, at.node, no_split(), self.batch[i], at.depth + 1
+                )
+                self.n_nodes += 1
+        self.comm.allreduce_sum(self.left_totals, 4 * n_split)
+        for i in range(n_split):
+            self.value_children(&self.nodes[first + 2 * i], self.left_totals[i])
+        return 0
+
+    cdef void value_children(self, TreeNode* pair, NodeTotals left) noexcept nogil:
+        cdef const TreeNode* parent = &self.nodes[pair[0].parent]
+        cdef NodeTotals whole = parent.totals
         cdef GradientPair sums[2]
-        cdef NodeTotals left, right
         cdef Node children[2]
-        cdef Py_ssize_t number = self.n_splits
-        self.divide(&split, rows, halves, &sums[0])
-        self.total_up(sums[0], halves[0], &left)
-        right = NodeTotals(
-            minus(totals.sums, left.sums), totals.n - left.n, totals.weight - left.weight
+        cdef Py_ssize_t side
+        pair[0].totals = left
+        pair[1].totals = NodeTotals(
+            minus(whole.sums, left.sums), whole.n - left.n, whole.weight - left.weight
         )
-        sums[0], sums[1] = left.sums, right.sums
-        children[0].weight = left.weight / self.rows.weight_sum_scale
-        children[1].weight = right.weight / self.rows.weight_sum_scale
-        self.set_children(node, self.constraint[split.feature], sums, children)
+        for side in range(2):
+            sums[side] = pair[side].totals.sums
+            children[side].weight = pair[side].totals.weight / self.rows.weight_sum_scale
+        self.set_children(parent.node, self.constraint[parent.split.feature], sums, children)
+        pair[0].node, pair[1].node = children[0], children[1]
+
+    cdef int32_t record(self, Py_ssize_t place) noexcept nogil:
+        """Number the splits and the leaves depth first. Returns the node's split, or ~leaf."""
+        cdef Split split = self.nodes[place].split
+        cdef Py_ssize_t number = self.n_splits
+        if split.feature < 0:
+            return self.make_leaf(self.nodes[place].rows, self.nodes[place].node)
         self.n_splits += 1
-        if self.interactions is not None:
-            self.interactions.take(depth, split.feature, depth + 1)
-        split.left = self.grow_node(halves[0], left, children[0], depth + 1)
-        split.right = self.grow_node(halves[1], right, children[1], depth + 1)
+        split.left = self.record(split.left)
+        split.right = self.record(split.right)
         self.tree[number] = split
         return number
 
@@ -256,13 +346,20 @@ cdef class DeepTreeLearner(HistogramLearner):
             leaf_of[rows.others[i].row] = leaf
         return ~leaf
 
-    cdef void find_allowed(self, Py_ssize_t depth) noexcept nogil:
+    cdef void follow_path(self, const TreeNode* at) noexcept nogil:
+        """Tell the interactions of the splits above a node."""
+        if at.depth > 0:
+            self.follow_path(&self.nodes[at.parent])
+            self.interactions.take(at.depth - 1, self.nodes[at.parent].split.feature, at.depth)
+
+    cdef void find_allowed(self, const TreeNode* at) noexcept nogil:
         cdef Py_ssize_t n = 0, j
         self.n_allowed = self.n_active
         if self.interactions is None:
             return
+        self.follow_path(at)
         for j in range(self.n_active):
-            if self.interactions.allows(depth, self.active[j]):
+            if self.interactions.allows(at.depth, self.active[j]):
                 self.active[n], self.active[j] = self.active[j], self.active[n]
                 n += 1
         self.n_allowed = n
@@ -273,32 +370,44 @@ cdef class DeepTreeLearner(HistogramLearner):
         self.active[drawn], self.active[j] = self.active[j], self.active[drawn]
         return self.active[drawn]
 
-    cdef int search_cuts(self, NodeRows rows, NodeTotals totals, Split* best) except -1 nogil:
+    cdef GradientPair* sum_bins(
+        self, const TreeNode* at, Search* search, GradientPair* merged
+    ) noexcept nogil:
+        """Draw a node's features, and write this worker's histograms. Returns where those end."""
         cdef const uint8_t* columns[CANDIDATES]
-        cdef Py_ssize_t n = min(self.n_candidates, self.n_allowed), k, feature, n_bins
-        cdef Py_ssize_t most_cuts = max(self.max_cuts, totals.n // ROWS_A_CUT)
-        cdef double gain = 0
-        cdef Merging merging
-        cdef Scan scan
-        for k in range(n):
-            feature = self.draw_feature(k)
+        cdef Py_ssize_t most_cuts = max(self.max_cuts, at.totals.n // ROWS_A_CUT), k, feature
+        search.n = min(self.n_candidates, self.n_allowed)
+        for k in range(search.n):
+            feature = search.features[k] = self.draw_feature(k)
             columns[k] = self.bins_of(feature)
             memset(self.histograms[k], 0, self.n_bins[feature] * sizeof(GradientPair))
-        self.fill(columns, n, rows)
-        for k in range(n):
-            feature, n_bins = self.active[k], self.n_bins[self.active[k]]
-            merging = draw_merging(
-                n_bins, BYTE_BINS if self.categorical[feature] else most_cuts, &self.stream
+        self.fill(columns, search.n, at.rows)
+        for k in range(search.n):
+            feature = search.features[k]
+            search.mergings[k] = draw_merging(
+                self.n_bins[feature], BYTE_BINS if self.categorical[feature] else most_cuts,
+                &self.stream,
             )
-            if merging.shift:
-                merge_histogram(self.histograms[k], n_bins, merging)
-            self.comm.allreduce_sum(self.histograms[k], 2 * merging.n_bins)
-            scan = Scan(&self.histograms[k][0], 0, merging.n_bins, &totals.sums, 1, 0.0, 0)
-            if self.try_feature(feature, scan, best, &gain):
-                best.bin = last_bin_of(merging, best.bin, n_bins)
+            merge_histogram(self.histograms[k], self.n_bins[feature], search.mergings[k], merged)
+            merged += search.mergings[k].n_bins
+        return merged
+
+    cdef GradientPair* search_cuts(
+        self, TreeNode* at, const Search* search, GradientPair* merged
+    ) noexcept nogil:
+        """Read a node's histograms, once they are added up. Returns where they end."""
+        cdef double gain = 0
+        cdef Py_ssize_t k, feature
+        cdef Scan scan
+        for k in range(search.n):
+            feature = search.features[k]
+            scan = Scan(merged, 0, search.mergings[k].n_bins, &at.totals.sums, 1, 0.0, 0)
+            if self.try_feature(feature, scan, &at.split, &gain):
+                at.split.bin = last_bin_of(search.mergings[k], at.split.bin, self.n_bins[feature])
                 if not has_missing(&scan):
-                    self.place_unseen_missing(best)
-        return 0
+                    self.place_unseen_missing(&at.split)
+            merged += scan.n_bins
+        return merged
 
     cdef void fill(self, const uint8_t** columns, Py_ssize_t n, NodeRows rows) noexcept nogil:
         cdef Py_ssize_t k

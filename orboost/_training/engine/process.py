@@ -115,10 +115,9 @@ def _share(partitions: Sequence[Partition], i: int, n_shares: int) -> list[RowRa
 
 def _count_threads(plan: Plan, most: int, partitions: Sequence[Partition]) -> int:
     """How many threads a run on these training partitions is worth."""
-    largest_weight = max((part.largest_weight() or 1 for part in partitions), default=1)
-    fewest_in_bag = plan.settings.subsample * plan.train_totals.sum() / largest_weight
+    draws_cuts = LEARNERS[plan.settings.learner].draws_cuts and plan.settings.has_few_rows
     # Stumps over very many bins would have more to exchange than to share.
-    if fewest_in_bag < LEARNERS[plan.settings.learner].shared_rows or plan.encoder.is_wide:
+    if draws_cuts or plan.encoder.is_wide:
         return 1
     cells_a_row = min(plan.encoder.n_columns + _CELLS_A_ROW, _MOST_CELLS_A_ROW)
     n_cells = cells_a_row * sum(partition.n_rows for partition in partitions)
