@@ -10,7 +10,8 @@ import pandas as pd
 from report import best_times, in_own_process, peak_bytes, publish, timed
 
 from orboost import ORBoost, ORBoostCV, RankBoost, fit_thresholds
-from orboost._training.data.partition import LocalPartitions, read_partition
+from orboost._training.data.partition import Given, read_partition
+from orboost._training.data.partition_set import LocalPartitions, in_process
 from orboost._training.data.prepare import prepare
 from orboost.datasets import make_ordinal
 
@@ -168,8 +169,9 @@ def text_frame(n: int) -> tuple[pd.DataFrame, Any]:
 
 
 def encode(X: Any, y: Any) -> None:
-    partitions = LocalPartitions(read_partition((X, y, None)))
-    features = prepare(partitions, None, ORBoost()._checked_parameters(), "").partition.features
+    partitions = LocalPartitions(read_partition(Given(X, y, None)))
+    data = prepare(partitions, None, ORBoost()._checked_parameters(), "")
+    features = in_process(data.train.partitions)[0].features
     for start in range(0, features.n_rows, features.block_rows):
         features.block(start, min(start + features.block_rows, features.n_rows))
 

@@ -83,6 +83,19 @@ def threads_for_small_data(monkeypatch):
     monkeypatch.setattr(process, "CELLS_A_THREAD", 16)
 
 
+@pytest.fixture
+def small_is_large(monkeypatch):
+    """Lets a few thousand rows take the paths of millions: samples, hashed folds and shared runs."""
+    import orboost._training.cv.fit  # noqa: F401
+
+    for name, module in list(sys.modules.items()):
+        if name.startswith("orboost._training") and hasattr(module, "SAMPLE_ROWS"):
+            monkeypatch.setattr(module, "SAMPLE_ROWS", 1500)
+    monkeypatch.setattr("orboost._training.data.dataset._FEWEST_SAMPLE_ROWS", 100)
+    monkeypatch.setattr("orboost._training.settings._FEW_ROWS", 100)
+    monkeypatch.setattr("orboost._training.cv.race._FEWEST_SAMPLE_ROWS", 450)
+
+
 @pytest.fixture(scope="session")
 def suite():
     if not (SHARED / "manifest.csv").exists():

@@ -7,7 +7,7 @@ import numpy as np
 from orboost import ORBoost, ORBoostCV, RankBoost, _core
 
 # Every platform must fit these bits. A commit that changes them on purpose says why.
-EXPECTED = "49b91e0907b791bf4b24ed5706b43d6dd191aed55948fa09a4f49da7a58abeb5"
+EXPECTED = "e6ed8efb03d9c51d4b81c2752a2bae9e554b7c7ef923a4d64650a74e7d322dba"
 
 
 def uniform(n_rows, n_columns):

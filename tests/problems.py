@@ -5,6 +5,8 @@ import pytest
 
 from orboost import ORBoost, RankBoost, _core
 from orboost._training.data.constraints import read_constraints
+from orboost._training.data.partition import Given
+from orboost._training.data.partition_set import in_process
 from orboost._training.data.prepare import prepare
 from orboost._training.encoding.encoders import learn_encoder, view_of
 from orboost._training.engine.backend import LocalBackend
@@ -31,7 +33,7 @@ def sample(seed, n=90, missing=False):
 
 def boost(X, y, weights, n_rounds, **settings):
     """The ensemble of a run with settings that no public parameter gives."""
-    backend, own = LocalBackend((X, y, weights), None, 1), Settings(n_rows=len(y), **settings)
+    backend, own = LocalBackend(Given(X, y, weights), None, 1), Settings(n_rows=len(y), **settings)
     data = prepare(backend.train, None, Parameters(), "test")
     encoder = learn_encoder(
         view_of(own.learner, 255), data, read_constraints(Parameters(), data), 1
@@ -40,6 +42,11 @@ def boost(X, y, weights, n_rounds, **settings):
         data, Plan(encoder, own, data.train.totals, 0 * data.train.totals, own.seed), None
     )
     return run.advance(n_rounds, _core.EarlyStopping()).ensemble
+
+
+def partition_of(data):
+    (partition,) = in_process(data.train.partitions)
+    return partition
 
 
 def potentials(ensemble, X):

@@ -14,6 +14,7 @@ from .._inputs.table import read_table
 from .._inputs.weights import relative_weights
 from .._model.column_notes import column_notes, plainest_last
 from .._model.measures import Pairs
+from .._training.data.partition import Given
 from .._utils.display import printable
 from .._utils.math import Array, quantile_indices
 from .._utils.optional import require
@@ -79,8 +80,8 @@ def _split(data: TrainingRows, ranks: Array, model: ORBoostCV) -> Holdout:
                 f"--time needs dates or numbers, and column {name!r} holds other text. Write its "
                 "dates as 2024-01-31."
             )
-    given = table, data.y, data.weights
-    return hold_out(given, ranks, data.groups, times, model._checked_parameters())
+    given = Given(table, data.y, data.weights, data.groups)
+    return hold_out(given, ranks, times, model._checked_parameters())
 
 
 def _tell_columns(model: ORBoostCV, data: TrainingRows) -> None:

@@ -1,7 +1,5 @@
 """Choosing the quarter of the rows on which a fit is tested."""
 
-from typing import Any
-
 import numpy as np
 
 from .._training.data.partition import Given
@@ -30,19 +28,17 @@ class Holdout:
     how: str
 
 
-def hold_out(
-    given: Given, ranks: Array, groups: Any, times: Array | None, parameters: Parameters
-) -> Holdout:
+def hold_out(given: Given, ranks: Array, times: Array | None, parameters: Parameters) -> Holdout:
     if len(ranks) < _FOLDS:
         raise ValueError(f"There are {len(ranks)} rows. Training and testing need at least 4.")
-    dealt = outer_folds(given, groups, parameters, _FOLDS)
+    dealt = outer_folds(given, parameters, _FOLDS)
     ranks = ranks[dealt.rows]
     sides = []
     words = []
     if times is not None:
         sides.append(_last_quarter(np.unique(times[dealt.rows], return_inverse=True)[1]))
         words.append("the latest rows")
-    if groups is not None:
+    if given.groups is not None:
         sides.append(_nearest_to_a_quarter(dealt))
         words.append("whole groups")
     if not sides:
@@ -53,7 +49,7 @@ def hold_out(
     how = " of ".join(words)
     if not is_test.any() or len(np.unique(ranks[is_train])) < 2:
         way_out = "Check that --time and --groups name columns with several values."
-        if groups is None and times is None:
+        if given.groups is None and times is None:
             way_out = "Some rank must have two different rows."
         raise ValueError(f"Holding out {how} leaves too few rows to train or to test on. {way_out}")
     return Holdout(Side(*dealt.merged(is_train)), Side(*dealt.merged(is_test)), how)

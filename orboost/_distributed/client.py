@@ -1,6 +1,7 @@
 """The backend for Dask: it sends the steps of a fit to the workers, and repeats them after a loss."""
 
 import contextlib
+import itertools
 import time
 import weakref
 from collections.abc import Callable, Sequence
@@ -8,12 +9,14 @@ from typing import Any, Self, TypeVar
 
 from .. import _core
 from .._training.data.dataset import Dataset
+from .._training.data.partition import Given
+from .._training.data.partition_set import Partitions
 from .._training.engine.booster import Plan, Rounds, join_rounds
-from .._training.engine.process import Task
+from .._training.engine.process import Process, Task
 from .._utils.math import Array
 from .._utils.optional import require
-from .._utils.record import record
 from .cluster import Cluster
+from .lineage import OTHER_ROWS, Call, LazyPieces, Step, replay_lazily
 from .links import Lost
 from .partitions import refuse_separate_shuffles
 
@@ -28,23 +31,26 @@ _MOST_FAILURES = 5  # in a row, with no step completed between them
 class DaskBackend:
     """The rows are on the workers of the current client, and so are the boosters."""
 
+    threads_a_partition = 1  # a worker's threads take a partition each
+
     def __init__(
-        self, train: tuple[Any, ...], held_out: tuple[Any, ...] | None, n_jobs: int | None
+        self, train: Given, held_out: Given | None, n_jobs: int | None, owner: str
     ) -> None:
         try:
             self.client = distributed.get_client()
             self.n_jobs = n_jobs
         except ValueError:
             raise RuntimeError(
-                "DaskORBoost needs a cluster. Create a distributed.Client before you call fit."
+                f"{owner} needs a cluster. Create a distributed.Client before you call fit."
             ) from None
-        self.train = ClusterPartitions(self, 0)
-        self.held_out = ClusterPartitions(self, 1) if held_out else None
+        self.train = ClusterPartitions(self, Step(0))
+        self.held_out = ClusterPartitions(self, Step(1)) if held_out else None
         self.in_use: weakref.WeakSet[ClusterPartitions] = weakref.WeakSet()  # of the later stages
         self.subsets = {False: train} | ({True: held_out} if held_out else {})
         for collections in self.subsets.values():
             refuse_separate_shuffles(collections)
-        self.changes: list[tuple[Any, ...]] = []  # to repeat on rebuilt partitions
+        self.stage_numbers = itertools.count(2)
+        self.runs: weakref.WeakSet[ClusterRuns] = weakref.WeakSet()  # that have not ended
         self.checksums: dict[Any, int] = {}
         self.cluster: Cluster | None = None
         self.exits = contextlib.ExitStack()
@@ -59,16 +65,37 @@ class DaskBackend:
     def __exit__(self, *_: object) -> None:
         self.exits.close()
 
-    def start(self, data: Dataset, plan: Plan, past: Rounds | None) -> Any:
-        subsets: list[Any] = [subset.partitions for subset in (data.train, data.held_out) if subset]
-        return ClusterRun(self, subsets, plan, past)
+    def start(self, data: Dataset, plan: Plan, past: Rounds | None) -> "ClusterRun":
+        subsets = [subset.partitions for subset in (data.train, data.held_out) if subset]
+        return ClusterRun(ClusterRuns(self, subsets, [plan], past, is_shared=True))
 
-    def start_folds(self, data: Dataset, plans: Sequence[Plan], past: Rounds | None) -> list[Any]:
-        return [self.start(data, plan, past) for plan in plans]
+    def start_folds(
+        self, data: Dataset, plans: Sequence[Plan], past: Rounds | None
+    ) -> "ClusterRuns":
+        """Folds of few rows run on one worker. Deep trees need that, and messages would cost more."""
+        is_shared = not any(plan.settings.has_few_rows for plan in plans)
+        return ClusterRuns(self, [data.train.partitions], plans, past, is_shared)
 
     def on_workers(self, data: Dataset, task: Task[Result], size: tuple[float, int]) -> Result:
-        assert isinstance(data.train.partitions, ClusterPartitions)
-        return data.train.partitions.send("run", task, size)
+        return _on_cluster(data.train.partitions).send("run", task, size)
+
+    def on_one_worker(
+        self,
+        partitions: Partitions[Any],
+        read: Callable[[Any], Item],
+        task: Callable[[list[Item], Process], Result],
+    ) -> Result:
+        return _on_cluster(partitions).send("run_alone", read, task)
+
+    def room_on_one_worker(self) -> float:
+        return self.retry(lambda cluster: cluster.spare_bytes)
+
+    def with_given_rows(
+        self, partitions: Partitions[Any], function: Callable[[Any, Any], Any]
+    ) -> LazyPieces:
+        sizes = self.retry(lambda cluster: cluster.sizes[False])
+        step = _on_cluster(partitions).step
+        return replay_lazily(self.subsets[False], sizes, self.checksums, step, function)
 
     def side_by_side(
         self, function: Callable[[Item], Result], items: Sequence[Item]
@@ -83,12 +110,24 @@ class DaskBackend:
         checksums = self.cluster.place(self.subsets)
         if self.checksums not in ({}, checksums):
             raise RuntimeError(
-                "A partition was lost with its worker, and came back with other rows. "
-                "Make the steps that build the collection repeatable, or save it to files first."
+                f"A partition was lost with its worker, and came back with other rows. {OTHER_ROWS}"
             )
         self.checksums = checksums
-        for change in self.changes:
-            self.cluster.call("apply", *change)
+        wanted = {partitions.step for partitions in self.in_use}
+        steps = {step for last in wanted for step in last.lineage()}
+        made = {0, 1}
+        for step in sorted(steps, key=lambda step: step.number):
+            assert step.parent is not None
+            steps.remove(step)
+            needed = {
+                0,
+                1,
+                *(one.number for one in wanted),
+                *(one.parent.number for one in steps if one.parent),
+            }
+            made &= needed
+            self.cluster.call("apply", step.parent.number, step.call, step.number, made, False)
+            made.add(step.number)
         return self.cluster
 
     def _release(self) -> list[Exception]:
@@ -111,72 +150,108 @@ class DaskBackend:
         ) from last
 
 
-@record
-class _Call:
-    """function(partition, *args, **kwargs), as one object to send to the workers."""
-
-    function: Callable[..., Any]
-    args: tuple[Any, ...]
-    kwargs: dict[str, Any]
-
-    def __call__(self, partition: Any) -> Any:
-        return self.function(partition, *self.args, **self.kwargs)
-
-
-@record
-class ClusterPartitions:
+class ClusterPartitions(Partitions[Any]):
     """The training partitions or the held-out ones, on the workers."""
 
-    backend: DaskBackend
-    stage: int  # their number on the workers
+    def __init__(self, backend: DaskBackend, step: Step) -> None:
+        self.backend = backend
+        self.step = step
 
     def send(self, method: str, *args: Any) -> Any:
-        return self.backend.retry(lambda cluster: cluster.call(method, self.stage, *args))
+        return self.backend.retry(lambda cluster: cluster.call(method, self.step.number, *args))
 
     def map(self, function: Callable[..., Result], *args: Any, **kwargs: Any) -> list[Result]:
-        by_place = self.send("map", _Call(function, args, kwargs))
+        by_place = self.send("map", Call(function, args, kwargs))
         return [by_place[place] for place in sorted(by_place)]
 
-    def sum(self, function: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
-        return self.send("sum", _Call(function, args, kwargs))
+    def reduce(
+        self,
+        combine: Callable[[Any, Any], Any],
+        function: Callable[..., Result],
+        *args: Any,
+        **kwargs: Any,
+    ) -> Result:
+        (result,) = self.send("reduce", Call(function, args, kwargs), combine)
+        return result
 
-    def apply(self, function: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
+    def apply(self, function: Callable[..., Any], *args: Any, **kwargs: Any) -> "ClusterPartitions":
         backend = self.backend
-        made = ClusterPartitions(backend, 2 + len(backend.changes))
-        kept = {0, 1, *(partitions.stage for partitions in backend.in_use)}
-        change = _Call(function, args, kwargs), made.stage, kept
-        self.send("apply", *change)
-        backend.changes.append((self.stage, *change))
+        step = Step(next(backend.stage_numbers), self.step, Call(function, args, kwargs))
+
+        def make(cluster: Cluster) -> None:
+            kept = {0, 1, *(partitions.step.number for partitions in backend.in_use)}
+            cluster.call(
+                "apply", self.step.number, step.call, step.number, kept, bool(backend.runs)
+            )
+
+        backend.retry(make)
+        made = ClusterPartitions(backend, step)
         backend.in_use.add(made)
         return made
 
 
-class ClusterRun:
-    """A run on the workers. It keeps the finished rounds, from which lost workers start again."""
+def _on_cluster(partitions: Partitions[Any]) -> ClusterPartitions:
+    assert isinstance(partitions, ClusterPartitions)
+    return partitions
+
+
+class ClusterRuns:
+    """Runs on the workers. It keeps their finished rounds, from which lost workers start again.
+
+    The workers hold only the latest runs to have started.
+    """
 
     def __init__(
-        self, backend: DaskBackend, subsets: list[Any], plan: Plan, past: Rounds | None
+        self,
+        backend: DaskBackend,
+        subsets: list[Partitions[Any]],
+        plans: Sequence[Plan],
+        past: Rounds | None,
+        is_shared: bool,
     ) -> None:
         self.backend = backend
         self.subsets = subsets
-        self.plan = plan
-        self.pieces = [past] if past else []
+        self.plans = list(plans)
+        self.is_shared = is_shared
+        self.pieces = [[past] if past else [] for _ in plans]
         self.started_on: Cluster | None = None
 
-    def advance(self, n_rounds: int, stopping: _core.EarlyStopping) -> Rounds:
-        self.pieces.append(self._send("advance", min(n_rounds, _ROUNDS_A_REPORT), stopping))
-        return self.pieces[-1]
+    def advance(self, n_rounds: int) -> list[Rounds]:
+        first = len(self.pieces[0])
+        # A ramp rises only between the caller's calls, so those of a ramped run stay whole.
+        size = n_rounds if self.plans[0].settings.ramp_from else _ROUNDS_A_REPORT
+        for done in range(0, n_rounds, size):
+            self.report(min(size, n_rounds - done), _core.EarlyStopping())
+        return [join_rounds(pieces[first:]) for pieces in self.pieces]
 
-    def potentials(self) -> dict[int, Array]:
+    def report(self, n_rounds: int, stopping: _core.EarlyStopping) -> list[Rounds]:
+        """Advance by one command."""
+        by_run = self._send("advance", n_rounds, stopping)
+        for pieces, rounds in zip(self.pieces, by_run, strict=True):
+            pieces.append(rounds)
+        return by_run
+
+    def potentials(self) -> list[Array]:
         return self._send("potentials")
 
     def _send(self, method: str, *args: Any) -> Any:
         def step(cluster: Cluster) -> Any:
-            if self.started_on is not cluster:
-                stages = [partitions.stage for partitions in self.subsets]
-                past = join_rounds(self.pieces) if self.pieces else None
-                cluster.call("start", stages, self.plan, past)
+            if self.started_on is not cluster or self not in self.backend.runs:
+                stages = [_on_cluster(partitions).step.number for partitions in self.subsets]
+                pasts = [join_rounds(pieces) if pieces else None for pieces in self.pieces]
+                cluster.call("start", stages, self.plans, pasts, self.is_shared)
                 self.started_on = cluster
-            return cluster.call(method, self.plan.fold, *args)
+                self.backend.runs = weakref.WeakSet([self])
+            return cluster.call(method, *args)
 
         return self.backend.retry(step)
+
+
+class ClusterRun:
+    """A single run, which its caller may stop after any round."""
+
+    def __init__(self, runs: ClusterRuns) -> None:
+        self.runs = runs
+
+    def advance(self, n_rounds: int, stopping: _core.EarlyStopping) -> Rounds:
+        return self.runs.report(min(n_rounds, _ROUNDS_A_REPORT), stopping)[0]

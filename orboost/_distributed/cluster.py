@@ -4,17 +4,19 @@ import asyncio
 import concurrent.futures
 import contextlib
 import importlib
+import math
 import pickle
 import time
 import uuid
 from collections.abc import Callable
 from typing import Any
 
+from .._training.data.partition import Given
 from .._utils.optional import require
 from .._version import __version__
 from . import dask_internals, session
 from .links import Lost
-from .partitions import Source, align, delayed_partitions
+from .partitions import Source, align, delayed_rows
 from .placement import allowed_workers, share_out
 from .worker import Place
 
@@ -37,9 +39,11 @@ class Cluster:
         self.n_jobs = n_jobs
         self.fit = uuid.uuid4().hex
         self.tasks: dict[str, Any] = {}  # by worker; their futures keep them running
-        self.workers: list[str] = []
+        self.workers: list[str] = []  # the first has the most memory, since some steps run there
+        self.sizes: dict[bool, list[list[int]]] = {}  # of the partitions of each subset and field
+        self.spare_bytes = math.inf  # of the first worker, once it has read its rows
 
-    def place(self, subsets: dict[bool, tuple[Any, ...]]) -> dict[Place, int]:
+    def place(self, subsets: dict[bool, Given]) -> dict[Place, int]:
         """Compute the partitions, and have the workers read them. Returns their checksums.
 
         Then Dask may free them, or it would count and spill rows that the workers hold anyway.
@@ -47,18 +51,21 @@ class Cluster:
         sources: dict[Place, Source] = {}
         futures: list[Any] = []
         for held_out, collections in subsets.items():
-            computed = self._compute(collections, "eval_set's " if held_out else "", futures)
+            computed = self._compute(collections, held_out, futures)
             sources |= {(held_out, index): source for index, source in enumerate(computed)}
         workers = self._open()
         by_name = self.client.who_has(futures)
         holders = {future.key: list(by_name.get(future.key, ())) for future in futures}
         homes = share_out(sources, holders, workers)
-        self.workers = [worker for worker in workers if homes[worker]]
+        limits = self._run(workers, session.memory_limit)
+        self.workers = sorted(filter(homes.get, workers), key=lambda worker: -limits[worker])
         self._stop([worker for worker in self.tasks if worker not in self.workers])
         self._run(self.workers, session.join, self.fit, self.workers)
         checksums = self.call("read", [homes[worker] for worker in self.workers], holders)
         for future in futures:  # now, and not when the garbage collector finds them
             future.release()
+        first = self.workers[0]
+        self.spare_bytes = limits[first] - self._run([first], session.memory_in_use)[first]
         return checksums
 
     def call(self, method: str, *args: Any) -> Any:
@@ -85,13 +92,11 @@ class Cluster:
             task.release()
         return [error for error in errors.values() if error is not None]
 
-    def _compute(
-        self, collections: tuple[Any, ...], place: str, futures: list[Any]
-    ) -> list[Source]:
+    def _compute(self, collections: Given, held_out: bool, futures: list[Any]) -> list[Source]:
         def count_rows(partition: Any) -> int:  # nested for the reason that _check_versions gives
             return partition.shape[0] if hasattr(partition, "shape") else len(partition)
 
-        lists = [[] if item is None else delayed_partitions(item) for item in collections]
+        lists = delayed_rows(collections)
         computed = iter(self.client.persist([piece for pieces in lists for piece in pieces]))
         by_item = [[distributed.futures_of(next(computed))[0] for _ in pieces] for pieces in lists]
         counts: list[Any] = [
@@ -99,8 +104,9 @@ class Cluster:
         ]
         self._wait([count for by_partition in counts for count in by_partition])
         futures += [future for pieces in by_item for future in pieces]
-        keys = [[future.key for future in pieces] or None for pieces in by_item]
-        return align(keys, self.client.gather(counts), place)
+        keys = [[future.key for future in pieces] for pieces in by_item]
+        self.sizes[held_out] = self.client.gather(counts)
+        return align(keys, self.sizes[held_out], "eval_set's " if held_out else "")
 
     def _living(self) -> dict[str, int]:
         """Each worker's threads."""

@@ -18,11 +18,11 @@ Message: TypeAlias = bytes | memoryview  # of single bytes
 
 
 class Links(Protocol):
-    """Messages between two workers arrive in order, and sending one never waits."""
+    """Messages between two workers on one channel arrive in order, and sending one never waits."""
 
-    def send(self, place: int, message: Message) -> None: ...
+    def send(self, place: int, message: Message, channel: int) -> None: ...
 
-    def receive(self, place: int) -> Message: ...
+    def receive(self, place: int, channel: int) -> Message: ...
 
 
 class _Halving(NamedTuple):
@@ -47,14 +47,19 @@ def _halvings(place: int, size: int) -> Iterator[_Halving]:
 class Peers:
     """One worker's part in operations that all of them call in the same order."""
 
-    def __init__(self, links: Links, place: int, size: int) -> None:
+    def __init__(self, links: Links, place: int, size: int, channel: int = 0) -> None:
         self.links = links
+        self.channel = channel
         self.place = place
         self.size = size
         self.halvings = list(_halvings(place, size))
 
+    def on_channel(self, channel: int) -> "Peers":
+        """The same workers, for operations that go on beside those of the other channels."""
+        return Peers(self.links, self.place, self.size, channel)
+
     def _receive(self, place: int, like: Array) -> Array:
-        values = np.frombuffer(self.links.receive(place), "<i8")
+        values = np.frombuffer(self.links.receive(place, self.channel), "<i8")
         if values.size != like.size:
             raise RuntimeError("The workers of this fit are out of step.")
         return values.reshape(like.shape)
@@ -62,7 +67,7 @@ class Peers:
     def _send(self, indices: list[int], values: Array) -> None:
         message = values.astype("<i8", order="C").reshape(-1).view(np.uint8).data  # a copy
         for place in indices:
-            self.links.send(place, message)
+            self.links.send(place, message, self.channel)
 
     def reduce_scatter(self, values: Array, bounds: list[int]) -> None:
         """In place: worker w ends with the sums of values[..., bounds[w] : bounds[w + 1]]."""
@@ -105,17 +110,33 @@ class Peers:
     def broadcast(self, message: Message) -> Message:
         """The first worker's message."""
         parents, children = self._tree
-        message = self.links.receive(parents[0]) if parents else message
+        message = self.links.receive(parents[0], self.channel) if parents else message
         for child in children:
-            self.links.send(child, message)
+            self.links.send(child, message, self.channel)
         return message
 
     def reduce(self, value: Any, combine: Callable[[Any, Any], Any]) -> Any:
         """The combination of all the values, on the first worker. The others get None."""
         parents, children = self._tree
         for child in reversed(children):
-            value = combine(value, pickle.loads(self.links.receive(child)))
+            value = combine(value, pickle.loads(self.links.receive(child, self.channel)))
         if not parents:
             return value
-        self.links.send(parents[0], pickle.dumps(value))
+        self.links.send(parents[0], pickle.dumps(value), self.channel)
         return None
+
+    def gather(self, items: dict[Any, Any]) -> dict[Any, Any]:
+        """All the workers' items on the first one, and none on the others.
+
+        They may be large, so each goes straight there in a message of its own.
+        """
+        if self.place:
+            for message in (len(items), *items.items()):
+                self.links.send(0, pickle.dumps(message), self.channel)
+            return {}
+        gathered = dict(items)
+        for place in range(1, self.size):
+            for _ in range(pickle.loads(self.links.receive(place, self.channel))):
+                key, item = pickle.loads(self.links.receive(place, self.channel))
+                gathered[key] = item
+        return gathered

@@ -40,6 +40,14 @@ def is_running(worker: Any, key: Any) -> bool:
     return getattr(worker.state.tasks.get(key), "state", "") in _RUNNING
 
 
+def memory_limit(worker: Any) -> int | None:
+    return worker.memory_manager.memory_limit
+
+
+def memory_in_use(worker: Any) -> int:
+    return worker.monitor.get_process_memory()
+
+
 def secede(worker: Any, key: tuple[str, int]) -> None:
     """Do for a coroutine what distributed.secede does for a thread. Other tasks may then run beside
     it, and adaptive scaling does not retire its worker."""

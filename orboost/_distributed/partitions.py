@@ -1,4 +1,4 @@
-"""Dask collections as lists of row partitions, with y and the weights cut where X is."""
+"""Dask collections as lists of row partitions, with the labels, weights and groups cut where X is."""
 
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from .._inputs.columns import library_of
+from .._training.data.partition import Given
 from .._utils.math import starts_of
 from .._utils.optional import require
 from .._utils.record import record
@@ -30,6 +31,11 @@ def delayed_partitions(collection: Any) -> list[Any]:
     return list(collection.to_delayed(optimize_graph=False))
 
 
+def delayed_rows(given: Given) -> list[list[Any]]:
+    """The partitions of each field."""
+    return [[] if item is None else delayed_partitions(item) for item in given]
+
+
 def refuse_separate_shuffles(collections: Sequence[Any]) -> None:
     """An array made from a frame was optimised then, which cannot be undone."""
     lazy = [collection for collection in collections if is_collection(collection)]
@@ -47,36 +53,40 @@ def refuse_separate_shuffles(collections: Sequence[Any]) -> None:
         )
 
 
+Run = tuple[Any, int, int]  # a partition's key, and where some of its rows start and stop
+
+
 @record
 class Source:
-    """The keys of one partition of X, and of the runs of y and of the weights that go with it."""
+    """The key of one partition of X, and the runs of the other arguments that go with it."""
 
     n_rows: int
     X: Any
-    y: list[tuple[Any, int, int]]
-    weights: list[tuple[Any, int, int]] | None
+    others: list[list[Run] | None]  # of y, the weights and the groups, if those were given
 
-    def rows(self, fetch: Callable[[Any], Any]) -> tuple[Any, Any, Any]:
-        def joined(runs: list[tuple[Any, int, int]]) -> Any:
+    @property
+    def keys(self) -> list[Any]:
+        return [self.X, *(key for runs in self.others for key, _, _ in runs or ())]
+
+    def rows(self, fetch: Callable[[Any], Any]) -> Given:
+        def joined(runs: list[Run]) -> Any:
             pieces = [(fetch(key), slice(start, stop)) for key, start, stop in runs]
             return concatenate_rows([getattr(piece, "iloc", piece)[rows] for piece, rows in pieces])
 
-        return fetch(self.X), joined(self.y), self.weights and joined(self.weights)
+        return Given(fetch(self.X), *(runs and joined(runs) for runs in self.others))
 
 
-def align(keys: list[list[Any] | None], sizes: list[list[int]], place: str) -> list[Source]:
-    """The keys and the sizes of the partitions of X, y and the weights."""
+def align(keys: list[list[Any]], sizes: list[list[int]], place: str) -> list[Source]:
+    """The keys and the sizes of the partitions of each field of `Given`. An absent one has none."""
     bounds = [starts_of(lengths).tolist() for lengths in sizes]
-    for name, starts, pieces in zip(("y", "sample_weight"), bounds[1:], keys[1:], strict=True):
-        if pieces is not None and starts[-1] != bounds[0][-1]:
+    for name, starts, pieces in zip(Given._fields, bounds, keys, strict=True):
+        if pieces and starts[-1] != bounds[0][-1]:
             raise ValueError(
                 f"{place}X has {bounds[0][-1]} rows, but {place}{name} has {starts[-1]}."
             )
 
-    def runs(which: int, start: int, stop: int) -> Any:
-        pieces = keys[which]
-        starts = bounds[which]
-        if pieces is None:
+    def runs(pieces: list[Any], starts: list[int], start: int, stop: int) -> list[Run] | None:
+        if not pieces:
             return None
         first = min(int(np.searchsorted(starts, start, "right")), len(pieces)) - 1
         last = max(int(np.searchsorted(starts, stop)), first + 1)
@@ -84,9 +94,10 @@ def align(keys: list[list[Any] | None], sizes: list[list[int]], place: str) -> l
             (pieces[i], max(start - starts[i], 0), stop - starts[i]) for i in range(first, last)
         ]
 
+    others = list(zip(keys, bounds, strict=True))[1:]
     return [
-        Source(stop - start, X, runs(1, start, stop), runs(2, start, stop))
-        for X, start, stop in zip(keys[0] or [], bounds[0], bounds[0][1:], strict=False)
+        Source(stop - start, X, [runs(*other, start, stop) for other in others])
+        for X, start, stop in zip(keys[0], bounds[0], bounds[0][1:], strict=False)
     ]
 
 

@@ -6,6 +6,7 @@ The client sends commands to the first worker alone, which passes them on and re
 
 import asyncio
 import contextlib
+import math
 import pickle
 import threading
 from typing import Any
@@ -30,14 +31,13 @@ class Session:
 
     def __init__(self, worker: Any, fit: str) -> None:
         self.cancellation = _core.Cancellation()
-        self.links = WorkerLinks(worker, fit, self._on_close)
+        self.links = WorkerLinks(worker, fit, self.cancellation, self._on_close)
         self.answers: asyncio.Queue[bytes | None] = asyncio.Queue()
         self.error: Exception | None = None  # what ended its work, unless that was a loss
         self.is_stopped = asyncio.Event()
         self.is_idle = asyncio.Event()
 
     def _on_close(self) -> None:
-        self.cancellation.set()
         self.answers.put_nowait(None)
 
     async def watch(self, key: tuple[str, int]) -> None:
@@ -51,10 +51,7 @@ class Session:
         links = self.links
         try:
             links.receive(CLIENT)  # by when it has been told who the others are
-            self._obey(
-                Peers(links, links.addresses.index(links.worker.address), len(links.addresses)),
-                n_threads,
-            )
+            self._obey(n_threads)
         except (Lost, _core.Cancelled):
             pass
         except Exception as error:
@@ -64,9 +61,10 @@ class Session:
                 links.loop.call_soon_threadsafe(links.close)
                 links.loop.call_soon_threadsafe(self.is_idle.set)
 
-    def _obey(self, peers: Peers, n_threads: int) -> None:
+    def _obey(self, n_threads: int) -> None:
         """Only its locals hold the rows, so they are freed when it ends."""
         links = self.links
+        peers = Peers(links, links.addresses.index(links.worker.address), len(links.addresses))
         state = WorkerState(links.worker, peers, self.cancellation, n_threads)
         while True:
             method, args = pickle.loads(
@@ -75,6 +73,7 @@ class Session:
             result = getattr(state, method)(*args)
             if peers.place == 0:
                 links.loop.call_soon_threadsafe(self.answers.put_nowait, pickle.dumps(result))
+            del args, result  # they may be large, and the next command may be long in coming
 
 
 async def serve(fit: str, place: int, n_threads: int) -> None:
@@ -99,9 +98,9 @@ def task_key(fit: str, place: int) -> tuple[str, int]:
     return f"orboost-{fit}", place
 
 
-async def _accept(comm: Any, fit: str, address: str, sender: int) -> None:
+async def _accept(comm: Any, fit: str, address: str, sender: int, channel: int) -> None:
     if session := _sessions.get((fit, address)):
-        await session.links.read(comm, sender)
+        await session.links.read(comm, sender, channel)
     comm.abort()
 
 
@@ -110,6 +109,14 @@ async def _accept(comm: Any, fit: str, address: str, sender: int) -> None:
 
 def has_begun(fit: str, dask_worker: Any) -> bool:
     return (fit, dask_worker.address) in _sessions
+
+
+def memory_limit(dask_worker: Any) -> float:
+    return dask_internals.memory_limit(dask_worker) or math.inf
+
+
+def memory_in_use(dask_worker: Any) -> int:
+    return dask_internals.memory_in_use(dask_worker)
 
 
 async def join(fit: str, addresses: list[str], dask_worker: Any) -> None:

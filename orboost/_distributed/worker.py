@@ -5,6 +5,7 @@ import functools
 import operator
 import zlib
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -13,13 +14,14 @@ from .. import _core
 from .._inputs.columns import Coded
 from .._training.data.partition import RawPartition, read_partition
 from .._training.engine.booster import Plan, Rounds
-from .._training.engine.process import Process, Task, ThreadedRun
+from .._training.engine.process import Process, Task, ThreadedRun, in_row_order
 from .._utils.math import Array
 from .._utils.threads import thread_map, usable_cores
 from . import dask_internals
 from .collectives import Peers
 from .links import Lost
 from .partitions import Source
+from .turns import Turns
 
 Place = tuple[bool, int]  # of a partition: whether it is held out, and its index in that subset
 
@@ -35,14 +37,15 @@ class WorkerState:
         self.process = Process(min(n_threads, usable_cores()), cancellation, peers)
         # The partitions at each stage of a fit, by its number. The first two are as they were read.
         self.stages: dict[int, dict[Place, Any]] = {False: {}, True: {}}
-        self.runs: dict[int, ThreadedRun] = {}  # by fold
+        self.runs: list[ThreadedRun] = []  # one, or one for each fold
+        self.turns: Turns | None = None  # of those runs, unless one worker has them to itself
 
-    def _on_threads(self, function: Callable[[Place], Any], indices: list[Place]) -> list[Any]:
-        def call(place: Place) -> Any:
+    def _on_threads(self, function: Callable[[Any], Any], items: list[Any]) -> list[Any]:
+        def call(item: Any) -> Any:
             _core.Communicator(self.process.cancellation).check()
-            return function(place)
+            return function(item)
 
-        return thread_map(call, indices, self.process.n_threads)
+        return thread_map(call, items, self.process.n_threads)
 
     def read(
         self, homes: list[dict[Place, Source]], holders: dict[Any, list[str]]
@@ -59,7 +62,7 @@ class WorkerState:
 
         def read(place: Place) -> int:
             self.stages[place[0]][place] = read_partition(sources[place].rows(fetch), *place)
-            return _checksum(self.stages[place[0]][place])
+            return checksum_of(self.stages[place[0]][place])
 
         sources = homes[self.peers.place]
         return self.peers.reduce(
@@ -78,43 +81,97 @@ class WorkerState:
     def map(self, stage: int, function: Callable[[Any], Any]) -> dict[Place, Any]:
         return self.peers.reduce(self._each(stage, function), operator.or_)
 
-    def sum(self, stage: int, function: Callable[[Any], Any]) -> Any:
-        """Add up the results one partition after another, since each may be large."""
-        results = map(function, self._partitions(stage))
-        return self.peers.reduce(functools.reduce(_add, results, None), _add)
+    def reduce(
+        self, stage: int, function: Callable[[Any], Any], combine: Callable[[Any, Any], Any]
+    ) -> Any:
+        """Combine the results a few partitions at a time, since each may be large."""
+        partitions = self._partitions(stage)
+        size = self.process.n_threads
+        join = functools.partial(_join, combine)
+        total: list[Any] = []
+        for first in range(0, len(partitions), size):
+            results = self._on_threads(function, partitions[first : first + size])
+            total = functools.reduce(join, ([result] for result in results), total)
+        return self.peers.reduce(total, join)
 
-    def apply(self, stage: int, function: Callable[[Any], Any], new: int, kept: set[int]) -> None:
-        """Make a new stage from another, and free all those that are not `kept`."""
+    def apply(
+        self, stage: int, function: Callable[[Any], Any], new: int, kept: set[int], has_runs: bool
+    ) -> None:
+        """Make a new stage from another. First free those that are not `kept`, and any ended runs."""
+        self.runs = self.runs if has_runs else []
+        self.stages = {number: self.stages[number] for number in {stage, *kept}}
         made = self._each(stage, function)
         self.stages = {number: self.stages[number] for number in kept} | {new: made}
-        self.peers.reduce(None, _add)  # the answer waits for all
+        self.peers.reduce(None, lambda *_: None)  # the answer waits for all
 
     def run(self, stage: int, task: Task[Any], size: tuple[float, int]) -> Any:
         return self.process.run(task, self._partitions(stage), *size)
 
-    def start(self, stages: list[int], plan: Plan, past: Rounds | None) -> None:
-        self.runs.pop(plan.fold, None)  # free it first
-        partitions = [partition for stage in stages for partition in self._partitions(stage)]
-        (self.runs[plan.fold],) = self.process.start([plan], past, partitions)
+    def run_alone(
+        self, stage: int, read: Callable[[Any], Any], task: Callable[[list[Any], Process], Any]
+    ) -> Any:
+        pieces = self._gather(self._each(stage, read))
+        return task(pieces, replace(self.process, peers=None)) if pieces else None
 
-    def advance(self, fold: int, n_rounds: int, stopping: _core.EarlyStopping) -> Rounds:
-        return self.runs[fold].advance(n_rounds, stopping)
+    def _gather(self, by_place: dict[Place, Any]) -> list[Any]:
+        gathered = self.peers.gather(by_place)
+        return [gathered[place] for place in sorted(gathered)]
 
-    def potentials(self, fold: int) -> dict[int, Array]:
-        return self.peers.reduce(self.runs[fold].potentials(), operator.or_)
+    def start(
+        self, stages: list[int], plans: list[Plan], pasts: list[Rounds | None], is_shared: bool
+    ) -> None:
+        """Start a run for each plan: on every worker's rows, or else with all the rows on the first."""
+        self.runs = []  # free them first
+        self.turns = None
+        process = replace(self.process, peers=None)
+        by_place = {place: rows for stage in stages for place, rows in self.stages[stage].items()}
+        if is_shared:
+            partitions = [by_place[place] for place in sorted(by_place)]
+            self.turns = Turns(self.peers.links, process.n_threads)
+            process = replace(process, peers=Peers(self.turns, self.peers.place, self.peers.size))
+        else:
+            partitions = self._gather(by_place)
+        if partitions:
+            self.runs = process.start(plans, pasts, partitions).runs
+
+    def advance(self, n_rounds: int, stopping: _core.EarlyStopping) -> list[Rounds]:
+        turns = self.turns
+        if turns is None:
+            return self.process.map(lambda run: run.advance(n_rounds, stopping), self.runs)
+
+        def advance(run: ThreadedRun) -> Rounds:
+            with turns.turn():
+                return run.advance(n_rounds, stopping)
+
+        return thread_map(advance, self.runs, len(self.runs), self.process.cancellation)
+
+    def potentials(self) -> list[Array] | None:
+        own = {
+            (fold, index): values
+            for fold, run in enumerate(self.runs)
+            for index, values in run.potentials().items()
+        }
+        everyones = self.peers.reduce(own, operator.or_)
+        if everyones is None:
+            return None
+        return [
+            in_row_order({index: values for (of, index), values in everyones.items() if of == fold})
+            for fold in range(len(self.runs))
+        ]
 
 
-def _add(one: Any, other: Any) -> Any:
-    return other if one is None else one if other is None else one + other
+def _join(combine: Callable[[Any, Any], Any], one: list[Any], other: list[Any]) -> list[Any]:
+    """Each list holds one result, or none if a worker has no partition of that stage."""
+    return [combine(*one, *other)] if one and other else one or other
 
 
-def _checksum(partition: RawPartition) -> int:
+def checksum_of(partition: RawPartition) -> int:
     """Of the labels, the weights and some rows: enough to notice a partition that was rebuilt wrongly."""
     rows = np.arange(0, partition.n_rows, partition.n_rows // 256 + 1)
     sample = partition.table.take(rows)
     checksum = partition.n_given
     columns = [sample.column(j).data for j in range(sample.n_columns)]
-    for data in [partition.labels.coded, partition.weights, *columns]:
+    for data in [partition.labels.coded, partition.weights, partition.groups, *columns]:
         if data is not None:
             values = data.sorted_codes() if isinstance(data, Coded) else data
             checksum = zlib.crc32(values.tobytes(), checksum & 0xFFFFFFFF)

@@ -6,6 +6,7 @@ Fitting, saving and explaining import their code at first use, which keeps `impo
 import copy
 import numbers
 import os
+from contextlib import AbstractContextManager, nullcontext
 from typing import IO, Any, ClassVar, Self
 
 import numpy as np
@@ -42,6 +43,12 @@ class ThresholdedEnsemble(Classifier):
         for name, value in parameters.items():
             check(name, value, *self._rules[name])
         return Parameters(**parameters)
+
+    def _backend(self, train: Any, held_out: Any) -> AbstractContextManager[Any]:
+        """Where a fit finds its rows."""
+        from .._training.engine.backend import LocalBackend
+
+        return nullcontext(LocalBackend(train, held_out, self.n_jobs))
 
     @property
     def _model(self) -> Model:

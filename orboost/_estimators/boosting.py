@@ -1,7 +1,6 @@
 """ORBoost and RankBoost: one boosting run each."""
 
 from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, nullcontext
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -18,11 +17,6 @@ class BoostingRun(ThresholdedEnsemble):
     _fit_metadata: ClassVar[tuple[str, ...]] = (
         "sample_weight", "eval_set", "X_val", "y_val", "sample_weight_val", "callback",
     )  # fmt: skip
-
-    def _backend(self, train: Any, held_out: Any) -> AbstractContextManager[Any]:
-        from .._training.engine.backend import LocalBackend
-
-        return nullcontext(LocalBackend(train, held_out, self.n_jobs))
 
     def fit(
         self,
@@ -56,12 +50,13 @@ class BoostingRun(ThresholdedEnsemble):
             Called as ``callback(round, history)`` after each round, counted from 1. A true result
             stops the fit.
         """
+        from .._training.data.partition import Given
         from .._training.fit import fit_run
 
         parameters = self._checked_parameters()
         owner = type(self).__name__
         earlier = self._fitted if parameters.warm_start else None
-        train = (X, y, sample_weight)
+        train = Given(X, y, sample_weight)
         eval_set = _either(eval_set, X_val, y_val, sample_weight_val)
         self._fitted = fit_run(self._backend, train, eval_set, callback, parameters, owner, earlier)
         return self

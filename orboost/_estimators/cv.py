@@ -3,10 +3,7 @@
 import numbers
 from typing import Any, ClassVar, Self
 
-import numpy as np
-
 from .._model.model import Blend, Model
-from .._model.prediction import Prediction
 from .._training.parameters import RULES
 from .._training.specs import LOSS_CHOICES
 from .._utils.checks import Allowed, one_of
@@ -43,14 +40,20 @@ class BlendedRuns(ThresholdedEnsemble):
             Rows of one group stay in one fold.
         """
         from .._training.cv.fit import fit_cv
+        from .._training.data.partition import Given
 
         parameters = self._checked_parameters()
         owner = type(self).__name__
-        self._fitted, out_of_fold = fit_cv((X, y, sample_weight), groups, parameters, owner)
+        given = Given(X, y, sample_weight, groups)
+        with self._backend(given, None) as backend:
+            self._fitted, out_of_fold = fit_cv(backend, given, parameters, owner)
+        self._keep_out_of_fold(out_of_fold)
+        return self
+
+    def _keep_out_of_fold(self, out_of_fold: Any) -> None:
         vars(self)["oof_potential_"] = out_of_fold.potential  # pickles hold it under this name
         self._oof_factors = out_of_fold.factors
         self._oof_proba = out_of_fold.probabilities
-        return self
 
     def update(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Take new labelled rows into what the model knows of each level, new levels included.
@@ -95,7 +98,8 @@ class BlendedRuns(ThresholdedEnsemble):
         if "oof_potential_" not in vars(self):
             raise AttributeError(
                 f"A model that was loaded from a file has no {attribute}, since the file holds "
-                "nothing of single rows. Read it after fit, or pickle the model."
+                "nothing of single rows, and nor has a copy of a cluster's model. Read it after fit, "
+                "or pickle a model that was fitted on one machine."
             )
         return vars(self)["oof_potential_"]
 
@@ -107,13 +111,11 @@ class BlendedRuns(ThresholdedEnsemble):
     @property
     def oof_proba_(self) -> Array:
         """Each training row's probabilities from the fold models that did not see it, or NaN."""
+        from .._training.cv.out_of_fold import OutOfFold
+
         potential = self._out_of_fold("oof_proba_")
-        if self._oof_proba is not None:
-            return self._oof_proba.copy()
-        is_known = ~np.isnan(potential)
-        known = Prediction(self._model, np.where(is_known, potential, 0), factors=self._oof_factors)
-        probabilities = known.probabilities()
-        return np.where(is_known[:, None], probabilities, np.nan)
+        kept = OutOfFold(potential, self._oof_factors, self._oof_proba)
+        return kept.all_probabilities(self._model)
 
     def _with_model(self, model: Model) -> Self:
         twin = super()._with_model(model)

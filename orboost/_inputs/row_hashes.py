@@ -1,5 +1,6 @@
 """A hash of each row's features, which depends on their values and not on what holds them."""
 
+import hashlib
 import zlib
 from dataclasses import replace
 from typing import Any
@@ -8,7 +9,7 @@ import numpy as np
 
 from .. import _core
 from .._utils.math import Array
-from .columns import EXACT_INTEGERS, Coded, Column
+from .columns import EXACT_INTEGERS, Coded, Column, is_number
 from .features import as_floats, rows_a_block
 from .parsing import parse_all
 from .schema import PARSED, Schema
@@ -43,6 +44,22 @@ def row_hashes(table: Table, schema: Schema | None = None) -> Array:
             values = values.translate(np.fromiter(map(_as_number, values.levels), float))
         keys += _core.hash_cells(as_floats(values)[:, None], factors[j:])
     return keys
+
+
+def value_hashes(levels: list[Any]) -> Array:
+    """A 64-bit key for each of a column's distinct values, as groups and identifiers need."""
+    if set(map(type, levels)) <= {int, float}:
+        numbers = np.array(levels, np.float64)
+        if np.abs(numbers).max(initial=0) < EXACT_INTEGERS:
+            return _core.hash_cells(numbers[:, None], np.ones(1, np.uint64))
+    cells = [_as_number(level) if is_number(level) else _of_text(str(level)) for level in levels]
+    return _core.hash_cells(np.array(cells, np.float64)[:, None], np.ones(1, np.uint64))
+
+
+def _of_text(text: str) -> float:
+    """Of 51 bits, so that two texts among millions hardly ever share one."""
+    digest = hashlib.blake2s(text.encode("utf-8", "replace"), digest_size=8).digest()
+    return (int.from_bytes(digest, "little") >> 13) + 0.5
 
 
 def _as_read(table: Table, schema: Schema) -> Table:

@@ -1,5 +1,6 @@
 """The X that a user passes, as a matrix of numbers or a list of columns. It is never written to."""
 
+import sys
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
@@ -105,7 +106,7 @@ def read_table(X: Any) -> Table:
         return X
     library = library_of(X)
     if library == "dask":
-        raise TypeError("X is a Dask collection. Compute it, or use orboost.dask.DaskORBoost.")
+        raise TypeError("X is a Dask collection. Compute it, or use an estimator of orboost.dask.")
     if library == "scipy" and hasattr(X, "tocsr"):
         return _read_sparse(X)
     if library == "polars" and hasattr(X, "collect"):
@@ -236,8 +237,16 @@ def concatenate(tables: Sequence[Table]) -> Table:
     if len(tables) == 1:
         return tables[0]
     first = tables[0]
+    matrices = [table.matrix for table in tables]
+    n_rows = sum(table.n_rows for table in tables)
+    if all(table.is_sparse for table in tables):
+        return replace(
+            first, n_rows=n_rows, matrix=sys.modules["scipy.sparse"].vstack(matrices, "csr")
+        )
+    if all(isinstance(matrix, np.ndarray) for matrix in matrices):
+        return replace(first, n_rows=n_rows, matrix=np.concatenate(matrices))
     columns = [_join([table.column(j) for table in tables]) for j in range(first.n_columns)]
-    return Table(sum(table.n_rows for table in tables), first.n_columns, first.names, None, columns)
+    return Table(n_rows, first.n_columns, first.names, None, columns)
 
 
 def _join(pieces: list[Column]) -> Column:

@@ -151,6 +151,24 @@ class Ensemble:
         thread_map(fill, range(start, stop, size), n_threads)
         return result
 
+    def potential_of(self, features: Features, rows: Array, n_threads: int) -> Array:
+        """The potentials of some rows, whose numbers rise."""
+        if features.is_sparse:
+            return self.potential(features, n_threads)[rows]
+        size = min(features.block_rows, _STEPS_A_CALL // self.steps + 1)
+        firsts = np.arange(0, features.n_rows + size, size)
+        bounds = rows.searchsorted(firsts)
+        result = np.empty(len(rows))
+
+        def fill(number: int) -> None:
+            first = int(firsts[number])
+            some = slice(*bounds[number : number + 2])
+            block = features.block(first, min(first + size, features.n_rows))
+            self.fill(block[rows[some] - first], result[some])
+
+        thread_map(fill, np.flatnonzero(np.diff(bounds)).tolist(), n_threads)
+        return result
+
 
 def join(ensembles: Sequence[Ensemble]) -> Ensemble:
     """The sum of several ensembles. Those with linear terms share their inputs; one may have a ridge."""

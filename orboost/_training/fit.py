@@ -194,7 +194,7 @@ def _check_fit_arguments(parameters: Parameters, eval_set: Any, callback: Any) -
     is_one = isinstance(eval_set, tuple | list) and len(eval_set) in (2, 3)
     if not is_one or (isinstance(eval_set, list) and isinstance(eval_set[1], tuple)):
         raise ValueError("eval_set must be one (X, y) or (X, y, weight).")
-    return eval_set[0], eval_set[1], eval_set[2] if len(eval_set) == 3 else None
+    return Given(*eval_set)
 
 
 def _plan(

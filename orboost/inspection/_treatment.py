@@ -23,6 +23,7 @@ from .._inputs.pairing import check_rows_pair_up
 from .._inputs.row_hashes import row_hashes
 from .._inputs.schema import Schema, shortlist
 from .._inputs.table import Table, describe, read_table
+from .._training.data.partition import Given
 from .._training.data.weighing import as_observations
 from .._training.held_out.outer import outer_folds
 from .._utils.math import Array, log
@@ -59,7 +60,7 @@ def estimate_effect(
     # A model cannot adjust for a site that it has not seen, so such groups are split among the folds.
     whole_groups = None if group_of is None or _vary_within(arms, counts, group_of) else group_of
     dealt = outer_folds(
-        (table, classes[ranks], sample_weight), whole_groups, estimator._checked_parameters(), _FOLDS,
+        Given(table, classes[ranks], sample_weight, whole_groups), estimator._checked_parameters(), _FOLDS,
         strata=arms * len(classes) + (ranks if whole_groups is None else 0),
     )  # fmt: skip
     weights = dealt.weights if is_counted and dealt.weights is not None else counts[dealt.rows]

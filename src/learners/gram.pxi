@@ -2,7 +2,7 @@
 #
 # Takes from
 #   base/constants: BLOCK
-#   base/numerics: weighted
+#   base/numerics: nearest
 #   learners/linear: LANES, exact_dot
 
 
@@ -40,22 +40,29 @@ def solve_definite(matrix, target):
     return np.asarray(values)
 
 
-def add_products(const float[:, ::1] z, const double[::1] weights, double[:, ::1] sums):
-    """Add to sums[i, j], for j <= i, the sum over the rows of weight * z[i] * z[j].
+def add_products(const float[:, ::1] z, const double[::1] scales, int64_t[:, ::1] sums):
+    """Add to sums[i, j], for j <= i, the sum over the rows of round(scale * z[i]) * round(scale * z[j]).
 
-    z has a column for each row, and their number is a multiple of LANES. The order of the additions
-    is fixed, so the bits do not depend on the processor.
+    z has a column for each row. The sums are exact while those of BLOCK rows are under 2**53.
     """
-    cdef double weighted[BLOCK]
-    cdef Py_ssize_t first, n, i, j, k
+    cdef float[:, ::1] scaled = np.empty((z.shape[0], BLOCK), np.float32)
+    cdef double row[BLOCK]
+    cdef Py_ssize_t kept[BLOCK]
+    cdef Py_ssize_t done = 0, n, padded, i, j, k
     with nogil:
-        for first from 0 <= first < z.shape[1] by BLOCK:
-            n = min(BLOCK, z.shape[1] - first)
+        while done < z.shape[1]:
+            n = 0
+            while done < z.shape[1] and n < BLOCK:
+                kept[n] = done
+                n += scales[done] != 0
+                done += 1
+            padded = (n + LANES - 1) // LANES * LANES
             for i in range(z.shape[0]):
                 for k in range(n):
-                    weighted[k] = weights[first + k] * z[i, first + k]
+                    scaled[i, k] = nearest(scales[kept[k]] * z[i, kept[k]])
+                for k in range(n, padded):
+                    scaled[i, k] = 0
+                for k in range(padded):
+                    row[k] = scaled[i, k]
                 for j in range(i + 1):
-                    sums[i, j] += exact_dot(weighted, &z[j, first], n)
-
-
-globals().update(LANES=LANES)
+                    sums[i, j] += <int64_t>exact_dot(row, &scaled[j, 0], padded)

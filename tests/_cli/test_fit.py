@@ -14,6 +14,7 @@ import orboost
 from orboost import ORBoostCV, inspection, load
 from orboost._cli.holdout import hold_out
 from orboost._inputs.table import read_table
+from orboost._training.data.partition import Given
 from orboost._training.parameters import Parameters
 
 
@@ -59,7 +60,7 @@ def test_groups_and_later_times_are_held_out_whole():
     table, ranks = read_table(rng.random((600, 2))), rng.integers(0, 3, 600)
     groups, times = rng.integers(0, 40, 600), rng.integers(0, 30, 600)
     for given in [(groups, None), (None, times), (groups, times)]:
-        split = hold_out((table, ranks, None), ranks, *given, Parameters())
+        split = hold_out(Given(table, ranks, None, given[0]), ranks, given[1], Parameters())
         train, test = split.train.rows, split.test.rows
         assert given[0] is None or not set(groups[train]) & set(groups[test])
         assert given[1] is None or times[train].max() < times[test].min()
@@ -70,7 +71,7 @@ def test_groups_and_later_times_are_held_out_whole():
 def test_the_counts_of_a_table_are_shared_between_training_and_testing():
     X, y = np.arange(6).repeat(4)[:, None], np.tile(np.arange(4), 6)
     counts = np.random.default_rng(0).integers(200, 900, 24)
-    split = hold_out((X, y, counts), y, None, None, Parameters())
+    split = hold_out(Given(X, y, counts), y, None, Parameters())
     assert_array_equal(split.train.weights + split.test.weights, counts)
     assert split.test.weights / counts == pytest.approx(0.25, abs=0.06)
     assert not (split.test.weights % 1).any()
@@ -102,7 +103,7 @@ def test_rows_that_are_equal_by_chance_are_not_copies():
     rng = np.random.default_rng(0)
     X = rng.integers(0, 8, (2000, 2))
     y = (X[:, 0] + rng.integers(0, 4, 2000)) // 3
-    assert hold_out((X, y, None), y, None, None, Parameters()).how == "rows at random"
+    assert hold_out(Given(X, y), y, None, Parameters()).how == "rows at random"
 
 
 def test_rows_with_no_label_are_skipped_and_counted():

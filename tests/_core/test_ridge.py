@@ -80,3 +80,12 @@ def test_any_division_of_the_rows_gives_the_same_bits(problem):
 
     for found in thread_map(solve, range(3), 3, cancellation):
         assert_array_equal(found, problem.solve(alone()))
+
+
+def test_products_are_those_of_the_scaled_rows_once_rounded():
+    rng = np.random.default_rng(0)
+    z = rng.integers(-(2**15), 2**15, (5, 1001)).astype(np.float32)
+    scales = rng.random(1001) * 9 * (rng.random(1001) < 0.7)
+    sums, rounded = np.ones((5, 5), np.int64), np.rint(z * scales).astype(np.int64)
+    _core.add_products(z, scales, sums)
+    assert (sums == 1 + np.tril(rounded @ rounded.T)).all()

@@ -3,6 +3,7 @@
 import collections
 import operator
 import queue
+import time
 from types import SimpleNamespace
 
 import numpy as np
@@ -11,6 +12,7 @@ from numpy.testing import assert_array_equal
 
 from orboost import _core
 from orboost._distributed.collectives import Peers
+from orboost._distributed.turns import Turns
 from orboost._utils.threads import thread_map
 
 SIZES = [*range(1, 10), 13]
@@ -22,12 +24,12 @@ def on_each(size, function):
     sent = collections.Counter()
 
     def run(place):
-        def send(other, message):
+        def send(other, message, channel):
             sent[place] += len(message)
             boxes[place, other].put(message)
 
         links = SimpleNamespace(
-            send=send, receive=lambda other: boxes[other, place].get(timeout=20)
+            send=send, receive=lambda other, channel: boxes[other, place].get(timeout=20)
         )
         return function(Peers(links, place, size))
 
@@ -71,3 +73,36 @@ def test_the_first_worker_reaches_all_and_hears_from_all(size):
     assert on_each(size, echo)[0] == [[(b"0", place) for place in range(size)]] + [None] * (
         size - 1
     )
+
+
+@pytest.mark.parametrize("size", [1, 2, 5])
+def test_the_first_worker_gathers_every_item(size):
+    found, _ = on_each(
+        size, lambda peers: peers.gather({(peers.place, i): i for i in range(peers.place)})
+    )
+    assert found == [{(place, i): i for place in range(size) for i in range(place)}] + [{}] * (
+        size - 1
+    )
+
+
+def test_threads_take_turns_and_pass_theirs_on_while_they_wait():
+    """Each waits for the other's message, so they would never end if they kept their turns."""
+    boxes, working, most = [queue.SimpleQueue(), queue.SimpleQueue()], [], []
+    links = SimpleNamespace(
+        send=lambda place, message, channel: boxes[channel].put(message),
+        receive=lambda place, channel: boxes[channel].get(timeout=20),
+    )
+    turns = Turns(links, 1)
+
+    def work(channel):
+        with turns.turn():
+            for _ in range(20):
+                working.append(channel)
+                time.sleep(0.001)
+                most.append(len(working))
+                working.pop()
+                turns.send(0, b"", 1 - channel)
+                turns.receive(0, channel)
+
+    thread_map(work, [0, 1], 2)
+    assert most == [1] * 40

@@ -126,10 +126,17 @@ def test_data_that_comes_back_different_is_an_error(client, rows):
         DaskORBoost(**SAMPLED).fit(shaken, y, callback=killer(client, 2, list(client.nthreads())))
 
 
+@pytest.mark.parametrize("learner", ["perceptron", "sigmoid"])
+def test_linear_terms_agree_too(client, rows, learner):
+    parameters = {"weak_learner": learner, "n_estimators": 4}
+    assert_same(
+        DaskORBoost(**parameters).fit(*spread(*rows)), ORBoost(**parameters).fit(*rows), rows[0]
+    )
+
+
 def test_what_is_not_covered_is_named(client, rows):
     X, y = spread(*rows)
     for parameters, arguments, message in [
-        ({"weak_learner": "sigmoid"}, (X, y), "not 'sigmoid'"),
         ({"weak_learner": "stump", "max_bins": None}, (X, y), "exact stumps"),
         ({}, rows, "must be a Dask"),
         ({}, (X, y[:5]), "1200 rows, but y has 5"),

@@ -20,6 +20,7 @@ MODULE_PARTS = {
 }
 WORKER_PARTS = [
     "loop.asyncio_loop", "state.tasks", "handle_stimulus", "handlers", "connection_args", "rpc", "data",
+    "memory_manager.memory_limit", "monitor.get_process_memory",
 ]  # fmt: skip
 
 
@@ -64,5 +65,9 @@ def test_no_other_file_uses_them():
         [*names[:1], *names[2:], *WORKER_PARTS[:5], r"\._meta\b", r"distributed\.(protocol|comm)"]
     )
     home = Path(dask_internals.__file__)
-    files = [*home.parent.glob("*.py"), home.parents[1] / "dask.py"]
+    files = [
+        *home.parent.glob("*.py"),
+        home.parents[1] / "dask.py",
+        home.parents[1] / "_estimators/on_cluster.py",
+    ]
     assert [path for path in files if re.search(pattern, path.read_text("utf-8"))] == [home]

@@ -8,7 +8,7 @@ from typing import ClassVar
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
-from problems import draw, named
+from problems import draw, named, partition_of
 
 from orboost import ORBoostCV, inspection, load
 from orboost._model.declared import NOT_NEGATIVE
@@ -52,7 +52,7 @@ class Popularity(Effect):
 
 
 def fit_popularity(fitting):
-    codes = fitting.data.partition.features.level_codes(1)
+    codes = partition_of(fitting.data).features.level_codes(1)
     counts = np.bincount(codes, minlength=fitting.data.schema.n_codes(1)).astype(np.float32)
     effect = Popularity(LevelTable((1,), {"counts": counts}))
     return fitting.with_effect(effect, fixed({effect.columns[0].key: counts[codes][None]}))

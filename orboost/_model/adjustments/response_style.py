@@ -43,9 +43,7 @@ class Tilts:
             {
                 "values": ByLevel((-_LARGEST_TILT, _LARGEST_TILT), _by_rank),
                 "observed": ByLevel(NOT_NEGATIVE, _by_rank),  # the weight of a level's rows
-                "expected": ByLevel(
-                    NOT_NEGATIVE, _by_rank
-                ),  # and what their probabilities expected
+                "expected": ByLevel(NOT_NEGATIVE, _by_rank),  # and what was expected of them
             }
         ),
         "precision": Numbers(lambda known: (known.n_ranks, known.n_ranks)),
@@ -100,23 +98,32 @@ class ResponseStyle(Adjustment):
             table.arrays["values"][table.codes(rows)].astype(np.float64, "C") for table in tables
         ]
 
-    def _logits(self, sums: Array, rows: Rows) -> Array:
+    def _total_tilts(self, rows: Rows) -> Array:
         first, *others = self._row_tilts(rows)
-        return _core.tilted_logits(self.link.cumulative(sums), sum(others, first), self.mean_kept)
+        return sum(others, first)
+
+    def _logits(self, sums: Array, tilts: Array) -> Array:
+        return _core.tilted_logits(self.link.cumulative(sums), tilts, self.mean_kept)
+
+    def tilted(self, sums: Array, tilts: Array) -> tuple[Array, Array]:
+        """The potentials of rows with these tilts, and the offsets of their logits."""
+        logits = self._logits(sums, tilts)
+        potential = mapped_potential(self.link, logits)
+        return potential, logits - self.fitted.logits(potential)
 
     @property
     def moves_potential(self) -> bool:
         return True
 
     def potential(self, sums: Array, rows: Rows) -> Array:
-        return mapped_potential(self.link, self._logits(sums, rows))
+        return mapped_potential(self.link, self._logits(sums, self._total_tilts(rows)))
 
     def apply(
         self, adjusted: Adjusted[Array], rows: Rows, effects: Effects, schema: Schema
     ) -> None:
-        logits = self._logits(adjusted.potential, rows)
-        adjusted.potential = mapped_potential(self.link, logits)
-        adjusted.offsets = logits - self.fitted.logits(adjusted.potential)
+        adjusted.potential, adjusted.offsets = self.tilted(
+            adjusted.potential, self._total_tilts(rows)
+        )
 
     def attribute(self, sums: Array, rows: Rows, effects: Effects) -> dict[int, Array]:
         """The move goes to the raters, by the sizes of their tilts."""

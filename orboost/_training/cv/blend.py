@@ -9,6 +9,7 @@ from ..._model.ensemble import Ensemble, join
 from ..._model.model import Blend
 from ..._utils.math import Array, on_grid
 from ..._utils.record import record
+from ..held_out.fold_models import ByEntry, FoldModels, KnownValues
 from ..held_out.runs import Rival, Validation
 from ..held_out.scores import HeldOut
 from ..held_out.stopping import penalised_score
@@ -23,7 +24,8 @@ class Blended:
 
     ensemble: Ensemble
     summary: Blend
-    potential: Array  # of the held-out rows
+    potential: Array  # of the held-out rows that the driver has
+    out_of_fold: ByEntry  # gives those of any held-out rows
 
 
 def blend_weights(potentials: list[Array], held_out: HeldOut) -> tuple[Array, float]:
@@ -39,7 +41,7 @@ def _penalised_weights(families: Sequence[Family], held_out: HeldOut) -> Array:
 
     def evaluate(kept: Array) -> tuple[float, Array]:
         weights = np.zeros(len(families))
-        weights[kept], score = blend_weights([families[i].best.potential for i in kept], held_out)
+        weights[kept], score = blend_weights([families[i].potential for i in kept], held_out)
         return penalised_score(score, _FREE_STEPS + np.dot(costs, weights > 0)), weights
 
     best, weights = evaluate(np.arange(len(families)))
@@ -54,7 +56,7 @@ def _penalised_weights(families: Sequence[Family], held_out: HeldOut) -> Array:
 
 
 def _weighted_sum(pairs: Iterable[tuple[float, Family]]) -> Array:
-    return functools.reduce(np.add, (w * family.best.potential for w, family in pairs if w))
+    return functools.reduce(np.add, (w * family.potential for w, family in pairs if w))
 
 
 def as_rival(families: Sequence[Family], held_out: HeldOut) -> Rival:
@@ -92,10 +94,28 @@ def blend(families: dict[str, Family], names: Sequence[str], validation: Validat
         "held_out_loss": losses.ravel(),
     }
     weights = {name: by_family.get(name, 0.0) for name in names}
+    potential = on_grid(_weighted_sum(kept))
     return Blended(
         ensemble=join(
             [family.ensemble.scaled(weight / validation.folds.n_kept) for weight, family in kept]
         ),
         summary=Blend(weights=weights, results=results, importances=shares / (shares.sum() or 1)),
-        potential=on_grid(_weighted_sum(kept)),
+        potential=potential,
+        out_of_fold=_out_of_fold(kept, potential, validation),
     )
+
+
+def _out_of_fold(
+    kept: list[tuple[float, Family]], potential: Array, validation: Validation
+) -> ByEntry:
+    """If the driver has only a sample of the held-out rows, each fold's blend must predict them."""
+    held_out = validation.held_out
+    if np.min(validation.share) >= 1:
+        n_rows = validation.data.train.n_rows
+        return KnownValues.of(held_out.rows, held_out.folds, potential, n_rows)
+    ensembles = [
+        join([family.by_fold[fold].scaled(weight) for weight, family in kept])
+        for fold in range(len(validation.folds))
+    ]
+    shifts = np.sum([weight * family.best.levelled.shifts for weight, family in kept], axis=0)
+    return FoldModels(ensembles, on_grid(shifts), validation.backend.threads_a_partition)

@@ -1,14 +1,12 @@
-"""From the blend's held-out sums to a whole model, and to what it says of those rows."""
+"""From the blend's held-out sums to a whole model, and to the way that it scores those rows."""
 
 from dataclasses import replace
 
 from ..._inputs.schema import FEW_LEVELS
-from ..._model.adjustments.base import Adjustment
 from ..._model.adjustments.response_style import ResponseStyle, mapped_potential
 from ..._model.adjustments.varying import Varying, shifted_cumulative
 from ..._model.calibration import Calibration, Link
 from ..._model.model import Model
-from ..._model.prediction import Prediction, row_logits
 from ..._model.sketch import Sketch
 from ..._model.thresholds import Cost
 from ..._utils.math import Array, from_cumulative
@@ -27,6 +25,7 @@ from ..parameters import Parameters
 from .blend import Blended
 from .extrapolation import fit_extrapolation
 from .response_style import fit_tilts, is_better, rater_columns
+from .scoring import Scorer, Scores, variances_of
 from .varying import fit_shifts
 from .widening import fit_widening
 
@@ -40,16 +39,12 @@ class _Calibrated:
     """A model's calibration and adjustments, and what they make of the held-out rows."""
 
     calibration: Calibration
-    adjustments: tuple[Adjustment, ...]
-    potential: Array
-    offsets: Array | None = None
-    factors: Array | None = None
-    shifts: Array | None = None
+    scorer: Scorer
+    scores: Scores  # of the held-out rows that the driver has
     varying: Varying | None = None
 
     def logits(self) -> Array:
-        logits = row_logits(self.calibration.link, self.potential, self.offsets, self.factors)
-        return logits if self.shifts is None else logits + self.shifts
+        return self.scores.logits(self.calibration.link)
 
     def probabilities(self) -> Array:
         return from_cumulative(shifted_cumulative(self.logits(), 0.0))
@@ -62,10 +57,10 @@ def conclude(
     parameters: Parameters,
     constraints: Constraints,
     cost: Cost | None,
-) -> Prediction:
+) -> tuple[Model, Scorer]:
     """Calibrate the blend, with whatever else the held-out rows show to help.
 
-    Returns the model's prediction of the held-out rows.
+    The validation's partitions must have the blend's sums.
     """
     data = validation.data
     ensemble = blended.ensemble
@@ -78,15 +73,16 @@ def conclude(
         # Tilts take up a part of what trees can learn better, and may leave the rest too faint for
         # them to find. So the trees start once from no tilts, and once from those of many levels.
         starts = [best]
-        if best.offsets is not None:
+        if best.scorer.style is not None:
             many = [j for j in raters if data.schema.unseen_code(j) > FEW_LEVELS]
             starts = [_calibrated(validation, blended, fitting, constraints, [])]
             tilted = _calibrated(validation, blended, fitting, constraints, many)
-            starts += [] if tilted.offsets is None else [tilted]
+            starts += [] if tilted.scorer.style is None else [tilted]
         for start in starts:
             best = _with_shifts(validation, parameters, constraints, start, best)
     calibration = best.calibration
-    if best.adjustments or best.varying:
+    adjustments = tuple(filter(None, (best.scorer.style, best.scorer.widening)))
+    if adjustments or best.varying:
         calibration = with_row_conformity(calibration, best.logits(), validation.held_out)
     thresholds, varying = decide(calibration, best.varying, cost, ensemble)
     # An additive model is its scorecard, which has no points beyond its tables.
@@ -94,10 +90,10 @@ def conclude(
     model = Model(
         schema=data.schema, effects=data.effects, classes=data.classes, ensemble=ensemble,
         thresholds=thresholds, calibration=calibration, blend=blended.summary, varying=varying,
-        adjustments=(extrapolation, *best.adjustments) if extrapolation else best.adjustments,
+        adjustments=(extrapolation, *adjustments) if extrapolation else adjustments,
         sketch=Sketch(data.train.smallest_keys(), data.twin_share),
     )  # fmt: skip
-    return Prediction(model, best.potential, best.offsets, best.factors, best.shifts)
+    return model, best.scorer
 
 
 def _calibrated(
@@ -113,9 +109,9 @@ def _calibrated(
     ensemble = blended.ensemble
     if not validation.has_held_out_rows:
         few = calibrate_few_rows(held_out, blended.potential, data.train.totals, ensemble)
-        return _Calibrated(few, (), blended.potential)
+        return _Calibrated(few, Scorer(few.link), Scores(blended.potential))
     calibration = calibrate_folds(held_out, blended.potential, data.train.totals, ensemble)
-    found = _Calibrated(calibration, (), blended.potential)
+    found = _Calibrated(calibration, Scorer(calibration.link), Scores(blended.potential))
     link = calibration.link
     mean_kept = _MEAN_KEPT
     if constraints.monotonic.any():  # only a plain tilt of a plain link keeps rows in order
@@ -126,12 +122,14 @@ def _calibrated(
         calibration = calibrate_folds(held_out, potential, data.train.totals, ensemble)
         style = ResponseStyle(tilts.by_column, mean_kept, link, fitted=calibration.link)
         offsets = tilts.logits - calibration.link.logits(potential)
-        found = _Calibrated(calibration, (style,), potential, offsets)
-    if (views := fitting.variance) is not None:
-        variance = views[1 + held_out.folds if len(views) > 1 else 0, held_out.rows].astype(float)
-        if widened := fit_widening(data, held_out, found.logits(), variance):
-            widening, factors = widened
-            found = replace(found, adjustments=(*found.adjustments, widening), factors=factors)
+        scorer = Scorer(calibration.link, style, tilts.by_entry)
+        found = _Calibrated(calibration, scorer, Scores(potential, offsets))
+    if fitting.has_variance and (
+        widened := fit_widening(validation, found.logits(), validation.read(variances_of))
+    ):
+        widening, factors = widened
+        scorer = replace(found.scorer, widening=widening)
+        found = _Calibrated(calibration, scorer, replace(found.scores, factors=factors))
     return found
 
 
@@ -143,12 +141,15 @@ def _with_shifts(
     best: _Calibrated,
 ) -> _Calibrated:
     """Let the thresholds vary from `start`. If that is no better than the best so far, return that."""
-    fitted = fit_shifts(validation, parameters, constraints, start.potential, start.logits())
+    fitted = fit_shifts(validation, parameters, constraints, start.scorer, start.logits())
     if fitted is None:
         return best
-    shifts, by_row = fitted
-    shifted = replace(start, shifts=by_row)
+    by_fold, by_row = fitted
+    scorer = replace(start.scorer, shifts=by_fold)
+    shifted = _Calibrated(start.calibration, scorer, replace(start.scores, shifts=by_row))
     held_out = validation.held_out
     if not is_better(best.probabilities(), shifted.probabilities(), held_out, least=0.0):
         return best
-    return replace(shifted, varying=calibrate_shifts(shifts, shifted.logits(), held_out))
+    return replace(
+        shifted, varying=calibrate_shifts(by_fold.for_new_rows, shifted.logits(), held_out)
+    )

@@ -18,9 +18,10 @@ def fit_extrapolation(data: Dataset, calibration: Calibration) -> Extrapolation 
     columns = [column for column in effects.columns if column.is_additive]
     if baseline is None or table is None or not columns:
         return None
+    sample = data.sample().features
     ranges = []
     for column in columns:
-        trained = np.sort(data.partition.features.column(column.index))
+        trained = np.sort(sample.column(column.index))
         tail = int(_TAIL * len(trained))
         now = effects.owner_of(column).all_values(column)
         ranges.append((min(trained[tail], now.min()), max(trained[-1 - tail], now.max())))

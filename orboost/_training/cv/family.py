@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from ..._model.ensemble import Ensemble
+from ..._model.ensemble import Ensemble, join
 from ..._model.explain import importances
 from ..._utils.math import Array
 from ..._utils.record import record
@@ -15,15 +15,23 @@ from ..held_out.runs import BestRound, FoldRuns, Rival, find_best_round
 class Family:
     """One family's fold models, as they were at its best round."""
 
-    ensemble: Ensemble  # their sum
+    ensemble: Ensemble  # the sum of those that are kept
+    by_fold: list[Ensemble]
     best: BestRound
     importances: Array  # by column
+
+    @property
+    def potential(self) -> Array:
+        """Of the held-out rows."""
+        return self.best.levelled.potential
 
 
 def boost_family(
     runs: FoldRuns, rival: Rival | None, to_beat: float, report: Callable[[int], None]
 ) -> Family:
     best = find_best_round(runs, rival, to_beat, report)
-    ensemble = runs.ensemble(best.rounds)
+    by_fold = runs.ensembles(best.rounds)
+    ensemble = join(by_fold[runs.validation.folds.kept])
     rates = np.tile(runs.rates[: best.rounds], runs.validation.folds.n_kept)
-    return Family(ensemble, best, importances(ensemble, runs.validation.data.n_columns, rates))
+    by_column = importances(ensemble, runs.validation.data.n_columns, rates)
+    return Family(ensemble, by_fold, best, by_column)

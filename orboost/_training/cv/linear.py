@@ -1,5 +1,7 @@
 """The linear family: a ridge regression of the rank on each fold, with its penalty chosen held out."""
 
+from functools import partial
+
 import numpy as np
 
 from ... import _core
@@ -7,8 +9,9 @@ from ..._model.ensemble import Ensemble
 from ..._model.ridge_term import RidgeTerm, on_coefficient_grid
 from ..._utils.math import Array
 from ..engine.ridge import FIXED_AT_ZERO, CrossRidge
+from ..held_out.fold_models import FoldModels
 from ..held_out.folds import Folds
-from ..held_out.runs import BestRound, Validation
+from ..held_out.runs import BestRound, Levelled, Validation
 from .family import Family
 from .linear_inputs import FoldRidge, LinearInputs
 from .narrow_ridge import MOST_INPUTS, NarrowRidge
@@ -38,45 +41,44 @@ def fit_linear(validation: Validation, inputs: LinearInputs, constraint: Array) 
 
 def _fit(validation: Validation, chosen: LinearInputs, constraint: Array) -> Family:
     inputs = chosen.all
-    tests = validation.folds.tests
-    held_out = validation.held_out
+    folds = validation.folds
     signs = np.where(inputs["level"] == _core.NUMBER_INPUT, constraint[inputs["feature"]], 0)
     if len(inputs) <= MOST_INPUTS:
         ridge = NarrowRidge(validation, inputs)
-        by_input = np.tile(np.arange(len(inputs) + 1)[:, None], len(tests))
-        coefficients, squares = _solve(ridge, by_input, ridge.squares, validation.folds, signs)
-        predicted = ridge.held_out_predictions()
+        by_input = np.tile(np.arange(len(inputs) + 1)[:, None], len(folds))
+        table, squares = _solve(ridge, by_input, ridge.squares, folds, signs)
     else:
-        by_fold = np.zeros((len(tests), validation.data.train.n_rows))
-
-        def task(wide: FoldRidge) -> tuple[Array, Array]:
-            squares = wide.ridge.column_sums(np.ones(wide.ridge.design.n_rows), squared=True)
-            solution = _solve(wide.ridge, wide.columns, squares, validation.folds, signs)
-            for only, predicted in zip(np.eye(len(tests), dtype=bool), by_fold, strict=True):
-                predicted[wide.rows] = wide.ridge.predictions(tests & only[:, None])
-            return solution
-
-        coefficients, squares = chosen.on_folds(validation, task)
-        predicted = by_fold[held_out.folds, held_out.rows]
+        table, squares = chosen.on_folds(validation, partial(_solve_wide, folds, signs))
+    coefficients = table[:, folds.kept].sum(axis=1)
     used = np.flatnonzero(on_coefficient_grid(coefficients[:-1]))
-    # A potential has no intercept, but each fold keeps its distance from the others'.
-    potential = predicted - coefficients[-1] / validation.folds.n_kept
     if not len(used):
-        potential[:] = 0
-    score, losses = held_out.score([potential])
+        table[:] = coefficients[:] = 0
+    by_fold = [
+        Ensemble(ridge=RidgeTerm(inputs[used], on_coefficient_grid(own[used]))) for own in table.T
+    ]
+    # A potential has no intercept, but each fold keeps its distance from the others'.
+    shifts = table[-1] - coefficients[-1] / folds.n_kept
+    potential = validation.read(FoldModels(by_fold, shifts, validation.backend.threads_a_partition))
+    score, losses = validation.held_out.score([potential])
     variances = (coefficients**2 * squares)[:-1]
     by_column = np.bincount(inputs["feature"], variances, validation.data.n_columns)
     return Family(
         ensemble=Ensemble(ridge=RidgeTerm(inputs[used], coefficients[used])),
-        best=BestRound(rounds=1, score=score, losses=losses, potential=potential, level=0.0),
+        by_fold=by_fold,
+        best=BestRound(1, score, losses, Levelled(potential, level=0.0, shifts=shifts)),
         importances=by_column / (by_column.sum() or 1),
     )
+
+
+def _solve_wide(folds: Folds, signs: Array, wide: FoldRidge) -> tuple[Array, Array]:
+    squares = wide.ridge.column_sums(np.ones(wide.ridge.design.n_rows), squared=True)
+    return _solve(wide.ridge, wide.columns, squares, folds, signs)
 
 
 def _solve(
     ridge: NarrowRidge | CrossRidge, columns: Array, squares: Array, folds: Folds, signs: Array
 ) -> tuple[Array, Array]:
-    """The sum of the kept folds' coefficients, and each input's mean square.
+    """The coefficients, by input and fold; and each input's mean square.
 
     `columns` has the ridge's column for each input and fold, and `squares` their sums of squares.
     """
@@ -96,6 +98,6 @@ def _solve(
         coefficients = by_fold[:, folds.kept].sum(axis=1)
         breaks = coefficients * np.append(signs, 0) < 0
         if not breaks.any():
-            return coefficients, mean_squares
+            return by_fold, mean_squares
         penalties[breaks] = FIXED_AT_ZERO
         ridge.solve(by_column(penalties))

@@ -4,33 +4,35 @@ Conjugate gradients would take about a hundred passes, over a copy of the inputs
 """
 
 import math
-from collections.abc import Iterator
+from collections.abc import Sequence
+from functools import partial
 
 import numpy as np
 
 from ... import _core
 from ..._inputs.features import rows_a_block
 from ..._utils.math import Array
-from ..engine.backend import LocalBackend
+from ..data.dataset import Totals
+from ..encoding.shard import RowRange
 from ..engine.ridge import FIXED_AT_ZERO, Ridges
+from ..held_out.folds import Folds
 from ..held_out.runs import Validation
 
 MOST_INPUTS = 200  # beyond, the products cost more than those passes
 _BLOCK_ROWS = 2**13
+# The core adds up 256 rows at a time in doubles, which is exact while no weight is above this.
+_LARGEST_WEIGHT = 2.0**14
 
 
 class NarrowRidge(Ridges):
     """A regression for each fold. Tables have a row for each input and the intercept, by fold."""
 
     def __init__(self, validation: Validation, inputs: Array) -> None:
-        assert isinstance(validation.backend, LocalBackend)
-        self.cancellation = validation.backend.cancellation
-        self.validation = validation
-        self.n_rows = validation.data.train.n_rows
-        self.columns = np.unique(inputs["feature"])
-        self.inputs = inputs.copy()
-        self.inputs["feature"] = self.columns.searchsorted(inputs["feature"])
-        by_fold = validation.backend.side_by_side(self._products, range(len(validation.folds)))
+        data = validation.data
+        folds = validation.folds
+        self.n_rows = data.train.n_rows
+        task = partial(_products, inputs, folds, data.totals, data.train.largest_weight() or 1.0)
+        by_fold = validation.backend.on_workers(data, task, (len(folds) * (len(inputs) + 2), 0))
         self.trained, self.tested = np.swapaxes(by_fold, 0, 1)
         self._tables = np.zeros((len(inputs) + 1, len(by_fold)))
 
@@ -42,39 +44,6 @@ class NarrowRidge(Ridges):
     def squares(self) -> Array:
         """Each input's weighted sum of squares, over each fold's training rows."""
         return self.trained.diagonal(axis1=1, axis2=2).T[:-1].copy()
-
-    def _blocks(self, fold: int) -> Iterator[tuple[slice, Array]]:
-        features = self.validation.data.partition.in_fold(fold).features
-        comm = _core.Communicator(self.cancellation)
-        size = min(rows_a_block(len(self.inputs)), _BLOCK_ROWS)
-        for first in range(0, self.n_rows, size):
-            comm.check()
-            last = min(first + size, self.n_rows)
-            yield slice(first, last), features.block(first, last, self.columns)
-
-    def _products(self, fold: int) -> Array:
-        """Sum the products of the inputs, 1 and the target: over the training rows, and the held-out."""
-        data = self.validation.data
-        folds = self.validation.folds
-        n_inputs = len(self.inputs)
-        partition = data.partition
-        sums = np.zeros((2, n_inputs + 2, n_inputs + 2))
-        targets = data.totals.standardised_ranks
-        scale = self.n_rows / data.train.totals.sum()
-        shares = folds.trains[fold], folds.tests[fold] / np.maximum(folds.tests.sum(axis=0), 1)
-        for rows, block in self._blocks(fold):
-            weights = scale * partition.row_weights(rows)
-            ranks = partition.ranks[rows]
-            for by_block, total in zip(shares, sums, strict=True):
-                counted = weights * by_block[partition.row_blocks(rows)]
-                kept = np.flatnonzero(counted)
-                padded = np.pad(counted[kept], (0, -len(kept) % _core.LANES))
-                z = np.zeros((n_inputs + 2, len(padded)), np.float32)
-                _core.standardise_rows(block[kept], self.inputs, z)
-                z[-2] = _core.INPUT_GRID
-                z[-1, : len(kept)] = _core.INPUT_GRID * targets[ranks[kept]]
-                _core.add_products(z, padded, total)
-        return (sums + np.swapaxes(np.tril(sums, -1), 1, 2)) / _core.INPUT_GRID**2
 
     def solve(self, penalties: Array) -> None:
         for products, penalty, table in zip(self.trained, penalties.T, self._tables.T, strict=True):
@@ -94,16 +63,47 @@ class NarrowRidge(Ridges):
         spread = math.sqrt(variances)
         return float((sum_py - sum_p * sum_y / n) / spread) if spread > 1e-7 * n else 0.0
 
-    def held_out_predictions(self) -> Array:
-        def predict(fold: int) -> Array:
-            table = self._tables[:, fold].copy()
-            pieces = []
-            for rows, block in self._blocks(fold):
-                blocks = self.validation.data.partition.row_blocks(rows)
-                block = block[self.validation.folds.tests[fold][blocks]]
-                pieces.append(np.full(len(block), table[-1]))
-                _core.add_linear(block, self.inputs, table[:-1], pieces[-1])
-            return np.concatenate(pieces)
 
-        folds = range(len(self.validation.folds))
-        return np.concatenate(self.validation.backend.side_by_side(predict, folds))
+def _products(
+    inputs: Array,
+    folds: Folds,
+    totals: Totals,
+    largest_weight: float,
+    comm: _core.Communicator,
+    ranges: Sequence[RowRange],
+) -> Array:
+    """Sum the products of the inputs, 1 and the target, over each fold's training and held-out rows.
+
+    Each row is multiplied by the root of its weight and rounded to whole numbers. The sums are then
+    exact in any order, and still those of the products of a matrix with itself.
+    """
+    columns, places = np.unique(inputs["feature"], return_inverse=True)
+    inputs = inputs.copy()
+    inputs["feature"] = places
+    mean_weight = totals.by_rank.sum() / totals.n_rows
+    weight_unit = max(mean_weight, largest_weight / _LARGEST_WEIGHT)
+    targets = totals.standardised_ranks
+    target_unit = max(np.abs(targets).max() / _core.INPUT_LIMIT, 1)
+    targets = targets * (_core.INPUT_GRID / target_unit)
+    sums = np.zeros((len(folds), 2, len(inputs) + 2, len(inputs) + 2), np.int64)
+    tests = folds.tests / np.maximum(folds.tests.sum(axis=0), 1)
+    size = min(rows_a_block(len(inputs)), _BLOCK_ROWS)
+    for partition, start, stop in ranges:
+        has_views = any(len(views) > 1 for views in partition.views.values())
+        for first in range(start, stop, size):
+            comm.check()
+            rows = slice(first, min(first + size, stop))
+            weights = partition.row_weights(rows) / weight_unit
+            blocks = partition.row_blocks(rows)
+            z = np.empty((len(inputs) + 2, len(weights)), np.float32)
+            z[-2] = _core.INPUT_GRID
+            z[-1] = targets[partition.ranks[rows]]
+            for fold, by_side in enumerate(sums):
+                if has_views or fold == 0:
+                    block = partition.in_fold(fold).features.block(rows.start, rows.stop, columns)
+                    _core.standardise_rows(block, inputs, z)
+                for shares, total in zip((folds.trains[fold], tests[fold]), by_side, strict=True):
+                    _core.add_products(z, np.sqrt(weights * shares[blocks]), total)
+    lower = comm.total(sums.ravel()).reshape(sums.shape) * (weight_unit / mean_weight)
+    units = np.append(np.ones(len(inputs) + 1), target_unit) / _core.INPUT_GRID
+    return (lower + np.swapaxes(np.tril(lower, -1), 2, 3)) * units * units[:, None]

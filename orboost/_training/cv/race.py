@@ -18,7 +18,7 @@ from ..data.partition import Partition
 from ..encoding.encoders import Encoder, learn_encoder, view_of
 from ..held_out.folds import Folds
 from ..held_out.runs import FoldRuns, Validation
-from ..held_out.scores import HeldOut
+from ..held_out.scores import HeldOut, held_out_share
 from ..parameters import Parameters
 from ..settings import Settings, apply_parameters
 from ..specs import LEARNERS
@@ -120,17 +120,17 @@ def _sample_of(validation: Validation) -> Validation | None:
     share = max(_SAMPLE_SHARE, _FEWEST_SAMPLE_ROWS / data.train.n_rows)
     if share > _LARGEST_SAMPLE_SHARE or not validation.has_held_out_rows:
         return None
-    data = data.apply(Partition.take, data.partition.sampled_rows(share), data.owner)
-    rows = data.partition
-    counts = data.train.counts
-    totals = rows.rank_totals(len(data.classes))
-    counts = None if counts is None else counts * totals / np.maximum(data.train.totals, 1e-300)
-    data = replace(
-        data, train=replace(data.train, n_rows=rows.n_rows, totals=totals, counts=counts)
-    )
+    rows = data.train.apply(_sampled, share, data.owner).renumbered()
+    totals = rows.partitions.sum(Partition.rank_totals, len(data.classes))
+    counts = None if rows.counts is None else rows.counts * totals / np.maximum(rows.totals, 1e-300)
+    data = replace(data, train=replace(rows, totals=totals, counts=counts))
     sampled = Folds.of(data, folds.trains, folds.tests)
     if len(sampled.usable()) < len(folds.usable()):
         return None
-    return replace(
-        validation, data=data, folds=sampled, held_out=HeldOut.in_folds(data, sampled, 1.0)
-    )
+    scored = held_out_share(data, sampled)
+    held_out = HeldOut.in_folds(data, sampled, scored)
+    return replace(validation, data=data, folds=sampled, held_out=held_out, share=scored)
+
+
+def _sampled(partition: Partition, share: float, owner: str) -> Partition:
+    return partition.take(partition.sampled_rows(share), owner)

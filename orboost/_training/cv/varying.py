@@ -6,23 +6,26 @@ run with two ranks, which starts from the out-of-fold logit.
 
 import math
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
 from ... import _core
 from ..._model.adjustments.varying import Shifts, shifted_cumulative
-from ..._model.ensemble import Ensemble
-from ..._utils.math import Array, from_cumulative, log, logistic, means_by_row, on_grid
+from ..._model.ensemble import Ensemble, join
+from ..._utils.math import Array, from_cumulative, log, logistic, means_by_row
 from ..._utils.record import record
 from ..data.constraints import Constraints
+from ..data.partition import Partition
 from ..encoding.encoders import Encoder, learn_encoder
-from ..held_out.folds import Folds
+from ..held_out.fold_models import Entries, FoldModels
 from ..held_out.runs import FoldRuns, Validation
 from ..held_out.scores import HeldOut, mean_over_error
 from ..held_out.stopping import SIZE_OFFSET, best_check, penalised_score
 from ..parameters import Parameters
 from ..settings import Settings, apply_parameters, fold_tree_settings
 from .response_style import is_better
+from .scoring import ScoredPartition, Scorer, Scores
 
 _MOST_BOUNDARIES = 7  # that get trees, which bounds the time; the others are interpolated
 _FEWEST_ON_A_SIDE = 10  # rows of a boundary; fewer could not show a gain
@@ -38,35 +41,61 @@ class _Boundary:
 
     ensemble: Ensemble
     intercept: float
-    held_out: Array  # what the trees give the held-out rows, beside the intercept
+    by_fold: FoldModels  # what each fold's trees give, beside that intercept
+
+
+@record
+class FoldShifts:
+    """The shifts, and those that the folds' own trees give the rows that they hold out."""
+
+    for_new_rows: Shifts
+    by_boundary: list[FoldModels]
+    folds: Array  # those that have trees
+
+    def __call__(self, partition: ScoredPartition, scores: Scores) -> Array:
+        return self.of(_with_potential(partition, scores), partition.entries)
+
+    def of(self, partition: Partition, entries: Entries) -> Array:
+        """The partition has the potential as a column."""
+        has_trees = np.isin(entries.folds, self.folds)
+        own = Entries(entries.rows[has_trees], self.folds.searchsorted(entries.folds[has_trees]))
+        partition = _in_folds(partition, self.folds)
+        shifts = self.for_new_rows.spread([models(partition, own) for models in self.by_boundary])
+        if has_trees.all():
+            return shifts
+        return means_by_row(shifts, own.rows, partition.n_rows, 0.0)[entries.rows]
 
 
 def fit_shifts(
     validation: Validation,
     parameters: Parameters,
     constraints: Constraints,
-    potential: Array,
+    scorer: Scorer,
     logits: Array,
-) -> tuple[Shifts, Array] | None:
-    """Fit shifts to the held-out rows' potentials and logits, and return them with those rows' own.
+) -> tuple[FoldShifts, Array] | None:
+    """Fit shifts to the held-out rows' scores and logits, and return them with those rows' own.
 
     Returns None if they do not predict the held-out rows better.
     """
     data = validation.data
-    rows = validation.held_out.rows
     seed = validation.seed
-    by_row = means_by_row(potential, rows, data.train.n_rows, 0.0)
-    validation = _on_scored_rows(validation)
-    indices, boundaries = _choose_boundaries(validation)
+    # Trees train only on rows that some fold held out, since they alone have an honest logit.
+    folds = replace(validation.folds, trains=validation.folds.trains & validation.folds.is_tested)
+    with_trees = np.flatnonzero(folds.train_totals.any(axis=1))
+    if not folds.tests[with_trees].any():
+        return None
+    indices, boundaries = _choose_boundaries(replace(validation, folds=folds.where(with_trees)))
     if not boundaries:
         return None
-    validation, encoder = _with_potential(validation, parameters, constraints, by_row)
+    whole = replace(validation, data=data.apply(_with_start, scorer))
+    validation = _on_folds(replace(whole, folds=folds), with_trees)
+    encoder = _learn_bins(validation, parameters, constraints)
     settings = apply_parameters(fold_tree_settings(parameters, data), parameters, data, seed)
-    logits = means_by_row(logits, rows, data.train.n_rows, 0.0)
+    has_trees = np.isin(whole.held_out.folds, with_trees)
     kept = {}
     for k in boundaries:
         seeded = replace(settings, seed=seed ^ (_FIRST_STREAM + k) << 32)
-        if boundary := _fit_boundary(validation, encoder, seeded, k, logits[:, k]):
+        if boundary := _fit_boundary(validation, encoder, seeded, k):
             kept[k] = boundary
     if not kept:
         return None
@@ -79,60 +108,76 @@ def fit_shifts(
         intercepts=(np.array([[one.intercept] for one in kept.values()]) * shares).sum(axis=0),
         is_monotonic=bool(constraints.monotonic.any()),
     )
+    by_fold = FoldShifts(shifts, [one.by_fold for one in kept.values()], with_trees)
+    by_row = whole.read(by_fold.of)
+    old, new = (shifted_cumulative(logits[has_trees], shift) for shift in (0.0, by_row[has_trees]))
     held_out = validation.held_out
-    by_fold = shifts.spread([one.held_out for one in kept.values()])
-    old, new = (shifted_cumulative(logits[held_out.rows], shift) for shift in (0.0, by_fold))
     if not is_better(from_cumulative(old), from_cumulative(new), held_out, _LEAST_TOTAL_EVIDENCE):
         return None
-    if len(held_out.rows) < len(rows):  # some fold had no scored rows to train on
-        by_fold = means_by_row(by_fold, held_out.rows, data.train.n_rows, 0.0)[rows]
-    return shifts, by_fold
+    return by_fold, by_row
 
 
-def _on_scored_rows(validation: Validation) -> Validation:
-    """Train only on rows that some fold held out, since they alone have an honest logit."""
-    folds = validation.folds
-    lists = validation.shortlists
-    folds = replace(folds, trains=folds.trains & folds.tests.any(axis=0))
-    kept = np.flatnonzero(folds.train_totals.any(axis=1))
-    if not folds.tests[kept].any():
-        return replace(validation, folds=folds.where(slice(0)))
+def _with_potential(partition: ScoredPartition, scores: Scores) -> ScoredPartition:
+    """Make the out-of-fold potential one more column."""
+    potential = means_by_row(scores.potential, partition.entries.rows, partition.n_rows, 0.0)
+    return partition.with_views(partition.views | {("potential",): potential[None]})
+
+
+def _with_start(partition: ScoredPartition, scorer: Scorer) -> Partition:
+    """With that column, and with the logits that the runs start from."""
+    scores = scorer.scores(partition)
+    logits = means_by_row(scores.logits(scorer.link), partition.entries.rows, partition.n_rows, 0.0)
+    return replace(_with_potential(partition, scores), logits=logits)
+
+
+def _start_logits(k: int, partition: Partition, entries: Entries) -> Array:
+    assert partition.logits is not None
+    return partition.logits[entries.rows, k]
+
+
+def _in_folds(partition: Partition, folds: Array) -> Partition:
+    """With the views of only these folds."""
     views = {
-        key: views[np.append(0, 1 + kept)] if len(views) > 1 else views
-        for key, views in validation.data.partition.views.items()
+        key: views[np.append(0, 1 + folds)] if len(views) > 1 + len(folds) else views
+        for key, views in partition.views.items()
     }
-    data = validation.data.apply(lambda rows: rows.with_views(views))
-    folds = folds.where(kept)
-    held_out = HeldOut.in_folds(data, folds, 1.0)
-    lists = lists and [lists[k] for k in kept]
+    return partition.with_views(views)
+
+
+def _on_folds(validation: Validation, kept: Array) -> Validation:
+    """Keep only some folds. The potential joins any shortlists."""
+    data = validation.data.apply(_in_folds, kept)
+    folds = validation.folds.where(kept)
+    lists = validation.shortlists
+    lists = lists and [np.append(lists[k], data.n_columns) for k in kept]
+    held_out = HeldOut.in_folds(data, folds, validation.share)
     return replace(validation, data=data, folds=folds, held_out=held_out, shortlists=lists)
 
 
 def _choose_boundaries(validation: Validation) -> tuple[Array, list[int]]:
     """Each boundary's place among those of the ranks that occur, and those that get trees."""
-    counts = np.bincount(validation.data.partition.ranks, minlength=len(validation.data.classes))
+    data = validation.data
+    counts = data.train.partitions.sum(Partition.rank_counts, len(data.classes))
     below = np.cumsum(counts)[:-1]
     is_open = (counts[:-1] > 0) & (np.minimum(below, counts.sum() - below) >= _FEWEST_ON_A_SIDE)
     for totals in validation.folds.train_totals:  # every fold needs rows on both sides
         is_open &= (np.cumsum(totals)[:-1] > 0) & (np.cumsum(totals)[:-1] < totals.sum())
     chosen = np.flatnonzero(is_open)
     # A single boundary has the potential to itself.
-    if np.count_nonzero(counts) < 3 or not len(validation.folds):
+    if np.count_nonzero(counts) < 3:
         chosen = chosen[:0]
     if len(chosen) > _MOST_BOUNDARIES:
         chosen = chosen[np.linspace(0, len(chosen) - 1, _MOST_BOUNDARIES).round().astype(int)]
     return np.cumsum(counts > 0)[:-1], chosen.tolist()
 
 
-def _with_potential(
-    validation: Validation, parameters: Parameters, constraints: Constraints, potential: Array
-) -> tuple[Validation, Encoder]:
-    """Make the potential one more column, and bin them all."""
+def _learn_bins(
+    validation: Validation, parameters: Parameters, constraints: Constraints
+) -> Encoder:
+    """Bin the columns and the potential."""
     data = validation.data
     lists = validation.shortlists
     backend = validation.backend
-    data = data.apply(lambda rows: rows.with_views(rows.views | {("potential",): potential[None]}))
-    lists = lists and [np.append(columns, data.n_columns) for columns in lists]
     columns = np.unique(lists) if lists else None
     backend.check_room(data.n_columns if columns is None else len(columns), len(validation.folds))
     max_bins = parameters.max_bins or _core.MAX_BINS
@@ -146,35 +191,36 @@ def _with_potential(
         sizes = [table.n_levels for table in tables if set(table.features) <= set(column.features)]
         is_read[column.index] &= _ROWS_A_STEADY_LEVEL * max(sizes, default=0) <= data.train.n_rows
     constraints = replace(constraints, is_read=is_read)
-    encoder = learn_encoder(max_bins, data, constraints, parameters.n_jobs, columns=columns)
-    return replace(validation, data=data, shortlists=lists), encoder
+    return learn_encoder(max_bins, data, constraints, parameters.n_jobs, columns=columns)
 
 
 def _fit_boundary(
-    validation: Validation, encoder: Encoder, settings: Settings, k: int, logits: Array
+    validation: Validation, encoder: Encoder, settings: Settings, k: int
 ) -> _Boundary | None:
     """Boost whether rows lie above rank k. None if the held-out rows gain too little."""
-    sides = (validation.data.partition.ranks > k).astype(np.int16)
     folds = validation.folds
-    data = validation.data.apply(lambda rows: replace(rows, ranks=sides))
-    binary = replace(validation, data=data, folds=Folds.of(data, folds.trains, folds.tests))
-    # The core's logit is 2 * (threshold - potential).
-    runs = FoldRuns(binary, encoder, settings, on_grid(-logits / 2))
-    held_out = binary.held_out
-    start = logits[held_out.rows]
-    signs = np.where(sides[held_out.rows], -1, 1)
+    held_out = validation.held_out
+    runs = FoldRuns(validation, encoder, settings, boundary=k)
+    start = validation.read(partial(_start_logits, k))
+    signs = np.where(held_out.ranks > k, -1, 1)
 
-    def advance(n_rounds: int) -> tuple[float, tuple[Array, float]]:
+    def advance(n_rounds: int) -> tuple[float, tuple[Array, Array]]:
         potential = runs.advance(n_rounds)[0]
         thresholds = np.array([pieces[-1].thresholds[-1, 0] for pieces in runs.pieces])
         now = 2 * (thresholds[held_out.folds] - potential)
         log_loss = -np.average(log(logistic(signs * now)), weights=held_out.weights)
-        intercept = 2 * math.fsum(thresholds[folds.kept]) / folds.n_kept
-        return penalised_score(float(log_loss), len(runs.rates) + SIZE_OFFSET), (now, intercept)
+        return penalised_score(float(log_loss), len(runs.rates) + SIZE_OFFSET), (now, thresholds)
 
-    rounds, (now, intercept) = best_check(advance, settings.n_estimators, held_out.weights.sum())
+    rounds, (now, thresholds) = best_check(advance, settings.n_estimators, held_out.weights.sum())
     gains = log(logistic(signs * now) / logistic(signs * start))
     if mean_over_error(gains, held_out.weights) < _LEAST_EVIDENCE:
         return None
-    ensemble = runs.ensemble(rounds).scaled(-2 / folds.n_kept)
-    return _Boundary(ensemble=ensemble, intercept=intercept, held_out=now - start - intercept)
+    # The core's logit is 2 * (threshold - potential).
+    ensembles = runs.ensembles(rounds)
+    intercept = 2 * math.fsum(thresholds[folds.kept]) / folds.n_kept
+    by_fold = FoldModels(
+        [ensemble.scaled(-2) for ensemble in ensembles],
+        2 * thresholds - intercept,
+        validation.backend.threads_a_partition,
+    )
+    return _Boundary(join(ensembles[folds.kept]).scaled(-2 / folds.n_kept), intercept, by_fold)

@@ -2,6 +2,7 @@
 
 import itertools
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
@@ -10,8 +11,9 @@ from ..._core import LEAST_CHANCE
 from ..._model.adjustments.widening import Staleness, Widening
 from ..._model.prediction import UNLIKE_FACTOR
 from ..._utils.math import Array, log, logistic, slices
-from ..data.dataset import Dataset
+from ..held_out.runs import Validation
 from ..held_out.scores import HeldOut
+from .scoring import values_of
 
 # The uncertainty counts for one of these multiples of what theory says. Theory's own is preferred by
 # a normal prior with this standard deviation, which decides where the held-out rows cannot. The least
@@ -67,18 +69,19 @@ class _Likelihood:
 
 
 def fit_widening(
-    data: Dataset, held_out: HeldOut, logits: Array, variance: Array
+    validation: Validation, logits: Array, variance: Array
 ) -> tuple[Widening, Array] | None:
     """Choose how far their posterior variance flattens the held-out rows' logits, and give the factors.
 
     Returns None if no row has any variance.
     """
-    likelihood = _Likelihood(held_out, logits)
-    staleness = _fit_staleness(data, held_out, likelihood, variance)
+    data = validation.data
+    likelihood = _Likelihood(validation.held_out, logits)
+    gap_columns = [column.index for column in data.effects.columns if column.is_gap]
+    gaps = {j: validation.read(partial(values_of, j)) for j in gap_columns}
+    staleness = _fit_staleness(gaps, likelihood, variance)
     if staleness is not None:
-        variance = variance + staleness.of(
-            lambda j: data.partition.features.column(j)[held_out.rows]
-        )
+        variance = variance + staleness.of(gaps.__getitem__)
     if not variance.any():
         return None
     theory = likelihood.in_theory(variance)
@@ -97,13 +100,12 @@ def fit_widening(
 
 
 def _fit_staleness(
-    data: Dataset, held_out: HeldOut, likelihood: _Likelihood, variance: Array
+    gaps: dict[int, Array], likelihood: _Likelihood, variance: Array
 ) -> Staleness | None:
     """Try the time since the model's last row, and the time since each column's level's."""
-    indices = [column.index for column in data.effects.columns if column.is_gap]
+    indices = list(gaps)
     if not indices:
         return None
-    gaps = {j: data.partition.features.column(j)[held_out.rows].astype(float) for j in indices}
     model_gaps = np.sort(np.nan_to_num(gaps[indices[-1]], copy=False))
     stalest = float(model_gaps[int((1 - _STALEST_SHARE) * len(model_gaps))])
     step = 1 + len(variance) // _MOST_JUDGING_ROWS

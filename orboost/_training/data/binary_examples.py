@@ -13,7 +13,8 @@ from ..._utils.math import Array
 from ..._utils.record import record
 from ..parameters import Parameters
 from .dataset import Dataset
-from .partition import LocalPartitions, read_partition
+from .partition import Given, read_partition
+from .partition_set import LocalPartitions, in_process
 from .prepare import prepare
 
 
@@ -69,9 +70,9 @@ def extend(
     X: Any, y: Any, sample_weight: Any, cost: Any, ranks: Any, owner: str, seed: int | None = None
 ) -> Examples:
     """All K - 1 examples of each row in turn; or, given a seed, one of them at random."""
-    partitions = LocalPartitions(read_partition((X, y, sample_weight)))
+    partitions = LocalPartitions(read_partition(Given(X, y, sample_weight)))
     data = prepare(partitions, None, Parameters(cost=cost, ranks=ranks, text_features=[]), owner)
-    partition = data.partition
+    (partition,) = in_process(data.train.partitions)
     n_cuts = len(data.classes) - 1
     if seed is None:
         rows, cuts = np.divmod(np.arange(partition.n_rows * n_cuts), n_cuts)

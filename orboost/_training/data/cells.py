@@ -5,9 +5,10 @@ import numpy as np
 from ... import _core
 from ..._utils.math import Array, run_starts
 from ..._utils.record import record
-from .partition import Partitions, RankedPartition
+from .dataset import SAMPLE_ROWS
+from .partition import RankedPartition
+from .partition_set import Partitions
 
-_SAMPLED_ROWS = 2**17  # about so many are looked at
 # Independent observations of a cell differ in their labels about as often as any two rows do,
 # unless the features decide the label. Copies never differ. The line is drawn at this ratio.
 _MOST_DISAGREEMENT = 0.1
@@ -92,7 +93,7 @@ class Cells:
 
 def sampled_share(n_rows: int) -> float:
     """The share of the cells that `Cells.sample` takes."""
-    return min(_SAMPLED_ROWS / n_rows, 1.0)
+    return min(SAMPLE_ROWS / n_rows, 1.0)
 
 
 def _sample_cells(partition: RankedPartition, share: float) -> Cells:

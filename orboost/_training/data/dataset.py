@@ -12,9 +12,10 @@ from ..._inputs.schema import Schema
 from ..._inputs.table import Table, concatenate
 from ..._model.effects import Effects
 from ..._model.sketch import smallest_keys
-from ..._utils.math import Array
+from ..._utils.math import Array, starts_of
 from ..._utils.record import record
-from .partition import LocalPartitions, Partition, Partitions, RankedPartition, Targets
+from .partition import Partition, RankedPartition, SampleShare, Targets
+from .partition_set import Partitions
 
 # Bins, scales and held-out scores are learnt from a sample. It has this many rows, or for a wide
 # table as many as fill the cells, but never under the fewest.
@@ -62,13 +63,25 @@ class Subset(Generic[Ranked]):
         """The same rows, as function(partition, *args) makes them."""
         return replace(self, partitions=self.partitions.apply(function, *args))
 
-    def targets(self, share: float = 1.0) -> Targets:
+    def renumbered(self) -> "Subset[Ranked]":
+        """With the rows counted and numbered again, after some were dropped or added."""
+        first_rows = starts_of(self.partitions.map(RankedPartition.count_rows))
+        return replace(
+            self.apply(RankedPartition.renumbered, first_rows), n_rows=int(first_rows[-1])
+        )
+
+    def largest_weight(self) -> float | None:
+        """None if the rows have no weights."""
+        largest = self.partitions.map(RankedPartition.largest_weight)
+        return max((weight for weight in largest if weight is not None), default=None)
+
+    def targets(self, share: SampleShare = 1.0) -> Targets:
         pieces = self.partitions.map(RankedPartition.targets, share)
         return Targets(*map(np.concatenate, zip(*pieces, strict=True)))
 
     def smallest_keys(self: "Subset[Partition]") -> Array:
         """Those of the rows' keys that a sketch would hold."""
-        return smallest_keys(*self.partitions.map(_smallest_keys))
+        return self.partitions.reduce(smallest_keys, _smallest_keys)
 
     def sampled_table(self, share: float) -> Table:
         return concatenate(self.partitions.map(RankedPartition.sampled_table, share))
@@ -137,12 +150,6 @@ class Dataset:
 
     def share_of(self, rows: Subset[Partition]) -> float:
         return sample_share(rows.n_rows, self.schema.n_features)
-
-    @property
-    def partition(self) -> Partition:
-        """All the training rows, which must be in this process."""
-        assert isinstance(self.train.partitions, LocalPartitions)
-        return self.train.partitions.partition
 
     def apply(self, function: Callable[..., Partition], *args: Any) -> "Dataset":
         """With the training rows as function(partition, *args) makes them."""

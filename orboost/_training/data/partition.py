@@ -4,9 +4,8 @@ On one machine the training rows are one partition and the held-out rows another
 each Dask partition is one. Nothing here depends on where the rows are divided.
 """
 
-from collections.abc import Callable
 from dataclasses import replace
-from typing import Any, Concatenate, ParamSpec, Protocol, Self, TypeVar
+from typing import Any, NamedTuple, Self, TypeAlias
 
 import numpy as np
 
@@ -15,7 +14,7 @@ from ..._inputs.features import Features
 from ..._inputs.labels import Labels, LabelSet, read_labels
 from ..._inputs.learn_schema import LevelCounts, count_levels
 from ..._inputs.pairing import IndexGaps, index_gaps
-from ..._inputs.row_hashes import row_hashes
+from ..._inputs.row_hashes import row_hashes, value_hashes
 from ..._inputs.schema import Schema
 from ..._inputs.table import Table, read_table
 from ..._inputs.weights import read_weights
@@ -24,11 +23,18 @@ from ..._model.sketch import row_keys
 from ..._utils.math import Array
 from ..._utils.record import record
 
-Stage = TypeVar("Stage", covariant=True)
-Result = TypeVar("Result")
-Arguments = ParamSpec("Arguments")
 
-Given = tuple[Any, Any, Any]  # X, y and the weights, as the user gave them
+class Given(NamedTuple):
+    """Rows, as the user gave them."""
+
+    X: Any
+    y: Any
+    sample_weight: Any = None
+    groups: Any = None
+
+
+# The share of the rows that a sample takes: one for all, or one for each rank.
+SampleShare: TypeAlias = float | Array
 
 
 @record
@@ -64,6 +70,7 @@ class BasePartition:
     weights: Array | None
     n_given: int
     kept: Array | None  # the given row that each one is, unless they are just the given ones
+    groups: Array | None  # a key for each given row, which the rows of one group share
 
     @property
     def n_rows(self) -> int:
@@ -92,14 +99,15 @@ class RawPartition(BasePartition):
     def with_ranks(self, classes: Array, first_rows: Array) -> "RankedPartition":
         return RankedPartition(
             held_out=self.held_out, index=self.index, table=self.table, weights=self.weights,
-            n_given=self.n_given, kept=self.kept, ranks=self.labels.ranks(classes),
+            n_given=self.n_given, kept=self.kept, groups=self.groups,
+            ranks=self.labels.ranks(classes),
             first_row=int(first_rows[self.index]), hashes=None, units=None, blocks=None,
         )  # fmt: skip
 
 
 def read_partition(given: Given, held_out: bool = False, index: int = 0) -> RawPartition:
     place = "eval_set's " if held_out else ""
-    X, y, sample_weight = given
+    X, y, sample_weight, groups = given
     table = read_table(X)
     labels = read_labels(y, f"{place}y")
     n_given = table.n_rows
@@ -112,8 +120,16 @@ def read_partition(given: Given, held_out: bool = False, index: int = 0) -> RawP
         table = table.take(kept)
         labels = labels.take(kept)
         weights = weights[kept]
-    gaps = index_gaps({"X": X, "y": y, "sample_weight": sample_weight})
-    return RawPartition(held_out, index, table, weights, n_given, kept, labels, gaps)
+    keys = None if groups is None else _group_keys(groups, n_given)
+    gaps = index_gaps(given._asdict())
+    return RawPartition(held_out, index, table, weights, n_given, kept, keys, labels, gaps)
+
+
+def _group_keys(groups: Any, n_rows: int) -> Array:
+    coded = read_labels(groups, "groups").coded
+    if len(coded.codes) != n_rows:
+        raise ValueError(f"groups has {len(coded.codes)} values for {n_rows} rows.")
+    return value_hashes(coded.levels)[coded.codes]
 
 
 @record
@@ -145,11 +161,18 @@ class RankedPartition(BasePartition):
         keys = self.hashes if self.units is None else self.units
         return np.broadcast_to(np.uint64(0), self.n_rows) if keys is None else keys
 
-    def targets(self, share: float) -> tuple[Array, ...]:
-        """The fields of `Targets`, for a sample of the rows."""
-        rows = self.sampled_rows(share) if share < 1 else slice(None)
-        units = self.unit_keys()[rows]
-        return self.ranks[rows], self.row_weights(rows), units, self.row_blocks(rows)
+    def group_keys(self) -> Array:
+        assert self.groups is not None
+        return self.groups if self.kept is None else self.groups[self.kept]
+
+    def targets(self, share: SampleShare) -> tuple[Array, ...]:
+        """The fields of `Targets`, for a sample. A rank that is sampled more is weighed less."""
+        rows = self.sampled_rows(share) if np.min(share) < 1 else slice(None)
+        ranks = self.ranks[rows]
+        weights = self.row_weights(rows)
+        if isinstance(share, np.ndarray):
+            weights = weights * (share.min() / share)[ranks]
+        return ranks, weights, self.unit_keys()[rows], self.row_blocks(rows)
 
     def largest_weight(self) -> float | None:
         return None if self.weights is None else float(self.weights.max(initial=0))
@@ -179,11 +202,15 @@ class RankedPartition(BasePartition):
     def rank_totals(self, n_ranks: int) -> Array:
         return np.bincount(self.ranks, self.weights, n_ranks).astype(np.float64)
 
-    def sampled_rows(self, share: float) -> Array:
-        if share >= 1:
+    def rank_counts(self, n_ranks: int) -> Array:
+        return np.bincount(self.ranks, minlength=n_ranks)
+
+    def sampled_rows(self, share: SampleShare) -> Array:
+        if np.min(share) >= 1:
             return np.arange(self.n_rows)
         keys = _core.hash_rows(0, self.first_row, self.n_rows)
-        return np.flatnonzero(keys < int(share * _core.DRAW_RANGE))
+        limits = np.multiply(share, _core.DRAW_RANGE).astype(np.int64)
+        return np.flatnonzero(keys < (limits[self.ranks] if limits.ndim else limits))
 
     def sampled_table(self, share: float) -> Table:
         return self.table.take(self.sampled_rows(share))
@@ -193,9 +220,10 @@ class RankedPartition(BasePartition):
 
     def with_schema(self, schema: Schema, owner: str) -> "Partition":
         try:
-            return Partition(**vars(self), features=Features(self.table, schema, owner), views={})
+            features = Features(self.table, schema, owner)
         except ValueError as error:
             raise ValueError(f"In eval_set: {error}" if self.held_out else str(error)) from None
+        return Partition(**vars(self), features=features, views={}, variance=None, logits=None)
 
 
 @record
@@ -205,6 +233,11 @@ class Partition(RankedPartition):
     features: Features
     # Each derived column, as an array of views. The first is in `features`. Any more are by fold.
     views: ByRole
+    variance: Array | None  # the posterior variance of each row's effects, in each view
+    logits: Array | None  # each row's at each boundary, from which varying thresholds are boosted
+
+    def count_nonzeros(self) -> Array:
+        return self.features.count_nonzeros()
 
     def sample(self, share: float) -> tuple[Table, Array, Array | None, list[Array]]:
         """Some rows, with their ranks, weights and derived columns."""
@@ -223,7 +256,7 @@ class Partition(RankedPartition):
         taken = replace(
             self, table=table, features=Features(table, self.features.schema, owner),
             weights=weights, hashes=hashes, units=units, blocks=blocks, ranks=self.ranks[rows],
-            kept=rows if self.kept is None else self.kept[rows],
+            kept=rows if self.kept is None else self.kept[rows], variance=None,
         )  # fmt: skip
         return taken.with_views({key: values[:, rows] for key, values in self.views.items()})
 
@@ -255,50 +288,3 @@ class Partition(RankedPartition):
         """With the derived columns that one fold's model reads."""
         columns = [views[1 + fold if len(views) > 1 else 0] for views in self.views.values()]
         return replace(self, features=self.features.with_derived(columns))
-
-
-class Partitions(Protocol[Stage]):
-    """The training partitions or the held-out ones, wherever they are.
-
-    A cluster sends each function to its workers, so it must be one that pickles.
-    """
-
-    def map(
-        self,
-        function: Callable[Concatenate[Stage, Arguments], Result],
-        *args: Arguments.args,
-        **kwargs: Arguments.kwargs,
-    ) -> list[Result]:
-        """function(partition, *args) for each partition, in the order of the rows."""
-
-    def sum(
-        self,
-        function: Callable[Concatenate[Stage, Arguments], Result],
-        *args: Arguments.args,
-        **kwargs: Arguments.kwargs,
-    ) -> Result:
-        """The sum of those results, in any order. A cluster's workers add them up themselves."""
-
-    def apply(
-        self,
-        function: Callable[Concatenate[Stage, Arguments], Result],
-        *args: Arguments.args,
-        **kwargs: Arguments.kwargs,
-    ) -> "Partitions[Result]":
-        """The results as new partitions, which stay where the rows are. These are unchanged."""
-
-
-class LocalPartitions:
-    """One partition, in this process."""
-
-    def __init__(self, partition: BasePartition) -> None:
-        self.partition: Any = partition
-
-    def map(self, function: Callable[..., Result], *args: Any, **kwargs: Any) -> list[Result]:
-        return [function(self.partition, *args, **kwargs)]
-
-    def sum(self, function: Callable[..., Result], *args: Any, **kwargs: Any) -> Result:
-        return function(self.partition, *args, **kwargs)
-
-    def apply(self, function: Callable[..., Any], *args: Any, **kwargs: Any) -> "LocalPartitions":
-        return LocalPartitions(function(self.partition, *args, **kwargs))

@@ -20,7 +20,8 @@ from ..._utils.math import Array, starts_of
 from ..parameters import Parameters
 from .dataset import Dataset, Repeats, Subset, sample_share
 from .like_rows import without_copied_texts
-from .partition import Partitions, RankedPartition, RawPartition, Survey
+from .partition import RankedPartition, RawPartition, Survey
+from .partition_set import Partitions
 from .repeats import with_settled_repeats
 from .weighing import on_exact_grid, scaled_class_factors, with_settled_weights
 

@@ -10,7 +10,6 @@ from dataclasses import replace
 import numpy as np
 
 from ..._inputs.schema import Schema
-from ..._utils.math import starts_of
 from .cells import Cells
 from .dataset import Repeats, Subset
 from .like_rows import with_like_rows
@@ -38,10 +37,7 @@ def with_settled_repeats(
         return keyed, Repeats.LIKE_ROWS, 0.0 if are_copies else _twin_share(cells, rows)
     if rows.is_table:
         twin_share = _twin_share(cells, rows)
-        partitions = rows.partitions.apply(_spread_counts, rows.weight_scale, rows.n_rows)
-        first_rows = starts_of(partitions.map(RankedPartition.count_rows))
-        partitions = partitions.apply(RankedPartition.renumbered, first_rows)
-        rows = replace(rows, partitions=partitions, n_rows=int(first_rows[-1]))
+        rows = rows.apply(_spread_counts, rows.weight_scale, rows.n_rows).renumbered()
         return on_exact_grid(rows), Repeats.COUNTS, twin_share
     # The sample is empty if there are a few cells, each of very many rows.
     are_distinct = len(cells.ranks) > 0 and cells.sizes.max() == 1

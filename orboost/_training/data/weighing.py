@@ -25,6 +25,7 @@ from ..._utils.math import Array
 from .cells import Cells
 from .dataset import Subset
 from .partition import RankedPartition
+from .summaries import exact_step
 
 Ranked = TypeVar("Ranked", bound=RankedPartition)
 
@@ -77,7 +78,7 @@ def as_observations(
 def with_settled_weights(given: Subset[Ranked], is_one_category: bool) -> Subset[Ranked]:
     """Read the weights of a fit's training rows or eval_set."""
     rows = on_exact_grid(given)
-    if _largest_weight(given) is None:
+    if given.largest_weight() is None:
         return replace(rows, counts=rows.rows_by_rank)
     tally = given.partitions.sum(_tally_partition)
     cells = Cells.sample(rows.partitions.apply(RankedPartition.with_hashes), rows.n_rows)
@@ -103,9 +104,9 @@ def on_exact_grid(rows: Subset[Ranked], to_mean_of_one: bool = False) -> Subset[
     n = rows.n_rows
     weight_scale = rows.weight_scale
     given_scale = rows.given_scale
-    if (top := _largest_weight(rows)) is not None:
+    if (top := rows.largest_weight()) is not None:
         top = top or 1.0
-        relative = partitions.sum(RankedPartition.relative_weight, top, _exact_step(n)) or n
+        relative = partitions.sum(RankedPartition.relative_weight, top, exact_step(n)) or n
         if to_mean_of_one or top * (relative / n) < 1:
             divisor = top
             factor = n / relative
@@ -118,7 +119,7 @@ def on_exact_grid(rows: Subset[Ranked], to_mean_of_one: bool = False) -> Subset[
             factor = math.ldexp(1.0, -excess)
             total = top * factor * relative
             weight_scale *= factor
-        step = max(_exact_step(total), _SMALLEST_WEIGHT)
+        step = max(exact_step(total), _SMALLEST_WEIGHT)
         partitions = partitions.apply(RankedPartition.with_scaled_weights, divisor, factor, step)
     return replace(
         rows,
@@ -135,7 +136,7 @@ def without_dominant_rows(rows: Subset[Ranked]) -> Subset[Ranked]:
     Otherwise the other rows would count for nothing, and folds that have those few would be unlike
     folds that do not.
     """
-    if _largest_weight(rows) is None:
+    if rows.largest_weight() is None:
         return rows
     pieces = rows.partitions.map(RankedPartition.largest_weights, FEWEST_EFFECTIVE_ROWS)
     largest = np.sort(np.concatenate(pieces))[-FEWEST_EFFECTIVE_ROWS:]
@@ -143,20 +144,10 @@ def without_dominant_rows(rows: Subset[Ranked]) -> Subset[Ranked]:
     top = float(largest[-1])
     if top <= _HEAVIEST * typical:
         return rows
-    step = _exact_step(rows.n_rows)
+    step = exact_step(rows.n_rows)
     total = rows.partitions.sum(RankedPartition.relative_weight, top, step)
     squares = rows.partitions.sum(RankedPartition.relative_weight, top, step, 2)
     if total**2 >= FEWEST_EFFECTIVE_ROWS * squares:
         return rows
     rows = rows.apply(RankedPartition.with_capped_weights, _HEAVIEST * typical)
     return replace(rows, totals=rows.partitions.sum(RankedPartition.rank_totals, len(rows.totals)))
-
-
-def _largest_weight(rows: Subset[Ranked]) -> float | None:
-    """None if the rows have no weights."""
-    largest = rows.partitions.map(RankedPartition.largest_weight)
-    return max((weight for weight in largest if weight is not None), default=None)
-
-
-def _exact_step(total: float) -> float:
-    return math.ldexp(1.0, math.frexp(total)[1] - 52)

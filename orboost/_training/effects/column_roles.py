@@ -8,14 +8,14 @@ import numpy as np
 
 from ..._inputs.columns import CATEGORY, NUMBER, ORDERED
 from ..._inputs.features import Features
-from ..._inputs.learn_schema import commonest
+from ..._inputs.learn_schema import LevelCounts, commonest
 from ..._inputs.schema import FEW_LEVELS, NUMBERED, PARSED, SENTENCES, TAGS, WORDS, Schema
 from ..._utils.math import Array
 from ..data.cells import Cells
 from ..data.dataset import Dataset
 from ..data.partition import Partition
+from .value_sample import Halves, ValueSample, may_be_whole, sample_values
 
-_PROBED_ROWS = 1000  # that must be whole numbers before a column is read to its end
 _LEAST_ROUGHNESS = 3.5  # standard errors; many columns are tried
 _LARGEST_TERM = 4.0  # so that one step, such as an age of consent, is not enough
 # Neighbouring second differences share values. Their products' variance adds up to this many times
@@ -46,51 +46,30 @@ def with_words(data: Dataset, text_features: Any, is_additive: bool) -> Dataset:
     return replace(data, prose=sorted({*data.prose, *more}))
 
 
-def with_identifiers(
-    data: Dataset, is_held_out: Array, is_free: Array
-) -> tuple[Dataset, list[int]]:
+def with_identifiers(data: Dataset, halves: Halves, is_free: Array) -> tuple[Dataset, list[int]]:
     """Find the free columns of whole numbers or ordered categories that act as levels.
 
     Returns the dataset, whose schema has the numbers' levels, and those of the columns that keep their
     order too. Numbers whose order says nothing become categories.
     """
-    partition = data.partition
+    partitions = data.train.partitions
     schema = data.schema
-    ordered = []
+    free = np.flatnonzero(is_free[: schema.n_features]).tolist()
+    ordered = [j for j in free if schema.kinds[j] == ORDERED and len(schema.levels[j]) > FEW_LEVELS]
+    ordered = [j for j in ordered if _acts_as_levels(sample_values(data, j, halves))]
+    numbers = [j for j in free if schema.kinds[j] == NUMBER]
+    if numbers:
+        numbers = np.compress(
+            partitions.reduce(np.logical_and, may_be_whole, numbers), numbers
+        ).tolist()
     identifiers: dict[int, list[Any]] = {}
     names: dict[int, list[Any]] = {}
-    features = partition.features
-    weights = _without_copies(partition)
-    # Raters who differ only in taste or in their use of the scale differ in their spread.
-    targets = (
-        partition.ranks,
-        np.abs(partition.ranks - np.average(partition.ranks, weights=weights)),
-    )
-
-    def is_rough(indices: Array) -> bool:
-        if any(_is_rough(indices, target, weights, is_held_out) for target in targets):
-            return True
-        return _is_rough_in_few_rows(indices, partition.ranks, weights, is_held_out)
-
-    for j in [] if features.is_sparse else np.flatnonzero(is_free[: schema.n_features]).tolist():
-        if schema.kinds[j] == ORDERED and len(schema.levels[j]) > FEW_LEVELS:
-            codes = features.level_codes(j)
-            codes = np.where(codes < len(schema.levels[j]), codes, -1)
-            if is_rough(codes):
-                ordered.append(j)
-        elif schema.kinds[j] == NUMBER and _are_whole(features.column(j, slice(_PROBED_ROWS))):
-            coded = features.coded(j)
-            if len(coded.levels) <= FEW_LEVELS or not _are_whole(np.array(coded.levels, float)):
-                continue
-            levels = list(map(int, coded.levels))
-            indices = np.argsort(np.argsort(np.array(levels, float), kind="stable"))
-            if is_rough(coded.translate(indices, -1)):
-                counts = np.bincount(
-                    coded.codes.astype(np.intp) + 1, partition.weights, len(levels) + 1
-                )
-                is_name = _is_mere_name(coded.translate(indices, -1), partition.ranks)
-                is_name = is_name and not schema.has(j, PARSED)
-                (names if is_name else identifiers)[j] = commonest(levels, counts[1:])
+    for j in numbers:
+        sample = sample_values(data, j, halves)
+        if sample is not None and _acts_as_levels(sample):
+            counts = partitions.sum(_count_levels, j)
+            is_name = _is_mere_name(sample.indices, sample.ranks) and not schema.has(j, PARSED)
+            (names if is_name else identifiers)[j] = commonest(counts.levels, counts.weights)
     if identifiers or names:
         schema = replace(
             schema,
@@ -108,22 +87,34 @@ def _read_again(partition: Partition, schema: Schema, owner: str) -> Partition:
     return replace(partition, features=Features(partition.table, schema, owner))
 
 
-def _without_copies(partition: Partition) -> Array:
+def _count_levels(partition: Partition, j: int) -> LevelCounts:
+    coded = partition.features.coded(j)
+    counts = np.bincount(coded.codes.astype(np.intp) + 1, partition.weights, len(coded.levels) + 1)
+    return LevelCounts(list(map(int, coded.levels)), counts[1:])
+
+
+def _acts_as_levels(sample: ValueSample | None) -> bool:
+    if sample is None:
+        return False
+    weights = _without_copies(sample)
+    # Raters who differ only in taste or in their use of the scale differ in their spread.
+    targets = sample.ranks, np.abs(sample.ranks - np.average(sample.ranks, weights=weights))
+    if any(_is_rough(sample.indices, target, weights, sample.is_held_out) for target in targets):
+        return True
+    return _is_rough_in_few_rows(sample.indices, sample.ranks, weights, sample.is_held_out)
+
+
+def _without_copies(sample: ValueSample) -> Array:
     """The rows' weights, with 0 for each copy of a row, which would make any value stand out."""
-    weights = partition.row_weights()
-    hashes = partition.unit_keys()
-    cells = Cells.merged(hashes, partition.ranks, np.ones(len(weights)), weights)
+    weights = sample.weights
+    hashes = sample.hashes
+    cells = Cells.merged(hashes, sample.ranks, np.ones(len(weights)), weights)
     are_few = len(cells.ranks) < len(weights) < _ROWS_OF_FEW_COPIES * len(cells.ranks)
     if not (are_few and cells.labels_agree(cells.n_rows)):
         return weights
     is_first = np.zeros(len(weights), bool)
     is_first[np.unique(hashes, return_index=True)[1]] = True
     return np.where(is_first, weights, 0)
-
-
-def _are_whole(values: Array) -> bool:
-    values = values[~np.isnan(values)]
-    return bool(np.isfinite(values).all() and (values == np.rint(values)).all())
 
 
 def _is_rough(indices: Array, target: Array, weights: Array, is_held_out: Array) -> bool:

@@ -73,6 +73,11 @@ class CrossFit:
         )
 
     @property
+    def judges(self) -> Array:
+        """The fit that holds out each block, of those that the first pass has; or else ALL_ROWS."""
+        return self.tests.argmax(axis=0).astype(np.uint8)
+
+    @property
     def passes(self) -> list[Array]:
         """`trains` for one pass of the ridge, in which penalties are sought, and then the rest."""
         return [trains for trains in np.split(self.trains, [_core.FITS]) if len(trains)]

@@ -15,15 +15,13 @@ from ..._model.model import Model
 from ..data.dataset import Dataset
 from ..data.partition import Partition
 from .factors import fit_factors
-from .fitting import Fitting, Views
-from .intercepts import add_variances, fit_intercepts
+from .fitting import VARIANCE, Fitting, Views
+from .intercepts import fit_intercepts
 from .recency import fit_recency
 from .text import fit_texts
 
 # Each stage adds its effects, if the data has any use for them. Their order is that of the columns.
-STAGES: list[Callable[[Fitting], Fitting]] = [
-    fit_texts, fit_intercepts, fit_recency, fit_factors, add_variances,
-]  # fmt: skip
+STAGES: list[Callable[[Fitting], Fitting]] = [fit_texts, fit_intercepts, fit_recency, fit_factors]
 
 # Where trees split on many levels, this share of the training rows hide theirs. Otherwise no row
 # would show the trees what to do with a new level, or only those that have none would.
@@ -66,9 +64,12 @@ def _with_views(
         features = features.with_hidden_levels(draws < _HIDDEN_SHARE * _core.DRAW_RANGE)
     partition = replace(partition, features=features)
     views = ByRole()
+    variance = None
     for views_of in pending:
         views |= views_of(partition)
-    return partition.with_effects(effects, views)
+        if (own := views.pop((VARIANCE,), None)) is not None:
+            variance = own if variance is None else variance + own
+    return replace(partition.with_effects(effects, views), variance=variance)
 
 
 def as_new_rows(data: Dataset, effects: Effects) -> Dataset:

@@ -15,6 +15,8 @@ from .mixed_model import MixedFit, Overlap
 Allows = Callable[[int, int], bool]  # whether two of the user's columns may interact
 # Gives a partition's derived columns, each with a row for each view. A cluster must pickle it.
 Views = Callable[[Partition], ByRole]
+# A role among those that is no column. It is how unsure each row's effect is, which widens its logits.
+VARIANCE = "variance"
 
 
 @record
@@ -28,7 +30,7 @@ class WarmStart:
 
 @record
 class Search:
-    """What ORBoostCV tries beyond a single run. Its rows are in this process."""
+    """What ORBoostCV tries beyond a single run."""
 
     more: list[int]  # further columns of levels, such as numbers that are identifiers
     allows: Allows
@@ -47,16 +49,19 @@ class Fitting:
     mixed: MixedFit | None = None  # the mixed model, once it is fitted
     pending: tuple[Effect, ...] = ()  # the effects that the dataset does not have yet
     views: tuple[Views, ...] = ()  # of those effects
-    variance: Array | None = None  # in a search, the posterior variance of each row in each view
+    has_variance: bool = False  # some of those views have that role
 
     @property
     def cutoffs(self) -> Array | None:
         return None if self.search is None else self.search.cutoffs
 
-    def with_effect(self, effect: Effect, views: Views) -> "Fitting":
-        return replace(self, pending=(*self.pending, effect), views=(*self.views, views))
+    def with_effect(self, effect: Effect, views: Views, has_variance: bool = False) -> "Fitting":
+        return replace(
+            self, pending=(*self.pending, effect), views=(*self.views, views),
+            has_variance=self.has_variance or has_variance,
+        )  # fmt: skip
 
 
 def fixed(views: ByRole) -> Views:
-    """Views that are already made, of rows that are all in this process."""
+    """Views that are already made, as in time, where the rows are one partition."""
     return lambda _: views

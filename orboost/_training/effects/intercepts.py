@@ -14,9 +14,10 @@ from ..._model.effects.table import MISSING
 from ..data.dataset import Dataset
 from ..data.partition import Partition
 from .cross_fit import ALL_ROWS, CrossFit
-from .fitting import Fitting, WarmStart
+from .factors import check_room_for_factors
+from .fitting import VARIANCE, Fitting, WarmStart
 from .mixed_model import Factor, FittedLevels, MixedFit
-from .pairs import PairSearch
+from .pairs import pair_levels
 from .selection import fit_levels
 
 
@@ -40,13 +41,18 @@ def fit_intercepts(fitting: Fitting) -> Fitting:
     if fitting.search is not None:
         data = replace(data, effects=replace(data.effects, baseline=baseline_of(data, mixed)))
     effect = RandomIntercepts(tuple(column.for_new_rows for column in mixed.levels))
-    views = partial(_views, mixed.levels, fitting.fits)
-    return replace(fitting, data=data).with_effect(effect, views)
+    has_variance = fitting.search is not None
+    views = partial(_views, mixed.levels, fitting.fits, has_variance)
+    return replace(fitting, data=data).with_effect(effect, views, has_variance)
 
 
 def _with_main_effects(fitting: Fitting) -> Fitting:
     data = fitting.data
-    mixed = fit_levels(data, fitting.backend, fitting.fits, _factors(fitting), data.totals)
+    factors = _factors(fitting)
+    check_room_for_factors(
+        fitting, [factor.features[0] for factor in factors if factor.n_levels > 1]
+    )
+    mixed = fit_levels(data, fitting.backend, fitting.fits, factors, data.totals)
     if unused := [j for j in mixed.by_presence if j in data.schema.n_split]:
         # These identifiers have no effect, though having one does, so they are forgotten.
         levels = {j: no_levels(data.schema.levels[j]) for j in unused}
@@ -84,7 +90,7 @@ def _with_pairs(fitting: Fitting) -> Fitting:
     assert mixed is not None
     fits = replace(fits, views=np.vstack([np.full_like(fits.views[0], ALL_ROWS), fits.views[1:]]))
     fitting = replace(fitting, fits=fits)
-    if not mixed.candidates or not (pairs := PairSearch(fitting).pair_levels()):
+    if not mixed.candidates or not (pairs := pair_levels(fitting)):
         return fitting
     tables = [column.for_new_rows.table for column in mixed.levels]
     keeps_missing = {table.features: bool(table["effects"][MISSING]) for table in tables}
@@ -133,30 +139,19 @@ def baseline_of(data: Dataset, mixed: MixedFit) -> Baseline:
     )
 
 
-def _views(levels: list[FittedLevels], fits: CrossFit, partition: Partition) -> ByRole:
+def _views(
+    levels: list[FittedLevels], fits: CrossFit, has_variance: bool, partition: Partition
+) -> ByRole:
     served_by = fits.views.astype(np.int32)[:, partition.row_blocks()]
     views = ByRole()
     for column in levels:
         codes = column.codes(partition.features)
         views[LEVEL_EFFECT, *column.for_new_rows.features] = column.effects[codes, served_by]
         views[LEVEL_SIZE, *column.for_new_rows.features] = column.sizes[codes, served_by]
+        if has_variance:
+            precision = column.for_new_rows.precision
+            assert precision is not None
+            variance = views.setdefault((VARIANCE,), np.zeros(served_by.shape, np.float32))
+            for view, by_row in zip(variance, served_by, strict=True):
+                view += precision.variances(column.rows[codes, by_row])
     return views
-
-
-def add_variances(fitting: Fitting) -> Fitting:
-    """In a search, add how unsure each row's intercepts are in each view to any other variance."""
-    if fitting.search is None or fitting.cutoffs is not None:
-        return fitting
-    if fitting.mixed is None or not fitting.mixed.levels:
-        return replace(fitting, variance=None)
-    partition = fitting.data.partition
-    variance = fitting.variance
-    if variance is None:
-        variance = np.zeros((len(fitting.fits.views), partition.n_rows), np.float32)
-    for column in fitting.mixed.levels:
-        precision = column.for_new_rows.precision
-        assert precision is not None
-        codes = column.codes(partition.features)
-        for view, served_by in zip(variance, fitting.fits.views, strict=True):
-            view += precision.variances(column.rows[codes, served_by[partition.row_blocks()]])
-    return replace(fitting, variance=variance)

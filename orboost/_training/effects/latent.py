@@ -148,23 +148,25 @@ def _sum_over_levels(terms: Callable[[slice], Array], n_levels: int) -> Array:
 
 def fit_latent(
     sides: list[Side],
-    rows: tuple[Array, Array, Array],
+    *,
+    target: Array,
+    weights: Array,
+    fit_mask: Array,
     inputs: list[Array],
-    size: tuple[int, int],
+    n_factors: int,
+    n_sweeps: int,
     comm: _core.Communicator,
 ) -> Posterior:
-    """Fit FITS models side by side.
+    """Fit a Bayesian matrix factorisation by mean-field variational inference, for FITS fits at once.
 
-    `rows` are each row's target, weight and byte of fits, and `size` the factors and the sweeps.
-    With no `inputs`, the prior means are 0.
+    A row's byte of `fit_mask` has a bit for each fit that trains on it. With no `inputs`, the prior
+    means are 0.
     """
-    (target, weights, fits) = rows
-    (n_factors, n_sweeps) = size
-    by_row = target.astype(np.float32), weights.astype(np.float32), fits
+    by_row = target.astype(np.float32), weights.astype(np.float32), fit_mask
     sorted_rows = [(s.starts, s.others, *(values[s.order] for values in by_row)) for s in sides]
     counts = [np.empty((len(side.counts), _core.FITS), np.float32) for side in sides]
     for fit, (side, table) in itertools.product(range(_core.FITS), zip(sides, counts, strict=True)):
-        table[:, fit] = np.bincount(side.codes, weights * (fits >> fit & 1), len(table))
+        table[:, fit] = np.bincount(side.codes, weights * (fit_mask >> fit & 1), len(table))
     del by_row
     totals = counts[0].sum(axis=0, dtype=float)
     regressions = [_PriorMeans(*pair) for pair in zip(inputs, counts, strict=False)]

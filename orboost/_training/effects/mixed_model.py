@@ -183,7 +183,7 @@ class MixedModel:
     def is_seen(self, factor: Factor) -> bool:
         """Whether enough held-out rows have a level that their fold's training rows have too."""
         codes = self.codes[factor]
-        fit = self.fits.tests.argmax(axis=0)[self.share.blocks]
+        fit = self.fits.judges[self.share.blocks]
         is_held_out = fit != ALL_ROWS
         is_seen = (codes < factor.n_levels) & (self.counts[self.spans[factor]][codes, fit] > 0)
         least = _LEAST_SEEN_SHARE * self.share.mean(is_held_out)

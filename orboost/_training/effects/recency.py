@@ -10,7 +10,6 @@ from dataclasses import replace
 
 import numpy as np
 
-from ... import _core
 from ..._model.effects.base import ByRole, rows_of
 from ..._model.effects.baseline import Baseline
 from ..._model.effects.intercepts import (
@@ -24,37 +23,16 @@ from ..._model.effects.intercepts import (
 )
 from ..._model.effects.recency import LAST, SQUARE, Clock, Recency
 from ..._model.effects.table import UNSEEN, LevelTable
-from ..._utils.math import Array, exp, log, starts_of
-from ..data.dataset import Dataset
-from .fitting import Fitting, fixed
+from ..._utils.math import Array, starts_of
+from ..data.partition import Partition
+from .cutoffs import last_known
+from .fitting import VARIANCE, Fitting, fixed
 from .intercepts import baseline_of
 
-# This share of the rows know every earlier one. The others lag by a number of rows that is uniform
-# in its logarithm, up to that share of all the rows.
-_FRESH_SHARE = 0.35
-_LONGEST_LAG_SHARE = 0.25
 # The overall level is about the mean of the latest rows: this share of them, but at least so many.
 _OVERALL_SHARE = 0.05
 _FEWEST_OVERALL_ROWS = 100
 _LARGEST_SIZE = 1e30  # rows; in time there is no cap
-
-
-def draw_cutoffs(times: Array, seed: int) -> Array:
-    """How many rows each row knows. The times rise, and equal ones do not see each other."""
-    n = len(times)
-    draws = (_core.hash_rows(seed, 0, n) / _core.DRAW_RANGE - _FRESH_SHARE) / (1 - _FRESH_SHARE)
-    lags = np.where(draws < 0, 0, exp(draws * log(max(_LONGEST_LAG_SHARE * n, 1))))
-    firsts = times.searchsorted(times)
-    return firsts[np.maximum(firsts - lags.astype(np.intp), 0)]
-
-
-def last_known(codes: Array, cutoffs: Array, rows: Array) -> Array:
-    """For some rows, the last row before each one's cutoff that has its code; or -1."""
-    order = np.argsort(codes, kind="stable")
-    n = len(codes)
-    keys = codes[order].astype(np.int64) * n + order
-    indices = keys.searchsorted(codes[rows].astype(np.int64) * n + cutoffs[rows]) - 1
-    return np.where((indices >= 0) & (codes[order[indices]] == codes[rows]), order[indices], -1)
 
 
 def fit_recency(fitting: Fitting) -> Fitting:
@@ -65,31 +43,35 @@ def fit_recency(fitting: Fitting) -> Fitting:
         return fitting
     baseline = baseline_of(data, mixed)
     chosen = [column.for_new_rows for column in mixed.levels]
-    effect, views, variance = replay(data, chosen, baseline, fitting.cutoffs)
+    assert data.time_feature is not None
+    effect, views = data.train.partitions.in_one_piece(
+        replay, data.time_feature, chosen, baseline, fitting.cutoffs
+    )
     if chosen:
         data = replace(data, effects=replace(data.effects, baseline=baseline))
-    fitting = replace(fitting, data=data, variance=variance[None])
-    return fitting.with_effect(effect, fixed(views))
+    return replace(fitting, data=data).with_effect(effect, fixed(views), has_variance=True)
 
 
 def replay(
-    data: Dataset, levels: Sequence[Intercepts], baseline: Baseline, cutoffs: Array
-) -> tuple[Recency, ByRole, Array]:
+    partition: Partition,
+    time_feature: int,
+    levels: Sequence[Intercepts],
+    baseline: Baseline,
+    cutoffs: Array,
+) -> tuple[Recency, ByRole]:
     """Take in the training rows from the start, with the penalties of these levels.
 
     Returns the effect as it is at the end, and the rows' derived columns and posterior variances.
     """
-    assert data.time_feature is not None
-    partition = data.partition
-    n = data.train.n_rows
+    n = partition.n_rows
     unit = baseline.row_weight
     features = partition.features
     weights = partition.row_weights()
-    times = features.column(data.time_feature).astype(np.float64)
+    times = features.column(time_feature).astype(np.float64)
     tick = float(times[-1] / n - times[0] / n)
     horizon = max(_OVERALL_SHARE * n, _FEWEST_OVERALL_ROWS)
     clock = Clock(
-        feature=data.time_feature, now=float(times[-1]), unit=max(tick, 1e-300) if tick else 1.0,
+        feature=time_feature, now=float(times[-1]), unit=max(tick, 1e-300) if tick else 1.0,
         level=0.0, gain=1 / (horizon * unit),
     )  # fmt: skip
     codes = [column.table.codes(rows_of(features)) for column in levels]
@@ -128,5 +110,5 @@ def replay(
             "recent": np.ascontiguousarray(final[:, RECENT]),
         }
         finished.append(Intercepts(LevelTable((j,), arrays), column.variance, precision))
-    views = {key: by_row[None] for key, by_row in values.items()}
-    return Recency(tuple(finished), replace(clock, level=float(overall[-1]))), views, variance
+    views = {key: by_row[None] for key, by_row in (values | {(VARIANCE,): variance}).items()}
+    return Recency(tuple(finished), replace(clock, level=float(overall[-1]))), views

@@ -19,12 +19,8 @@ def columns_to_bin(data: Dataset, skips_rare: bool) -> Array | None:
     if data.n_columns <= _WIDE_COLUMNS:
         return None
     fewest = min(_FEWEST_NONZEROS / data.train.size, 0.05) * data.train.n_rows if skips_rare else 0
-    kept = np.flatnonzero(data.train.partitions.sum(_count_nonzeros) >= max(fewest, 1))
+    kept = np.flatnonzero(data.train.partitions.sum(Partition.count_nonzeros) >= max(fewest, 1))
     return kept if 0 < len(kept) < data.n_columns else None
-
-
-def _count_nonzeros(partition: Partition) -> Array:
-    return partition.features.count_nonzeros()
 
 
 def check_room(n_rows: int, n_columns: int, bytes_a_cell: int) -> None:

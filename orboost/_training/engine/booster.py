@@ -7,9 +7,9 @@ import numpy as np
 
 from ... import _core
 from ..._model.ensemble import Ensemble, join
-from ..._utils.math import Array
+from ..._utils.math import Array, on_grid
 from ..._utils.record import record
-from ..data.partition import Partition
+from ..data.partition import Partition, SampleShare
 from ..encoding.encoders import Encoder
 from ..encoding.shard import RowRange, Shard, encode_rows, gather
 from ..settings import Settings
@@ -51,9 +51,10 @@ class Plan:
     row_seed: int  # of each row's key, by which the rounds draw their samples
     fold: int = 0  # runs of different folds may go on at once
     trains: Array | None = None  # in a fold's run, whether it trains on each block of rows
-    scored_share: float = 0.0  # in a fold's run, of the rows: those whose potentials it reports
-    # The potential that each row starts from, with the thresholds at 0; for rows in one process.
-    offsets: Array | None = None
+    scored_share: SampleShare | None = None  # in a fold's run, of the rows that it reports
+    # If set, the run has two ranks: at most this one, and above it. Each row then starts from its
+    # partition's logit at that boundary, with the threshold at 0.
+    boundary: int | None = None
 
     def sort(self, ranges: Sequence[RowRange], ties: Array | None = None) -> tuple[Array, Array]:
         """Where each segment starts, and each row's place. Within one, rows follow any `ties`."""
@@ -67,9 +68,17 @@ class Plan:
         return starts, indices[ties]
 
     def segments_of(self, partition: Partition, rows: slice) -> Array:
+        ranks = partition.ranks[rows]
+        if self.boundary is not None:
+            ranks = (ranks > self.boundary).view(np.uint8)
         if self.trains is None:
-            return self.segments(partition.ranks[rows], partition.held_out)
-        return self.segments(partition.ranks[rows], ~self.trains[partition.row_blocks(rows)])
+            return self.segments(ranks, partition.held_out)
+        return self.segments(ranks, ~self.trains[partition.row_blocks(rows)])
+
+    def offsets_of(self, partition: Partition, rows: slice) -> Array:
+        """The potentials before the first round. The core's logit is 2 * (threshold - potential)."""
+        assert partition.logits is not None
+        return on_grid(-partition.logits[rows, self.boundary] / 2)
 
     def segments(self, ranks: Array, held_out: Any) -> Array:
         """Number rows by subset and rank, as the core sorts them.
@@ -139,17 +148,16 @@ class BoosterWorker:
         self.columns = shard.columns
         self.stored = shard.stored[plan.fold]
         self.sources = None if indices is shard.indices else self._in_order(shard.indices)
-        self.scored = self._scored_indices() if plan.scored_share else {}
+        self.scored = {} if plan.scored_share is None else self._scored_indices(plan.scored_share)
 
-    def _scored_indices(self) -> dict[int, Array]:
+    def _scored_indices(self, share: SampleShare) -> dict[int, Array]:
         """By partition, the places of those of its scored rows that this worker has."""
         scored = {}
-        share = self.plan.scored_share
         done = 0
         for partition, start, stop in self.ranges:
             indices = self.indices[done : done + stop - start]
             done = done + stop - start
-            if share < 1:
+            if np.min(share) < 1:
                 rows = partition.sampled_rows(share)
                 indices = indices[rows[(start <= rows) & (rows < stop)] - start]
             scored[partition.index] = indices
@@ -170,13 +178,14 @@ class BoosterWorker:
         """Set up the core, in the state that growing any past rounds left it, to the bit."""
         self.booster = self._make_booster()
         self.n_rounds = len(past) if past else 0
-        if (offsets := self.plan.offsets) is not None:
-            self.potential[self.indices] = gather(self.ranges, lambda _, rows: offsets[rows])
-            self.booster.start(0, np.zeros(np.count_nonzero(self.plan.train_totals) - 1))
-        elif past:
-            self._replay(past)
+        thresholds = None
+        if self.plan.boundary is not None:
+            self.potential[self.indices] = gather(self.ranges, self.plan.offsets_of)
+            thresholds = np.zeros(1)
+        if past:
+            self._replay(past, thresholds)
         else:
-            self.booster.start(0, None)
+            self.booster.start(0, thresholds)
         del self.indices  # four bytes a row, which the rounds do not need
 
     def _make_booster(self) -> _core.Booster:
@@ -195,7 +204,7 @@ class BoosterWorker:
         columns.store_at(self.stored)
         return _core.Booster(LEARNERS[settings.learner].kernel(loss, columns, config), config)
 
-    def _replay(self, past: Rounds) -> None:
+    def _replay(self, past: Rounds, first_thresholds: Array | None) -> None:
         def potential(ensemble: Ensemble) -> Array:
             def read(partition: Partition, rows: slice) -> Array:
                 return ensemble.potential(partition.features, 1, rows.start, rows.stop)
@@ -203,9 +212,9 @@ class BoosterWorker:
             return self._in_order(gather(self.ranges, read))
 
         checkpoint = len(past) - len(past) % _core.CHECKPOINT_ROUNDS
-        self.potential[:] = potential(past.ensemble.between(0, checkpoint))
+        self.potential += potential(past.ensemble.between(0, checkpoint))
         self.booster.start(
-            checkpoint, past.thresholds[checkpoint - 1].copy() if checkpoint else None
+            checkpoint, past.thresholds[checkpoint - 1].copy() if checkpoint else first_thresholds
         )
         for round_ in range(checkpoint, len(past)):
             term = past.ensemble.between(round_, round_ + 1)

@@ -25,6 +25,7 @@ _CELLS_A_COEFFICIENT = 16  # what a ridge's coefficient costs each thread, in ce
 _CELLS_A_ROW = 4
 _MOST_CELLS_A_ROW = 32
 
+Item = TypeVar("Item")
 Result = TypeVar("Result")
 Task: TypeAlias = Callable[[_core.Communicator, Sequence[RowRange]], Result]
 
@@ -38,24 +39,30 @@ class Process:
     peers: Any = None
 
     def on_each(self, function: Callable[[int], Result]) -> list[Result]:
-        return thread_map(function, range(self.n_threads), self.n_threads, self.cancellation)
+        return self.map(function, range(self.n_threads))
 
-    def communicators(self) -> list[_core.Communicator]:
+    def map(self, function: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
+        return thread_map(function, items, self.n_threads, self.cancellation)
+
+    def communicators(self, channel: int = 0) -> list[_core.Communicator]:
+        """One for each thread. Work that goes on at the same time needs a channel of its own."""
         barrier = _core.Barrier(self.n_threads)
+        peers = self.peers and self.peers.on_channel(channel)
         threads = range(self.n_threads)
-        return [
-            _core.ThreadCommunicator(self.cancellation, barrier, i, self.peers) for i in threads
-        ]
+        return [_core.ThreadCommunicator(self.cancellation, barrier, i, peers) for i in threads]
 
     def start(
-        self, plans: Sequence[Plan], past: Rounds | None, partitions: Sequence[Partition]
-    ) -> list["ThreadedRun"]:
-        """Start a run for each plan, on as many threads as each is worth. They share their columns."""
+        self, plans: Sequence[Plan], pasts: Sequence[Rounds | None], partitions: Sequence[Partition]
+    ) -> "ThreadedRuns":
+        """Start a run for each plan, from any past rounds. The runs share their columns.
+
+        They also share the threads, and each takes as many of its share as it is worth.
+        """
         train = [partition for partition in partitions if not partition.held_out]
         held_out = [partition for partition in partitions if partition.held_out]
-        size = min(_count_threads(plan, self.n_threads, train) for plan in plans)
+        size = min(_count_threads(plan, self.n_threads // len(plans), train) for plan in plans)
         process = replace(self, n_threads=size)
-        by_thread = list(zip(*(process.communicators() for _ in plans), strict=True))
+        by_thread = list(zip(*map(process.communicators, range(len(plans))), strict=True))
         workers = process.on_each(
             lambda i: make_workers(
                 plans, by_thread[i], _share(train, i, size) + _share(held_out, i, size)
@@ -63,11 +70,12 @@ class Process:
         )
 
         def start_all(i: int) -> None:
-            for worker in workers[i]:
+            for worker, past in zip(workers[i], pasts, strict=True):
                 worker.start(past)
 
         process.on_each(start_all)
-        return [ThreadedRun(list(of_plan), process) for of_plan in zip(*workers, strict=True)]
+        runs = [ThreadedRun(list(of_plan), process) for of_plan in zip(*workers, strict=True)]
+        return ThreadedRuns(runs, self)
 
     def run(
         self,
@@ -101,6 +109,24 @@ class ThreadedRun:
             return np.concatenate(pieces) if len(pieces) > 1 else pieces[0]
 
         return {index: of_partition(index) for index in self.workers[0].scored}
+
+
+@record
+class ThreadedRuns:
+    """The runs of several folds in this process, which advance side by side."""
+
+    runs: list[ThreadedRun]
+    process: Process
+
+    def advance(self, n_rounds: int) -> list[Rounds]:
+        return self.process.map(lambda run: run.advance(n_rounds, _core.EarlyStopping()), self.runs)
+
+    def potentials(self) -> list[Array]:
+        return [in_row_order(run.potentials()) for run in self.runs]
+
+
+def in_row_order(by_partition: dict[int, Array]) -> Array:
+    return np.concatenate([by_partition[index] for index in sorted(by_partition)])
 
 
 def _share(partitions: Sequence[Partition], i: int, n_shares: int) -> list[RowRange]:

@@ -46,6 +46,11 @@ class Folds:
         return len(self.trains)
 
     @property
+    def is_tested(self) -> Array:
+        """Whether some fold holds out each block."""
+        return np.asarray(self.tests.any(axis=0))
+
+    @property
     def kept(self) -> slice:
         """The folds whose models are averaged: all, or else a last one that holds nothing out."""
         return slice(None) if self.tests[-1].any() else slice(-1, None)

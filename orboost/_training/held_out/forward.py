@@ -1,4 +1,7 @@
-"""Folds in time: each trains on the past, and holds out what came next. The rows are in this process."""
+"""Folds in time: each trains on the past, and holds out what came next.
+
+The rows are one partition, since they are sorted.
+"""
 
 import numbers
 from dataclasses import replace
@@ -23,7 +26,6 @@ _FOLDS_FOR_THE_LAST = 1  # the model that is kept takes about as long as so many
 def in_time_order(data: Dataset, time_feature: Any) -> Dataset:
     """Sort the rows by time, and put them in blocks. Equal times share a block."""
     j = data.schema.locate(time_feature, "time_feature")
-    partition = data.partition
     column = describe(data.schema.names, j)
     kind = data.schema.kinds[j]
     if kind not in (NUMBER, TIME, DURATION):
@@ -32,6 +34,10 @@ def in_time_order(data: Dataset, time_feature: Any) -> Dataset:
             f"time_feature must name a column of dates or numbers. {column} holds {held}: convert "
             "it, as with pandas.to_datetime."
         )
+    return replace(data.apply(_in_time_order, j, column, data.owner), time_feature=j)
+
+
+def _in_time_order(partition: Partition, j: int, column: str, owner: str) -> Partition:
     times = partition.features.column(j)
     if not np.isfinite(times).all():
         raise ValueError(
@@ -42,11 +48,7 @@ def in_time_order(data: Dataset, time_feature: Any) -> Dataset:
     # Ties go by the rows' contents, so that the order in which they came does not matter.
     order = np.lexsort((partition.row_weights(), partition.ranks, partition.hashes, times))
     blocks = (times[order].searchsorted(times[order], "right") - 1) * N_BLOCKS // len(order)
-
-    def in_order(rows: Partition) -> Partition:
-        return replace(rows.take(order, data.owner), blocks=blocks.astype(np.uint8))
-
-    return replace(data.apply(in_order), time_feature=j)
+    return replace(partition.take(order, owner), blocks=blocks.astype(np.uint8))
 
 
 def forward_folds(data: Dataset, cv: Any) -> Folds:

@@ -4,17 +4,16 @@ They follow the rules of a fit's own folds: groups and like rows stay together, 
 table are shared among the folds.
 """
 
-from typing import Any
-
 import numpy as np
 
 from ..._utils.math import Array, run_starts
 from ..._utils.record import record
 from ..data.dataset import Repeats
-from ..data.partition import Given, LocalPartitions, read_partition
+from ..data.partition import Given, read_partition
+from ..data.partition_set import LocalPartitions, in_process
 from ..data.prepare import prepare
 from ..parameters import Parameters
-from .splits import deal, like_units, read_groups
+from .dealing import deal, unit_codes, unit_keys
 
 
 @record
@@ -36,17 +35,17 @@ class OuterFolds:
 
 
 def outer_folds(
-    given: Given, groups: Any, parameters: Parameters, n_folds: int, strata: Array | None = None
+    given: Given, parameters: Parameters, n_folds: int, strata: Array | None = None
 ) -> OuterFolds:
     """Deal the rows into folds. `strata`, with a value for each given row, are the ranks by default."""
     raw = read_partition(given)
     data = prepare(LocalPartitions(raw), None, parameters, "orboost", holds_out=True)
-    partition = data.partition
+    (partition,) = in_process(data.train.partitions)
     rows = np.arange(partition.n_rows) if partition.kept is None else partition.kept
-    units = like_units(data) if groups is None else read_groups(groups, partition)
+    units = unit_codes(partition, unit_keys(data, given.groups is not None))
     if strata is not None:
         strata = strata[rows]
-    elif groups is None:
+    elif given.groups is None:
         strata = partition.ranks
     else:
         strata = np.zeros(len(rows))

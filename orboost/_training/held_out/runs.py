@@ -7,15 +7,16 @@ from functools import cached_property
 
 import numpy as np
 
-from ... import _core
 from ..._model.ensemble import Ensemble, join
 from ..._utils.math import Array, on_grid
 from ..._utils.record import record
 from ..data.dataset import Dataset
+from ..data.partition import Partition, SampleShare
 from ..encoding.encoders import BinEncoder, Encoder
 from ..engine.backend import Backend
 from ..engine.booster import Plan, Rounds
 from ..settings import Settings
+from .fold_models import ByEntry, entries_of
 from .folds import Folds
 from .scores import HeldOut
 from .stopping import SCORE_FLOOR, SIZE_OFFSET, best_check, penalised_score
@@ -35,15 +36,11 @@ class Validation:
     data: Dataset
     folds: Folds
     held_out: HeldOut
-    share: float  # of the rows, which are scored
+    share: SampleShare  # of the rows, which are scored
     seed: int
     patience: int | None = None
-    has_held_out_rows: bool = (
-        True  # if not, no rows could be held out, and the training rows are scored
-    )
-    shortlists: list[Array] | None = (
-        None  # of wide data, the columns that each fold's trees may use
-    )
+    has_held_out_rows: bool = True  # if it has none, the training rows are scored
+    shortlists: list[Array] | None = None  # of wide data, the columns for each fold's trees
 
     @cached_property
     def common_weights(self) -> Array:
@@ -56,9 +53,18 @@ class Validation:
     def mean(self, potentials: Array) -> float:
         return float(on_grid((potentials * self.common_weights).sum() / self.common_weights.sum()))
 
-    def plan(self, fold: int, encoder: Encoder, settings: Settings, offsets: Array | None) -> Plan:
+    def read(self, by_entry: ByEntry) -> Array:
+        """What a function of the partitions gives for each of the rows in `held_out`."""
+        partitions = self.data.train.partitions
+        pieces = partitions.map(_read_entries, by_entry, self.folds.tests, self.share)
+        folds, values = map(np.concatenate, zip(*pieces, strict=True))
+        return values[np.argsort(folds, kind="stable")] if len(pieces) > 1 else values
+
+    def plan(self, fold: int, encoder: Encoder, settings: Settings, boundary: int | None) -> Plan:
         trains = self.folds.trains[fold]
         totals = self.folds.totals
+        if boundary is not None:
+            totals = np.add.reduceat(totals, [0, boundary + 1], axis=1)
         if self.shortlists is not None and isinstance(encoder, BinEncoder):
             encoder = encoder.restricted(self.shortlists[fold])
         n_rows = int(self.folds.sizes[trains].sum())
@@ -66,8 +72,24 @@ class Validation:
         return Plan(
             encoder=encoder, settings=replace(settings, n_rows=n_rows, seed=seed),
             train_totals=totals[trains].sum(axis=0), held_out_totals=totals[~trains].sum(axis=0),
-            row_seed=self.seed, fold=fold, trains=trains, scored_share=self.share, offsets=offsets,
+            row_seed=self.seed, fold=fold, trains=trains, scored_share=self.share, boundary=boundary,
         )  # fmt: skip
+
+
+def _read_entries(
+    partition: Partition, by_entry: ByEntry, tests: Array, share: SampleShare
+) -> tuple[Array, Array]:
+    entries = entries_of(partition, tests, share)
+    return entries.folds, by_entry(partition, entries)
+
+
+@record
+class Levelled:
+    """The folds' potentials, each shifted to one mean. A run's are fixed only up to a shift."""
+
+    potential: Array  # of the held-out rows
+    level: float  # that mean
+    shifts: Array  # of each fold
 
 
 class FoldRuns:
@@ -78,14 +100,14 @@ class FoldRuns:
         validation: Validation,
         encoder: Encoder,
         settings: Settings,
-        offsets: Array | None = None,
+        boundary: int | None = None,
         past: Rounds | None = None,
     ) -> None:
         self.validation = validation
         self.settings = settings
         backend = validation.backend
         n_folds = len(validation.folds)
-        plans = [validation.plan(fold, encoder, settings, offsets) for fold in range(n_folds)]
+        plans = [validation.plan(fold, encoder, settings, boundary) for fold in range(n_folds)]
         self.runs = backend.start_folds(validation.data, plans, past)
         held_out = validation.held_out
         self.tests = np.split(held_out.rows, held_out.folds.searchsorted(range(1, n_folds)))
@@ -94,46 +116,30 @@ class FoldRuns:
 
     def advance(self, n_rounds: int) -> tuple[Array, Array]:
         """Boost. Returns the held-out rows' potentials, and the mean potential of each fold."""
-        validation = self.validation
         self.rates += [self.settings.after(len(self.rates)).learning_rate] * n_rounds
+        for pieces, rounds in zip(self.pieces, self.runs.advance(n_rounds), strict=True):
+            pieces.append(rounds)
+        by_fold = self.runs.potentials()
+        held_out = [potentials[rows] for potentials, rows in zip(by_fold, self.tests, strict=True)]
+        return np.concatenate(held_out), np.array([*map(self.validation.mean, by_fold)])
 
-        def advance_fold(fold: int) -> tuple[Array, float]:
-            run = self.runs[fold]
-            pieces = self.pieces[fold]
-            left = n_rounds
-            while left > 0:
-                pieces.append(run.advance(left, _core.EarlyStopping()))
-                left -= len(pieces[-1])
-            by_partition = run.potentials()
-            first, *others = (by_partition[index] for index in sorted(by_partition))
-            potentials = np.concatenate([first, *others]) if others else first
-            return potentials[self.tests[fold]], validation.mean(potentials)
-
-        by_fold = validation.backend.side_by_side(advance_fold, range(len(self.runs)))
-        potentials, means = zip(*by_fold, strict=True)
-        return np.concatenate(potentials), np.array(means)
-
-    def advance_to_one_level(self, n_rounds: int) -> tuple[Array, float]:
-        """Boost. Returns the held-out rows' potentials, and the mean that every fold is brought to.
-
-        A run's potentials are fixed only up to a shift.
-        """
+    def advance_to_one_level(self, n_rounds: int) -> Levelled:
         potential, means = self.advance(n_rounds)
         folds = self.validation.folds
         level = math.fsum(means[folds.kept]) / folds.n_kept
-        return potential + (level - means)[self.validation.held_out.folds], level
+        shifts = level - means
+        return Levelled(potential + shifts[self.validation.held_out.folds], level, shifts)
 
     @cached_property
     def steps_a_round(self) -> float:
         """The work that a round adds to one row's prediction, judged by the rounds so far."""
-        ensemble = self.ensemble(len(self.rates))
+        ensemble = join(self.ensembles(len(self.rates))[self.validation.folds.kept])
         return (ensemble.steps - ensemble.between(0, 1).steps) / len(self.rates)
 
-    def ensemble(self, n_rounds: int) -> Ensemble:
-        """The sum of the kept folds' models, as they were after so many rounds."""
-        kept = self.pieces[self.validation.folds.kept]
-        by_fold = (join([piece.ensemble for piece in pieces]) for pieces in kept)
-        return join([ensemble.between(0, n_rounds) for ensemble in by_fold])
+    def ensembles(self, n_rounds: int) -> list[Ensemble]:
+        """Each fold's model, as it was after so many rounds."""
+        by_fold = (join([piece.ensemble for piece in pieces]) for pieces in self.pieces)
+        return [ensemble.between(0, n_rounds) for ensemble in by_fold]
 
 
 @record
@@ -143,8 +149,7 @@ class BestRound:
     rounds: int
     score: float
     losses: Array  # the score of each fold
-    potential: Array  # of the held-out rows
-    level: float  # the folds' mean potential, to which each has been brought
+    levelled: Levelled
 
 
 @record
@@ -177,9 +182,10 @@ def find_best_round(
     odds = None
     scores: dict[int, float] = {}
 
-    def advance(n_rounds: int) -> tuple[float, tuple[Array, float]]:
+    def advance(n_rounds: int) -> tuple[float, Levelled]:
         nonlocal odds
-        potential, level = runs.advance_to_one_level(n_rounds)
+        levelled = runs.advance_to_one_level(n_rounds)
+        potential = levelled.potential
         rounds = len(runs.rates)
         potentials = [potential] if rival is None else [rival.potential, potential]
         odds = held_out.fit_odds(potentials, odds)
@@ -187,9 +193,9 @@ def find_best_round(
         size = rounds + SIZE_OFFSET if rival is None else rival.steps + rounds * runs.steps_a_round
         if report is not None:
             report(rounds)
-        return penalised_score(scores[rounds], size), (potential, level)
+        return penalised_score(scores[rounds], size), levelled
 
-    rounds, (potential, level) = best_check(
+    rounds, levelled = best_check(
         advance,
         runs.settings.n_estimators,
         held_out.weights.sum(),
@@ -197,5 +203,5 @@ def find_best_round(
         least_patience=None if rival is None else _BLENDED_PATIENCE,
         gives_up=lambda: is_hopeless(scores, to_beat),
     )
-    score, losses = held_out.score([potential])
-    return BestRound(rounds, score, losses, potential, level)
+    score, losses = held_out.score([levelled.potential])
+    return BestRound(rounds, score, losses, levelled)

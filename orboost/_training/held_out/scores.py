@@ -11,13 +11,16 @@ from ... import _core
 from ..._model.proportional_odds import Odds, fit_odds
 from ..._utils.math import Array, logistic
 from ..._utils.record import record
-from ..data.dataset import Dataset, Repeats, Subset
-from ..data.partition import Partition
+from ..data.dataset import SAMPLE_ROWS, Dataset, Repeats, Subset
+from ..data.partition import Partition, SampleShare
 from .folds import Folds
 
 # A score reads at most about so many rows and boundaries, which is precise enough to compare runs.
 _SCORED_ROWS = 20_000
 _SCORED_CUTS = 16
+_LEAST_RANK_SHARE = (
+    0.25  # of an even share of the sample, which a rare rank gets if it has the rows
+)
 _REFIT_STEPS = 2  # of Newton's method, from the calibration at the last check
 
 
@@ -64,25 +67,43 @@ def weight_per_count(rows: Subset[Partition]) -> Array | None:
     return None if rows.counts is None else rows.totals / np.maximum(rows.counts, 1e-300)
 
 
+def held_out_share(data: Dataset, folds: Folds) -> SampleShare:
+    """The share of the held-out rows that the driver scores and calibrates on: a bounded sample.
+
+    Rare ranks are sampled more, or one with a few dozen rows in millions would not be seen at all.
+    """
+    n_rows = folds.sizes[folds.is_tested].sum()
+    if n_rows <= SAMPLE_ROWS:
+        return 1.0
+    counts = data.train.partitions.sum(_count_ranks, folds.is_tested, len(data.classes))
+    fewest = _LEAST_RANK_SHARE * SAMPLE_ROWS / np.count_nonzero(counts)
+    return np.clip(fewest / np.maximum(counts, 1), SAMPLE_ROWS / n_rows, 1)
+
+
+def _count_ranks(partition: Partition, blocks: Array, n_ranks: int) -> Array:
+    return np.bincount(partition.ranks[blocks[partition.row_blocks()]], minlength=n_ranks)
+
+
 @record
 class HeldOut:
     """The held-out rows of all the folds, one fold after another."""
 
-    rows: Array
+    rows: Array  # their places in the sample that they were taken from
     folds: Array
     ranks: Array
     weights: Array  # as evidence: they add up to the observations that the rows are worth
     observations: Array  # of each rank
+    evidence: float  # what the rows' own weights were multiplied by
 
     @classmethod
     def of(
         cls, rows: Array, folds: Array, ranks: Array, weights: Array, observations: Array
     ) -> "HeldOut":
         factor = evidence_factor(np.bincount(ranks, weights, len(observations)), observations)
-        return cls(rows, folds, ranks, weights * factor, observations)
+        return cls(rows, folds, ranks, weights * factor, observations, factor)
 
     @classmethod
-    def in_folds(cls, data: Dataset, folds: Folds, share: float) -> "HeldOut":
+    def in_folds(cls, data: Dataset, folds: Folds, share: SampleShare) -> "HeldOut":
         """Those in a sample of the training rows. One that several folds hold out counts once."""
         return cls._in_blocks(data, folds.tests, share)
 
@@ -92,7 +113,7 @@ class HeldOut:
         return cls._in_blocks(data, None, share)
 
     @classmethod
-    def _in_blocks(cls, data: Dataset, tests: Array | None, share: float) -> "HeldOut":
+    def _in_blocks(cls, data: Dataset, tests: Array | None, share: SampleShare) -> "HeldOut":
         sample = data.train.targets(share)
         if tests is None:
             tests = np.ones((1, int(sample.blocks.max()) + 1), bool)

@@ -11,14 +11,13 @@ import numpy as np
 from ..._inputs.weights import FEWEST_EFFECTIVE_ROWS, effective_size
 from ..._model.calibration import Calibration, Source
 from ..._model.ensemble import Ensemble
-from ..._utils.math import Array
 from ..._utils.record import record
 from ..data.dataset import SAMPLE_ROWS, Dataset, Repeats
 from ..engine.backend import Backend
 from ..engine.booster import Plan, Rounds
 from .calibrate import calibrate_few_rows, calibrate_folds
 from .folds import Folds
-from .runs import FoldRuns, Validation, find_best_round
+from .runs import FoldRuns, Levelled, Validation, find_best_round
 from .scores import HeldOut
 
 _ENOUGH_HELD_OUT = 2000  # rows; further folds get a run only until there are so many
@@ -36,8 +35,7 @@ class Trial:
 
     validation: Validation
     n_rounds: int
-    potential: Array  # of the held-out rows
-    level: float  # the folds' mean potential, to which each has been brought
+    levelled: Levelled
     source: Source
 
     def calibrate(self, ensemble: Ensemble, n_jobs: int | None) -> Calibration:
@@ -45,7 +43,7 @@ class Trial:
         data = self.validation.data
         held_out = self.validation.held_out
         level = self.validation.mean(ensemble.potential(data.sample().features, n_jobs))
-        potential = self.potential + (level - self.level)
+        potential = self.levelled.potential + (level - self.levelled.level)
         calibration = calibrate_folds(held_out, potential, data.train.totals, ensemble)
         return replace(calibration, source=self.source)
 
@@ -95,7 +93,7 @@ def choose_rounds(backend: Backend, data: Dataset, folds: Folds, plan: Plan) -> 
     """Choose the number of rounds by cross-validation."""
     runs = _start(backend, data, folds, plan, None)
     best = find_best_round(runs)
-    return Trial(runs.validation, best.rounds, best.potential, best.level, Source.FOLDS)
+    return Trial(runs.validation, best.rounds, best.levelled, Source.FOLDS)
 
 
 def run_fixed_rounds(
@@ -106,8 +104,8 @@ def run_fixed_rounds(
     if lacks_ranks:  # the past rounds' thresholds would not suit that fold
         past = None
     runs = _start(backend, data, folds, plan, past)
-    potential, level = runs.advance_to_one_level(n_rounds - len(past or ()))
-    return Trial(runs.validation, n_rounds, potential, level, Source.FIXED_ROUNDS)
+    levelled = runs.advance_to_one_level(n_rounds - len(past or ()))
+    return Trial(runs.validation, n_rounds, levelled, Source.FIXED_ROUNDS)
 
 
 def calibrate_without_trial(

@@ -10,7 +10,7 @@ from orboost._training.held_out.scores import HeldOut
 def weights_for(potentials, truth):
     n = len(truth)
     ranks = np.digitize(truth + np.random.default_rng(1).logistic(size=n), [-1, 1])
-    held_out = HeldOut(np.arange(n), np.zeros(n, int), ranks, np.ones(n), np.bincount(ranks))
+    held_out = HeldOut(np.arange(n), np.zeros(n, int), ranks, np.ones(n), np.bincount(ranks), 1.0)
     return blend_weights(potentials, held_out)[0]
 
 

@@ -11,7 +11,7 @@ from problems import reviews
 
 from orboost import ORBoost, ORBoostCV, metrics
 from orboost._training.cv.blend import _penalised_weights
-from orboost._training.engine import backend, booster
+from orboost._training.engine import backend, booster, process
 from orboost._training.held_out.runs import Rival, find_best_round
 from orboost._training.held_out.scores import HeldOut
 from orboost.datasets import make_ordinal
@@ -20,7 +20,7 @@ RNG = np.random.default_rng(0)
 TRUTH, NOISE = RNG.normal(size=(2, 10_000))
 RANKS = np.digitize(2 * TRUTH + RNG.logistic(size=10_000), [-1, 1])
 HELD_OUT = HeldOut(
-    np.arange(10_000), np.zeros(10_000, int), RANKS, np.ones(10_000), np.bincount(RANKS)
+    np.arange(10_000), np.zeros(10_000, int), RANKS, np.ones(10_000), np.bincount(RANKS), 1.0
 )
 
 
@@ -33,7 +33,7 @@ def test_a_family_stays_only_if_its_gain_is_worth_its_cost(blur, cost, stays):
 
 
 def family(potential, steps):
-    return Namespace(best=Namespace(potential=potential), ensemble=Namespace(steps=steps))
+    return Namespace(potential=potential, ensemble=Namespace(steps=steps))
 
 
 def rounds_run(blur, **race):
@@ -42,7 +42,7 @@ def rounds_run(blur, **race):
 
     def advance(n_rounds):
         rates.extend([1] * n_rounds)
-        return TRUTH + blur(len(rates)) * NOISE, 0.0
+        return Namespace(potential=TRUTH + blur(len(rates)) * NOISE)
 
     runs = Namespace(
         validation=Namespace(held_out=HELD_OUT, patience=None), rates=rates,
@@ -101,7 +101,9 @@ def test_folds_share_their_columns_and_grow_what_each_would_alone(family, monkey
     monkeypatch.setattr(
         backend.LocalBackend,
         "start_folds",
-        lambda self, data, plans, past: [start(self, data, [plan], past)[0] for plan in plans],
+        lambda self, data, plans, past: process.ThreadedRuns(
+            [start(self, data, [plan], past).runs[0] for plan in plans], self.process
+        ),
     )
     apart = model.fit(X, y, 1 + y % 2 / 3).oof_potential_
     if family == "deep_tree":  # its random cuts meet the rows in another order

@@ -1,9 +1,11 @@
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
+from problems import partition_of
 
 from orboost import ORBoost, ORBoostCV, metrics
-from orboost._training.data.partition import LocalPartitions, read_partition
+from orboost._training.data.partition import Given, read_partition
+from orboost._training.data.partition_set import LocalPartitions
 from orboost._training.data.prepare import prepare
 from orboost._training.held_out.splits import split
 from orboost.datasets import make_ordinal
@@ -11,11 +13,13 @@ from orboost.datasets import make_ordinal
 
 def folds_of(n, cv=5, groups=None):
     X, y = make_ordinal(n, 1, 4)
-    partitions = LocalPartitions(read_partition((X, y, None)))
+    partitions = LocalPartitions(read_partition(Given(X, y, None, groups)))
     data = prepare(partitions, None, ORBoostCV()._checked_parameters(), "test")
-    data, folds = split(data, cv, (X, y, None), groups, 0)
+    data, folds = split(data, cv, Given(X, y, None, groups), 0)
     by_row = zip(
-        folds.trains[:, data.partition.blocks], folds.tests[:, data.partition.blocks], strict=True
+        folds.trains[:, partition_of(data).blocks],
+        folds.tests[:, partition_of(data).blocks],
+        strict=True,
     )
     return y, [(np.flatnonzero(train), np.flatnonzero(test)) for train, test in by_row]
 

@@ -6,11 +6,11 @@ import pickle
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
-from problems import covered, draw, rating_log, reviews, timed_log
+from problems import covered, draw, partition_of, rating_log, reviews, timed_log
 
 from orboost import ORBoostCV, inspection, load, metrics
 from orboost._training.cv import fit as cv_fit
-from orboost._training.effects.recency import draw_cutoffs, last_known
+from orboost._training.effects.cutoffs import draw_cutoffs, last_known
 
 pd = pytest.importorskip("pandas")
 TIMED = {"time_feature": "day", "weak_learners": ["tree", "linear"], "n_estimators": 60}
@@ -46,7 +46,7 @@ def test_no_derived_column_follows_a_label_of_its_own_time_or_later(reads_words,
 
     def spy(*args):
         fitted = fit_effects(*args)
-        derived.append(np.array(fitted.data.partition.features.derived))
+        derived.append(np.array(partition_of(fitted.data).features.derived))
         return fitted
 
     monkeypatch.setattr(cv_fit, "fit_effects", spy)
@@ -129,7 +129,7 @@ def test_tastes_are_learnt_in_time_too(monkeypatch):
         return metrics.rps(y[10_000:], model.predict_proba(rows[10_000:]))
 
     with_factors = loss()
-    monkeypatch.setattr("orboost._training.effects.factors._LEAST_GAIN", np.inf)
+    monkeypatch.setattr("orboost._training.effects.pair_rows._LEAST_GAIN", np.inf)
     assert with_factors < 0.9 * loss()
 
 

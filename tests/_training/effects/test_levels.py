@@ -3,10 +3,11 @@
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
-from problems import reviews
+from problems import partition_of, reviews
 
 from orboost import ORBoost, ORBoostCV, metrics
 from orboost._inputs import learn_schema
+from orboost._training.data.partition import Given
 from orboost._training.data.prepare import prepare
 from orboost._training.effects.cross_fit import CrossFit
 from orboost._training.effects.fit import fit_effects
@@ -28,16 +29,15 @@ def ratings(n, **options):
 
 
 def cross_fitted(X, y, cv=5):
-    backend = LocalBackend((X, y, None), None, 1)
+    backend = LocalBackend(Given(X, y, None), None, 1)
     data, folds = split(
         prepare(backend.train, None, Parameters(text_features="auto"), ""),
         cv,
-        (X, y, None),
-        None,
+        Given(X, y),
         0,
     )
     data = fit_effects(Fitting(data, backend, CrossFit.of(folds, folds))).data
-    return data, data.partition.features.derived
+    return data, partition_of(data).features.derived
 
 
 def test_effects_are_the_mixed_models_best_predictions():
@@ -85,7 +85,9 @@ def test_no_column_of_a_fold_follows_a_held_out_label_or_its_rows_own(n_folds, c
     rows, last = np.arange(900), n_folds - 1  # the last fold holds out the row of that number
     cv = [(rows[rows % n_folds != k], rows[rows % n_folds == k]) for k in range(n_folds)]
     changed = np.where(rows == last, 4 if y[last] < 2 else 0, y)
-    before, after = (cross_fitted(X[columns], labels, cv)[0].partition for labels in (y, changed))
+    before, after = (
+        partition_of(cross_fitted(X[columns], labels, cv)[0]) for labels in (y, changed)
+    )
     key = ("text_score" if columns == ["text"] else "level_effect", 0)
     moves = np.abs(after.views[key] - before.views[key])[1:]
     # What is left comes through the penalties and the rank's scale.

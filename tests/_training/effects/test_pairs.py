@@ -5,7 +5,7 @@ import pytest
 from problems import draw, named, parts_of, rating_log
 
 from orboost import ORBoostCV, metrics
-from orboost._training.effects import factors
+from orboost._training.effects import pair_rows
 
 pd = pytest.importorskip("pandas")
 QUICK = {"weak_learners": ["tree", "linear"], "n_estimators": 60}
@@ -29,7 +29,7 @@ def test_tastes_are_learnt_and_out_of_fold_rows_do_not_flatter_them(monkeypatch)
     )
     model = ORBoostCV(**QUICK).fit(X, y)
     assert rps(model, *new) < metrics.rps(y, model.oof_proba_)
-    monkeypatch.setattr(factors, "_LEAST_GAIN", np.inf)
+    monkeypatch.setattr(pair_rows, "_LEAST_GAIN", np.inf)
     assert rps(model, *new) < 0.96 * rps(ORBoostCV(**QUICK).fit(X, y), *new)
     assert (
         parts_of(model, "factors")[0].first["means"].shape[1] <= 1 + 4
@@ -52,8 +52,10 @@ def test_the_pair_that_interacts_is_found_among_columns_with_stronger_effects():
 
 
 def test_the_pairs_that_are_tried_grow_in_line_with_the_columns(monkeypatch):
-    rng, tried, fit_latent = np.random.default_rng(0), [], factors.fit_latent
-    monkeypatch.setattr(factors, "fit_latent", lambda *args: tried.append(1) or fit_latent(*args))
+    rng, tried, fit_latent = np.random.default_rng(0), [], pair_rows.fit_latent
+    monkeypatch.setattr(
+        pair_rows, "fit_latent", lambda *args, **more: tried.append(1) or fit_latent(*args, **more)
+    )
     X = pd.DataFrame({f"c{j}": named("v", rng.integers(0, 20, 200)) for j in range(40)})
     ORBoostCV(weak_learners=["linear"]).fit(X, rng.integers(0, 3, 200))
     assert 40 < len(tried) <= 8 * 40 + 8

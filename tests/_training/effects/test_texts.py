@@ -5,11 +5,12 @@ import pickle
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
-from problems import reviews
+from problems import partition_of, reviews
 
 from orboost import ORBoost, ORBoostCV, inspection, load, metrics
 from orboost._inputs import text
 from orboost._io import format_schema
+from orboost._training.data.partition import Given
 from orboost._training.data.prepare import prepare
 from orboost._training.effects.cross_fit import CrossFit
 from orboost._training.effects.text import fit_text
@@ -201,9 +202,9 @@ def test_a_folds_scores_do_not_fall_as_its_own_labels_rise():
     X, y, _ = reviews(1500)
     is_high = (y >= 3) & (np.arange(1500) % 2 == 0)
     cv = [(np.flatnonzero(~is_high), np.flatnonzero(is_high))]
-    backend = LocalBackend((X[["text"]], y, None), None, 1)
+    backend = LocalBackend(Given(X[["text"]], y, None), None, 1)
     data = prepare(backend.train, None, Parameters(text_features="auto"), "")
-    data, folds = split(data, cv, (X, y, None), None, 0)
+    data, folds = split(data, cv, Given(X, y), 0)
     data = fit_text(data, backend, CrossFit.of(folds, folds), 0)[0]
     assert ((y[~is_high] - y.mean()) / y.std()).mean() < -0.2
-    assert abs(data.partition.views["text_score", 0][1][~is_high].mean()) < 0.03
+    assert abs(partition_of(data).views["text_score", 0][1][~is_high].mean()) < 0.03
