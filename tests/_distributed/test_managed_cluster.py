@@ -19,14 +19,15 @@ from clusters import (
 )
 from problems import intercepts_of, reviews
 
-from orboost import ORBoost
+from orboost import ORBoost, ORBoostCV
 from orboost.datasets import make_ordinal
 
 distributed = pytest.importorskip("distributed")
 
 import dask.dataframe as dd  # noqa: E402
 
-from orboost.dask import DaskORBoost  # noqa: E402
+from orboost._distributed import cluster  # noqa: E402
+from orboost.dask import DaskORBoost, DaskORBoostCV  # noqa: E402
 
 pytestmark = pytest.mark.xdist_group("managed")
 SMALL = {"n_estimators": 4, "max_depth": 4}
@@ -68,22 +69,45 @@ def test_an_adaptive_cluster_keeps_its_workers_until_the_fit_ends():
         wait_until(lambda: len(client.nthreads()) == 1)
 
 
+def test_an_adaptive_cluster_keeps_its_workers_for_the_default_too(monkeypatch):
+    call, seen = cluster.Cluster.call, []
+
+    def adapt(self, method, *args):
+        if method == "advance":
+            if not seen:
+                client.cluster.adapt(minimum=1, maximum=2, interval="50ms", wait_count=1)
+            time.sleep(0.3)
+            seen.append(len(client.nthreads()))
+        return call(self, method, *args)
+
+    monkeypatch.setattr(cluster.Cluster, "call", adapt)
+    with cluster_of(2) as client:
+        model = DaskORBoostCV(**SMALL).fit(*ordinal_arrays())
+        assert seen == [2] * 3  # though the second worker has no part in runs on so few rows
+        wait_until(lambda: len(client.nthreads()) == 1)
+    assert model.blend_ == ORBoostCV(**SMALL).fit(*make_ordinal(2400)).blend_
+
+
 KILLED = """
 import sys, dask.array as da, distributed
-from orboost.dask import DaskORBoost
+from orboost._distributed.client import ClusterRuns
+from orboost import dask
 from orboost.datasets import make_ordinal
 distributed.Client(sys.argv[1])
-X, y = (da.from_array(own, 500) for own in make_ordinal(2000))
-DaskORBoost(n_estimators=10**6).fit(X, y, callback=lambda *_: print(flush=True))
+X, y = (da.from_array(own, 20_000) for own in make_ordinal(40_000))
+report = ClusterRuns.report
+ClusterRuns.report = lambda *args: (report(*args), print(flush=True))[0]
+getattr(dask, sys.argv[2])(n_estimators=10**6).fit(X, y)
 """
 
 
-def test_after_the_client_is_killed_the_workers_hold_nothing():
+@pytest.mark.parametrize("estimator", ["DaskORBoost", "DaskORBoostCV"])
+def test_after_the_client_is_killed_the_workers_hold_nothing(estimator):
     def is_clear(dask_worker):
         return holds_nothing() and not dask_worker.state.tasks and not dask_worker.data
 
     with cluster_of(2) as client:
-        command = [sys.executable, "-c", KILLED, client.scheduler.address]
+        command = [sys.executable, "-c", KILLED, client.scheduler.address, estimator]
         with subprocess.Popen(command, stdout=subprocess.PIPE) as other:
             try:
                 other.stdout.readline()
