@@ -140,6 +140,12 @@ class Terms:
             starts - starts[0], self.numbers[starts[0] : starts[-1]], self.lengths[start:stop]
         )
 
+    def take(self, texts: Array) -> "Terms":
+        sizes = np.diff(self.starts)[texts]
+        starts = starts_of(sizes)
+        entries = np.arange(starts[-1]) + np.repeat(self.starts[texts] - starts[:-1], sizes)
+        return Terms(starts, self.numbers[entries], self.lengths[texts])
+
     def sums(self, by_term: Array) -> Array:
         """By text. They are exact for values on a grid."""
         sums = np.zeros(len(self.lengths))
@@ -198,6 +204,10 @@ class Vocabulary:
         return self._look_up(_Words.of([text])).T
 
     def terms(self, texts: Sequence[str]) -> Terms:
+        distinct = numbered(list(dict.fromkeys(texts))) if len(texts) > 1 else {}
+        if 0 < 2 * len(distinct) <= len(texts):  # as with tags, each of which many rows have
+            indices = np.fromiter(map(distinct.__getitem__, texts), np.intp, len(texts))
+            return self.terms(list(distinct)).take(indices)
         words = _Words.of(texts)
         owners, terms = _once_a_text(words.texts, self._look_up(words))
         starts = starts_of(np.bincount(owners, minlength=len(texts)))

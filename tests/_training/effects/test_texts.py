@@ -208,3 +208,13 @@ def test_a_folds_scores_do_not_fall_as_its_own_labels_rise():
     data = fit_text(data, backend, CrossFit.of(folds, folds), 0)[0]
     assert ((y[~is_high] - y.mean()) / y.std()).mean() < -0.2
     assert abs(partition_of(data).views["text_score", 0][1][~is_high].mean()) < 0.03
+
+
+def test_texts_that_repeat_get_the_terms_that_each_would_alone():
+    texts = ["good film", "", "bad bad film", "good plot, bad film"]
+    vocabulary = text.learn_vocabulary(texts)[0]
+    order = np.random.default_rng(0).integers(0, 4, 50)
+    together = vocabulary.terms([texts[i] for i in order])
+    alone = text.join_terms([vocabulary.terms([texts[i]]) for i in order])
+    for name, values in vars(alone).items():
+        assert_array_equal(getattr(together, name), values)
