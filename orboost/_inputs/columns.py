@@ -48,6 +48,13 @@ def is_number(value: Any) -> bool:
     )
 
 
+def are_exact_numbers(values: list[Any]) -> bool:
+    """Whether all are plain numbers, and so small that doubles tell any two whole ones apart."""
+    return (
+        set(map(type, values)) <= {int, float} and max(map(abs, values), default=0) < EXACT_INTEGERS
+    )
+
+
 def parses_as_number(text: Any) -> bool:
     try:
         return not np.isnan(float(text))

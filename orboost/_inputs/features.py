@@ -9,9 +9,9 @@ import numpy as np
 
 from .._utils.math import Array
 from .._utils.steps import in_steps
-from .columns import NUMBER, Coded, Column, is_number, parses_as_number
+from .columns import NUMBER, Coded, Column, are_exact_numbers, is_number, parses_as_number
 from .parsing import parse_all
-from .schema import OPTIONAL, PARSED, Schema, shortlist
+from .schema import NUMBERED, OPTIONAL, PARSED, Schema, shortlist
 from .table import Table, describe
 
 _BLOCK_CELLS = 2**20
@@ -142,6 +142,9 @@ class Features:
         unseen = np.flatnonzero(np.isnan(codes)).tolist()
         if not unseen or not self.schema.keeps_levels(j):
             return codes
+        is_numbered = j in self.schema.identifiers or self.schema.has(j, NUMBERED)
+        if is_numbered and j not in self.schema.added and are_exact_numbers(coded.levels):
+            return codes  # a number has no other spelling among whole numbers
         codes[unseen] = [self.schema.stray_code(j, coded.levels[place]) for place in unseen]
         return codes
 

@@ -9,7 +9,7 @@ import numpy as np
 
 from .. import _core
 from .._utils.math import Array
-from .columns import EXACT_INTEGERS, Coded, Column, is_number
+from .columns import EXACT_INTEGERS, Coded, Column, are_exact_numbers, is_number
 from .features import as_floats, rows_a_block
 from .parsing import parse_all
 from .schema import PARSED, Schema
@@ -48,11 +48,9 @@ def row_hashes(table: Table, schema: Schema | None = None) -> Array:
 
 def value_hashes(levels: list[Any]) -> Array:
     """A 64-bit key for each of a column's distinct values, as groups and identifiers need."""
-    if set(map(type, levels)) <= {int, float}:
-        numbers = np.array(levels, np.float64)
-        if np.abs(numbers).max(initial=0) < EXACT_INTEGERS:
-            return _core.hash_cells(numbers[:, None], np.ones(1, np.uint64))
-    cells = [_as_number(level) if is_number(level) else _of_text(str(level)) for level in levels]
+    cells = levels
+    if not are_exact_numbers(levels):
+        cells = [_as_number(one) if is_number(one) else _of_text(str(one)) for one in levels]
     return _core.hash_cells(np.array(cells, np.float64)[:, None], np.ones(1, np.uint64))
 
 
