@@ -3,10 +3,9 @@
 
 #include "base/simd.h"
 
-float floats[4096], sums[24];
+float floats[4096];
 double doubles[512];
 int64_t totals[512];
-int32_t places[64];
 uint8_t bytes[8][512];
 const uint8_t *sets[8] = {bytes[0], bytes[1], bytes[2], bytes[3], bytes[4], bytes[5], bytes[6], bytes[6]};
 /* The compiler must not know where these point, as it does not in the core. */
@@ -17,10 +16,9 @@ uint8_t *volatile first = bytes[0], *volatile second = bytes[1], *volatile out =
 int main(int n_arguments, char **arguments) {
     int step = atoi(arguments[n_arguments - 1]), i;
     for (i = 0; i < 100; i++) {
-        Gathered rows = {some_floats + 2048, 8};
         switch (step) {
         case 1: add_rounded(totals, *some_doubles, some_doubles, 0x1.8p52); break;
-        case 2: move_and_sum(some_floats, places, 16, some_floats + 1024, rows, rows, rows, sums); break;
+        case 2: add_four_products(some_floats, some_floats + 32, 8, some_floats + 2048); break;
         case 3: rows_from_bin(first, *second, *out, out); break;
         case 4: split_rows(first, second, first + 32, out, 32); break;
         case 5: number_rows(sets, 0, out); break;

@@ -13,7 +13,7 @@ from report import publish
 HERE, CALLS = Path(__file__).parent, 100
 STEPS = [  # as instructions.c numbers them, from 1
     "A ridge's rounded products",
-    "A latent factor's sums, over 16 rows",
+    "Latent factors' products, over four rows",
     "Predicting 256 rows: a cut",
     "A node of a deep tree",
     "A tree's leaves",

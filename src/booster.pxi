@@ -20,12 +20,13 @@ cdef class Booster:
     cdef Learner learner
     cdef uint64_t seed
     cdef double subsample
-    cdef int64_t round
+    cdef int64_t round, threshold_rounds
 
     def __init__(self, Learner learner not None, Config config not None):
         self.rows, self.comm = learner.rows, learner.comm
         self.loss, self.learner = learner.loss, learner
         self.seed, self.subsample = scramble(config.seed), config.subsample
+        self.threshold_rounds = config.threshold_rounds
         self.retune(config)
 
     def start(self, int64_t checkpoint, const double[::1] thresholds):
@@ -37,9 +38,10 @@ cdef class Booster:
         with nogil:
             self.loss.start(has_thresholds)
 
-    def retune(self, Config config not None):
+    def retune(self, Config config not None, column_shares=None):
         """Go on with other settings, none of which asks for more memory than the first did."""
         self.learner.retune(config)
+        self.learner.column_shares = column_shares
 
     @property
     def held_out_loss(self):
@@ -53,6 +55,7 @@ cdef class Booster:
 
     cdef int add(self, const Term* term) except -1 nogil:
         self.round += 1
+        self.loss.skips_refit = self.round % self.threshold_rounds != 0
         return self.loss.add(term, self.round % CHECKPOINT_ROUNDS == 0)
 
     def advance(self, Py_ssize_t n_rounds, EarlyStopping stopping not None):

@@ -93,6 +93,7 @@ def small_is_large(monkeypatch):
             monkeypatch.setattr(module, "SAMPLE_ROWS", 1500)
     monkeypatch.setattr("orboost._training.data.dataset._FEWEST_SAMPLE_ROWS", 100)
     monkeypatch.setattr("orboost._training.settings._FEW_ROWS", 100)
+    monkeypatch.setattr("orboost._training.held_out.search._FEWEST_ROWS", 600)
     monkeypatch.setattr("orboost._training.cv.race._FEWEST_SAMPLE_ROWS", 450)
 
 

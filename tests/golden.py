@@ -7,7 +7,7 @@ import numpy as np
 from orboost import ORBoost, ORBoostCV, RankBoost, _core
 
 # Every platform must fit these bits. A commit that changes them on purpose says why.
-EXPECTED = "e6ed8efb03d9c51d4b81c2752a2bae9e554b7c7ef923a4d64650a74e7d322dba"
+EXPECTED = "d8d018c8631f5adbaaed9f5bf5d49b60806de358755d8ce5b8340ec4a4074a65"
 
 
 def uniform(n_rows, n_columns):

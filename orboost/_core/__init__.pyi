@@ -15,6 +15,7 @@ MASK_BYTES: int
 MAX_DEPTH: int
 MAX_LEAVES: int
 MAX_PATH: int
+STRATA: int
 CHECKPOINT_ROUNDS: int
 MISSING_LEFT: int
 MISSING_RIGHT: int
@@ -48,15 +49,13 @@ def standardise_rows(x: _Array, inputs: _Array, z: _Array) -> None: ...
 def cheapest_ranks(
     group_starts: _Array, ranks: _Array, weights: _Array, cost: _Array
 ) -> _Array: ...
-def add_width_terms(
-    rank_weight: _Array,
-    width_odds: _Array,
-    slope: float,
-    neg_gradient: _Array,
-    diagonal: _Array,
-    coupling: _Array,
+def add_squared_errors(
+    scores: _Array, ranks: _Array, cuts: _Array, every: int, errors: _Array
 ) -> None: ...
-def solve_tridiagonal(diagonal: _Array, coupling: _Array, target: _Array) -> None: ...
+
+class OddsFit:
+    def __init__(self, z: _Array, weights: _Array, starts: _Array, ridge: float) -> None: ...
+    def minimise(self, slopes: _Array, cuts: _Array, n_steps: int) -> None: ...
 
 class SortedCuts:
     def __init__(self, cuts: _Array, starts: _Array, padding: int) -> None: ...
@@ -112,6 +111,8 @@ class Config:
         seed: int,
         packs_pairs: bool,
         has_few_rows: bool,
+        searched_strata: int,
+        threshold_rounds: int,
     ) -> None: ...
 
 class Columns:
@@ -140,6 +141,7 @@ class TreeRecords(NamedTuple):
     splits: _Array
     values: _Array
     weights: _Array
+    gains: _Array
 
 class LinearRecords(NamedTuple):
     directions: _Array
@@ -208,7 +210,7 @@ class EarlyStopping:
 class Booster:
     def __init__(self, learner: Learner, config: Config) -> None: ...
     def start(self, checkpoint: int, thresholds: _Array | None) -> None: ...
-    def retune(self, config: Config) -> None: ...
+    def retune(self, config: Config, column_shares: _Array | None = None) -> None: ...
     @property
     def held_out_loss(self) -> float: ...
     def replay(self, values: _Array, magnitude: float) -> None: ...
@@ -241,16 +243,31 @@ class Explainer:
         self, x: _Array, shares: _Array, quadrature: _Array, comm: Communicator
     ) -> None: ...
 
-def sweep_levels(
-    rows: _Arrays,
-    other_means: _Array,
-    other_variances: _Array,
-    prior_means: _Array,
-    prior_precisions: _Array,
-    noise_precisions: _Array,
-    means: _Array,
-    variances: _Array,
-    comm: Communicator,
+class FactorSide:
+    def __init__(
+        self,
+        starts: _Array,
+        others: _Array,
+        by_row: list[_Array],
+        n_coordinates: int,
+    ) -> None: ...
+    def sweep(
+        self,
+        other: tuple[_Array, _Array],
+        prior_means: _Array,
+        prior_precisions: _Array,
+        noise_precisions: _Array,
+        means: _Array,
+        variances: _Array,
+        stride: float,
+        comm: Communicator,
+    ) -> tuple[_Array, _Array]: ...
+
+def score_pairs(
+    means_by_side: list[_Array],
+    variances_by_side: list[_Array],
+    codes_by_side: list[_Array],
+    fits: _Array,
 ) -> _Array: ...
 def sum_neighbours(starts: _Array, others: _Array, table: _Array) -> _Array: ...
 def multiply(left: _Array, right: _Array) -> _Array: ...

@@ -11,7 +11,7 @@ from .. import _core
 from .._training.data.dataset import Dataset
 from .._training.data.partition import Given
 from .._training.data.partition_set import Partitions
-from .._training.engine.booster import Plan, Rounds, join_rounds
+from .._training.engine.booster import Plan, Rounds, Tuning, join_rounds
 from .._training.engine.process import Process, Task
 from .._utils.math import Array
 from .._utils.optional import require
@@ -216,17 +216,17 @@ class ClusterRuns:
         self.pieces = [[past] if past else [] for _ in plans]
         self.started_on: Cluster | None = None
 
-    def advance(self, n_rounds: int) -> list[Rounds]:
+    def advance(self, n_rounds: int, tuning: Tuning) -> list[Rounds]:
         first = len(self.pieces[0])
-        # A ramp rises only between the caller's calls, so those of a ramped run stay whole.
-        size = n_rounds if self.plans[0].settings.ramp_from else _ROUNDS_A_REPORT
-        for done in range(0, n_rounds, size):
-            self.report(min(size, n_rounds - done), _core.EarlyStopping())
+        for done in range(0, n_rounds, _ROUNDS_A_REPORT):
+            self.report(min(_ROUNDS_A_REPORT, n_rounds - done), _core.EarlyStopping(), tuning)
         return [join_rounds(pieces[first:]) for pieces in self.pieces]
 
-    def report(self, n_rounds: int, stopping: _core.EarlyStopping) -> list[Rounds]:
+    def report(
+        self, n_rounds: int, stopping: _core.EarlyStopping, tuning: Tuning | None = None
+    ) -> list[Rounds]:
         """Advance by one command."""
-        by_run = self._send("advance", n_rounds, stopping)
+        by_run = self._send("advance", n_rounds, stopping, tuning)
         for pieces, rounds in zip(self.pieces, by_run, strict=True):
             pieces.append(rounds)
         return by_run

@@ -13,7 +13,7 @@ import numpy as np
 from .. import _core
 from .._inputs.columns import Coded
 from .._training.data.partition import RawPartition, read_partition
-from .._training.engine.booster import Plan, Rounds
+from .._training.engine.booster import Plan, Rounds, Tuning
 from .._training.engine.process import Process, Task, ThreadedRun, in_row_order
 from .._utils.math import Array
 from .._utils.threads import thread_map, usable_cores
@@ -134,14 +134,16 @@ class WorkerState:
         if partitions:
             self.runs = process.start(plans, pasts, partitions).runs
 
-    def advance(self, n_rounds: int, stopping: _core.EarlyStopping) -> list[Rounds]:
+    def advance(
+        self, n_rounds: int, stopping: _core.EarlyStopping, tuning: Tuning | None
+    ) -> list[Rounds]:
         turns = self.turns
         if turns is None:
-            return self.process.map(lambda run: run.advance(n_rounds, stopping), self.runs)
+            return self.process.map(lambda run: run.advance(n_rounds, stopping, tuning), self.runs)
 
         def advance(run: ThreadedRun) -> Rounds:
             with turns.turn():
-                return run.advance(n_rounds, stopping)
+                return run.advance(n_rounds, stopping, tuning)
 
         return thread_map(advance, self.runs, len(self.runs), self.process.cancellation)
 

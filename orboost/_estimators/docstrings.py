@@ -119,7 +119,7 @@ CV_HELP = {
         The depth of a tree, up to 12. Under "auto", symmetric trees grow from 4 to 7 with the
         rounds, and deep trees may reach 16.""",
     "early_stopping_rounds": """int or None
-        How many rounds a family goes on without a gain on the held-out rows. None is 40, or 40%
+        How many rounds a family goes on without a gain on the held-out rows. None is 40, or 30%
         of its rounds up to the last gain if that is more.""",
     "time_feature": """str, int or None
         The name or number of the column that says when each row happened, as dates or numbers. The

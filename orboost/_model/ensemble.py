@@ -67,6 +67,9 @@ class Ensemble:
             self.ridge.scaled(factor),
         )
 
+    def with_byte_leaves(self) -> "Ensemble":
+        return replace(self, trees=self.trees.with_byte_leaves())
+
     @cached_property
     def magnitudes(self) -> Array:
         """The most that each term adds to or takes from a potential."""
@@ -121,7 +124,10 @@ class Ensemble:
 
     def fill(self, block: Array, potential: Array) -> None:
         """Write the potentials of a matrix of floats that has every column."""
-        self._kernel(block, potential, False)
+        if len(self.trees.n_splits) or len(self.linear.weights):
+            self._kernel(block, potential, False)
+        else:
+            potential[:] = 0
         if len(self.ridge.inputs):
             _core.add_linear(block, self.ridge.inputs, self.ridge.coefficients, potential)
 
@@ -172,6 +178,8 @@ class Ensemble:
 
 def join(ensembles: Sequence[Ensemble]) -> Ensemble:
     """The sum of several ensembles. Those with linear terms share their inputs; one may have a ridge."""
+    if len(ensembles) == 1:
+        return ensembles[0]
 
     def joined(pieces: Sequence[Any], name: str) -> Array:
         return np.concatenate([getattr(piece, name) for piece in pieces])

@@ -1,6 +1,6 @@
 """Fitted trees, and their layouts for the core's kernels."""
 
-from dataclasses import field
+from dataclasses import field, replace
 from functools import cached_property
 from typing import Any
 
@@ -9,6 +9,10 @@ import numpy as np
 from .. import _core
 from .._utils.math import Array, run_starts, starts_of
 from .._utils.record import record
+
+_BYTE_STEPS = 254  # rounding the two ends may add one more
+_FINEST_STEP_EXPONENT = -24
+_MOST_ROUNDING = 0.1  # of a tree's root mean square; the errors of many trees mostly cancel
 
 
 def empty_field(dtype: Any, *shape: int) -> Any:
@@ -68,6 +72,26 @@ class Trees:
         leaves = np.repeat(kept, np.diff(self.leaf_starts))
         return self._select(kept, splits, splits[self.rule == _core.BY_CATEGORY], leaves)
 
+    def with_byte_leaves(self) -> "Trees":
+        """Round each tree's leaves to 255 steps, which predict quickly and take little room.
+
+        A tree is left as it is if a few outlying leaves would make the steps too coarse for the rest.
+        """
+        if not len(self):
+            return self
+        starts = self.leaf_starts[:-1]
+        sizes = np.diff(self.leaf_starts)
+
+        def sums(values: Array) -> Array:
+            return np.add.reduceat(values * self.weights, starts)
+
+        spans = np.maximum.reduceat(self.values, starts) - np.minimum.reduceat(self.values, starts)
+        exponents = np.maximum(np.frexp(spans / _BYTE_STEPS)[1], _FINEST_STEP_EXPONENT)
+        steps = np.ldexp(1.0, exponents).repeat(sizes)
+        rounded = np.rint(self.values / steps) * steps
+        is_close = sums((rounded - self.values) ** 2) <= _MOST_ROUNDING**2 * sums(self.values**2)
+        return replace(self, values=np.where(is_close.repeat(sizes), rounded, self.values))
+
     def for_kernel(self, slots: Array) -> tuple[Array, ...]:
         """`slots` says where the kernel will find each split's feature."""
         tests = np.zeros(len(self.feature) + 1, _core.TEST)
@@ -76,9 +100,8 @@ class Trees:
             ("left", self.children[:, 0]), ("right", self.children[:, 1]),
         ]:  # fmt: skip
             tests[name][:-1] = values
-        masks = np.append(
-            self.masks, np.zeros(_core.MASK_BYTES, np.uint8)
-        )  # every test points at one
+        # Every test points at a mask, so there must be one.
+        masks = np.append(self.masks, np.zeros(_core.MASK_BYTES, np.uint8))
         symmetric = self.symmetric.view(np.uint8)
         return tests, masks, symmetric, self.split_starts, self.leaf_starts, self.values
 

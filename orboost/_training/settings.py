@@ -53,6 +53,11 @@ class Settings:
     ramp_from: dict[str, float] = field(default_factory=dict)
     ramp_rounds: int = 60  # after which the rate, the cuts and the leaves have doubled
     search_rows: int = 2**62  # about the most rows that the search for a linear term reads
+    # A symmetric tree may search fewer columns, and with many rows only so many of their strata. Its
+    # leaves are still set on all the rows. held_out/search.py decides how many.
+    samples_search: bool = False
+    searched_strata: int = 0
+    threshold_rounds: int = 1  # between two refits of the logistic loss's thresholds
 
     @property
     def has_few_rows(self) -> bool:
@@ -71,16 +76,18 @@ class Settings:
             seed=self.seed,
             packs_pairs=_PACKED_ROWS[0] < self.n_rows <= _PACKED_ROWS[1],
             has_few_rows=self.has_few_rows,
+            searched_strata=self.searched_strata,
+            threshold_rounds=self.threshold_rounds,
         )
 
-    def after(self, rounds: int) -> "Settings":
-        """The settings once their ramps have risen for so many rounds."""
+    def ramped(self, rounds: int) -> dict[str, Any]:
+        """The values of the settings that have ramps, once those have risen for so many rounds."""
         growth = 1 + rounds / self.ramp_rounds
         now = {}
         for name, first in self.ramp_from.items():
             value = first + int(growth).bit_length() - 1 if name == "max_depth" else first * growth
             now[name] = min(getattr(self, name), type(getattr(self, name))(value))
-        return replace(self, **now)
+        return now
 
 
 def automatic_settings(learner: str, data: Dataset) -> Automatic:
@@ -104,8 +111,11 @@ def _feature_share(data: Dataset) -> float:
 
 # The families' settings were tuned together on the benchmark sets. Each starts with small steps,
 # and its most rounds bound the time of a fit and of a prediction.
+_SAMPLED_SEARCH_ROWS = 1000  # with fewer, it is mostly chance that leaves a column idle
 _HASTY_ROWS = 50_000  # beyond, the trees' first rate rises as the fourth root of the rows
-_FOLD_MODEL = Settings(loss="logit", subsample=_SAMPLED_SHARE, reports_loss=False)
+_FOLD_MODEL = Settings(
+    loss="logit", subsample=_SAMPLED_SHARE, reports_loss=False, threshold_rounds=4
+)
 _FAMILIES = {
     "tree": replace(
         _FOLD_MODEL,
@@ -174,6 +184,8 @@ def fold_tree_settings(parameters: Parameters, data: Dataset) -> Settings:
     haste = math.sqrt(math.sqrt(max(data.train.n_rows / _HASTY_ROWS, 1)))
     ramp_from = settings.ramp_from | {"learning_rate": haste * settings.ramp_from["learning_rate"]}
     settings = replace(settings, max_features=_feature_share(data), ramp_from=ramp_from)
+    if parameters.subsample == parameters.max_features == "auto":
+        settings = replace(settings, samples_search=data.train.n_rows >= _SAMPLED_SEARCH_ROWS)
     # More levels on a single feature would mostly follow its noise.
     return replace(settings, max_depth=2) if is_additive(parameters) else settings
 

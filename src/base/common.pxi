@@ -22,6 +22,7 @@ cdef extern from "base/platform.h" nogil:
     double from_bits(uint64_t bits)
     uint64_t eight_bytes(const uint8_t* first)
     void add_pair(GradientPair* total, GradientPair term)
+    void add_up(const GradientPair* terms, size_t n, GradientPair* sums)
     int64_t shared_add(int64_t* at, int64_t n)
     int64_t shared_read(int64_t* at)
     void spin_once()
@@ -31,17 +32,13 @@ cdef extern from "base/platform.h" nogil:
     int cpu_has_avx2()
 
 cdef extern from "base/simd.h" nogil:
-    ctypedef struct Gathered:
-        const float* first
-        size_t stride
-
     void prefetch(const void* address)
     void add_scaled(double* total, double x, const double* values)
     void add_rounded(int64_t* total, double x, const double* values, double rounder)
-    void find_residual(float* residual, float target, const float* u, const float* v, size_t n)
-    void move_and_sum(
-        float* rows, const int32_t* places, size_t n, const float* step, Gathered moved, Gathered q,
-        Gathered v, float* sums,
+    void add_four_products(const float* w, const float* x, size_t n, float* sums)
+    void add_weighted(float* total, const float* w, const float* values, size_t n)
+    void multiply_row_of_sums(
+        const float* sums, size_t i, const float* values, size_t n, float* product
     )
     void rows_from_bin(const uint8_t* bins, uint8_t wrap, uint8_t first, uint8_t* rows)
     void split_rows(
@@ -49,6 +46,11 @@ cdef extern from "base/simd.h" nogil:
     )
     void flip_at_multiples(const uint8_t* sets, size_t n, int n_bits, uint8_t* by_bit, size_t width)
     void number_rows(const uint8_t** sets, size_t offset, uint8_t* numbers)
+    const bint ORBOOST_LOOKS_UP
+    void add_looked_up(
+        const uint8_t* pieces, size_t n_pieces, const uint8_t* bytes, uint16_t* even, uint16_t* odd,
+        size_t n,
+    )
     void find_in_set(const uint8_t* bins, const uint8_t* bits, uint8_t* sides, size_t n)
 
 

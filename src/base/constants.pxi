@@ -14,6 +14,7 @@ cdef enum:
     MAX_DEPTH = 12          # of a symmetric tree, whose histograms double with each level
     MAX_LEAVES = 4096       # 2**MAX_DEPTH; a deep tree has no more
     MAX_PATH = 64           # the splits from any tree's root to a leaf, which bounds recursion
+    STRATA = 32             # into which rows fall by their keys; a sampled search reads some whole
     CHECKPOINT_ROUNDS = 32  # this often, a loss's state follows from the potentials and thresholds
 
 cdef enum Rule:
@@ -48,7 +49,7 @@ cdef extern from *:
 
 globals().update(
     BYTE_BINS=BYTE_BINS, MAX_BINS=MAX_BINS, MASK_BYTES=MASK_BYTES, MAX_DEPTH=MAX_DEPTH,
-    MAX_LEAVES=MAX_LEAVES, MAX_PATH=MAX_PATH, CHECKPOINT_ROUNDS=CHECKPOINT_ROUNDS,
+    MAX_LEAVES=MAX_LEAVES, MAX_PATH=MAX_PATH, STRATA=STRATA, CHECKPOINT_ROUNDS=CHECKPOINT_ROUNDS,
     MISSING_LEFT=MISSING_LEFT, MISSING_RIGHT=MISSING_RIGHT, BY_CATEGORY=BY_CATEGORY,
     NUMBER_INPUT=NUMBER_INPUT, MISSING_INPUT=MISSING_INPUT, POTENTIAL_GRID=POTENTIAL_GRID,
     INPUT_GRID=INPUT_GRID, INPUT_LIMIT=INPUT_LIMIT, DRAW_RANGE=DRAW_RANGE, SUM=SUM,

@@ -61,6 +61,16 @@ static inline void add_pair(GradientPair *total, GradientPair term) {
 #endif
 }
 
+/* The running sums of n pairs. */
+static inline void add_up(const GradientPair *terms, size_t n, GradientPair *sums) {
+    GradientPair total = {0, 0};
+    size_t i;
+    for (i = 0; i < n; i++) {
+        add_pair(&total, terms[i]);
+        sums[i] = total;
+    }
+}
+
 #ifdef ORBOOST_MSVC
 static inline int64_t shared_add(int64_t *at, int64_t n) { return _InterlockedExchangeAdd64(at, n) + n; }
 static inline int64_t shared_read(int64_t *at) { return _InterlockedOr64(at, 0); }

@@ -36,44 +36,47 @@ static inline void add_rounded(int64_t *total, double x, const double *values, d
     }
 }
 
-/* residual = target - u[0] - v[0] - the sum of u[c] * v[c] over the other coordinates. */
-static inline void find_residual(float *residual, float target, const float *u, const float *v, size_t n) {
-    size_t k, c;
+/* Four rows, each with eight weights w and n times eight values x. For each j <= i, this adds the sum over
+   the rows of w * x[i] * x[j] to entry i * (i + 1) / 2 + j of `sums`. The rows' w and x follow one another. */
+static inline void add_four_products(const float *w, const float *x, size_t n, float *sums) {
+    size_t k, i, j, row = 8 * n;
     EACH(k, 8, Floats, float) {
-        Floats left = floats_sub(floats_sub(floats_of(target), floats_at(u + k)), floats_at(v + k));
-        for (c = 8 + k; c < 8 * n; c += 8) left = floats_sub(left, floats_mul(floats_at(u + c), floats_at(v + c)));
-        floats_put(residual + k, left);
+        float *sum = sums + k;
+        for (i = 0; i < n; i++) {
+            const float *at = x + 8 * i + k;
+            Floats a = floats_mul(floats_at(w + k), floats_at(at));
+            Floats b = floats_mul(floats_at(w + 8 + k), floats_at(at + row));
+            Floats c = floats_mul(floats_at(w + 16 + k), floats_at(at + 2 * row));
+            Floats d = floats_mul(floats_at(w + 24 + k), floats_at(at + 3 * row));
+            for (j = 0, at = x + k; j <= i; j++, at += 8, sum += 8) {
+                Floats first = floats_add(floats_mul(a, floats_at(at)), floats_mul(b, floats_at(at + row)));
+                Floats second = floats_add(floats_mul(c, floats_at(at + 2 * row)), floats_mul(d, floats_at(at + 3 * row)));
+                floats_put(sum, floats_add(floats_at(sum), floats_add(first, second)));
+            }
+        }
     }
 }
 
-/* Eight values for each of some rows: row i's are at first + stride * places[i]. */
-typedef struct {
-    const float *first;
-    size_t stride;
-} Gathered;
-
-/* Each of n rows has eight residuals r and then eight weights w in `rows`. This takes step * moved from
-   r, and then sets sums to those of w * q * r, w * q * q and w * v. */
-static inline void move_and_sum(
-    float *rows, const int32_t *places, size_t n, const float *step, Gathered moved, Gathered q,
-    Gathered v, float *sums
-) {
+/* total[i] += w * values[i], for n times eight values and eight w. */
+static inline void add_weighted(float *total, const float *w, const float *values, size_t n) {
     size_t k, i;
     EACH(k, 8, Floats, float) {
-        Floats by = floats_at(step + k), sum_qr = floats_of(0), sum_qq = sum_qr, sum_v = sum_qr;
-        for (i = 0; i < n; i++) {
-            size_t place = (size_t)places[i];
-            float *row = rows + 16 * i + k;
-            Floats r = floats_sub(floats_at(row), floats_mul(by, floats_at(moved.first + moved.stride * place + k)));
-            Floats w = floats_at(row + 8), x = floats_at(q.first + q.stride * place + k), wx = floats_mul(w, x);
-            floats_put(row, r);
-            sum_qr = floats_add(sum_qr, floats_mul(wx, r));
-            sum_qq = floats_add(sum_qq, floats_mul(wx, x));
-            sum_v = floats_add(sum_v, floats_mul(w, floats_at(v.first + v.stride * place + k)));
+        Floats weight = floats_at(w + k);
+        for (i = k; i < 8 * n; i += 8)
+            floats_put(total + i, floats_add(floats_at(total + i), floats_mul(weight, floats_at(values + i))));
+    }
+}
+
+/* The sum over j < n of entry (i, j) of those `sums` times values[j], for eight fits. */
+static inline void multiply_row_of_sums(const float *sums, size_t i, const float *values, size_t n, float *product) {
+    size_t k, j;
+    EACH(k, 8, Floats, float) {
+        Floats total = floats_of(0);
+        for (j = 0; j < n; j++) {
+            size_t entry = j < i ? i * (i + 1) / 2 + j : j * (j + 1) / 2 + i;
+            total = floats_add(total, floats_mul(floats_at(sums + 8 * entry + k), floats_at(values + 8 * j + k)));
         }
-        floats_put(sums + k, sum_qr);
-        floats_put(sums + 8 + k, sum_qq);
-        floats_put(sums + 16 + k, sum_v);
+        floats_put(product + k, total);
     }
 }
 
@@ -140,6 +143,39 @@ static inline void number_rows(const uint8_t **sets, size_t offset, uint8_t *num
         for (b = 0; b < 4; b++) SWAP_BITS(w[b], w[b + 4], 4, 0x0F0F0F0F0F0F0F0FULL)
         for (b = 0; b < 8; b++) words_put(numbers + 32 * b + k, w[b]);
     }
+}
+
+/* Looks up n bytes, a multiple of 128, in a table of up to 256, and adds what it finds to sums of 16 bits:
+   byte 2 * i's to even[i], and the next one's to odd[i]. The table is in pieces of 16 bytes. Each piece but
+   those at 0 and 128 is stored as its exclusive or with the one before, since a byte meets every piece of
+   its half up to its own. It does nothing on a processor with no look-up, where it is never called. */
+static inline void add_looked_up(
+    const uint8_t *pieces, size_t n_pieces, const uint8_t *bytes, uint16_t *even, uint16_t *odd, size_t n
+) {
+#if ORBOOST_LOOKS_UP
+    const Words low_bytes = words_of(0x00FF00FF00FF00FFULL), sixteen = bytes_of(16);
+    size_t first, half, piece, k;
+    for (first = 0; first < n; first += 4 * sizeof(Words)) {
+        Words found[4], index[4];
+        for (k = 0; k < 4; k++) found[k] = words_of(0);
+        for (half = 0; half < n_pieces; half += 8) {
+            size_t stop = half + 8 < n_pieces ? half + 8 : n_pieces;
+            for (k = 0; k < 4; k++) index[k] = words_xor(words_at(bytes + first + k * sizeof(Words)), bytes_of(16 * half));
+            for (piece = half; piece < stop; piece++) {
+                Words table = table_at(pieces + 16 * piece);
+                for (k = 0; k < 4; k++) {
+                    found[k] = words_xor(found[k], bytes_look_up(table, index[k]));
+                    index[k] = bytes_sub_saturated(index[k], sixteen);
+                }
+            }
+        }
+        for (k = 0; k < 4; k++) {
+            size_t at = (first + k * sizeof(Words)) / 2;
+            words_put(even + at, words_add(words_at(even + at), words_and(found[k], low_bytes)));
+            words_put(odd + at, words_add(words_at(odd + at), words_and(words_right(found[k], 8), low_bytes)));
+        }
+    }
+#endif
 }
 
 /* sides[i] is 1 if bit bins[i] of a 32-byte set is on, else 0. n is a multiple of 32. It needs a look-up

@@ -47,6 +47,13 @@ typedef __m128i Words;
 #define bytes_add X86(add_epi8)
 #define bytes_sub X86(sub_epi8)
 #define bytes_above X86(cmpgt_epi8)
+#ifdef __AVX2__
+/* A look-up in a table of 16 bytes, by an index's low four bits. A negative index gives 0. SSE2 has none. */
+#define ORBOOST_LOOKS_UP 1
+#define table_at(place) _mm256_broadcastsi128_si256(_mm_loadu_si128((const __m128i *)(place)))
+#define bytes_look_up _mm256_shuffle_epi8
+#define bytes_sub_saturated _mm256_subs_epi8
+#endif
 
 #elif defined(ORBOOST_NEON)
 typedef float32x4_t Floats;
@@ -79,6 +86,11 @@ typedef uint64x2_t Words;
 #define bytes_add(a, b) vreinterpretq_u64_s8(vaddq_s8(SIGNED_BYTES(a), SIGNED_BYTES(b)))
 #define bytes_sub(a, b) vreinterpretq_u64_s8(vsubq_s8(SIGNED_BYTES(a), SIGNED_BYTES(b)))
 #define bytes_above(a, b) vreinterpretq_u64_u8(vcgtq_s8(SIGNED_BYTES(a), SIGNED_BYTES(b)))
+#define ORBOOST_LOOKS_UP 1
+#define table_at words_at
+#define bytes_look_up(table, index) vreinterpretq_u64_u8( \
+    vqtbl1q_u8(vreinterpretq_u8_u64(table), vreinterpretq_u8_u64(words_and(index, bytes_of(0x8F)))))
+#define bytes_sub_saturated(a, b) vreinterpretq_u64_s8(vqsubq_s8(SIGNED_BYTES(a), SIGNED_BYTES(b)))
 
 #else /* any other processor: one lane */
 typedef float Floats;
@@ -124,6 +136,10 @@ static inline void words_put(void *place, Words value) { memcpy(place, &value, s
 EACH_BYTE(bytes_add, a + b)
 EACH_BYTE(bytes_sub, a - b)
 EACH_BYTE(bytes_above, -(a > b))
+#endif
+
+#ifndef ORBOOST_LOOKS_UP
+#define ORBOOST_LOOKS_UP 0
 #endif
 
 #endif

@@ -5,7 +5,7 @@
 #
 # Takes from
 #   base/constants: BLOCK
-#   base/common: Gathered, find_residual, move_and_sum, prefetch
+#   base/common: add_four_products, add_weighted, multiply_row_of_sums, prefetch
 #   base/allreduce: Communicator
 #   learners/design: FITS
 
@@ -14,88 +14,145 @@ cdef enum:
     ROWS_AHEAD = 6  # whose other levels are fetched into the cache
 
 
-def sweep_levels(
-    rows, const float[:, :, ::1] other_means, const float[:, :, ::1] other_variances,
-    const float[:, :, ::1] prior_means, const float[:, ::1] prior_precisions,
-    const float[::1] noise_precisions, float[:, :, ::1] means, float[:, :, ::1] variances,
-    Communicator comm not None,
-):
-    """Update one side's means and variances, a coordinate at a time, with the other side fixed.
+@cython.final
+cdef class FactorSide:
+    """The rows, sorted by their level in one column, and the update of that column's factors.
 
-    Tables have the shape (levels, coordinates, FITS), and coordinate 0 is the level's own b. With q
-    and v the other side's means and variances, and r the residuals without a coordinate, it gets
-        precision = noise_precision * sum of w * (q**2 + v) + prior_precision
-        mean = (noise_precision * sum of w * q * r + prior_precision * prior_mean) / precision.
-    `rows` are sorted by level: where each level starts, and each row's other level, target, weight
-    and byte of fits. Returns each fit's expected sum of weighted squared residuals.
+    Tables have the shape (levels, coordinates, FITS), and coordinate 0 is a level's own b.
     """
-    cdef const Py_ssize_t[::1] starts = rows[0]
-    cdef const int32_t[::1] others = rows[1]
-    cdef const float[::1] targets = rows[2], weights = rows[3]
-    cdef const uint8_t[::1] fits = rows[4]
-    cdef float[:, :, ::1] scratch = np.zeros((np.diff(starts).max() + 1, 2, FITS), np.float32)
-    cdef float[:, ::1] in_fit = (np.arange(256)[:, None] >> np.arange(FITS) & 1).astype(np.float32)
-    cdef const int32_t* other = &others[0]
-    cdef double errors[FITS]
-    cdef float noise[FITS]
-    cdef float updated[FITS]
-    cdef float spread[FITS]
-    cdef float ones[FITS]
-    cdef float sums[3][FITS]  # of w * q * r, w * q * q and w * v
-    cdef float step[FITS]
-    cdef float* mean
-    cdef float precision, new, sum_v
-    cdef Py_ssize_t n_coordinates = means.shape[1], level, first, n, i, c, k
-    cdef size_t stride = n_coordinates * FITS
-    cdef Gathered unit = Gathered(&ones[0], 0), moved, q
-    for k in range(FITS):
-        ones[k], errors[k], noise[k] = 1, 0, noise_precisions[k]
-    with nogil:
-        for level in range(means.shape[0]):
-            if level % POLL_EVERY_LEVELS == 0:
-                comm.poll()
-            first, n = starts[level], starts[level + 1] - starts[level]
-            mean, moved = &means[level, 0, 0], unit
-            for i in range(n):
-                if first + i + ROWS_AHEAD < others.shape[0]:
-                    for c in range(0, n_coordinates, 2):  # two fill a cache line
-                        prefetch(&other_means[other[first + i + ROWS_AHEAD], c, 0])
-                        prefetch(&other_variances[other[first + i + ROWS_AHEAD], c, 0])
-                find_residual(
-                    &scratch[i, 0, 0], targets[first + i], mean,
-                    &other_means[others[first + i], 0, 0], n_coordinates,
+
+    cdef const Py_ssize_t[::1] starts  # of each level
+    cdef const int32_t[::1] others     # each row's level in the other column
+    cdef const float[::1] targets, weights
+    cdef const uint8_t[::1] fits
+    cdef float[:, ::1] in_fit          # by byte of fits
+    cdef Py_ssize_t n_coordinates
+    cdef const float[:, :, ::1] other_means, other_variances
+    # With q the other side's means and v their variances, a row's x is 1, each q, and then its target
+    # less the other side's b. These are one level's sums of w * x[i] * x[j], and of w * v.
+    cdef float[:, ::1] products, spreads
+    cdef float[:, :, ::1] x            # of four rows
+
+    def __init__(self, starts, others, by_row, Py_ssize_t n_coordinates):
+        self.starts, self.others, self.n_coordinates = starts, others, n_coordinates
+        self.targets, self.weights, self.fits = by_row
+        self.in_fit = (np.arange(256)[:, None] >> np.arange(FITS) & 1).astype(np.float32)
+        self.products = np.zeros(((n_coordinates + 1) * (n_coordinates + 2) // 2, FITS), np.float32)
+        self.spreads = np.zeros((n_coordinates, FITS), np.float32)
+        self.x = np.ones((4, n_coordinates + 1, FITS), np.float32)
+
+    def sweep(
+        self, other, const float[:, :, ::1] prior_means, const float[:, ::1] prior_precisions,
+        const float[::1] noise_precisions, float[:, :, ::1] means, float[:, :, ::1] variances,
+        float stride, Communicator comm not None,
+    ):
+        """Update the means and variances, a coordinate at a time. `other` has the other side's.
+
+        With r the residuals without a coordinate, it gets
+            precision = noise_precision * sum of w * (q**2 + v) + prior_precision
+            mean = (noise_precision * sum of w * q * r + prior_precision * prior_mean) / precision.
+        The mean moves `stride` times as far as that. Above 1 this is successive over-relaxation,
+        which reaches the same end in fewer sweeps.
+
+        Returns each fit's expected sum of weighted squared residuals, and by coordinate its expected
+        sum of squared distances from the prior mean, over the levels that it has rows of.
+        """
+        cdef double[::1] errors = np.zeros(FITS)
+        cdef double[:, ::1] distances = np.zeros((self.n_coordinates, FITS))
+        cdef float gap
+        cdef Py_ssize_t level, c, k
+        self.other_means, self.other_variances = other
+        with nogil:
+            for level in range(means.shape[0]):
+                if level % POLL_EVERY_LEVELS == 0:
+                    comm.poll()
+                self.sum_rows(self.starts[level], self.starts[level + 1])
+                self.update(
+                    &prior_means[level, 0, 0], &prior_precisions[0, 0], &noise_precisions[0], stride,
+                    &means[level, 0, 0], &variances[level, 0, 0],
                 )
+                self.add_errors(&means[level, 0, 0], &variances[level, 0, 0], &errors[0])
+                for c in range(self.n_coordinates):
+                    for k in range(FITS):
+                        gap = means[level, c, k] - prior_means[level, c, k]
+                        gap = gap * gap + variances[level, c, k]
+                        distances[c, k] += gap if self.products[0, k] > 0 else <float>0
+        return np.asarray(errors), np.asarray(distances)
+
+    cdef void sum_rows(self, Py_ssize_t start, Py_ssize_t stop) noexcept nogil:
+        cdef float w[4][FITS]
+        cdef float target[FITS]
+        cdef const float* q
+        cdef Py_ssize_t n = self.n_coordinates, first, row, i, c, k
+        memset(&self.products[0, 0], 0, self.products.shape[0] * FITS * sizeof(float))
+        memset(&self.spreads[0, 0], 0, n * FITS * sizeof(float))
+        for first from start <= first < stop by 4:
+            memset(w, 0, sizeof(w))
+            for i in range(min(4, stop - first)):
+                row = first + i
+                if row + ROWS_AHEAD < self.others.shape[0]:
+                    for c in range(0, n, 2):  # two fill a cache line
+                        prefetch(&self.other_means[self.others[row + ROWS_AHEAD], c, 0])
+                        prefetch(&self.other_variances[self.others[row + ROWS_AHEAD], c, 0])
+                q = &self.other_means[self.others[row], 0, 0]
                 for k in range(FITS):
-                    step[k] = weights[first + i] * in_fit[fits[first + i], k]
-                memcpy(&scratch[i, 1, 0], step, sizeof(step))
-            memset(step, 0, sizeof(step))
-            for c in range(n_coordinates):
-                # The other side's b is added, and does not multiply this one.
-                q = Gathered(&other_means[0, c, 0], stride) if c else unit
-                move_and_sum(
-                    &scratch[0, 0, 0], other + first, n, step, moved, q,
-                    Gathered(&other_variances[0, c, 0], stride), &sums[0][0],
-                )
-                for k in range(FITS):
-                    sum_v = sums[2][k] if c else <float>0
-                    precision = noise[k] * (sums[1][k] + sum_v) + prior_precisions[c, k]
-                    new = noise[k] * (sums[0][k] + sums[1][k] * mean[c * FITS + k])
-                    new = (new + prior_precisions[c, k] * prior_means[level, c, k]) / precision
-                    step[k], updated[k], spread[k] = new - mean[c * FITS + k], new, 1 / precision
-                    errors[k] += (new * new if c else <float>1) * sums[2][k] + (
-                        sums[1][k] + sum_v
-                    ) * spread[k]
-                memcpy(mean + c * FITS, updated, sizeof(updated))
-                memcpy(&variances[level, c, 0], spread, sizeof(spread))
-                moved = q
-            move_and_sum(&scratch[0, 0, 0], other + first, n, step, moved, unit, unit, &sums[0][0])
-            memset(spread, 0, sizeof(spread))
-            for i in range(n):
-                for k in range(FITS):
-                    spread[k] += scratch[i, 1, k] * scratch[i, 0, k] * scratch[i, 0, k]
+                    w[i][k] = self.weights[row] * self.in_fit[self.fits[row], k]
+                    target[k] = self.targets[row] - q[k]
+                for c in range(1, n):
+                    memcpy(&self.x[i, c, 0], q + c * FITS, sizeof(target))
+                memcpy(&self.x[i, n, 0], target, sizeof(target))
+                q = &self.other_variances[self.others[row], 0, 0]
+                add_weighted(&self.spreads[0, 0], w[i], q, n)
+            add_four_products(w[0], &self.x[0, 0, 0], n + 1, &self.products[0, 0])
+
+    cdef inline const float* product(self, Py_ssize_t i, Py_ssize_t j) noexcept nogil:
+        """For j <= i."""
+        return &self.products[i * (i + 1) // 2 + j, 0]
+
+    cdef void update(
+        self, const float* prior_means, const float* prior_precisions, const float* noise,
+        float stride, float* means, float* variances,
+    ) noexcept nogil:
+        cdef float explained[FITS]
+        cdef float updated[FITS]
+        cdef float inverse[FITS]
+        cdef const float* squares
+        cdef const float* moments
+        cdef float spread, slope
+        cdef Py_ssize_t n = self.n_coordinates, at, c, k
+        for c in range(n):
+            squares, moments = self.product(c, c), self.product(n, c)
+            multiply_row_of_sums(&self.products[0, 0], c, means, n, explained)
             for k in range(FITS):
-                errors[k] += spread[k]
-    return np.array(errors)
+                at = c * FITS + k
+                spread = self.spreads[c, k] if c else <float>0  # the other side's b is only added
+                inverse[k] = 1 / (noise[k] * (squares[k] + spread) + prior_precisions[at])
+                slope = noise[k] * (moments[k] - explained[k] - spread * means[at])
+                slope += prior_precisions[at] * (prior_means[at] - means[at])
+                updated[k] = means[at] + stride * slope * inverse[k]
+            memcpy(means + c * FITS, updated, sizeof(updated))
+            memcpy(variances + c * FITS, inverse, sizeof(inverse))
+
+    cdef void add_errors(
+        self, const float* means, const float* variances, double* errors
+    ) noexcept nogil:
+        cdef float explained[FITS]
+        cdef float total[FITS]
+        cdef const float* squares
+        cdef const float* moments
+        cdef float mean, spread
+        cdef Py_ssize_t n = self.n_coordinates, c, k
+        for k in range(FITS):
+            total[k] = self.product(n, n)[k] + self.spreads[0, k]
+        for c in range(n):
+            squares, moments = self.product(c, c), self.product(n, c)
+            multiply_row_of_sums(&self.products[0, 0], c, means, n, explained)
+            for k in range(FITS):
+                mean, spread = means[c * FITS + k], self.spreads[c, k] if c else <float>0
+                total[k] += mean * (explained[k] - 2 * moments[k] + mean * spread)
+                total[k] += (squares[k] + spread) * variances[c * FITS + k]
+        for k in range(FITS):
+            errors[k] += total[k]
 
 
 def sum_neighbours(
@@ -114,12 +171,23 @@ def sum_neighbours(
 def multiply(const float[:, :] left, const float[:, ::1] right):
     """A matrix product that is summed in one order on every processor, as BLAS's is not."""
     cdef float[:, ::1] product = np.zeros((left.shape[0], right.shape[1]), np.float32)
-    cdef Py_ssize_t i, j, first
+    cdef float* total
+    cdef const float* row
+    cdef float a, b, c, d
+    cdef Py_ssize_t n = right.shape[1], i, j, k, first, stop
     with nogil:
         for first from 0 <= first < left.shape[1] by BLOCK:
             for i in range(left.shape[0]):
-                for j in range(first, min(first + BLOCK, left.shape[1])):
-                    add_multiple(&product[i, 0], left[i, j], &right[j, 0], right.shape[1])
+                total, stop = &product[i, 0], min(first + BLOCK, left.shape[1])
+                for j from first <= j < stop - 3 by 4:  # four share each load and store of the total
+                    a, b, c, d = left[i, j], left[i, j + 1], left[i, j + 2], left[i, j + 3]
+                    row = &right[j, 0]
+                    for k in range(n):
+                        total[k] += (
+                            (a * row[k] + b * row[n + k]) + (c * row[2 * n + k] + d * row[3 * n + k])
+                        )
+                for j in range(stop - (stop - first) % 4, stop):
+                    add_multiple(total, left[i, j], &right[j, 0], n)
     return np.asarray(product)
 
 
@@ -127,3 +195,34 @@ cdef inline void add_multiple(float* total, float x, const float* row, Py_ssize_
     cdef Py_ssize_t k
     for k in range(n):
         total[k] += x * row[k]
+
+
+def score_pairs(means_by_side, variances_by_side, codes_by_side, const int32_t[::1] fits):
+    """Each row's score, the product of its factors, and that product's variance, in its own fit.
+
+    The variance is to first order, as in _model/effects/factors.py. These tables have the shape
+    (fits, levels, coordinates).
+    """
+    cdef const float[:, :, ::1] means = means_by_side[0], other_means = means_by_side[1]
+    cdef const float[:, :, ::1] variances = variances_by_side[0]
+    cdef const float[:, :, ::1] other_variances = variances_by_side[1]
+    cdef const int32_t[::1] codes = codes_by_side[0], others = codes_by_side[1]
+    result = np.empty((3, fits.shape[0]), np.float32)
+    cdef float[:, ::1] by_row = result
+    cdef const float* u
+    cdef const float* v
+    cdef const float* u_variances
+    cdef const float* v_variances
+    cdef float product, variance
+    cdef Py_ssize_t i, c
+    with nogil:
+        for i in range(fits.shape[0]):
+            u, u_variances = &means[fits[i], codes[i], 0], &variances[fits[i], codes[i], 0]
+            v = &other_means[fits[i], others[i], 0]
+            v_variances = &other_variances[fits[i], others[i], 0]
+            product = variance = 0
+            for c in range(1, means.shape[2]):
+                product += u[c] * v[c]
+                variance += u[c] * u[c] * v_variances[c] + v[c] * v[c] * u_variances[c]
+            by_row[0, i], by_row[1, i], by_row[2, i] = u[0] + v[0] + product, product, variance
+    return result

@@ -11,10 +11,11 @@
 #
 # Takes from
 #   base/constants: BYTE_BINS, BY_CATEGORY, MASK_BYTES
-#   base/common: bits_of, find_in_set, flip_at_multiples, in_mask, number_rows, prefetch,
-#     rows_from_bin, split_rows
+#   base/common: add_looked_up, bits_of, find_in_set, flip_at_multiples, in_mask, number_rows,
+#     prefetch, rows_from_bin, split_rows
 #   base/numerics: ROUNDER
 #   learners/binning: SortedCuts
+#   inference/byte_leaves: ByteLeaves, PIECE, TREES_A_SUM
 
 cdef enum:
     TILE = 256      # rows
@@ -107,6 +108,7 @@ cdef class Forest:
     cdef const Py_ssize_t[::1] test_starts, leaf_starts
     cdef const double[::1] leaves
     cdef double[::1] leaves_from_left
+    cdef ByteLeaves byte_leaves
     cdef const ByteTest[::1] byte_tests  # in order of column
     cdef Fork[::1] forks  # a free tree's are in order of depth, so that few wait for the one before
     cdef Py_ssize_t n_sets  # one for each byte test, and then room for G
@@ -131,6 +133,7 @@ cdef class Forest:
             if not self.symmetric[tree] and self.test_starts[tree + 1] > self.test_starts[tree]:
                 self.number_leaves(tree, 0, 0, 0, &keys[0])
         self.forks = forks[np.argsort(keys, kind="stable")]
+        self.byte_leaves = ByteLeaves(self.leaves_from_left, self.leaf_starts)
         free_splits = np.diff(self.test_starts)[np.equal(self.symmetric, 0)]
         self.n_sets = len(byte_tests) + int(free_splits.max(initial=0)) + 2
 
@@ -240,20 +243,50 @@ cdef class Forest:
         for leaf from self.leaf_starts[tree] <= leaf < self.leaf_starts[tree + 1] by LEAVES_A_LINE:
             prefetch(&self.leaves_from_left[leaf])
 
-    cdef void add_trees(self, uint8_t* sets, double* potential, Py_ssize_t n) noexcept nogil:
-        """For a batch of n rows, whose tiles have all been through find_sets."""
+    cdef void find_batch_leaves(
+        self, Py_ssize_t tree, uint8_t* sets, Py_ssize_t n, uint8_t* low_bytes, uint8_t* high_bytes
+    ) noexcept nogil:
+        if n > TILE:
+            self.find_leaves(tree, <BatchSet*>sets, n, low_bytes, high_bytes)
+        else:
+            self.find_leaves(tree, <TileSet*>sets, n, low_bytes, high_bytes)
+
+    cdef void add_byte_trees(self, uint8_t* sets, double* potential, Py_ssize_t n) noexcept nogil:
+        """Trees that have one step are added up as whole numbers."""
+        cdef uint8_t leaves[BATCH]
+        cdef uint16_t sums[2][BATCH >> 1]  # of the even rows, and of the odd ones
+        cdef Py_ssize_t n_trees = self.byte_leaves.trees.shape[0], done = 0, first, tree, i
+        cdef Py_ssize_t start, stop
+        cdef double step
+        while done < n_trees:
+            first, step = done, self.byte_leaves.steps[self.byte_leaves.trees[done]]
+            memset(sums, 0, sizeof(sums))
+            while done < min(n_trees, first + TREES_A_SUM):
+                tree = self.byte_leaves.trees[done]
+                if self.byte_leaves.steps[tree] != step:
+                    break
+                start, stop = self.byte_leaves.starts[tree], self.byte_leaves.starts[tree + 1]
+                self.find_batch_leaves(tree, sets, n, leaves, NULL)
+                add_looked_up(
+                    &self.byte_leaves.tables[start], (stop - start) // PIECE, leaves, sums[0],
+                    sums[1], (n + TILE - 1) // TILE * TILE,
+                )
+                done += 1
+            for i in range(n):
+                potential[i] += step * sums[i & 1][i >> 1]
+        for i in range(n):
+            potential[i] += self.byte_leaves.lowest
+
+    cdef void add_other_trees(self, uint8_t* sets, double* potential, Py_ssize_t n) noexcept nogil:
         cdef uint8_t leaves[TREES_AT_ONCE][BATCH]
         cdef uint8_t high_bytes[BATCH]
         cdef const double* values[TREES_AT_ONCE]
-        cdef Py_ssize_t waiting = 0, tree, i
-        memset(sets + set_bytes(n) * self.byte_tests.shape[0], 255, set_bytes(n))
-        for tree in range(self.symmetric.shape[0]):
+        cdef Py_ssize_t n_trees = self.byte_leaves.other_trees.shape[0], waiting = 0, place, tree, i
+        for place in range(n_trees):
+            tree = self.byte_leaves.other_trees[place]
             values[waiting] = &self.leaves_from_left[self.leaf_starts[tree]]
-            self.fetch_leaves(min(tree + TREES_AT_ONCE, self.symmetric.shape[0] - 1))
-            if n > TILE:
-                self.find_leaves(tree, <BatchSet*>sets, n, leaves[waiting], high_bytes)
-            else:
-                self.find_leaves(tree, <TileSet*>sets, n, leaves[waiting], high_bytes)
+            self.fetch_leaves(self.byte_leaves.other_trees[min(place + TREES_AT_ONCE, n_trees - 1)])
+            self.find_batch_leaves(tree, sets, n, leaves[waiting], high_bytes)
             if self.leaf_starts[tree + 1] - self.leaf_starts[tree] > BYTE_BINS:
                 for i in range(n):
                     potential[i] += values[waiting][leaves[waiting][i] + (high_bytes[i] << 8)]
@@ -283,4 +316,7 @@ cdef class Forest:
         cdef uint8_t* sets = scratch + (-<size_t>scratch & (LINE - 1))
         self.find_sets(tile, stride, n, sets + first // 8, set_bytes(batch_rows))
         if first + n == batch_rows:
-            self.add_trees(sets, potential, batch_rows)
+            n = set_bytes(batch_rows)
+            memset(sets + n * self.byte_tests.shape[0], 255, n)  # the first of G is all the rows
+            self.add_byte_trees(sets, potential, batch_rows)
+            self.add_other_trees(sets, potential, batch_rows)

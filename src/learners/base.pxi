@@ -44,14 +44,15 @@ cdef class Config:
 
     cdef double learning_rate, subsample, max_features, search_share
     cdef double min_samples_leaf, l2_regularization
-    cdef Py_ssize_t max_depth, max_cuts
+    cdef Py_ssize_t max_depth, max_cuts, searched_strata, threshold_rounds
     cdef uint64_t seed
     cdef bint packs_pairs, has_few_rows
 
     def __init__(
         self, *, double learning_rate, double subsample, double max_features, double search_share,
         double min_samples_leaf, double l2_regularization, Py_ssize_t max_depth, Py_ssize_t max_cuts,
-        uint64_t seed, bint packs_pairs, bint has_few_rows,
+        uint64_t seed, bint packs_pairs, bint has_few_rows, Py_ssize_t searched_strata,
+        Py_ssize_t threshold_rounds,
     ):
         self.learning_rate, self.subsample = learning_rate, subsample
         self.max_features, self.search_share = max_features, search_share
@@ -59,6 +60,7 @@ cdef class Config:
         self.max_depth, self.max_cuts, self.seed = max_depth, max_cuts, seed
         self.packs_pairs = packs_pairs
         self.has_few_rows = has_few_rows
+        self.searched_strata, self.threshold_rounds = searched_strata, threshold_rounds
 
 
 cdef class Learner:
@@ -72,6 +74,7 @@ cdef class Learner:
     cdef Interactions interactions  # None if all columns may interact
     cdef int32_t[::1] active  # the columns drawn for this round
     cdef Py_ssize_t n_active
+    cdef const double[::1] column_shares  # by column: how often a tree keeps it, once it is drawn
     cdef uint64_t stream      # the state of this round's random draws
 
     def __init__(self, Loss loss not None, Columns columns not None, Config config not None):

@@ -41,7 +41,7 @@ def solve_definite(matrix, target):
 
 
 def add_products(const float[:, ::1] z, const double[::1] scales, int64_t[:, ::1] sums):
-    """Add to sums[i, j], for j <= i, the sum over the rows of round(scale * z[i]) * round(scale * z[j]).
+    """Add to sums[i, j], for j <= i, the sum over rows of x[i] * x[j], where x = round(scale * z).
 
     z has a column for each row. The sums are exact while those of BLOCK rows are under 2**53.
     """

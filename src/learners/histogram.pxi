@@ -2,7 +2,7 @@
 #
 # Takes from
 #   base/constants: BYTE_BINS, BY_CATEGORY, MASK_BYTES, MISSING_LEFT, MISSING_RIGHT
-#   base/common: GRADIENT_PAIR, GradientPair, add_pair
+#   base/common: GRADIENT_PAIR, GradientPair, add_pair, add_up
 #   base/numerics: draw_below, from_fixed
 #   losses/base: Loss
 #   learners/columns: BinnedColumns
@@ -120,7 +120,7 @@ cdef inline double split_gain(
         (g_left * g_left * h_right + g_right * g_right * h_left) / (h_left * h_right)
         - g * g / (h + ridge)
     )
-    return gain if constraint * (g_right * h_left - g_left * h_right) >= 0 else 0.0
+    return gain if constraint == 0 or constraint * (g_right * h_left - g_left * h_right) >= 0 else 0.0
 
 
 cdef void add_gains(
@@ -157,6 +157,34 @@ cdef void add_gains(
             )
 
 
+cdef inline void add_cut_gains(
+    const Scan* scan, Py_ssize_t first, Py_ssize_t n, int constraint, double* gains
+) noexcept nogil:
+    """As add_gains does, for n bins in order from the first. `constraint` may be a literal."""
+    cdef GradientPair left[BYTE_BINS]
+    cdef GradientPair total
+    cdef double ridge = scan.ridge
+    cdef Py_ssize_t node, j
+    memset(gains, 0, n * sizeof(double))
+    for node in range(scan.n_nodes):
+        total = scan.totals[node]
+        if total.hessian == 0:
+            continue
+        add_up(scan.histogram + node * scan.stride + first, n, left)
+        for j in range(n):
+            gains[j] += split_gain(
+                from_fixed(left[j].neg_gradient), from_fixed(left[j].hessian), total, ridge,
+                constraint,
+            )
+
+
+cdef void cut_gains(const Scan* scan, Py_ssize_t first, double* gains) noexcept nogil:
+    if scan.constraint == 0:
+        add_cut_gains(scan, first, scan.n_bins - 1, 0, gains)
+    else:
+        add_cut_gains(scan, first, scan.n_bins - 1, scan.constraint, gains)
+
+
 cdef Py_ssize_t improve(
     const double* gains, Py_ssize_t start, Py_ssize_t stop, double* best_gain
 ) noexcept nogil:
@@ -178,18 +206,15 @@ cdef bint has_missing(const Scan* scan) noexcept nogil:
 
 cdef bint best_cut(const Scan* scan, Split* split, double* best_gain) noexcept nogil:
     """Set the split's rule and bin, if this feature beats best_gain."""
-    cdef uint8_t order[BYTE_BINS]
     cdef double gains[BYTE_BINS]
-    cdef Py_ssize_t n = scan.n_bins - 1, j, winner
+    cdef Py_ssize_t n = scan.n_bins - 1, winner
     cdef double before = best_gain[0]
-    for j in range(n + 1):
-        order[j] = j
-    add_gains(scan, order, n, True, gains)
+    cut_gains(scan, 0, gains)
     winner = improve(gains, 1, n, best_gain)
     if winner >= 0:
         split.rule, split.bin = MISSING_LEFT, winner
     if has_missing(scan):
-        add_gains(scan, order + 1, n, True, gains)
+        cut_gains(scan, 1, gains)
         winner = improve(gains, 0, n, best_gain)
         if winner >= 0:
             split.rule, split.bin = MISSING_RIGHT, winner + 1

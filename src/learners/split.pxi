@@ -68,7 +68,9 @@ cdef void descend(
             node[i] = 2 * node[i] + (<bin_code>(bins[i] - wrap) >= first_right)
 
 
-TreeRecords = namedtuple("TreeRecords", ["n_splits", "symmetric", "splits", "values", "weights"])
+TreeRecords = namedtuple(
+    "TreeRecords", ["n_splits", "symmetric", "splits", "values", "weights", "gains"]
+)
 
 
 cdef class SplitLearner(Learner):
@@ -80,6 +82,7 @@ cdef class SplitLearner(Learner):
     cdef double[::1] leaf_values, leaf_weights
     cdef int64_t[::1] fixed_weights
     cdef RecordBuffer sizes, splits, values, weights
+    cdef RecordBuffer gains  # of a sampled search: see SymmetricTreeLearner.compare_gains
     cdef bint symmetric
     cdef double l2, min_leaf_weight
     cdef double ridge  # l2 on the scale of this round's hessians
@@ -95,6 +98,7 @@ cdef class SplitLearner(Learner):
         self.fixed_weights = np.zeros(MAX_LEAVES, np.int64)
         self.sizes, self.splits = RecordBuffer(np.int32), RecordBuffer(SPLIT)
         self.values, self.weights = RecordBuffer(np.float64), RecordBuffer(np.float64)
+        self.gains = RecordBuffer(np.float64)
         self.symmetric = True
         self.l2 = config.l2_regularization
         self.min_leaf_weight = config.min_samples_leaf
@@ -183,5 +187,5 @@ cdef class SplitLearner(Learner):
     def take_terms(self):
         return TreeRecords(
             self.sizes.take(), self.symmetric, self.splits.take(), self.values.take(),
-            self.weights.take(),
+            self.weights.take(), self.gains.take().reshape(-1, 2),
         )

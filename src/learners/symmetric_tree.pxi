@@ -1,9 +1,9 @@
 # Symmetric trees: all the nodes of a level share one split, and a leaf's number is its path.
 #
 # Takes from
-#   base/constants: BEST, BLOCK, BYTE_BINS, MAX_DEPTH, MAX_LEAVES, MISSING_BIN
+#   base/constants: BEST, BLOCK, BYTE_BINS, DRAW_RANGE, MAX_DEPTH, MAX_LEAVES, MISSING_BIN, STRATA
 #   base/common: GRADIENT_PAIR, GradientPair, add_pair, bits_of, list_wanted, minus
-#   base/numerics: exponent_of
+#   base/numerics: draw, exponent_of, weighted
 #   base/allreduce: Histograms, Span
 #   base/rows: Term
 #   losses/base: Loss
@@ -13,9 +13,9 @@
 #   learners/histogram: HistogramLearner, Merging, SAMPLED_ROW, SampledRow, Scan, draw_merging,
 #     fill_pairs, has_missing, last_bin_of
 #   learners/packed: PACKED_BITS, PACKED_ROW, PackedRow, fill_packed, pack_pair, unpack_pairs
+#   learners/searched: CHUNK, SearchedRows
 
 cdef enum:
-    CHUNK = 65536   # rows sampled at a time
     STAGGER = 1024  # nodes lie an odd multiple of these bins apart, to spread over the cache's sets
 
 
@@ -32,6 +32,12 @@ cdef struct Candidate:
     int64_t precedence  # minus its column's place, so that the first wins a tie
     Split split
     GradientPair sides[MAX_LEAVES]  # by slot: the totals of its left child, then of its right
+
+
+cdef struct LeafSums:
+    GradientPair sums
+    int64_t weight  # in fixed point
+    int64_t padding
 
 
 NODE = np.dtype([(name, np.float64) for name in ("value", "weight", "low", "high")])
@@ -51,13 +57,18 @@ cdef void list_cells(ActiveFeature column, uint32_t* cells, Py_ssize_t n_bins) n
 cdef class SymmetricTreeLearner(HistogramLearner):
     """Grows a level at a time, from histograms that the workers add up.
 
-    Each worker gets the sums of a share of the columns, and searches those alone.
+    Each worker gets the sums of a share of the columns, and searches those alone. With many rows the
+    search may read a sample of them, and the leaves are then set by one more pass over all.
     """
 
     cdef Py_ssize_t cuts_limit, depth_limit
+    cdef SearchedRows searched
+    cdef Py_ssize_t n_strata  # that the search reads; 0 if it reads the bag
+    cdef int64_t[::1] leaf_sums  # a LeafSums for each leaf
     cdef uint32_t[:, ::1] cells  # by column of this round's tree, and by bin
     cdef uint8_t[::1] feature_storage
     cdef ActiveFeature* columns
+    cdef Py_ssize_t n_laid_out  # the active features that have histograms
     cdef Py_ssize_t n_columns  # the active features that may still join this round's tree
     cdef Py_ssize_t width  # bins in one node's histograms
     # A node's heavier child takes over its slot s, and the lighter one takes slot s + 2**level.
@@ -79,6 +90,8 @@ cdef class SymmetricTreeLearner(HistogramLearner):
     def __init__(self, Loss loss, BinnedColumns columns, Config config):
         HistogramLearner.__init__(self, loss, columns, config)
         self.cuts_limit = config.max_cuts
+        self.searched = SearchedRows(self.rows, config.searched_strata > 0)
+        self.leaf_sums = np.zeros(4 << self.max_depth, np.int64)
         self.cells = np.zeros((self.n_active + 1, BYTE_BINS), np.uint32)
         self.depth_limit = self.max_depth
         n_bins = np.asarray(self.n_bins)
@@ -109,15 +122,20 @@ cdef class SymmetricTreeLearner(HistogramLearner):
         HistogramLearner.retune(self, config)
         self.max_depth = min(config.max_depth, self.depth_limit)
         self.max_cuts = min(config.max_cuts, self.cuts_limit)
+        self.n_strata = config.searched_strata
+        if self.n_strata:
+            self.subsample = self.n_strata / <double>STRATA
 
     cdef int grow(self, Term* term) except -1 nogil:
         cdef Py_ssize_t depth = 0
         self.lay_out_columns()
+        if self.n_strata:
+            self.searched.draw(self.n_strata, &self.stream)
         if self.is_packed:
             self.pack_pairs()
         memset(&self.leaf[0], 0, self.rows.n * sizeof(uint16_t))
         self.node_in_slot[0] = self.offsets[0] = 0
-        while depth < self.max_depth and self.n_active > 0:
+        while depth < self.max_depth and self.n_laid_out > 0:
             self.fill_level(depth)
             if not self.split_level(depth):
                 break
@@ -125,7 +143,10 @@ cdef class SymmetricTreeLearner(HistogramLearner):
             if self.interactions is not None:
                 self.drop_columns(depth)
             depth += 1
-        self.sum_leaf_weights(1 << depth)
+        if self.n_strata:
+            self.sum_leaves(1 << depth)
+        else:
+            self.sum_leaf_weights(1 << depth)
         self.set_leaves(depth)
         return self.finish(self.levels, depth, term)
 
@@ -154,23 +175,40 @@ cdef class SymmetricTreeLearner(HistogramLearner):
         cdef const int64_t* hessian = &self.rows.hessian[0]
         cdef int64_t* packed = &self.packed_pairs[0]
         cdef int64_t* totals = &self.packed_histograms[0]
-        cdef int64_t total = 0
-        cdef Py_ssize_t n = self.rows.n_train, i
-        for i in range(n):
-            total += max(neg_gradient[i], -neg_gradient[i])
-        totals[0], totals[1] = total, self.rows.total.hessian
+        cdef int64_t total = 0, total_hessian = 0
+        cdef Span span
+        cdef Py_ssize_t i, j
+        for j in range(self.searched.n_spans):
+            span = self.searched.spans[j]
+            for i in range(span.start, span.stop):
+                total += max(neg_gradient[i], -neg_gradient[i])
+                total_hessian += hessian[i]
+        totals[0], totals[1] = total, total_hessian
         self.comm.allreduce_sum(totals, 2)
         cdef int shift = max(exponent_of(max(totals[0], totals[1]) + 1.0) + 1 - PACKED_BITS, 0)
-        for i in range(n):
-            packed[i] = pack_pair(neg_gradient[i], hessian[i], shift)
+        for j in range(self.searched.n_spans):
+            span = self.searched.spans[j]
+            for i in range(span.start, span.stop):
+                packed[i] = pack_pair(neg_gradient[i], hessian[i], shift)
         self.pack_shift = shift
         return 0
+
+    cdef Py_ssize_t thin_columns(self) noexcept nogil:
+        """Keep each active column as often as its share says, and return how many are left."""
+        cdef Py_ssize_t n = 0, j
+        if self.column_shares is None:
+            return self.n_active
+        for j in range(self.n_active):
+            self.active[n] = self.active[j]
+            n += (draw(&self.stream) >> 32) < self.column_shares[self.active[j]] * DRAW_RANGE
+        return max(n, min(self.n_active, 1))
 
     cdef void lay_out_columns(self) noexcept nogil:
         cdef Py_ssize_t j, feature, most_cuts
         cdef Merging merging
-        self.width, self.n_columns = 0, self.n_active
-        for j in range(self.n_active):
+        self.width = 0
+        self.n_columns = self.n_laid_out = self.thin_columns()
+        for j in range(self.n_laid_out):
             feature = self.active[j]
             most_cuts = BYTE_BINS if self.categorical[feature] else self.max_cuts
             merging = draw_merging(self.n_bins[feature], most_cuts, &self.stream)
@@ -178,7 +216,7 @@ cdef class SymmetricTreeLearner(HistogramLearner):
             list_cells(self.columns[j], &self.cells[j, 0], self.n_bins[feature])
             self.width += merging.n_bins
             self.sum_starts[j + 1] = self.width * self.sums_a_bin()
-        cdef Span assigned = self.comm.own_columns(self.n_active)
+        cdef Span assigned = self.comm.own_columns(self.n_laid_out)
         self.own_bins = Span(
             self.sum_starts[assigned.start] // self.sums_a_bin(),
             self.sum_starts[assigned.stop] // self.sums_a_bin(),
@@ -198,11 +236,9 @@ cdef class SymmetricTreeLearner(HistogramLearner):
         cdef GradientPair* filled = histograms + n_parents * self.width
         cdef int64_t* sums = &self.packed_histograms[0] if self.is_packed else <int64_t*>filled
         memset(sums, 0, n_filled * stride * sizeof(int64_t))
-        for first from 0 <= first < self.rows.n_train by CHUNK:
-            self.fill_columns(filled, self.sample_rows(depth, first))
-            self.comm.poll()
+        self.fill_from_rows(filled, depth)
         self.comm.reduce_scatter(
-            Histograms(sums, n_filled, stride, &self.sum_starts[0], self.n_active)
+            Histograms(sums, n_filled, stride, &self.sum_starts[0], self.n_laid_out)
         )
         for slot in range(n_filled):
             first = slot * self.width + self.own_bins.start
@@ -212,9 +248,26 @@ cdef class SymmetricTreeLearner(HistogramLearner):
                 histograms[i] = minus(histograms[i], filled[i])
         return 0
 
-    cdef Py_ssize_t sample_rows(self, Py_ssize_t depth, Py_ssize_t start) noexcept nogil:
-        """One chunk's rows in the bag and in a lighter node. A branch here would be a guess."""
-        cdef Py_ssize_t stop = min(start + CHUNK, self.rows.n_train), first, n, i, row, count = 0
+    cdef int fill_from_rows(self, GradientPair* filled, Py_ssize_t depth) except -1 nogil:
+        cdef Py_ssize_t n_listed = 0, n_read = 0, i
+        cdef Span span
+        for i in range(self.searched.n_spans):
+            span = self.searched.spans[i]
+            if n_read + span.stop - span.start > CHUNK:
+                self.fill_columns(filled, n_listed)
+                self.comm.poll()
+                n_listed = n_read = 0
+            n_listed = self.list_rows(depth, span, n_listed)
+            n_read += span.stop - span.start
+        self.fill_columns(filled, n_listed)
+        return self.comm.poll()
+
+    cdef Py_ssize_t list_rows(self, Py_ssize_t depth, Span span, Py_ssize_t count) noexcept nogil:
+        """Add to a list of `count` rows those that are in the bag and in a lighter node.
+
+        It is free of branches, since they would be mispredicted.
+        """
+        cdef Py_ssize_t start = span.start, stop = span.stop, first, n, i, row
         cdef const int64_t* offsets = &self.offsets[0]
         cdef const int64_t* neg_gradient = &self.rows.neg_gradient[0]
         cdef const int64_t* hessian = &self.rows.hessian[0]
@@ -222,8 +275,8 @@ cdef class SymmetricTreeLearner(HistogramLearner):
         cdef const uint8_t* in_bag = &self.rows.in_bag[0]
         cdef const uint32_t* source = self.rows.source
         cdef const int64_t* pairs = &self.packed_pairs[0] if self.is_packed else NULL
-        cdef PackedRow* packed = &self.packed_rows[0] if self.is_packed else NULL
-        cdef SampledRow* sampled = NULL if self.is_packed else &self.sampled[0]
+        cdef PackedRow* packed = &self.packed_rows[count] if self.is_packed else NULL
+        cdef SampledRow* sampled = NULL if self.is_packed else &self.sampled[count]
         cdef uint8_t wanted[4 * BLOCK + 8]
         cdef uint16_t places[4 * BLOCK + 8]
         cdef uint32_t lighter = 0
@@ -348,6 +401,52 @@ cdef class SymmetricTreeLearner(HistogramLearner):
             self.slot_totals[slot], self.slot_totals[slot + n] = sides[1 - lighter], sides[lighter]
             self.node_in_slot[slot], self.node_in_slot[slot + n] = node + 1 - lighter, node + lighter
             self.offsets[node + 1 - lighter], self.offsets[node + lighter] = -1, slot * self.width
+
+    cdef int sum_leaves(self, Py_ssize_t n_leaves) except -1 nogil:
+        """Put the totals of all the training rows in place of the sample's."""
+        cdef LeafSums* by_leaf = <LeafSums*>&self.leaf_sums[0]
+        cdef const uint16_t* leaf = &self.leaf[0]
+        cdef const int64_t* neg_gradient = &self.rows.neg_gradient[0]
+        cdef const int64_t* hessian = &self.rows.hessian[0]
+        cdef const double* weight = self.rows.weight
+        cdef double scale = self.rows.weight_sum_scale
+        cdef Py_ssize_t i
+        memset(by_leaf, 0, n_leaves * sizeof(LeafSums))
+        for i in range(self.rows.n_train):
+            add_pair(&by_leaf[leaf[i]].sums, GradientPair(neg_gradient[i], hessian[i]))
+            by_leaf[leaf[i]].weight += weighted(scale, weight, i)
+        self.comm.allreduce_sum(by_leaf, 4 * n_leaves)
+        self.compare_gains(by_leaf, n_leaves)
+        for i in range(n_leaves):
+            self.totals[n_leaves + i] = by_leaf[i].sums
+            self.leaf_weights[i] = by_leaf[i].weight / scale
+        for i in range(n_leaves - 1, 0, -1):
+            self.totals[i] = self.totals[2 * i]
+            add_pair(&self.totals[i], self.totals[2 * i + 1])
+        self.set_ridge(self.totals[1].hessian, 1.0)
+        return 0
+
+    cdef int compare_gains(self, const LeafSums* by_leaf, Py_ssize_t n_leaves) except -1 nogil:
+        """Record what the sample's own leaves gain on the sample, and what on the other rows.
+
+        Both are for a unit of the hessian. The first is larger by what the search took from noise.
+        """
+        cdef double gains[2]
+        cdef double step, hessian = 1, other_hessian = 1
+        cdef GradientPair sampled, others
+        cdef Py_ssize_t i
+        gains[0] = gains[1] = 0
+        for i in range(n_leaves if n_leaves > 1 else 0):
+            sampled = self.totals[n_leaves + i]
+            others = minus(by_leaf[i].sums, sampled)
+            step = sampled.neg_gradient / (sampled.hessian + self.ridge)
+            gains[0] += step * sampled.neg_gradient
+            gains[1] += step * others.neg_gradient
+            hessian += sampled.hessian
+            other_hessian += others.hessian
+        gains[0] /= hessian
+        gains[1] /= other_hessian
+        return self.gains.append(gains, 2)
 
     cdef void set_leaves(self, Py_ssize_t depth) noexcept nogil:
         cdef Py_ssize_t n_leaves = 1 << depth, level, node

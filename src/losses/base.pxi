@@ -28,6 +28,7 @@ cdef class Loss:
     cdef double[::1] thresholds
     cdef double value[2]       # the mean loss of the training rows and of the held-out ones
     cdef bint reports_value    # if not, a loss may leave `value` meaningless
+    cdef bint skips_refit      # a loss may leave its thresholds alone after this round's term
     cdef bint measures_drift   # compute_gradients sets rows.drift
     cdef double newton_share   # how much of neg_gradient / hessian makes one Newton step
 

@@ -62,6 +62,7 @@ cdef class LogitLoss(Loss):
 
     cdef GradientPair[:, ::1] sums  # by rank: at its upper threshold, then at its lower one
     cdef int64_t losses[2]
+    cdef GradientPair total  # of the training rows
     cdef double[::1] odds_by_rank, diagonal, coupling, change
 
     def __init__(self, Rows rows, Communicator comm, bint reports_value):
@@ -92,8 +93,9 @@ cdef class LogitLoss(Loss):
 
     cdef int add(self, const Term* term, bint checkpoint) except -1 nogil:
         self.move_potentials(term)
-        self.sum_derivatives()
-        self.move_thresholds()
+        if not self.skips_refit:
+            self.sum_derivatives()
+            self.move_thresholds()
         return self.measure()
 
     cdef int sum_derivatives(self) except -1 nogil:
@@ -153,6 +155,7 @@ cdef class LogitLoss(Loss):
         cdef double scale[2]
         cdef double widths[2]
         cdef Py_ssize_t n_subsets = self.rows.n_subsets if self.reports_value else 1
+        self.total = GradientPair(0, 0)
         for subset in range(n_subsets):
             scale[subset] = fixed_point_scale(self.rows.subset_weight[subset] * LARGEST_ROW_LOSS)
             self.losses[subset] = 0
@@ -161,7 +164,7 @@ cdef class LogitLoss(Loss):
                 segment = subset * self.rows.n_ranks + rank
                 self.losses[subset] += self.sweep(segment, rank, scale[subset])
                 widths[subset] -= self.rows.segment_weight[segment] * log(1 - self.width_odds(rank))
-        self.comm.allreduce_sum(self.losses, n_subsets)
+        self.comm.allreduce_sum(self.losses, n_subsets * self.reports_value)
         for subset in range(n_subsets):
             self.value[subset] = (
                 self.losses[subset] / scale[subset] + widths[subset]
@@ -175,7 +178,7 @@ cdef class LogitLoss(Loss):
         cdef const double* weight
         cdef int64_t* neg_gradient
         cdef int64_t* hessian
-        cdef int64_t total = 0
+        cdef int64_t total = 0, sum_neg_gradient = 0, sum_hessian = 0
         cdef Py_ssize_t stop = self.rows.starts[segment + 1], first, n, i
         for first from self.rows.starts[segment] <= first < stop by BLOCK:
             n, weight = min(BLOCK, stop - first), self.rows.weights_from(first)
@@ -195,15 +198,13 @@ cdef class LogitLoss(Loss):
                 hessian[i] = weighted(
                     2 * (higher * (1 - higher) + lower * (1 - lower)) * gradient_scale, weight, i
                 )
+                sum_neg_gradient += neg_gradient[i]
+                sum_hessian += hessian[i]
+        add_pair(&self.total, GradientPair(sum_neg_gradient, sum_hessian))
         return total
 
     cdef void compute_gradients(self) noexcept nogil:
-        cdef int64_t neg_gradient = 0, hessian = 0
-        cdef Py_ssize_t i
-        for i in range(self.rows.n_train):
-            neg_gradient += self.rows.neg_gradient[i]
-            hessian += self.rows.hessian[i]
-        self.rows.total = GradientPair(neg_gradient, hessian)
+        self.rows.total = self.total
 
     cdef double step(self, StepSums sums) noexcept nogil:
         return clip(sums.edge / <double>max(sums.square, 1), -1.0, 1.0)

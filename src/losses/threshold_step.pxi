@@ -1,5 +1,5 @@
 # The Newton step for the thresholds of proportional odds. The logit loss takes one after each term,
-# and _model/proportional_odds.py takes them to calibrate a potential. Each sums over its own rows.
+# and odds_fit.pxi takes them to calibrate a potential. Each sums over its own rows.
 #
 # A rank between thresholds a and b adds -weight * log(1 - odds) to the loss whatever the potentials,
 # where odds = e**(-slope * (b - a)). That ties neighbours together, so the hessian is tridiagonal.
@@ -7,7 +7,7 @@
 # Takes nothing.
 
 
-cpdef void add_width_terms(
+cdef void add_width_terms(
     const double[::1] rank_weight, const double[::1] width_odds, double slope,
     double[::1] neg_gradient, double[::1] diagonal, double[::1] coupling,
 ) noexcept nogil:
@@ -24,7 +24,7 @@ cpdef void add_width_terms(
         coupling[k] = -second
 
 
-cpdef void solve_tridiagonal(
+cdef void solve_tridiagonal(
     double[::1] diagonal, const double[::1] coupling, double[::1] target
 ) noexcept nogil:
     """Overwrites target with the solution. coupling[k] joins unknowns k - 1 and k."""

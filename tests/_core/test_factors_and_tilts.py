@@ -5,11 +5,12 @@ import pytest
 from numpy.testing import assert_allclose
 
 from orboost import _core
+from orboost._model.effects.factors import product_variance
 
 ALONE = _core.Communicator(_core.Cancellation())
 
 
-def sweep_oracle(codes, others, z, w, other, prior_means, prior_precisions, alpha, means):
+def sweep_oracle(codes, others, z, w, other, prior_means, prior_precisions, alpha, means, stride):
     """One fit. Returns the means, the variances and the expected squared error."""
     (other_means, other_variances), means, variances = other, means.copy(), np.zeros(means.shape)
     q = np.column_stack([np.ones(len(z)), other_means[others, 1:]])
@@ -22,7 +23,8 @@ def sweep_oracle(codes, others, z, w, other, prior_means, prior_precisions, alph
             + prior_precisions[c]
         )
         total = alpha * np.bincount(codes, w * q[:, c] * r, len(means))
-        means[:, c] = (total + prior_precisions[c] * prior_means[:, c]) / precision
+        best = (total + prior_precisions[c] * prior_means[:, c]) / precision
+        means[:, c] += stride * (best - means[:, c])
         variances[:, c] = 1 / precision
     spreads = ((means**2 + variances)[codes] * (q**2 + v) - (means[codes] * q) ** 2).sum(axis=1)
     errors = (z - (means[codes] * q).sum(axis=1)) ** 2 + spreads + other_variances[others, 0]
@@ -32,6 +34,7 @@ def sweep_oracle(codes, others, z, w, other, prior_means, prior_precisions, alph
 @pytest.mark.parametrize("seed", range(4))
 def test_a_sweep_is_a_coordinate_update_of_variational_bayes_in_each_fit(seed):
     rng, n, width = np.random.default_rng(seed), 300, 1 + seed
+    stride = 1 + seed % 2 / 4
     codes, others = np.sort(rng.integers(1, 12, n)), rng.integers(0, 9, n).astype(np.int32)
     z, w, fits = rng.normal(size=n), rng.random(n), rng.integers(0, 256, n).astype(np.uint8)
     starts = np.append(0, np.cumsum(np.bincount(codes, minlength=13))).astype(np.intp)
@@ -43,8 +46,12 @@ def test_a_sweep_is_a_coordinate_update_of_variational_bayes_in_each_fit(seed):
     )
     before, variances = means.copy(), np.zeros_like(means)
     rows = starts, others, z.astype("f4"), w.astype("f4"), fits
-    errors = _core.sweep_levels(
-        rows, other_means, other_variances, priors, precisions, alpha, means, variances, ALONE
+    errors, distances = _core.FactorSide(starts, others, rows[2:], width).sweep(
+        (other_means, other_variances), priors, precisions, alpha, means, variances, stride, ALONE
+    )
+    is_seen = np.array([np.bincount(codes, fits >> k & 1, 13) > 0 for k in range(8)]).T[:, None]
+    assert_allclose(
+        distances, (((means - priors) ** 2 + variances) * is_seen).sum(axis=0), rtol=1e-5
     )
     for k in range(8):
         other = other_means[..., k], other_variances[..., k]
@@ -58,11 +65,29 @@ def test_a_sweep_is_a_coordinate_update_of_variational_bayes_in_each_fit(seed):
             precisions[:, k],
             alpha[k],
             before[..., k],
+            stride,
         )
         for value, oracle in zip(
             (means[..., k], variances[..., k], errors[k]), expected, strict=True
         ):
             assert_allclose(value, oracle, rtol=1e-4, atol=1e-5)
+
+
+def test_each_row_is_scored_in_its_own_fit():
+    rng = np.random.default_rng(0)
+    means, variances = ([rng.random((3, size, 5), "f4") for size in (7, 4)] for _ in range(2))
+    fits, *codes = (rng.integers(0, size, 50, np.int32) for size in (3, 7, 4))
+    (u, v), spreads = (
+        [table[fits, own] for table, own in zip(pair, codes, strict=True)]
+        for pair in (means, variances)
+    )
+    product = (u * v)[:, 1:].sum(axis=1)
+    expected = (
+        u[:, 0] + v[:, 0] + product,
+        product,
+        product_variance(u, v, *spreads)[:, 1:].sum(axis=1),
+    )
+    assert_allclose(_core.score_pairs(means, variances, codes, fits), expected, rtol=1e-5)
 
 
 def test_products_and_sums_of_neighbours():

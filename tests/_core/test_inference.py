@@ -1,5 +1,7 @@
 """Prediction, against walking each term."""
 
+from dataclasses import replace
+
 import numpy as np
 import oracles
 import pytest
@@ -29,7 +31,8 @@ def test_one_row_at_a_time_gives_the_same_bits(make):
     assert_array_equal([model.predict_potential(x[None])[0] for x in X], model.predict_potential(X))
 
 
-def test_a_fold_models_own_potentials_are_those_that_its_terms_predict():
+def test_a_fold_models_own_potentials_are_those_that_its_terms_predict(monkeypatch):
+    monkeypatch.setattr(Trees, "with_byte_leaves", lambda trees: trees)
     X, y, s = sample(8, 3000, missing=True)
     X[:, 4] = np.floor(X[:, 3] * 6)
     folds = [(np.arange(2500), np.arange(2500, 3000))]
@@ -77,3 +80,44 @@ def test_a_feature_may_have_more_cuts_than_a_byte_can_number():
     assert_array_equal(
         model.predict_potential(rows), [model.predict_potential([x])[0] for x in rows]
     )
+
+
+@pytest.mark.parametrize("n_rows", [13, 257, 1100])
+def test_leaves_that_fit_in_bytes_add_up_as_their_doubles_do(n_rows):
+    """Over 256 trees share a step and are at their top, so their sum would overflow 16 bits."""
+    rng = np.random.default_rng(0)
+    shapes = [(n, True) for n in range(2, 9)] + [(n, False) for n in (15, 16, 127, 128, 200, 255)]
+    trees = [random_tree(*shape, rng) for shape in shapes * 3]
+    trees = [replace(t, values=t.values * 2.0 ** rng.integers(-9, 3) + 0.125) for t in trees]
+    trees += [replace(random_tree(2, True, rng), values=np.array([0, 255, 255, 255]) / 2**20)] * 300
+    ensemble = join([Ensemble(tree) for tree in trees])
+    X = np.column_stack([rng.random((n_rows, 4)), rng.integers(0, 200, n_rows)])
+    assert_array_equal(potentials(ensemble, X), [potentials(ensemble, x[None])[0] for x in X])
+
+
+def test_rounding_leaves_to_bytes_keeps_their_order_and_spares_a_tree_with_an_outlier():
+    rng = np.random.default_rng(0)
+    usual = replace(random_tree(7, True, rng), values=np.sort(rng.normal(size=128)))
+    lopsided = replace(
+        usual, values=np.append(usual.values[1:], 1e4), weights=np.append(np.ones(127), 1e-9)
+    )
+    rounded, spared = np.split(
+        join([Ensemble(usual), Ensemble(lopsided)]).with_byte_leaves().trees.values, 2
+    )
+    step = np.diff(np.unique(rounded)).min()
+    assert 127 <= np.ptp(rounded) / step <= 255
+    assert not (rounded % step).any()
+    assert (np.diff(rounded) >= 0).all()
+    assert_allclose(rounded, usual.values, atol=step / 2)
+    assert_array_equal(spared, lopsided.values)
+
+
+def test_a_blends_leaves_are_bytes_and_its_potentials_hardly_move(monkeypatch):
+    X, y, _ = sample(8, 1000)
+    model = ORBoostCV(weak_learners=["tree"]).fit(X, y)
+    trees = model._model.ensemble.trees
+    for leaves in np.split(trees.values, trees.leaf_starts[1:-1]):
+        assert np.ptp(leaves) <= 255 * np.diff(np.unique(leaves)).min() or len(set(leaves)) < 3
+    monkeypatch.setattr(Trees, "with_byte_leaves", lambda trees: trees)
+    exact = ORBoostCV(weak_learners=["tree"]).fit(X, y).predict_potential(X)
+    assert 0 < np.std(model.predict_potential(X) - exact) < 0.003 * exact.std()

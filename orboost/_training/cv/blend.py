@@ -98,7 +98,7 @@ def blend(families: dict[str, Family], names: Sequence[str], validation: Validat
     return Blended(
         ensemble=join(
             [family.ensemble.scaled(weight / validation.folds.n_kept) for weight, family in kept]
-        ),
+        ).with_byte_leaves(),
         summary=Blend(weights=weights, results=results, importances=shares / (shares.sum() or 1)),
         potential=potential,
         out_of_fold=_out_of_fold(kept, potential, validation),
@@ -114,7 +114,7 @@ def _out_of_fold(
         n_rows = validation.data.train.n_rows
         return KnownValues.of(held_out.rows, held_out.folds, potential, n_rows)
     ensembles = [
-        join([family.by_fold[fold].scaled(weight) for weight, family in kept])
+        join([family.by_fold[fold].scaled(weight) for weight, family in kept]).with_byte_leaves()
         for fold in range(len(validation.folds))
     ]
     shifts = np.sum([weight * family.best.levelled.shifts for weight, family in kept], axis=0)

@@ -17,9 +17,10 @@ from ..._model.adjustments.response_style import Tilts
 from ..._model.calibration import Link
 from ..._model.effects.table import UNSEEN
 from ..._model.measures import row_losses
-from ..._utils.math import Array, exp, from_cumulative
+from ..._utils.math import Array, exp, from_cumulative, slices
 from ..._utils.record import record
 from ..data.partition import Partition
+from ..data.partition_set import Partitions
 from ..data.summaries import summable
 from ..held_out.fold_models import ByEntry, Entries
 from ..held_out.runs import Validation
@@ -73,17 +74,14 @@ def fit_tilts(
     probabilities = counter.probabilities(blended.potential, None)
     fitted = None
     total: Array | float = 0.0
-    tables: dict[int, Array] = {}
-    for place, j in enumerate(columns):
-        if j not in tables:
-            later = columns[place:]
-            starts = np.cumsum([data.schema.n_codes(column) for column in later])
-            by_column = np.split(partitions.sum(counter.count, later), starts[:-1])
-            tables = dict(zip(later, by_column, strict=True))
-        if _agreement(tables[j]) < _LEAST_AGREEMENT:
+    expected = None
+    for j in columns:
+        if expected is None:
+            expected = partitions.apply(counter.expect)
+        if _agreement(table := expected.sum(counter.count, j)) < _LEAST_AGREEMENT:
             continue
         tilts, by_entry = (
-            history.tilts(j) if history else _cross_fit(validation, counter, j, tables[j])
+            history.tilts(j) if history else _cross_fit(validation, expected, counter, j, table)
         )
         by_row = validation.read(by_entry) + total
         with_column = counter.probabilities(blended.potential, by_row)
@@ -95,7 +93,7 @@ def fit_tilts(
             )
             probabilities = with_column
             total = by_row
-            tables = {}  # they were counted without these tilts
+            expected = None
     return fitted
 
 
@@ -109,6 +107,20 @@ def is_better(old: Array, new: Array, held_out: HeldOut, least: float) -> bool:
         for name in ("rps", "log_loss")
     ]
     return min(gains) > 0 and max(gains) >= least
+
+
+@record
+class _Expected:
+    """A partition's entries, with their probabilities so far."""
+
+    partition: ScoredPartition
+    ranks: Array
+    weights: Array
+    probabilities: Array  # with a row for each rank
+    misses: Array  # each entry's squared distance from those, times its squared weight
+
+    def codes(self, j: int) -> Array:
+        return self.partition.features.level_codes(j)[self.partition.entries.rows].astype(np.intp)
 
 
 @record
@@ -136,54 +148,57 @@ class _Counter:
             cumulative = _core.cumulative_of(_core.tilted_logits(cumulative, tilts, self.mean_kept))
         return np.maximum(from_cumulative(cumulative), LEAST_CHANCE)
 
-    def _entries(self, partition: ScoredPartition) -> tuple[Array, Array, Array]:
-        """The ranks, weights and probabilities of the partition's held-out rows."""
+    def expect(self, partition: ScoredPartition) -> "_Expected":
         rows = partition.entries.rows
+        ranks = partition.ranks[rows]
         weights = partition.row_weights(rows) * self.block_weights[partition.row_blocks(rows)]
+        weights = summable(weights, self.total)
         tilts = total_tilts(self.tilts, partition) if self.tilts else None
-        probabilities = self.probabilities(partition.sums, tilts)
-        return partition.ranks[rows], summable(weights, self.total), probabilities
+        probabilities = np.empty((len(self.link.cuts) + 1, len(rows)), np.float32)
+        for some in slices(len(rows), 2**12):
+            own = None if tilts is None else tilts[some]
+            probabilities[:, some] = self.probabilities(partition.sums[some], own).T
+        misses = (
+            sum(p**2 for p in probabilities) + 1 - 2 * probabilities[ranks, np.arange(len(rows))]
+        )
+        misses = summable(weights**2 * misses, 2 * self.total * self.largest)
+        return _Expected(partition, ranks, weights, probabilities, misses)
 
-    def count(self, partition: ScoredPartition, columns: list[int]) -> Array:
-        """A row for each level of each column: its observed ranks, its expected ones, and then the
-        sum of its rows' squared distances from their probabilities."""
-        ranks, weights, probabilities = self._entries(partition)
-        misses = sum(p**2 for p in probabilities.T) + 1
-        misses -= 2 * probabilities[np.arange(len(ranks)), ranks]
-        by_row = [summable(weights * p, self.total) for p in probabilities.T]
-        by_row.append(summable(weights**2 * misses, 2 * self.total * self.largest))
-        n_ranks = probabilities.shape[1]
-        del probabilities
-        tables = []
-        for j in columns:
-            codes = partition.features.level_codes(j)[partition.entries.rows].astype(np.intp)
-            n_codes = partition.features.schema.n_codes(j)
-            observed = np.bincount(codes * n_ranks + ranks, weights, n_codes * n_ranks)
-            others = [np.bincount(codes, values, n_codes) for values in by_row]
-            tables.append(np.column_stack([observed.reshape(n_codes, n_ranks), *others]))
-        return np.vstack(tables, dtype=np.float64)
+    def count(self, rows: "_Expected", j: int) -> Array:
+        """A row for each level: its observed ranks, its expected ones, and the sum of its misses."""
+        codes = rows.codes(j)
+        n_codes = rows.partition.features.schema.n_codes(j)
+        n_ranks = len(rows.probabilities)
+        observed = np.bincount(codes * n_ranks + rows.ranks, rows.weights, n_codes * n_ranks)
+        expected = [
+            np.bincount(codes, summable(rows.weights * p, self.total), n_codes)
+            for p in rows.probabilities
+        ]
+        misses = np.bincount(codes, rows.misses, n_codes)
+        return np.column_stack([observed.reshape(n_codes, n_ranks), *expected, misses]).astype(
+            float
+        )
 
-    def pool(self, partition: ScoredPartition, j: int, tilts: Array, trains: Array) -> Array:
-        """The observed table and the expected one, for each of some choices of blocks.
+    def pool(self, rows: "_Expected", j: int, tilts: Array, merged: Array) -> Array:
+        """The observed table and the expected one, for each of the sets of blocks that `merged` numbers.
 
         Pooling a level's rows is exact once each is divided by its own sum of p * exp(tilt).
         """
-        ranks, weights, probabilities = self._entries(partition)
-        rows = partition.entries.rows
-        codes = partition.features.level_codes(j)[rows].astype(np.intp)
-        probabilities /= (probabilities * exp(tilts)[codes]).sum(axis=1, keepdims=True)
-        bound = _LARGEST_POOLED * self.total
-        by_rank = [
-            summable(weights * np.minimum(p, _LARGEST_POOLED), bound) for p in probabilities.T
-        ]
-        cells = codes * tilts.shape[1] + ranks
-        tables = np.zeros((len(trains), 2, *tilts.shape))
-        for (observed, expected), blocks in zip(tables, trains, strict=True):
-            is_trained = blocks[partition.row_blocks(rows)]
-            observed.flat = np.bincount(cells, weights * is_trained, tilts.size)
-            for column, values in zip(expected.T, by_rank, strict=True):
-                column[:] = np.bincount(codes, values * is_trained, len(tilts))
-        return tables
+        codes = rows.codes(j)
+        n_codes, n_ranks = tilts.shape
+        sums = sum(
+            p * factors[codes] for p, factors in zip(rows.probabilities, exp(tilts.T), strict=True)
+        )
+        weights = rows.weights / np.maximum(sums, 1 / _LARGEST_POOLED)
+        n_blocks = merged.max() + 1
+        cells = merged[rows.partition.row_blocks(rows.partition.entries.rows)] * n_codes + codes
+        tables = np.empty((2, n_blocks * n_codes, n_ranks))
+        tables[0].flat = np.bincount(cells * n_ranks + rows.ranks, rows.weights, tables[0].size)
+        for column, p in zip(tables[1].T, rows.probabilities, strict=True):
+            column[:] = np.bincount(
+                cells, summable(weights * p, _LARGEST_POOLED * self.total), len(column)
+            )
+        return tables.reshape(2, n_blocks, n_codes, n_ranks)
 
 
 def _agreement(table: Array) -> float:
@@ -196,20 +211,26 @@ def _agreement(table: Array) -> float:
 
 
 def _cross_fit(
-    validation: Validation, counter: _Counter, j: int, table: Array
+    validation: Validation, rows: Partitions[_Expected], counter: _Counter, j: int, table: Array
 ) -> tuple[Tilts, ByEntry]:
     """Each level's tilts from all the rows, and each entry's from those that its fold trains on."""
     observed, expected = map(np.array, np.hsplit(table[:, :-1], 2))
     observed[UNSEEN:] = 0  # a new level has no tilts
     precision = tilt_precision(observed, expected)
-    trains = validation.folds.trains
-    trains = np.vstack([np.ones_like(trains[0]), trains])
-    partitions: Any = validation.data.train.partitions
-    pooled = partitions.sum(counter.pool, j, fit_level_tilts(observed, expected, precision), trains)
-    observed, expected = np.swapaxes(pooled, 0, 1)
+    tilts = fit_level_tilts(observed, expected, precision)
+    # Blocks that every fold treats alike are counted as one.
+    trains, merged = np.unique(validation.folds.trains, axis=1, return_inverse=True)
+    observed, expected = rows.sum(counter.pool, j, tilts, merged.ravel())
     observed[:, UNSEEN:] = 0
-    by_fold = [fit_level_tilts(observed[i], expected[i], precision) for i in range(1, len(trains))]
-    for_new_rows = tilts_for_new_rows(j, observed[0], expected[0], precision)
+    by_fold = [
+        fit_level_tilts(
+            observed[blocks].sum(axis=0), expected[blocks].sum(axis=0), precision, tilts
+        )
+        for blocks in trains
+    ]
+    for_new_rows = tilts_for_new_rows(
+        j, observed.sum(axis=0), expected.sum(axis=0), precision, tilts
+    )
     return for_new_rows, partial(_fold_tilts, j, np.array(by_fold))
 
 

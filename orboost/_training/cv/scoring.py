@@ -9,7 +9,7 @@ from ..._model.adjustments.response_style import ResponseStyle
 from ..._model.adjustments.widening import Widening
 from ..._model.calibration import Link
 from ..._model.prediction import row_logits
-from ..._utils.math import Array
+from ..._utils.math import Array, means_by_row
 from ..._utils.record import record
 from ..data.partition import Partition
 from ..held_out.fold_models import ByEntry, Entries, entries_of
@@ -26,6 +26,15 @@ class ScoredPartition(Partition):
 def with_sums(partition: Partition, tests: Array, blend: ByEntry) -> ScoredPartition:
     entries = entries_of(partition, tests)
     return ScoredPartition(**vars(partition), entries=entries, sums=blend(partition, entries))
+
+
+def residuals_of(potentials: Array, ranks: Array, partition: ScoredPartition, rows: Array) -> Array:
+    """Some rows' ranks, less the mean rank at their sum. Those that no fold held out get NaN.
+
+    The mean ranks are interpolated between these, at these potentials.
+    """
+    sums = means_by_row(partition.sums, partition.entries.rows, partition.n_rows, np.nan)[rows]
+    return partition.ranks[rows] - np.interp(sums, potentials, ranks)
 
 
 @record

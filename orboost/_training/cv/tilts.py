@@ -14,16 +14,20 @@ _EM_LEVELS = 1000
 _FIRST_VARIANCE = 0.5
 
 
-def fit_level_tilts(observed: Array, expected: Array, precision: Array) -> Array:
+def fit_level_tilts(
+    observed: Array, expected: Array, precision: Array, start: Array | None = None
+) -> Array:
     """Find the most probable tilts. The tables have a row for each level, and a column for each rank."""
-    tilts = np.zeros(observed.shape)
+    tilts = np.zeros(observed.shape) if start is None else start.copy()
     _core.fit_tilts(observed, expected, precision, tilts, NEWTON_STEPS)
     return tilts
 
 
-def tilts_for_new_rows(j: int, observed: Array, expected: Array, precision: Array) -> Tilts:
+def tilts_for_new_rows(
+    j: int, observed: Array, expected: Array, precision: Array, start: Array | None = None
+) -> Tilts:
     expected[UNSEEN:] = 0
-    values = fit_level_tilts(observed, expected, precision)
+    values = fit_level_tilts(observed, expected, precision, start)
     tables = {"values": values, "observed": observed, "expected": expected}
     arrays = {
         name: np.array(np.rint(table * TILT_GRID) / TILT_GRID, np.float32)

@@ -11,10 +11,11 @@ from ..._inputs.features import Features
 from ..._inputs.learn_schema import LevelCounts, commonest
 from ..._inputs.schema import FEW_LEVELS, NUMBERED, PARSED, SENTENCES, TAGS, WORDS, Schema
 from ..._utils.math import Array
+from ..._utils.record import record
 from ..data.cells import Cells
-from ..data.dataset import Dataset
+from ..data.dataset import SAMPLE_ROWS, Dataset
 from ..data.partition import Partition
-from .value_sample import Halves, ValueSample, may_be_whole, sample_values
+from .value_sample import ByRow, ValueSample, may_be_whole, ranks_of, sample_values
 
 _LEAST_ROUGHNESS = 3.5  # standard errors; many columns are tried
 _LARGEST_TERM = 4.0  # so that one step, such as an age of consent, is not enough
@@ -35,6 +36,21 @@ _PRIOR_ROWS = 5.0  # with no effect, that each value is given in that test
 _LEAST_RECURRING_SHARE = 0.2  # of the values with several rows, that must be on both sides
 
 
+# With many rows, trees mostly learn a number's values better without their effects, and far sooner.
+# So unless the values explain this share of the variance beyond their neighbours', the trees try
+# first. The number gets its levels after all if they explain the second share of what is left.
+_STRONG_SHARE = 0.05
+_LEAST_LEFT_SHARE = 0.01
+
+
+@record
+class NumberRoles:
+    """The columns of whole numbers or ordered categories that act as levels, and keep their order."""
+
+    with_levels: list[int]
+    deferred: list[int]  # these have none yet
+
+
 def with_words(data: Dataset, text_features: Any, is_additive: bool) -> Dataset:
     """Read tags and short or rare texts by their words, as well as whole.
 
@@ -46,30 +62,38 @@ def with_words(data: Dataset, text_features: Any, is_additive: bool) -> Dataset:
     return replace(data, prose=sorted({*data.prose, *more}))
 
 
-def with_identifiers(data: Dataset, halves: Halves, is_free: Array) -> tuple[Dataset, list[int]]:
+def with_identifiers(
+    data: Dataset, halves: ByRow, is_free: Array, may_wait: Array
+) -> tuple[Dataset, NumberRoles]:
     """Find the free columns of whole numbers or ordered categories that act as levels.
 
-    Returns the dataset, whose schema has the numbers' levels, and those of the columns that keep their
-    order too. Numbers whose order says nothing become categories.
+    The dataset's schema then has the numbers' levels. Numbers whose order says nothing become
+    categories. Weak columns that `may_wait` are deferred.
     """
     partitions = data.train.partitions
     schema = data.schema
     free = np.flatnonzero(is_free[: schema.n_features]).tolist()
     ordered = [j for j in free if schema.kinds[j] == ORDERED and len(schema.levels[j]) > FEW_LEVELS]
-    ordered = [j for j in ordered if _acts_as_levels(sample_values(data, j, halves))]
     numbers = [j for j in free if schema.kinds[j] == NUMBER]
     if numbers:
-        numbers = np.compress(
-            partitions.reduce(np.logical_and, may_be_whole, numbers), numbers
-        ).tolist()
+        is_whole = partitions.reduce(np.logical_and, may_be_whole, numbers)
+        numbers = np.compress(is_whole, numbers).tolist()
+    roles = NumberRoles([], [])
     identifiers: dict[int, list[Any]] = {}
     names: dict[int, list[Any]] = {}
-    for j in numbers:
+    for j in numbers + ordered:
         sample = sample_values(data, j, halves)
-        if sample is not None and _acts_as_levels(sample):
+        if sample is None or not _acts_as_levels(sample):
+            continue
+        if may_wait[j] and data.train.n_rows > SAMPLE_ROWS and not _is_strong(sample):
+            roles.deferred.append(j)
+            continue
+        if j in numbers:
             counts = partitions.sum(_count_levels, j)
-            is_name = _is_mere_name(sample.indices, sample.ranks) and not schema.has(j, PARSED)
+            is_name = _is_mere_name(sample.indices, sample.targets) and not schema.has(j, PARSED)
             (names if is_name else identifiers)[j] = commonest(counts.levels, counts.weights)
+        if j not in names:
+            roles.with_levels.append(j)
     if identifiers or names:
         schema = replace(
             schema,
@@ -80,7 +104,36 @@ def with_identifiers(data: Dataset, halves: Halves, is_free: Array) -> tuple[Dat
             identifiers=identifiers,
         )
         data = data.apply(_read_again, schema, data.owner)
-    return replace(data, schema=schema), [*identifiers, *ordered]
+    return replace(data, schema=schema), roles
+
+
+def are_unexplained(data: Dataset, j: int, residuals: ByRow) -> bool:
+    """Whether a deferred column's values still stand out, in the out-of-fold residuals."""
+    sample = sample_values(data, j, ranks_of, residuals)
+    return sample is not None and _rough_share(sample.indices, sample.targets) >= _LEAST_LEFT_SHARE
+
+
+def _is_strong(sample: ValueSample) -> bool:
+    spread = np.abs(sample.targets - sample.targets.mean())
+    return any(
+        _rough_share(sample.indices, own) >= _STRONG_SHARE for own in (sample.targets, spread)
+    )
+
+
+def _rough_share(indices: Array, targets: Array) -> float:
+    """The share of the targets' variance by which values differ from their neighbours, beyond noise."""
+    is_known = (indices >= 0) & ~np.isnan(targets)
+    codes = np.unique(indices[is_known], return_inverse=True)[1]
+    targets = targets[is_known]
+    sizes = np.bincount(codes)
+    if not FEW_LEVELS <= len(sizes) < len(codes):
+        return 0.0
+    noise_by_row = (1 / sizes[:-2] + 4 / sizes[1:-1] + 1 / sizes[2:]) / 6
+    trust = 1 / (noise_by_row + _STRONG_SHARE) ** 2  # about the inverse of each term's variance
+    means = np.bincount(codes, targets) / sizes
+    within = ((targets - means[codes]) ** 2).sum() / (len(codes) - len(sizes))
+    excess = np.diff(means, 2) ** 2 / 6 - within * noise_by_row
+    return float(np.average(excess, weights=trust) / (targets.var() + 1e-9))
 
 
 def _read_again(partition: Partition, schema: Schema, owner: str) -> Partition:
@@ -98,17 +151,17 @@ def _acts_as_levels(sample: ValueSample | None) -> bool:
         return False
     weights = _without_copies(sample)
     # Raters who differ only in taste or in their use of the scale differ in their spread.
-    targets = sample.ranks, np.abs(sample.ranks - np.average(sample.ranks, weights=weights))
+    targets = sample.targets, np.abs(sample.targets - np.average(sample.targets, weights=weights))
     if any(_is_rough(sample.indices, target, weights, sample.is_held_out) for target in targets):
         return True
-    return _is_rough_in_few_rows(sample.indices, sample.ranks, weights, sample.is_held_out)
+    return _is_rough_in_few_rows(sample.indices, sample.targets, weights, sample.is_held_out)
 
 
 def _without_copies(sample: ValueSample) -> Array:
     """The rows' weights, with 0 for each copy of a row, which would make any value stand out."""
     weights = sample.weights
     hashes = sample.hashes
-    cells = Cells.merged(hashes, sample.ranks, np.ones(len(weights)), weights)
+    cells = Cells.merged(hashes, sample.targets, np.ones(len(weights)), weights)
     are_few = len(cells.ranks) < len(weights) < _ROWS_OF_FEW_COPIES * len(cells.ranks)
     if not (are_few and cells.labels_agree(cells.n_rows)):
         return weights

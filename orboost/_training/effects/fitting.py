@@ -9,6 +9,7 @@ from ..._utils.record import record
 from ..data.dataset import Dataset
 from ..data.partition import Partition
 from ..engine.backend import Backend
+from .column_roles import NumberRoles
 from .cross_fit import CrossFit
 from .mixed_model import MixedFit, Overlap
 
@@ -32,7 +33,7 @@ class WarmStart:
 class Search:
     """What ORBoostCV tries beyond a single run."""
 
-    more: list[int]  # further columns of levels, such as numbers that are identifiers
+    numbers: NumberRoles
     allows: Allows
     cutoffs: Array | None = None  # in time, how many earlier rows each row knows
 

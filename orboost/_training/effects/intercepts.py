@@ -68,7 +68,7 @@ def _factors(fitting: Fitting) -> list[Factor]:
     partitions = fitting.data.train.partitions
     columns = [j for j, n_split in schema.n_split.items() if not n_split]
     if fitting.search is not None:
-        columns += fitting.search.more
+        columns += fitting.search.numbers.with_levels
     # A column with no levels that recur may still tell whether it has a value.
     kept = (
         j for j in sorted(columns) if schema.keeps_levels(j) or partitions.sum(_count_missing, j)
@@ -92,12 +92,18 @@ def _with_pairs(fitting: Fitting) -> Fitting:
     fitting = replace(fitting, fits=fits)
     if not mixed.candidates or not (pairs := pair_levels(fitting)):
         return fitting
-    tables = [column.for_new_rows.table for column in mixed.levels]
-    keeps_missing = {table.features: bool(table["effects"][MISSING]) for table in tables}
-    factors = [replace(f, keeps_missing=keeps_missing.get(f.features)) for f in _factors(fitting)]
     data = fitting.data
+    factors = {factor.features: factor for factor in _factors(fitting)}
+    for joined in (column.for_new_rows for column in mixed.levels):
+        assert joined.precision is not None
+        factors[joined.features] = replace(
+            factors[joined.features],
+            keeps_missing=bool(joined.table["effects"][MISSING]),
+            penalty=joined.precision.penalty / data.totals.row_weight,
+        )
     return replace(
-        fitting, mixed=fit_levels(data, fitting.backend, fits, factors + pairs, data.totals)
+        fitting,
+        mixed=fit_levels(data, fitting.backend, fits, [*factors.values(), *pairs], data.totals),
     )
 
 

@@ -25,6 +25,8 @@ _FIRST_NOISE_PRECISION = 2.0
 # Their means are then refitted every few sweeps, which is enough for so slow a change.
 _SWEEPS_BEFORE_PRIORS = 4
 _SWEEPS_A_REGRESSION = 3
+# The means overshoot by this factor, which halves the sweeps that they need. The last two sweeps do not.
+_STRIDE = 1.7
 _N_VECTORS = 24  # singular vectors of who rated what
 _POWER_STEPS = 8  # that find them
 _VECTOR_PENALTY = 200.0  # in levels; the vectors have variance 1
@@ -163,7 +165,10 @@ def fit_latent(
     means are 0.
     """
     by_row = target.astype(np.float32), weights.astype(np.float32), fit_mask
-    sorted_rows = [(s.starts, s.others, *(values[s.order] for values in by_row)) for s in sides]
+    solvers = [
+        _core.FactorSide(s.starts, s.others, [values[s.order] for values in by_row], 1 + n_factors)
+        for s in sides
+    ]
     counts = [np.empty((len(side.counts), _core.FITS), np.float32) for side in sides]
     for fit, (side, table) in itertools.product(range(_core.FITS), zip(sides, counts, strict=True)):
         table[:, fit] = np.bincount(side.codes, weights * (fit_mask >> fit & 1), len(table))
@@ -177,17 +182,19 @@ def fit_latent(
     means[1][:, 1:] = _FIRST_SPREAD * _draws(len(means[1]), n_factors)[:, :, None]
     precisions = np.full((2, 1 + n_factors, _core.FITS), _FIRST_PRECISION, np.float32)
     noise = np.full(_core.FITS, _FIRST_NOISE_PRECISION, np.float32)
-    for sweep in range(-_SWEEPS_BEFORE_PRIORS, n_sweeps - _SWEEPS_BEFORE_PRIORS):
+    n_seen = [np.count_nonzero(table, axis=0) for table in counts]
+    last = n_sweeps - _SWEEPS_BEFORE_PRIORS - 1
+    for sweep in range(-_SWEEPS_BEFORE_PRIORS, last + 1):
         for i in (0, 1):
-            errors = _core.sweep_levels(
-                sorted_rows[i], means[1 - i], variances[1 - i], priors[i], precisions[i], noise,
-                means[i], variances[i], comm,
+            errors, distances = solvers[i].sweep(
+                (means[1 - i], variances[1 - i]), priors[i], precisions[i], noise, means[i],
+                variances[i], _STRIDE if 0 <= sweep < last - 1 else 1.0, comm,
             )  # fmt: skip
             if sweep < 0:
                 continue
+            precisions[i] = (n_seen[i] + 1) / (distances + 1e-4)
             if regressions and sweep % _SWEEPS_A_REGRESSION == 0:
                 regressions[i].refit(means[i], priors[i])
-            precisions[i] = _precisions(means[i], variances[i], priors[i], counts[i] > 0)
         if sweep >= 0:
             noise[:] = (totals + 1) / (errors + 1e-3 * totals + 1)
     first, second = map(_finish, means, variances, priors, precisions, counts)
@@ -195,15 +202,6 @@ def fit_latent(
     for values in means:
         values[:, 1:][:, is_idle[1:]] = 0
     return Posterior(means, variances, noise)
-
-
-def _precisions(means: Array, variances: Array, priors: Array, is_seen: Array) -> Array:
-    """Estimate each coordinate's prior precision, in each fit."""
-
-    def squares(levels: slice) -> Array:
-        return ((means[levels] - priors[levels]) ** 2 + variances[levels]) * is_seen[levels, None]
-
-    return (is_seen.sum(axis=0) + 1) / (_sum_over_levels(squares, len(means)) + 1e-4)
 
 
 def _finish(

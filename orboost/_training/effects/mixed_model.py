@@ -50,6 +50,7 @@ class Factor:
     cuts: Array | None = None  # of a covariate, ending with infinity
     pairs: Pairs | None = None
     keeps_missing: bool | None = None  # set if it has joined already: whether missing values differ
+    penalty: float = _FIRST_PENALTY  # from which its estimate starts
     earlier: Intercepts | None = None  # under a warm start
     overlap: Overlap = Overlap(repeated=1.0, new=0.0)
 
@@ -126,7 +127,7 @@ class MixedModel:
         self.counts = self.ridge.column_sums(np.ones(n))
         # An effect moves from its prior no more freely than its earlier rows allow.
         self.floors = np.concatenate([*(rows for rows, _ in self.priors.values()), [0]])
-        self.by_factor = dict.fromkeys(codes, _FIRST_PENALTY)
+        self.by_factor = {factor: factor.penalty for factor in codes}
 
     @property
     def penalties(self) -> Array:

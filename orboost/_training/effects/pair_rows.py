@@ -1,7 +1,7 @@
 """The rows of one pair of columns, gathered on one worker, and the fits of latent factors to them.
 
 The factors' sums are in single precision and follow the order of the rows, so workers cannot share
-them. Sharing out the levels instead would move their tables in each of 32 sweeps.
+them. Sharing out the levels instead would move their tables in every sweep.
 """
 
 import math
@@ -10,9 +10,8 @@ from functools import cached_property
 import numpy as np
 
 from ... import _core
-from ..._model.effects.factors import product_variance
 from ..._model.effects.table import UNSEEN
-from ..._utils.math import Array, slices
+from ..._utils.math import Array
 from ..._utils.record import record
 from ..engine.process import Process
 from ..held_out.forward import N_BLOCKS
@@ -24,8 +23,8 @@ from .latent import Posterior, Side, fit_latent, prior_inputs
 BYTES_A_ROW = 120
 
 _LEAST_GAIN = 3.0  # standard errors, for factors to stay once they are fitted
-_TRIAL_SIZE = (3, 10)  # a trial's factors and sweeps
-_SWEEPS = 32  # of a whole fit
+_TRIAL_SIZE = (3, 8)  # a trial's factors and sweeps
+_SWEEPS = 16  # of a whole fit
 # A fit has a factor for every so many rows that a level has, within this range. More gained under
 # 0.1% on rating logs.
 _ROWS_A_FACTOR = 1.5
@@ -53,17 +52,7 @@ class FactorTables:
 
     def by_row(self, codes: list[Array], fits: Array) -> Array:
         """Each row's score, product, and product's variance, in its own fit."""
-        out = np.empty((3, len(fits)), np.float32)
-        score, product, variance = out
-        for rows in slices(len(fits), 2**13):
-            means, variances = (
-                [table[fits[rows], side[rows]] for table, side in zip(tables, codes, strict=True)]
-                for tables in (self.means, self.variances)
-            )
-            product[rows] = (means[0] * means[1])[:, 1:].sum(axis=1)
-            variance[rows] = product_variance(*means, *variances)[:, 1:].sum(axis=1)
-            score[rows] = means[0][:, 0] + means[1][:, 0] + product[rows]
-        return out
+        return _core.score_pairs(self.means, self.variances, codes, fits.astype(np.int32))
 
 
 @record

@@ -58,12 +58,13 @@ def _fit(
     codes = {factor: gather(ranges, factor.codes, np.int32) for factor in (*factors, *covariates)}
     joined = {f: f.keeps_missing for f in factors if f.keeps_missing is not None}
     by_presence: list[int] = []
+    has_grown = False  # until it has, the fit only shows which columns are to join
     while True:
         # A column's trend joins only with its levels, or it could hide those of another column.
         absent = {factor.features for factor in factors if factor not in joined}
         present = [covariate for covariate in covariates if covariate.features not in absent]
         model = MixedModel(share, {one: codes[one] for one in (*joined, *present)}, fits)
-        residuals = model.fit(_VARIANCE_ROUNDS if joined else 1)
+        residuals = model.fit(_VARIANCE_ROUNDS if has_grown else 1)
         new = {}
         waiting = [factor for factor in factors if factor not in joined]
         for factor in waiting:
@@ -82,6 +83,7 @@ def _fit(
         if not new:
             break
         joined |= new
+        has_grown = True
         del model
     # If each level lies in one fold (patients, with groups=patient), its held-out effect is always
     # 0. Such a factor helped to estimate the others, but gives the trees no column.

@@ -19,8 +19,8 @@ from ..data.dataset import SAMPLE_ROWS, Dataset
 from ..data.partition import Partition
 from ..data.summaries import Tally
 
-# Says of some of a partition's rows which of two halves each lies in.
-Halves = Callable[[Partition, Array], Array]
+# Gives a value for each of some of a partition's rows.
+ByRow = Callable[[Any, Array], Array]
 
 _PROBED_ROWS = 1000  # that must be whole numbers before a column is read to its end
 _ENOUGH_ROWS = 64  # of one value; the sample takes fewer values sooner than fewer rows of each
@@ -31,7 +31,7 @@ class ValueSample:
     """The sampled rows, in their order."""
 
     indices: Array  # which number the values in order, with -1 for a missing one
-    ranks: Array
+    targets: Array  # their ranks, or whatever else was asked for
     weights: Array
     hashes: Array
     is_held_out: Array
@@ -50,8 +50,17 @@ def _are_whole(values: Array) -> Any:
     return (np.isnan(values) | (np.isfinite(values) & (values == np.rint(values)))).all(axis=0)
 
 
-def sample_values(data: Dataset, j: int, halves: Halves) -> ValueSample | None:
-    """None, unless the column has many values, and they are whole numbers or ordered categories."""
+def ranks_of(partition: Partition, rows: Array) -> Array:
+    return partition.ranks[rows]
+
+
+def sample_values(
+    data: Dataset, j: int, halves: ByRow, targets: ByRow = ranks_of
+) -> ValueSample | None:
+    """None, unless the column has many values, and they are whole numbers or ordered categories.
+
+    `halves` says which of two halves each row lies in.
+    """
     partitions = data.train.partitions
     tally = partitions.reduce(_add_if_whole, _count_values, j)
     if tally is None or np.count_nonzero(tally.keys != _missing_key()) <= FEW_LEVELS:
@@ -60,7 +69,7 @@ def sample_values(data: Dataset, j: int, halves: Halves) -> ValueSample | None:
     taken = np.minimum(counts, _most_rows_a_value(counts))
     n_values = max(int(np.cumsum(taken).searchsorted(SAMPLE_ROWS + 1, "right")), 1)
     pieces = partitions.map(
-        _sample_rows, j, tally.keys[:n_values], (taken / counts)[:n_values], halves
+        _sample_rows, j, tally.keys[:n_values], (taken / counts)[:n_values], halves, targets
     )
     places, values, *others = map(np.concatenate, zip(*pieces, strict=True))
     by_place = np.full(n_values, np.nan)
@@ -105,7 +114,7 @@ def _add_if_whole(one: Tally | None, other: Tally | None) -> Tally | None:
 
 
 def _sample_rows(
-    partition: Partition, j: int, keys: Array, shares: Array, halves: Halves
+    partition: Partition, j: int, keys: Array, shares: Array, halves: ByRow, targets: ByRow
 ) -> tuple[Array, ...]:
     """Each sampled row's place among the keys and its value, and then the rest of `ValueSample`."""
     coded = _read(partition, j)
@@ -118,4 +127,4 @@ def _sample_rows(
     values = np.array([*coded.levels, np.nan], np.float64)[codes]
     hashes = partition.unit_keys()[rows]
     weights = partition.row_weights(rows)
-    return places[codes], values, partition.ranks[rows], weights, hashes, halves(partition, rows)
+    return places[codes], values, targets(partition, rows), weights, hashes, halves(partition, rows)

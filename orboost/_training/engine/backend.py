@@ -13,7 +13,7 @@ from ..data.dataset import Dataset
 from ..data.partition import Given, RawPartition, read_partition
 from ..data.partition_set import LocalPartitions, Partitions, in_process
 from ..encoding.width import check_room
-from .booster import Plan, Rounds
+from .booster import Plan, Rounds, Tuning
 from .process import Process, Task
 
 Item = TypeVar("Item")
@@ -31,7 +31,7 @@ class Run(Protocol):
 class Runs(Protocol):
     """The runs of several folds, which advance side by side."""
 
-    def advance(self, n_rounds: int) -> list[Rounds]:
+    def advance(self, n_rounds: int, tuning: Tuning) -> list[Rounds]:
         """Each fold's next rounds."""
 
     def potentials(self) -> list[Array]:

@@ -1,6 +1,7 @@
 """One boosting run, as workers that each boost a share of the rows in step with the others."""
 
 from collections.abc import Sequence
+from dataclasses import field, replace
 from typing import Any
 
 import numpy as np
@@ -24,6 +25,8 @@ class Rounds:
     losses: Array  # training, then held out
     thresholds: Array  # between the ranks that occur in training
     loss_before: float = np.nan  # the held-out loss before the first of them
+    # If the trees searched a sample: what each gains on that sample, and on the other rows.
+    gains: Array = field(default_factory=lambda: np.zeros((0, 2)))
 
     def __len__(self) -> int:
         return len(self.losses)
@@ -33,11 +36,22 @@ class Rounds:
 
 
 def join_rounds(pieces: Sequence[Rounds]) -> Rounds:
+    if len(pieces) == 1:
+        return pieces[0]
     return Rounds(
         join([piece.ensemble for piece in pieces]),
         np.concatenate([piece.losses for piece in pieces]),
         np.concatenate([piece.thresholds for piece in pieces]),
+        gains=np.concatenate([piece.gains for piece in pieces]),
     )
+
+
+@record
+class Tuning:
+    """What the driver has changed in a run, for its next rounds."""
+
+    settings: dict[str, Any]
+    column_shares: Array | None = None  # by column: how often a tree keeps it, once it is drawn
 
 
 @record
@@ -75,6 +89,10 @@ class Plan:
             return self.segments(ranks, partition.held_out)
         return self.segments(ranks, ~self.trains[partition.row_blocks(rows)])
 
+    def row_keys(self, partition: Partition, rows: slice) -> Array:
+        first = partition.first_row + rows.start
+        return _core.hash_rows(self.row_seed + 1 & 2**64 - 1, first, rows.stop - rows.start)
+
     def offsets_of(self, partition: Partition, rows: slice) -> Array:
         """The potentials before the first round. The core's logit is 2 * (threshold - potential)."""
         assert partition.logits is not None
@@ -104,15 +122,11 @@ def make_workers(
     Several share one copy of the columns. It is sorted by rank and block, so that each fold's own
     order, by subset and rank, takes long runs of it.
     """
-    if len(plans) == 1:
+    if len(plans) == 1 and not plans[0].settings.searched_strata:
         orders = [plans[0].sort(ranges)]
         indices = orders[0][1]
     else:
-        blocks = gather(ranges, Partition.row_blocks, np.int32)
-        order = np.lexsort((blocks, gather(ranges, lambda part, rows: part.ranks[rows], np.int16)))
-        indices = np.empty(len(order), np.uint32)
-        indices[order] = np.arange(len(order))
-        del blocks, order
+        indices = _shared_order(plans[0], ranges)
         orders = [plan.sort(ranges, indices) for plan in plans]
     by_fold: dict[int, Sequence[RowRange]] = {
         plan.fold: [
@@ -126,6 +140,20 @@ def make_workers(
         BoosterWorker(plan, comm, by_fold[plan.fold], shard, *order)
         for plan, comm, order in zip(plans, comms, orders, strict=True)
     ]
+
+
+def _shared_order(plan: Plan, ranges: Sequence[RowRange]) -> Array:
+    """Each row's place, by rank and block, and then by the stratum that a sampled search reads."""
+    keys = [
+        gather(ranges, Partition.row_blocks, np.int32),
+        gather(ranges, lambda partition, rows: partition.ranks[rows], np.int16),
+    ]
+    if plan.settings.searched_strata:
+        keys.insert(0, (gather(ranges, plan.row_keys, np.uint32) % _core.STRATA).astype(np.uint8))
+    order = np.lexsort(keys)
+    indices = np.empty(len(order), np.uint32)
+    indices[order] = np.arange(len(order), dtype=np.uint32)
+    return indices
 
 
 class BoosterWorker:
@@ -169,15 +197,9 @@ class BoosterWorker:
         by_place[self.indices] = by_row
         return by_place
 
-    def _keys(self, partition: Partition, rows: slice) -> Array:
-        seed = self.plan.row_seed + 1 & 2**64 - 1
-        first = partition.first_row + rows.start
-        return _core.hash_rows(seed, first, rows.stop - rows.start)
-
     def start(self, past: Rounds | None) -> None:
         """Set up the core, in the state that growing any past rounds left it, to the bit."""
         self.booster = self._make_booster()
-        self.n_rounds = len(past) if past else 0
         thresholds = None
         if self.plan.boundary is not None:
             self.potential[self.indices] = gather(self.ranges, self.plan.offsets_of)
@@ -195,7 +217,7 @@ class BoosterWorker:
         if any(partition.weights is not None for partition, _, _ in self.ranges):
             weights = self._in_order(gather(self.ranges, Partition.row_weights))
         totals = plan.segment_weights()
-        keys = self._in_order(gather(self.ranges, self._keys, np.uint32))
+        keys = self._in_order(gather(self.ranges, plan.row_keys, np.uint32))
         rows = _core.Rows(self.starts, totals, weights, keys, self.potential, self.sources)
         settings = plan.settings
         config = plan.settings.config()
@@ -220,10 +242,15 @@ class BoosterWorker:
             term = past.ensemble.between(round_, round_ + 1)
             self.booster.replay(potential(term), term.max_abs_potential)
 
-    def advance(self, n_rounds: int, stopping: _core.EarlyStopping) -> Rounds:
-        if self.plan.settings.ramp_from:
-            self.booster.retune(self.plan.settings.after(self.n_rounds).config())
+    def advance(
+        self, n_rounds: int, stopping: _core.EarlyStopping, tuning: Tuning | None
+    ) -> Rounds:
+        encoder = self.plan.encoder
+        if tuning is not None:
+            shares = tuning.column_shares
+            config = replace(self.plan.settings, **tuning.settings).config()
+            self.booster.retune(config, None if shares is None else shares[encoder.sources])
         before = self.booster.held_out_loss
         terms, losses, thresholds = self.booster.advance(n_rounds, stopping)
-        self.n_rounds += len(losses)
-        return Rounds(self.plan.encoder.decode(terms), losses, thresholds, before)
+        gains = terms.gains if isinstance(terms, _core.TreeRecords) else np.zeros((0, 2))
+        return Rounds(encoder.decode(terms), losses, thresholds, before, gains)

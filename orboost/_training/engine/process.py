@@ -3,6 +3,7 @@
 That is the whole of a fit on one machine, and one Dask worker's part of a fit on a cluster.
 """
 
+from collections import deque
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Any, TypeAlias, TypeVar
@@ -16,7 +17,7 @@ from ..._utils.threads import thread_map
 from ..data.partition import Partition
 from ..encoding.shard import RowRange
 from ..specs import LEARNERS
-from .booster import BoosterWorker, Plan, Rounds, make_workers
+from .booster import BoosterWorker, Plan, Rounds, Tuning, join_rounds, make_workers
 
 CELLS_A_THREAD = 2**17  # a smaller share costs more in waiting than it saves
 _CELLS_A_COEFFICIENT = 16  # what a ridge's coefficient costs each thread, in cells of its design
@@ -100,8 +101,12 @@ class ThreadedRun:
     workers: list[BoosterWorker]
     process: Process
 
-    def advance(self, n_rounds: int, stopping: _core.EarlyStopping) -> Rounds:
-        return self.process.on_each(lambda i: self.workers[i].advance(n_rounds, stopping))[0]
+    def advance(
+        self, n_rounds: int, stopping: _core.EarlyStopping, tuning: Tuning | None = None
+    ) -> Rounds:
+        return self.process.on_each(lambda i: self.workers[i].advance(n_rounds, stopping, tuning))[
+            0
+        ]
 
     def potentials(self) -> dict[int, Array]:
         def of_partition(index: int) -> Array:
@@ -118,8 +123,27 @@ class ThreadedRuns:
     runs: list[ThreadedRun]
     process: Process
 
-    def advance(self, n_rounds: int) -> list[Rounds]:
-        return self.process.map(lambda run: run.advance(n_rounds, _core.EarlyStopping()), self.runs)
+    def advance(self, n_rounds: int, tuning: Tuning) -> list[Rounds]:
+        """If the runs do not divide among the threads, they take turns, so that none stands idle."""
+        n_threads = min(self.process.n_threads, len(self.runs))
+        size = -(-n_rounds // n_threads) if len(self.runs) % n_threads else n_rounds
+        pieces: list[list[Rounds]] = [[] for _ in self.runs]
+        waiting = deque((fold, n_rounds) for fold in range(len(self.runs)))
+
+        def work(_: int) -> None:
+            while True:
+                try:
+                    fold, left = waiting.popleft()
+                except IndexError:
+                    return
+                pieces[fold].append(
+                    self.runs[fold].advance(min(size, left), _core.EarlyStopping(), tuning)
+                )
+                if left > size:
+                    waiting.append((fold, left - size))
+
+        self.process.map(work, range(n_threads))
+        return [join_rounds(some) for some in pieces]
 
     def potentials(self) -> list[Array]:
         return [in_row_order(run.potentials()) for run in self.runs]

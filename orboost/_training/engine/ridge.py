@@ -17,7 +17,7 @@ from ..data.partition import Partition
 from ..encoding.shard import RowRange, gather
 
 # A solution ends when steps gain under this share of its loss, or after so many of them.
-_TOLERANCE = 1e-5
+_TOLERANCE = 1e-4
 _MOST_STEPS = 300
 FIXED_AT_ZERO = 1e30  # the penalty that keeps a column out of a fit
 

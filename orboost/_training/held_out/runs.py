@@ -14,11 +14,12 @@ from ..data.dataset import Dataset
 from ..data.partition import Partition, SampleShare
 from ..encoding.encoders import BinEncoder, Encoder
 from ..engine.backend import Backend
-from ..engine.booster import Plan, Rounds
+from ..engine.booster import Plan, Rounds, Tuning
 from ..settings import Settings
 from .fold_models import ByEntry, entries_of
 from .folds import Folds
 from .scores import HeldOut
+from .search import column_shares, next_strata, with_first_strata
 from .stopping import SCORE_FLOOR, SIZE_OFFSET, best_check, penalised_score
 
 # A run on its own gives up if its score would still be 15% above a rival's, even if the gain from its
@@ -103,21 +104,40 @@ class FoldRuns:
         boundary: int | None = None,
         past: Rounds | None = None,
     ) -> None:
+        folds = validation.folds
+        settings = with_first_strata(settings, (folds.trains * folds.sizes).sum(axis=1).min())
         self.validation = validation
         self.settings = settings
         backend = validation.backend
-        n_folds = len(validation.folds)
+        n_folds = len(folds)
         plans = [validation.plan(fold, encoder, settings, boundary) for fold in range(n_folds)]
         self.runs = backend.start_folds(validation.data, plans, past)
         held_out = validation.held_out
         self.tests = np.split(held_out.rows, held_out.folds.searchsorted(range(1, n_folds)))
         self.pieces: list[list[Rounds]] = [[] for _ in plans]
         self.rates: list[float] = []  # the learning rate of each round
+        self.tuning = Tuning({"searched_strata": settings.searched_strata})
+        self.n_columns = int(encoder.sources.max(initial=0)) + 1
+
+    def _next_tuning(self) -> Tuning:
+        latest = [pieces[-1] for pieces in self.pieces if pieces]
+        strata = self.tuning.settings["searched_strata"]
+        shares = None
+        if latest and strata:
+            strata = next_strata(strata, latest)
+        if latest and self.settings.samples_search:
+            shares = column_shares(self.tuning.column_shares, latest, self.n_columns)
+        return Tuning(self.settings.ramped(len(self.rates)) | {"searched_strata": strata}, shares)
 
     def advance(self, n_rounds: int) -> tuple[Array, Array]:
         """Boost. Returns the held-out rows' potentials, and the mean potential of each fold."""
-        self.rates += [self.settings.after(len(self.rates)).learning_rate] * n_rounds
-        for pieces, rounds in zip(self.pieces, self.runs.advance(n_rounds), strict=True):
+        self.tuning = self._next_tuning()
+        self.rates += [
+            self.tuning.settings.get("learning_rate", self.settings.learning_rate)
+        ] * n_rounds
+        for pieces, rounds in zip(
+            self.pieces, self.runs.advance(n_rounds, self.tuning), strict=True
+        ):
             pieces.append(rounds)
         by_fold = self.runs.potentials()
         held_out = [potentials[rows] for potentials, rows in zip(by_fold, self.tests, strict=True)]
@@ -137,9 +157,9 @@ class FoldRuns:
         return (ensemble.steps - ensemble.between(0, 1).steps) / len(self.rates)
 
     def ensembles(self, n_rounds: int) -> list[Ensemble]:
-        """Each fold's model, as it was after so many rounds."""
-        by_fold = (join([piece.ensemble for piece in pieces]) for pieces in self.pieces)
-        return [ensemble.between(0, n_rounds) for ensemble in by_fold]
+        """Each fold's model, as it was at the check after so many rounds."""
+        n_pieces = np.cumsum([len(piece) for piece in self.pieces[0]]).searchsorted(n_rounds) + 1
+        return [join([piece.ensemble for piece in pieces[:n_pieces]]) for pieces in self.pieces]
 
 
 @record
@@ -176,7 +196,8 @@ def find_best_round(
 ) -> BestRound:
     """Boost until the calibrated score stops falling: the runs' own, or their blend's with a rival.
 
-    They give up if it cannot come near `to_beat`. `report` is told the rounds at each check.
+    They give up if it cannot come near `to_beat`, or if that blend gives them no weight.
+    `report` is told the rounds at each check.
     """
     held_out = runs.validation.held_out
     odds = None
@@ -195,13 +216,18 @@ def find_best_round(
             report(rounds)
         return penalised_score(scores[rounds], size), levelled
 
+    def gives_up() -> bool:
+        if rival is not None and odds is not None:
+            return not odds.slopes[1]
+        return is_hopeless(scores, to_beat)
+
     rounds, levelled = best_check(
         advance,
         runs.settings.n_estimators,
         held_out.weights.sum(),
         patience=runs.validation.patience,
         least_patience=None if rival is None else _BLENDED_PATIENCE,
-        gives_up=lambda: is_hopeless(scores, to_beat),
+        gives_up=gives_up,
     )
     score, losses = held_out.score([levelled.potential])
     return BestRound(rounds, score, losses, levelled)

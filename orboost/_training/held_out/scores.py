@@ -9,7 +9,7 @@ import numpy as np
 
 from ... import _core
 from ..._model.proportional_odds import Odds, fit_odds
-from ..._utils.math import Array, logistic
+from ..._utils.math import Array
 from ..._utils.record import record
 from ..data.dataset import SAMPLE_ROWS, Dataset, Repeats, Subset
 from ..data.partition import Partition, SampleShare
@@ -134,9 +134,10 @@ class HeldOut:
 
     @cached_property
     def _scored(self) -> tuple[Array, "HeldOut"]:
-        """The places of the rows that a score reads, and those rows, with no gap in their ranks."""
+        """The places of the rows that a score reads, and those rows, sorted by rank and with no gap."""
         keys = _core.hash_rows(0, 0, len(self.rows))  # a stride could fall in step with the labels
         kept = np.flatnonzero(keys < _SCORED_ROWS / len(keys) * _core.DRAW_RANGE)
+        kept = kept[np.argsort(self.ranks[kept], kind="stable")]
         ranks = np.unique(self.ranks[kept], return_inverse=True)[1]
         return kept, replace(self, folds=self.folds[kept], ranks=ranks, weights=self.weights[kept])
 
@@ -162,11 +163,11 @@ class HeldOut:
         scored = self._scored[1]
         odds = odds or self.fit_odds(potentials)
         n_cuts = len(odds.cuts)
-        cuts = np.arange(0, n_cuts, n_cuts // _SCORED_CUTS + 1)[:, None]
-        probabilities = logistic(odds.cuts[cuts] - odds.score(self._sampled(potentials)))
-        errors = (
-            ((probabilities - (scored.ranks <= cuts)) ** 2).sum(axis=0) * n_cuts / max(len(cuts), 1)
-        )
+        every = n_cuts // _SCORED_CUTS + 1
+        errors = np.zeros(len(scored.ranks))
+        scores = odds.score(self._sampled(potentials))
+        _core.add_squared_errors(scores, scored.ranks, odds.cuts, every, errors)
+        errors *= n_cuts / max(len(range(0, n_cuts, every)), 1)
         sums = np.bincount(scored.folds, errors * scored.weights, self.n_folds)
         weights = np.bincount(scored.folds, scored.weights, self.n_folds)
         return sums.sum() / weights.sum(), sums / np.where(weights > 0, weights, np.nan)

@@ -12,11 +12,11 @@ from ..._utils.record import record
 
 State = TypeVar("State")
 
-# Folds are checked every 15% more rounds, and stop after 40% more without a gain. Both are shares,
+# Folds are checked every 15% more rounds, and stop after 30% more without a gain. Both are shares,
 # since a long run changes slowly.
 _CHECK_SHARE = 0.15
 _FEWEST_BETWEEN_CHECKS = 10
-_PATIENCE_SHARE = 0.4
+_PATIENCE_SHARE = 0.3
 _LEAST_PATIENCE = 40
 # Beyond so many held-out rows a score is steadier, and the share falls as the root of their number.
 _NOISY_ROWS = 2500

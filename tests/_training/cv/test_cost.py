@@ -66,8 +66,8 @@ def test_a_later_family_goes_on_only_while_it_adds_to_the_blend():
     def blur(rounds):
         return 0.3 + 20 / rounds
 
-    assert rounds_run(blur, rival=Rival(TRUTH + 0.2 * NOISE, 2000))[1] == 30
-    assert rounds_run(lambda rounds: -blur(rounds), rival=Rival(TRUTH, 2000))[1] == 30
+    assert rounds_run(lambda rounds: -blur(rounds), rival=Rival(TRUTH, 2000))[1] <= 30
+    assert rounds_run(blur, rival=Rival(TRUTH + 0.2 * NOISE, 2000))[1] == 20  # it gets no weight
     kept, _ = rounds_run(lambda rounds: 5 / rounds, rival=Rival(TRUTH + 0.3 * NOISE, 2000))
     assert kept > 60
 

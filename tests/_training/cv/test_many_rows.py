@@ -55,6 +55,7 @@ def test_the_folds_predict_every_row_as_their_runs_scored_the_sample(monkeypatch
         return conclude(validation, blended, *others)
 
     monkeypatch.setattr(fit, "conclude", compare)
+    monkeypatch.setattr("orboost._model.trees.Trees.with_byte_leaves", lambda trees: trees)
     X, y = rating_log(6000)
     model = ORBoostCV(n_estimators=20).fit(X, y)
     assert_allclose(*found, atol=1e-5)
@@ -79,3 +80,32 @@ def test_identifiers_with_few_rows_each_are_found_among_many_rows(has_effect):
     y = draw(2 * has_effect * rng.normal(size=8000)[users] + X[:, 1], rng)
     model = ORBoostCV(n_estimators=5, weak_learners=["tree"]).fit(X, y)
     assert [table.n_levels for table in intercepts_of(model)] == [len(set(users))] * has_effect
+
+
+@pytest.mark.parametrize(
+    ("n_values", "spread", "n_fits", "has_levels"),
+    [(25, 0.3, 1, False), (3000, 0.35, 2, True), (3000, 1.5, 1, True)],
+    ids=["trees learn a few", "trees cannot learn many", "strong ones need no trial"],
+)
+def test_a_weak_number_gets_levels_only_if_the_trees_leave_its_values_unexplained(
+    n_values, spread, n_fits, has_levels, monkeypatch
+):
+    from orboost._training.cv import fit
+    from orboost._training.effects import column_roles, value_sample
+
+    cross_validate, deferred = fit._cross_validate, []
+
+    def noted(fitted, *others):
+        deferred.append(fitted.search.numbers.deferred)
+        return cross_validate(fitted, *others)
+
+    monkeypatch.setattr(fit, "_cross_validate", noted)
+    monkeypatch.setattr(value_sample, "SAMPLE_ROWS", 60_000)
+    assert column_roles.SAMPLE_ROWS < 60_000
+    rng = np.random.default_rng(0)
+    values = rng.integers(0, n_values, 60_000)
+    X = np.column_stack([values, rng.random(60_000)])
+    y = draw(spread * rng.normal(size=n_values)[values] + X[:, 1], rng)
+    model = ORBoostCV(n_estimators=150, cv=2, weak_learners=["tree"]).fit(X, y)
+    assert (len(deferred), deferred[0]) == (n_fits, [0] * (spread < 1))
+    assert bool(intercepts_of(model)) == has_levels

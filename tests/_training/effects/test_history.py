@@ -9,7 +9,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from problems import covered, draw, partition_of, rating_log, reviews, timed_log
 
 from orboost import ORBoostCV, inspection, load, metrics
-from orboost._training.cv import fit as cv_fit
+from orboost._training.cv import folded
 from orboost._training.effects.cutoffs import draw_cutoffs, last_known
 
 pd = pytest.importorskip("pandas")
@@ -42,14 +42,14 @@ def test_a_row_knows_only_rows_of_earlier_times_and_finds_its_levels_last(seed):
 def test_no_derived_column_follows_a_label_of_its_own_time_or_later(reads_words, monkeypatch):
     rows, y = reviews(3000)[:2] if reads_words else rating_log(3000, n_users=40, n_items=30)
     rows = rows[["text"]].copy() if reads_words else rows
-    rows["day"], derived, fit_effects = np.arange(3000) // 100, [], cv_fit.fit_effects
+    rows["day"], derived, fit_effects = np.arange(3000) // 100, [], folded.fit_effects
 
     def spy(*args):
         fitted = fit_effects(*args)
         derived.append(np.array(partition_of(fitted.data).features.derived))
         return fitted
 
-    monkeypatch.setattr(cv_fit, "fit_effects", spy)
+    monkeypatch.setattr(folded, "fit_effects", spy)
     monkeypatch.setattr("orboost._training.effects.text._PENALTIES", [1.0])
     shuffled = np.append(y[:2800], np.random.default_rng(0).permutation(y[2800:]))
     for labels in (y, shuffled):
