@@ -126,9 +126,9 @@ def count_messages(dask_worker: Any) -> None:
     """On a worker: keep the size of each message that it sends."""
     dask_worker.sent, send = [], WorkerLinks.send
 
-    def counted(links: WorkerLinks, place: int, message: bytes) -> None:
+    def counted(links: WorkerLinks, place: int, message: bytes, channel: int) -> None:
         dask_worker.sent.append(len(message))
-        send(links, place, message)
+        send(links, place, message, channel)
 
     WorkerLinks.send = counted
 

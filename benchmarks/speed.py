@@ -7,9 +7,10 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from large_tables import TABLES
 from report import best_times, in_own_process, peak_bytes, publish, timed
 
-from orboost import ORBoost, ORBoostCV, RankBoost, fit_thresholds
+from orboost import ORBoost, ORBoostCV, RankBoost, fit_thresholds, metrics
 from orboost._training.data.partition import Given, read_partition
 from orboost._training.data.partition_set import LocalPartitions, in_process
 from orboost._training.data.prepare import prepare
@@ -96,33 +97,48 @@ def peers(repeats: int) -> None:
     publish(PAGE, "peers", pd.DataFrame(table).T)
 
 
-def default_fit(name: str) -> tuple[float, float, float]:
-    """A default model's seconds, bytes a row beyond the input, and test error."""
-    from catboost import CatBoostRegressor
+def default_fit(table: str, is_ours: bool, *size: int) -> tuple[float, float, float, float]:
+    """A default model's seconds, its bytes a row beyond the input, and its test MAE and RPS."""
     from lightgbm import LGBMRegressor
 
-    model = {
-        "`ORBoostCV()`": ORBoostCV(n_jobs=2),
-        "CatBoost": CatBoostRegressor(thread_count=2, verbose=0, allow_writing_files=False),
-        "LightGBM": LGBMRegressor(n_jobs=2, verbose=-1),
-    }[name]
-    (X, y), (test_X, test_y) = rows(MILLION), rows(200_000, seed=1)
+    (X, y), (test_X, test_y) = TABLES[table](*size)
+    model = ORBoostCV(n_jobs=2) if is_ours else LGBMRegressor(n_jobs=2, verbose=-1)
+    if not is_ours and hasattr(X, "iloc"):
+        texts = dict.fromkeys(X.select_dtypes(exclude="number"), "category")
+        X, test_X = X.astype(texts), test_X.astype(texts)
     seconds, peak = timed(peak_bytes, partial(model.fit, X, y))
-    error = np.abs(np.rint(model.predict(test_X)).clip(1, 10) - test_y).mean()
-    return seconds, peak / MILLION, error
+    error = np.abs(np.rint(model.predict(test_X)).clip(1, y.max()) - test_y).mean()
+    rps = metrics.rps(test_y, model.predict_proba(test_X)) if is_ours else np.nan
+    return seconds, peak / len(y), error, rps
 
 
 def default(repeats: int) -> None:
-    names = ["`ORBoostCV()`", "CatBoost", "LightGBM"]
-    tries = [[in_own_process(default_fit, name) for name in names] for _ in range(repeats)]
-    seconds, sizes, errors = np.min(tries, axis=0).T
-    table = {
-        "Fit": [f"{value:.1f} s" for value in seconds],
-        "Over CatBoost's": [f"{value / seconds[1]:.2f}" for value in seconds],
-        "Peak memory beyond the input, bytes a row": [f"{value:.0f}" for value in sizes],
-        "Test MAE": [f"{value:.3f}" for value in errors],
+    lines = {}
+    for table in TABLES:
+        tries = [
+            [in_own_process(default_fit, table, is_ours) for is_ours in (True, False)]
+            for _ in range(repeats)
+        ]
+        (seconds, size, error, rps), peer = np.min(tries, axis=0)
+        lines[f"`{table}`"] = {
+            "Fit": f"{seconds:.1f} s",
+            "Over LightGBM's": f"{seconds / peer[0]:.2f}",
+            "Bytes a row, ours and LightGBM's": f"{size:.0f} and {peer[1]:.0f}",
+            "MAE over LightGBM's": f"{error / peer[2]:.2f}",
+            "RPS": f"{rps:.4f}",
+        }
+    publish(PAGE, "default", pd.DataFrame(lines).T)
+
+
+def default_growth(_: int) -> None:
+    small, large = (
+        in_own_process(default_fit, "friedman", True, n) for n in (MILLION, 10 * MILLION)
+    )
+    line = {
+        "Time over a million rows'": f"{large[0] / small[0]:.1f}×",
+        "Bytes a row": f"{large[1]:.0f}",
     }
-    publish(PAGE, "default", pd.DataFrame(table, names))
+    publish(PAGE, "default growth", pd.DataFrame(line, ["`friedman`, ten million rows"]))
 
 
 def peak_bytes_a_row(parameters: dict[str, Any]) -> float:
@@ -212,7 +228,9 @@ def parts(repeats: int) -> None:
 
 
 if __name__ == "__main__":
-    sections = {section.__name__: section for section in (default, peers, growth, parts)}
+    sections = {
+        section.__name__: section for section in (default, default_growth, peers, growth, parts)
+    }
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--only", choices=sections)
     parser.add_argument("--repeats", type=int, default=3)
