@@ -49,13 +49,15 @@ def on_two_workers(n_rows: int) -> dict[str, Any]:
         X, y = collection(n_rows)
         client.run(lambda: Path("/proc/self/clear_refs").write_text("5"))
         before = client.run(resident, "VmRSS:")
-        tracemalloc.start()
         seconds, model = timed(DaskORBoostCV().fit, X, y)
-        peak = tracemalloc.get_traced_memory()[1]
-        tracemalloc.stop()
         added = max(
             value - before[worker] for worker, value in client.run(resident, "VmHWM:").items()
         )
+        # Tracing slows the client and the scheduler, so it has a fit of its own.
+        tracemalloc.start()
+        DaskORBoostCV().fit(X, y)
+        peak = tracemalloc.get_traced_memory()[1]
+        tracemalloc.stop()
     return {
         "seconds": seconds,
         "client": peak,
