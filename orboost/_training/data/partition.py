@@ -202,8 +202,10 @@ class RankedPartition(BasePartition):
     def rank_totals(self, n_ranks: int) -> Array:
         return np.bincount(self.ranks, self.weights, n_ranks).astype(np.float64)
 
-    def rank_counts(self, n_ranks: int) -> Array:
-        return np.bincount(self.ranks, minlength=n_ranks)
+    def rank_counts(self, n_ranks: int, blocks: Array | None = None) -> Array:
+        """The rows of each rank: all of them, or those of the blocks that are marked."""
+        rows = slice(None) if blocks is None else blocks[self.row_blocks()]
+        return np.bincount(self.ranks[rows], minlength=n_ranks)
 
     def sampled_rows(self, share: SampleShare) -> Array:
         if np.min(share) >= 1:

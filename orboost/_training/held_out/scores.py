@@ -18,9 +18,8 @@ from .folds import Folds
 # A score reads at most about so many rows and boundaries, which is precise enough to compare runs.
 _SCORED_ROWS = 20_000
 _SCORED_CUTS = 16
-_LEAST_RANK_SHARE = (
-    0.25  # of an even share of the sample, which a rare rank gets if it has the rows
-)
+# A rare rank gets this part of an even share of the sample, if it has the rows.
+_LEAST_RANK_SHARE = 0.25
 _REFIT_STEPS = 2  # of Newton's method, from the calibration at the last check
 
 
@@ -75,13 +74,9 @@ def held_out_share(data: Dataset, folds: Folds) -> SampleShare:
     n_rows = folds.sizes[folds.is_tested].sum()
     if n_rows <= SAMPLE_ROWS:
         return 1.0
-    counts = data.train.partitions.sum(_count_ranks, folds.is_tested, len(data.classes))
+    counts = data.train.partitions.sum(Partition.rank_counts, len(data.classes), folds.is_tested)
     fewest = _LEAST_RANK_SHARE * SAMPLE_ROWS / np.count_nonzero(counts)
     return np.clip(fewest / np.maximum(counts, 1), SAMPLE_ROWS / n_rows, 1)
-
-
-def _count_ranks(partition: Partition, blocks: Array, n_ranks: int) -> Array:
-    return np.bincount(partition.ranks[blocks[partition.row_blocks()]], minlength=n_ranks)
 
 
 @record
