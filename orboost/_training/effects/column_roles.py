@@ -146,9 +146,7 @@ def _count_levels(partition: Partition, j: int) -> LevelCounts:
     return LevelCounts(list(map(int, coded.levels)), counts[1:])
 
 
-def _acts_as_levels(sample: ValueSample | None) -> bool:
-    if sample is None:
-        return False
+def _acts_as_levels(sample: ValueSample) -> bool:
     weights = _without_copies(sample)
     # Raters who differ only in taste or in their use of the scale differ in their spread.
     targets = sample.targets, np.abs(sample.targets - np.average(sample.targets, weights=weights))
