@@ -48,9 +48,8 @@ class WorkerLinks:
         while not self.is_closed:
             with contextlib.suppress(queue.Empty):
                 return inbox.get(timeout=_PATIENCE)
-            _core.Communicator(
-                self.cancellation
-            ).check()  # another thread of the fit may have failed
+            # Another thread of the fit may have failed.
+            _core.Communicator(self.cancellation).check()
         raise Lost("The link to another worker is closed.")
 
     def send(self, place: int, message: Message, channel: int) -> None:

@@ -104,9 +104,8 @@ class ThreadedRun:
     def advance(
         self, n_rounds: int, stopping: _core.EarlyStopping, tuning: Tuning | None = None
     ) -> Rounds:
-        return self.process.on_each(lambda i: self.workers[i].advance(n_rounds, stopping, tuning))[
-            0
-        ]
+        same = self.process.on_each(lambda i: self.workers[i].advance(n_rounds, stopping, tuning))
+        return same[0]
 
     def potentials(self) -> dict[int, Array]:
         def of_partition(index: int) -> Array:

@@ -132,12 +132,10 @@ class FoldRuns:
     def advance(self, n_rounds: int) -> tuple[Array, Array]:
         """Boost. Returns the held-out rows' potentials, and the mean potential of each fold."""
         self.tuning = self._next_tuning()
-        self.rates += [
-            self.tuning.settings.get("learning_rate", self.settings.learning_rate)
-        ] * n_rounds
-        for pieces, rounds in zip(
-            self.pieces, self.runs.advance(n_rounds, self.tuning), strict=True
-        ):
+        rate = self.tuning.settings.get("learning_rate", self.settings.learning_rate)
+        self.rates += [rate] * n_rounds
+        latest = self.runs.advance(n_rounds, self.tuning)
+        for pieces, rounds in zip(self.pieces, latest, strict=True):
             pieces.append(rounds)
         by_fold = self.runs.potentials()
         held_out = [potentials[rows] for potentials, rows in zip(by_fold, self.tests, strict=True)]
