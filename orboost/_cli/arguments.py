@@ -9,8 +9,8 @@ from pathlib import Path
 from typing import NoReturn
 
 from .._model.thresholds import COST_NAMES
+from .._utils.display import printable
 from .._version import __version__
-from .messages import for_command_line
 
 _DATA = "a CSV, TSV, Excel, Parquet, Stata or SPSS file"
 _COLUMNS = {
@@ -25,7 +25,7 @@ class _Parser(argparse.ArgumentParser):
     """Its errors are one line."""
 
     def error(self, message: str) -> NoReturn:
-        self.exit(2, f"error: {for_command_line(message)}. See {self.prog} --help.\n")
+        self.exit(2, f"error: {printable(message)}. See {self.prog} --help.\n")
 
 
 def _items(text: str) -> list[str]:
@@ -37,7 +37,9 @@ def _encoding(name: str) -> str:
     try:
         "".encode(codecs.lookup(name).name)
     except LookupError:
-        raise argparse.ArgumentTypeError(f"{name!r} is no encoding, as cp1252 is") from None
+        raise argparse.ArgumentTypeError(
+            f"Unknown encoding {name!r}. Use a name such as cp1252"
+        ) from None
     return name
 
 

@@ -21,7 +21,7 @@ from .._utils.optional import require
 from ..inspection._page import Report
 from .cells import POINT
 from .holdout import Holdout, Side, hold_out
-from .messages import for_command_line
+from .messages import flag_for
 from .training_rows import TrainingRows, from_file, generated
 
 _SHOWN_COLUMNS = 60
@@ -85,14 +85,14 @@ def _split(data: TrainingRows, ranks: Array, model: ORBoostCV) -> Holdout:
 
 
 def _tell_columns(model: ORBoostCV, data: TrainingRows) -> None:
-    by_column = column_notes(model._settled)
+    by_column = column_notes(model._settled, flag_for)
     names = list(data.X)
     lines = [("Column", "Read as", "Why")]
     for j in (shown := plainest_last(by_column, _SHOWN_COLUMNS)):
         form = (
             f" Their form: {f}." if (f := data.forms.get(names[j], "")) not in ("", POINT) else ""
         )
-        lines.append((names[j], by_column[j][0], for_command_line(by_column[j][1]) + form))
+        lines.append((names[j], by_column[j][0], by_column[j][1] + form))
     lines += [(name, "left out", f"It is named in {flag}.") for name, flag in data.left_out.items()]
     width = min(max(len(name) for name, _, _ in lines), 30)
     _tell("\n" + "\n".join(printable(f"{a:{width}}  {b:8}  {c}") for a, b, c in lines))

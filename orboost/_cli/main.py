@@ -9,9 +9,11 @@ import threading
 import warnings
 from collections.abc import Iterator, Sequence
 
+from .._utils.display import printable
+from .._utils.errors import InputError
 from .._utils.warn import DataWarning, each_warning_once
 from .arguments import check_paths, parse
-from .messages import for_command_line
+from .messages import reworded
 
 # The shell's statuses for these signals.
 _INTERRUPTED = 130
@@ -37,10 +39,12 @@ def main(words: Sequence[str] | None = None) -> None:
         print("error: Interrupted.", file=sys.stderr)
         sys.exit(_INTERRUPTED)
     except Exception as error:
-        sys.exit(f"error: {for_command_line(_described(error))}")
+        sys.exit(f"error: {printable(_described(error)).strip()}")
 
 
 def _described(error: Exception) -> str:
+    if isinstance(error, InputError):
+        return reworded(error)
     if isinstance(error, OSError) and error.strerror:
         return f"{error.filename}: {error.strerror}." if error.filename else f"{error.strerror}."
     if isinstance(error, MemoryError):
@@ -52,13 +56,8 @@ def _described(error: Exception) -> str:
 
 @contextlib.contextmanager
 def _warnings_as_lines() -> Iterator[None]:
-    """Show each of ours once, though a second fit may give it with another example."""
-    shown: set[str] = set()
-
     def show(message: Warning | str, *_: object, **__: object) -> None:
-        if (start := str(message).partition("such as")[0]) not in shown:
-            shown.add(start)
-            print(f"warning: {for_command_line(message)}", file=sys.stderr)
+        print(f"warning: {printable(message)}", file=sys.stderr)
 
     with warnings.catch_warnings(), each_warning_once():
         warnings.simplefilter("ignore")

@@ -1,25 +1,34 @@
-"""The library's messages name Python's ways out. Here they get the command line's."""
+"""The library's arguments and ways out, in the command line's terms."""
 
-import re
+from .._utils import errors
 
-from .._utils.display import printable
-
-_REWORDINGS = {
-    r"ranks=\[\.\.\.\]": "--ranks a,b,c",
-    r", or an ordered Categorical|, as with (pandas\.to_datetime|np\.round\(y, 6\))": "",
-    r"(?<!')\b(categorical|text)_features\b": r"--\1",
-    r"(?<!')\b(the )?time_feature\b": "--time",
-    r"(?<!')\bsample_weight\b": "--weight",
-    r"^y\b": "The label column",
-    r"Convert it to (dates|numbers),": "Correct such cells,",
-    r"Convert it, with NaN or None for missing values": "Correct it, or leave it empty",
-    r", or pass None": ", or leave them empty",
+_FLAGS = {
+    "y": "The label column",
+    "ranks": "--ranks",
+    "sample_weight": "--weight",
+    "categorical_features": "--categorical",
+    "text_features": "--text",
+    "time_feature": "--time",
+}
+_LIST_RANKS = "--ranks a,b,c, lowest first"
+_OR_DECLARE = "or name it in --categorical to read each text as a category."
+_WAYS_OUT = {
+    errors.PASS_RANKS: f"Pass {_LIST_RANKS}.",
+    errors.PASS_ORDER: f"Pass {_LIST_RANKS}.",
+    errors.DROP_OR_PASS_RANKS: f"Skip those rows with --missing, or keep them with {_LIST_RANKS}.",
+    errors.CUT_OR_PASS_RANKS: f"Cut all the rows at the same points, or pass {_LIST_RANKS}.",
+    errors.CONVERT_VALUE: "Correct it, or leave it empty.",
+    errors.CONVERT_TIMES: "Write its dates as 2024-01-31.",
+    errors.CONVERT_TO_DATES: f"Write all its dates in one way, {_OR_DECLARE}",
+    errors.CONVERT_TO_NUMBERS: f"Write all its numbers in one way and one unit, {_OR_DECLARE}",
+    errors.SPREAD_VECTORS: f"Give each number its own column, {_OR_DECLARE}",
 }
 
 
-def for_command_line(message: object) -> str:
-    """One line, with nothing in it that a terminal would act on."""
-    text = printable(message).strip()
-    for pattern, words in _REWORDINGS.items():
-        text = re.sub(pattern, words, text)
-    return text
+def flag_for(argument: str) -> str:
+    return _FLAGS.get(argument, argument)
+
+
+def reworded(error: errors.InputError) -> str:
+    way_out = _WAYS_OUT.get(error.way_out, error.way_out)
+    return f"{flag_for(error.argument)} {error.fault} {way_out}".strip()

@@ -8,6 +8,7 @@ import re
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+from .._utils.errors import CUT_OR_PASS_RANKS, DROP_OR_PASS_RANKS, InputError
 from .columns import is_number, parses_as_number
 from .schema import shortlist
 
@@ -23,7 +24,7 @@ COMMON_LABEL_ROWS = 5
 _PAIRS_IN_ORDER = [("no", "yes"), ("n", "y"), ("false", "true")]
 
 _NON_ANSWER = re.compile(
-    r"(-?\d+\W+)?((do ?n.?t|do not|does ?n.?t|does not|did ?n.?t|did not) (know|apply|answer|remember)"
+    r"(-?\d+\W+)?(I(.d| would)? )?((do ?n.?t|do not|does ?n.?t|does not|did ?n.?t|did not) (know|apply|answer|remember)"
     r"|(can.?t|cannot|can not) (say|choose|tell)|refus|declined? to|prefer not|rather not"
     r"|no (answer|response|opinion|reply)|not (applicable|asked|answered|sure|stated|ascertained|rated)"
     r"|(unknown|unsure|missing|skipped|inapplicable|undecided|n/?a|dk|iap|dk/\w+)$)",
@@ -32,38 +33,36 @@ _NON_ANSWER = re.compile(
 _RANGE = re.compile(r"([0-9]+(?:\.[0-9]+)?)(?: ?(?:[-–]|to) ?([0-9]+(?:\.[0-9]+)?))?")
 
 
-_WAY_OUT = "Drop those rows, or pass ranks=[...], lowest first, if they do belong on the scale."
-
-
 def check_scale(labels: Sequence[Any], counts: Mapping[Any, int]) -> None:
     """Refuse what has no place among labels in rank order. `counts` has the rows of each."""
     seen = [label for label in labels if label in counts]
     if non_answers := _non_answers(seen):
-        raise ValueError(
-            f"y's ordered categories have {shortlist(non_answers)} at an end of the scale, where "
-            f"it would be learnt as a rank. {_WAY_OUT}"
+        fault = (
+            f"has {shortlist(non_answers)} at an end of its ordered categories, where it would be "
+            "learnt as a rank."
         )
+        raise InputError("y", fault, DROP_OR_PASS_RANKS)
     if codes := _special_codes(seen, counts):
-        raise ValueError(
-            f"y holds {shortlist(codes)}, which lies apart from the other labels as a code for "
-            f'"no answer" does. {_WAY_OUT}'
+        fault = (
+            f"holds {shortlist(codes)}, which lies apart from the other labels as a code for "
+            '"no answer" does.'
         )
+        raise InputError("y", fault, DROP_OR_PASS_RANKS)
     if overlaps := _overlaps(labels):
         low, high = overlaps[0]
-        raise ValueError(
-            f"y's labels {low} and {high} overlap, so they have no clear order. Cut all the rows "
-            "at the same points, or pass ranks=[...], lowest first."
-        )
+        fault = f"has the labels {low} and {high}, which overlap and so have no clear order."
+        raise InputError("y", fault, CUT_OR_PASS_RANKS)
+
+
+def is_non_answer(label: Any) -> bool:
+    """Whether a label is a survey's way to say that there is no answer, such as "Don't know"."""
+    return isinstance(label, str) and bool(_NON_ANSWER.match(label.strip()))
 
 
 def _non_answers(labels: Sequence[Any]) -> list[Any]:
     """Statistics packages store them as the lowest or highest values of a scale."""
-
-    def is_one(label: Any) -> bool:
-        return isinstance(label, str) and bool(_NON_ANSWER.match(label.strip()))
-
-    lowest = itertools.takewhile(is_one, labels)
-    highest = itertools.takewhile(is_one, reversed(labels))
+    lowest = itertools.takewhile(is_non_answer, labels)
+    highest = itertools.takewhile(is_non_answer, reversed(labels))
     return list(dict.fromkeys([*lowest, *highest]))
 
 

@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 
+from .._utils.errors import CUT_OR_PASS_RANKS, PASS_ORDER, PASS_RANKS, InputError
 from .._utils.math import Array, midpoints, slices
 from .._utils.record import record
 from .columns import (
@@ -195,13 +196,13 @@ def declared_classes(ranks: Any) -> Array:
         raise TypeError(f"ranks must be a list of the labels, lowest first, not {ranks!r}.")
     labels = label_list(ranks.to_pylist() if library_of(ranks) == "pyarrow" else ranks)
     if any(map(is_missing, labels)):
-        raise ValueError("ranks holds a missing value (NaN or None).")
+        raise InputError("ranks", "holds a missing value (NaN or None).")
     seen = set()
     for label in labels:
         if not getattr(label, "__hash__", None) or label in seen:
-            raise ValueError(f"ranks must list each label once, but it holds {label!r}.")
+            raise InputError("ranks", f"must list each label once, but it holds {label!r}.")
         seen.add(label)
-    _check_count(len(labels), "ranks lists", labels)
+    _check_count(len(labels), "ranks", labels)
     return _label_array(labels)
 
 
@@ -214,14 +215,13 @@ def _label_array(labels: list[Any], dtype: Any = None) -> Array:
     return object_array(labels)
 
 
-def _check_count(n: int, subject: str, labels: list[Any]) -> None:
+def _check_count(n: int, argument: str, labels: list[Any]) -> None:
     if n < 2:
-        fault = f"only one rank (one class), {labels[0]!r}" if n else "no ranks"
-        raise ValueError(f"{subject} {fault}. At least two are needed.")
+        held = f"only one rank (one class), {labels[0]!r}" if n else "no ranks"
+        raise InputError(argument, f"holds {held}.", "At least two are needed.")
     if n > MAX_RANKS:
-        raise ValueError(
-            f"{subject} {n:,} ranks, and the limit is {MAX_RANKS:,}. Group the labels into fewer."
-        )
+        fault = f"holds {n:,} ranks, and the limit is {MAX_RANKS:,}."
+        raise InputError(argument, fault, "Group the labels into fewer.")
 
 
 def find_classes(sets: Sequence[LabelSet], ranks: Any, needs_direction: str = "") -> Array:
@@ -239,13 +239,14 @@ def find_classes(sets: Sequence[LabelSet], ranks: Any, needs_direction: str = ""
         check_scale(label_list(classes), counts)
         return classes
     ordered = _natural_order(list(counts), counts.total())
-    _check_count(len(ordered), "y holds", ordered)
+    _check_count(len(ordered), "y", ordered)
     check_scale(ordered, counts)
     if needs_direction and is_alphabetical(ordered):
-        raise ValueError(
-            f"y holds the text labels {ordered[0]!r} and {ordered[1]!r}, and {needs_direction} "
-            "depends on which is the higher. Pass ranks=[...], lowest first."
+        fault = (
+            f"holds the text labels {ordered[0]!r} and {ordered[1]!r}, and {needs_direction} "
+            "depends on which is the higher."
         )
+        raise InputError("y", fault, PASS_RANKS)
     dtype = sets[0].dtype if all(part.dtype == sets[0].dtype for part in sets) else None
     return _label_array(ordered, dtype)
 
@@ -254,21 +255,19 @@ def _natural_order(labels: list[Any], n_rows: int) -> list[Any]:
     if all(is_number(label) or parses_as_number(label) for label in labels):
         values = [label if is_number(label) else float(label) for label in labels]
         if any(abs(value) == np.inf for value in values):
-            raise ValueError("y holds an infinite label. Drop or replace it.")
+            raise InputError("y", "holds an infinite label.", "Drop or replace it.")
         by_value = dict(zip(values, labels, strict=True))
         if len(by_value) < len(labels):
             twin, value = next(
                 p for p in zip(labels, values, strict=True) if by_value[p[1]] is not p[0]
             )
-            raise ValueError(
-                f"y spells one number as {twin!r} and as {by_value[value]!r}. Use one."
+            raise InputError(
+                "y", f"spells one number as {twin!r} and as {by_value[value]!r}. Use one."
             )
         labels = _without_rounding_errors([by_value[value] for value in sorted(by_value)])
         if len(labels) > max(n_rows / 2, 1) and any(value % 1 for value in values):
-            raise ValueError(
-                f"y looks continuous: {len(labels):,} of its {n_rows:,} labels are distinct. Cut it "
-                "into ranks, or pass ranks=[...], lowest first, if each value really is one."
-            )
+            fault = f"looks continuous: {len(labels):,} of its {n_rows:,} labels are distinct."
+            raise InputError("y", fault, CUT_OR_PASS_RANKS)
         return labels
     if not any(isinstance(label, str | bytes) for label in labels):
         try:
@@ -277,13 +276,10 @@ def _natural_order(labels: list[Any], n_rows: int) -> list[Any]:
             pass
     labels = sorted(labels, key=lambda v: v.decode("latin-1") if isinstance(v, bytes) else str(v))
     if len(labels) > 2:
-        raise ValueError(
-            f"y holds text labels ({shortlist(labels)}) with no order. "
-            "Pass ranks=[...], lowest first, or an ordered Categorical."
-        )
+        raise InputError("y", f"holds text labels ({shortlist(labels)}) with no order.", PASS_ORDER)
     return labels
 
 
 def check_two_ranks(totals: Array, classes: Array) -> None:
     labels = label_list(classes[totals > 0])
-    _check_count(len(labels), "y holds", labels)
+    _check_count(len(labels), "y", labels)

@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 
+from .._utils.errors import CONVERT_VALUE, InputError
 from .._utils.math import Array
 from .._utils.steps import in_steps
 from .columns import DURATION, NUMBER, TIME, as_float
@@ -93,8 +94,6 @@ def parse_all(values: Sequence[Any], kind: str, what: str, takes_words: bool) ->
         text = str(values[place]).strip()
         is_attempt = re.fullmatch(OTHER_NUMBER if kind == NUMBER else r"(?s).*\d.*", text)
         if not is_blank(text) and (is_attempt or not takes_words):
-            raise ValueError(
-                f"{what} holds {kind}s, but {values[place]!r} is not {_EXAMPLES[kind]}. Convert "
-                "it, with NaN or None for missing values."
-            )
+            fault = f"holds {kind}s, but {values[place]!r} is not {_EXAMPLES[kind]}."
+            raise InputError(what, fault, CONVERT_VALUE)
     return floats

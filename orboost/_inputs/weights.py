@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from .._utils.errors import InputError
 from .._utils.math import Array
 from .columns import Coded, is_number, unwrap
 from .labels import label_list, one_column
@@ -26,8 +27,8 @@ def read_numbers(values: Any, what: str) -> Array:
     numbers = data.astype(np.float64, copy=False)
     if not np.isfinite(numbers).all():
         row = int(np.isfinite(numbers).argmin())
-        raise ValueError(
-            f"{what} must be finite, with no NaN or infinity, but row {row} holds {numbers[row]}."
+        raise InputError(
+            what, f"must be finite, with no NaN or infinity, but row {row} holds {numbers[row]}."
         )
     return numbers
 
@@ -40,12 +41,12 @@ def read_weights(weights: Any, n_rows: int, what: str = "sample_weight") -> Arra
         raise ValueError(f"{what} has {len(numbers)} values for {n_rows} rows.")
     if n_rows and numbers.min() < 0:
         row = int(numbers.argmin())
-        raise ValueError(f"{what} must not be negative, but row {row} holds {numbers[row]}.")
+        raise InputError(what, f"must not be negative, but row {row} holds {numbers[row]}.")
     return numbers
 
 
 def all_zero_error(what: str = "sample_weight") -> ValueError:
-    return ValueError(f"{what} is zero for every row. At least one weight must be positive.")
+    return InputError(what, "is zero for every row.", "At least one weight must be positive.")
 
 
 def relative_weights(weights: Any, n_rows: int) -> Array:

@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from .. import _core
+from .._utils.errors import CONVERT_TO_DATES, CONVERT_TO_NUMBERS, SPREAD_VECTORS, InputError
 from .._utils.math import Array, agreement
 from .columns import DURATION, NUMBER, TIME, Coded
 from .parsing import OTHER_NUMBER, is_blank, parse
@@ -113,22 +114,16 @@ def written_kind(column: Coded, ranks: Array, what: str) -> str | None:
         return NUMBER if _are_amounts(column, ranks, texts) else None
     if not texts.is_few and texts.parse_as(DURATION):
         return DURATION
-    keep = "or name it in categorical_features to read each text as a category"
     if texts.match(_any_date(_DAYS if texts.is_few else _DAYS + _PERIODS)):
-        raise ValueError(
-            f"{what} holds dates or times as text such as {texts.others(TIME)[0]!r}, which is not "
-            f"in ISO form. Convert it to dates, as with pandas.to_datetime, {keep}."
-        )
+        example = texts.others(TIME)[0]
+        fault = f"holds dates or times as text such as {example!r}, which is not in ISO form."
+        raise InputError(what, fault, CONVERT_TO_DATES)
     if not texts.is_few and texts.match(OTHER_NUMBER) and not _are_formatted_codes(texts):
-        raise ValueError(
-            f"{what} holds numbers as text such as {texts.others(NUMBER)[0]!r}, which is not a "
-            f"plain number. Convert it to numbers, {keep}."
-        )
+        example = texts.others(NUMBER)[0]
+        fault = f"holds numbers as text such as {example!r}, which is not a plain number."
+        raise InputError(what, fault, CONVERT_TO_NUMBERS)
     if not texts.is_few and texts.match(_VECTOR):
-        raise ValueError(
-            f"{what} holds a vector of numbers in each cell. Spread it over columns, one for each "
-            f"number, {keep}."
-        )
+        raise InputError(what, "holds a vector of numbers in each cell.", SPREAD_VECTORS)
     return None
 
 

@@ -1,5 +1,7 @@
 """How a fitted model reads each column, and why, in words."""
 
+from collections.abc import Callable
+
 from .._inputs import schema as traits
 from .._inputs.columns import DURATION, NUMBER, ORDERED, TIME
 from .model import Model
@@ -12,13 +14,13 @@ _PLAIN = {
     ORDERED: ("ordered", "Its type gives its categories an order."),
 }
 _REMARKS = {
-    traits.DECLARED: "It is named in categorical_features.",
+    traits.DECLARED: "It is named in {categorical_features}.",
     traits.PARSED: "They were written as text, in which a word counts as a missing value.",
     traits.NUMBERED: "They are whole numbers whose order says nothing, as identifiers are.",
     traits.MIXED: "A value is the same whether it comes as a number or as text.",
 }
 _WHY_WORDS = {
-    traits.NAMED: "It is named in text_features",
+    traits.NAMED: "It is named in {text_features}",
     traits.PROSE: "It holds sentences that seldom repeat",
     traits.TAGS: "It holds lists whose parts recur",
     traits.SENTENCES: "Apart from a few common values, it holds sentences that seldom repeat",
@@ -26,12 +28,20 @@ _WHY_WORDS = {
 }
 
 
-def column_notes(model: Model) -> list[tuple[str, str]]:
-    """For each column, what it is read as and a note that says why."""
+_ARGUMENTS = "categorical_features", "text_features", "time_feature"
+
+
+def column_notes(model: Model, spell: Callable[[str], str] = str) -> list[tuple[str, str]]:
+    """For each column, what it is read as and a note that says why.
+
+    `spell` gives the name by which the reader knows an argument of the estimator.
+    """
+    arguments = {argument: spell(argument) for argument in _ARGUMENTS}
     notes = []
     for j in range(model.schema.n_features):
         uses = dict.fromkeys(use for part in model.parts for use in part.describe(j))
-        notes.append(_note(model, j, " and ".join(uses)))
+        read_as, note = _note(model, j, " and ".join(uses))
+        notes.append((read_as, note.format_map(arguments)))
     return notes
 
 
@@ -45,7 +55,7 @@ def _note(model: Model, j: int, uses: str) -> tuple[str, str]:
     schema = model.schema
     kind = schema.kinds[j]
     if j == model.effects.time_feature:
-        return "time", "It is the time_feature, which puts the rows in order."
+        return "time", "It is named in {time_feature}, and puts the rows in order."
     if j in schema.identifiers or (kind == ORDERED and uses and _has_many_levels(model, j)):
         also = "a number" if kind == NUMBER else "ordered"
         return "levels", (

@@ -205,6 +205,7 @@ def test_the_report_of_a_fit_names_the_saved_model():
     [
         ("fit data.csv", "name the label"),
         ("fit none.csv grade", "none.csv: No such file"),
+        ("fit y.csv grade", "error: y.csv: No such file"),
         ("fit data.csv stars", "No line names a column 'stars'"),
         ("fit data.csv town", "no order. Pass --ranks a,b,c, lowest first."),
         ("fit data.csv grade --ranks 1,2,3", "column 'grade': '4' is not among the ranks"),
@@ -214,7 +215,7 @@ def test_the_report_of_a_fit_names_the_saved_model():
         ("fit data.csv grade --weight rate", "--weight must not be negative"),
         ("fit data.csv grade --time town", "--time needs dates or numbers"),
         ("fit data.csv grade --cost best", "invalid choice"),
-        ("fit data.csv grade --encoding klingon", "is no encoding"),
+        ("fit data.csv grade --encoding klingon", "Unknown encoding"),
         ("fit data.csv grade --encoding ascii", "not all in ascii"),
         ("fit data.csv grade --save ./data.csv", "would overwrite the file"),
         ("fit data.csv grade --save m --report m", "would overwrite --report"),

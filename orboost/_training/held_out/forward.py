@@ -11,6 +11,7 @@ import numpy as np
 
 from ..._inputs.columns import DURATION, NUMBER, TIME
 from ..._inputs.table import describe
+from ..._utils.errors import CONVERT_TIMES, InputError
 from ..data.dataset import Dataset
 from ..data.partition import Partition
 from .folds import Folds
@@ -30,9 +31,10 @@ def in_time_order(data: Dataset, time_feature: Any) -> Dataset:
     kind = data.schema.kinds[j]
     if kind not in (NUMBER, TIME, DURATION):
         held = "no values" if kind is None else "text or categories"
-        raise ValueError(
-            f"time_feature must name a column of dates or numbers. {column} holds {held}: convert "
-            "it, as with pandas.to_datetime."
+        raise InputError(
+            "time_feature",
+            f"must name a column of dates or numbers. {column} holds {held}.",
+            CONVERT_TIMES,
         )
     return replace(data.apply(_in_time_order, j, column, data.owner), time_feature=j)
 
@@ -40,9 +42,10 @@ def in_time_order(data: Dataset, time_feature: Any) -> Dataset:
 def _in_time_order(partition: Partition, j: int, column: str, owner: str) -> Partition:
     times = partition.features.column(j)
     if not np.isfinite(times).all():
-        raise ValueError(
-            f"{column} is the time_feature, and is missing or infinite in "
-            f"{np.count_nonzero(~np.isfinite(times)):,} training rows. Fill those in, or drop them."
+        raise InputError(
+            "time_feature",
+            f"needs a time in every row. {column} is missing or infinite in "
+            f"{np.count_nonzero(~np.isfinite(times)):,} training rows. Fill those in, or drop them.",
         )
     assert partition.hashes is not None
     # Ties go by the rows' contents, so that the order in which they came does not matter.
