@@ -115,6 +115,11 @@ class _Judge:
         by_chance = self.rows.n_rows * self._chance_of_equal(columns)
         is_beyond_chance = twins > _TIMES_CHANCE * by_chance
         if cells.labels_agree(cells.n_rows):
+            # A few cells that agree on the label show columns that tell it, and not copies.
+            if len(columns) < self.schema.n_features and len(sizes) < _FEWEST_ITEMS:
+                return False
+            if len(sizes) <= len(np.unique(cells.ranks)):
+                return False
             if np.median(sizes) >= _LARGE_CELL:
                 return is_beyond_chance and not self._are_named(columns)
             # Copies make a lone measurement seem to have few values, and so to be equal by chance.
