@@ -12,7 +12,10 @@ from .._model.thresholds import COST_NAMES
 from .._utils.display import printable
 from .._version import __version__
 
-_DATA = "a CSV, TSV, Excel, Parquet, Stata or SPSS file"
+FORMATS = (
+    "CSV, TSV, JSON Lines, Excel, OpenDocument, Parquet, Stata or SPSS, perhaps in gzip or zip"
+)
+_DATA = f"a table as {FORMATS}"
 _COLUMNS = {
     "--weight": "a column of weights; a whole one counts as that many rows",
     "--groups": "a column whose rows belong together, such as a patient's",
@@ -33,14 +36,27 @@ def _items(text: str) -> list[str]:
     return next(csv.reader([" ".join(text.splitlines())], skipinitialspace=True))
 
 
+def as_list(items: list[str] | None) -> str:
+    """A list as it is typed."""
+    return ",".join(
+        '"{}"'.format(s.replace('"', '""')) if "," in s or '"' in s else s for s in items or ()
+    )
+
+
+def _count(text: str) -> int:
+    if not (text.isdecimal() and 0 < int(text) <= 1000):
+        raise argparse.ArgumentTypeError(f"It must be a whole number from 1 to 1000, not {text!r}")
+    return int(text)
+
+
 def _encoding(name: str) -> str:
     try:
-        "".encode(codecs.lookup(name).name)
+        "".encode(name)
     except LookupError:
         raise argparse.ArgumentTypeError(
             f"Unknown encoding {name!r}. Use a name such as cp1252"
         ) from None
-    return name
+    return codecs.lookup(name).name
 
 
 def _parser() -> argparse.ArgumentParser:
@@ -76,7 +92,8 @@ def _parser() -> argparse.ArgumentParser:
     for flag, text in [
         ("--categorical", "columns to read as categories, even if they hold numbers"),
         ("--text", "columns to read as prose"),
-        ("--ignore", "columns to leave out"),
+        ("--ignore", "columns to leave out; a name may be a pattern, such as 'q_*'"),
+        ("--features", "the only columns to use; a name may be a pattern"),
     ]:
         fit.add_argument(flag, type=_items, action="extend", metavar="a,b", help=text)
     for command, flags in [
@@ -96,7 +113,16 @@ def _parser() -> argparse.ArgumentParser:
         metavar="FILE",
         help=".csv, .tsv, .xlsx or .parquet; by default, print",
     )
-    update.add_argument("--save", type=Path, metavar="MODEL", help="by default, over the model")
+    predict.add_argument(
+        "--reasons",
+        type=_count,
+        default=0,
+        metavar="N",
+        help="add the N columns that moved each row most",
+    )
+    update.add_argument(
+        "--save", type=Path, metavar="MODEL", help="by default, over the model, which is kept"
+    )
     report.add_argument("--output", type=Path, metavar="PAGE", required=True, help="an HTML file")
     report.add_argument(
         "--reference", type=Path, metavar="FILE", help="earlier rows, to show drift"
@@ -104,12 +130,25 @@ def _parser() -> argparse.ArgumentParser:
     for command in (fit, predict, update, report):
         command.add_argument("--encoding", type=_encoding, metavar="E", help="such as cp1251")
         command.add_argument("--sheet", metavar="NAME", help="the sheet of a workbook to read")
+        command.add_argument(
+            "--header",
+            type=_items,
+            metavar="a,b,c",
+            help="the columns' names, if the file has none",
+        )
+        command.add_argument(
+            "--missing", type=_items, metavar="a,b", help="labels that mean no value, such as 99"
+        )
     return parser
 
 
 def parse(words: list[str]) -> argparse.Namespace:
     parser = _parser()
-    arguments, extra = parser.parse_known_args(words)
+    joined: list[str] = []
+    for word in words:  # argparse would take a list such as -2,-1,0 or -,+,++ for a flag
+        is_list = joined[-1:] in (["--ranks"], ["--missing"]) and not word.startswith("--")
+        joined.append(f"{joined.pop()}={word}" if is_list else word)
+    arguments, extra = parser.parse_known_args(joined)
     if arguments.command == "fit" and arguments.file and not arguments.label:
         if len(extra) != 1 or extra[0].startswith("--"):
             parser.error("name the label column after the file")
@@ -139,6 +178,6 @@ def check_paths(arguments: argparse.Namespace) -> None:
 
 
 def _is_same(first: Path, second: Path) -> bool:
-    if first.exists() and second.exists():
-        return os.path.samefile(first, second)
-    return first.resolve() == second.resolve()
+    """Whether a path is the second, or lies in that folder."""
+    is_link = first.exists() and second.exists() and os.path.samefile(first, second)
+    return is_link or first.resolve().is_relative_to(second.resolve())

@@ -2,28 +2,40 @@
 
 A column is read in every way that fits all its cells. Where the ways disagree, the file's other
 columns or the model's own file decide, or else it is an error. A way is never changed within a file.
+
+A column's form says how it was written, as in "decimal comma, in kg". The model keeps it.
 """
 
-import contextlib
-from collections.abc import Callable, Sequence
-from functools import cached_property, partial
+import re
+from collections.abc import Sequence
+from functools import cached_property
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
-from .._inputs.columns import CATEGORY, DURATION, NUMBER, TIME, Coded, object_array, read_column
+from .._inputs.columns import CATEGORY, DURATION, NUMBER, TIME, object_array, read_column
+from .._inputs.parsing import CURRENCY
+from .._inputs.schema import FEW_LEVELS
 from .._utils.math import Array
-from .._utils.optional import require
 from .._utils.record import record
-from .cells import GAPS, MARKS, MISSING, ORDERS, POINT, TRUTHS, as_number, as_text, as_time, tidy
+from .._utils.warn import warn
+from . import dates
+from .cells import MISSING, by_distinct, is_gap, texts_of, tidy
+from .numbers import MARKS, POINT, as_amount, as_number, is_number, plain_numbers
 from .rows import FileRows
 
 TRUTH = "truth value"
-_WAYS: dict[str, Sequence[str]] = {NUMBER: list(MARKS), TIME: ORDERS}
-_GROUPED = ", grouped thousands"  # ends the form of numbers that have them
-_USUAL_GAPS = list({case(gap) for gap in GAPS for case in (str, str.upper, str.title)} | {"NaN"})
-_FIRST_CELLS = 100  # which mostly show at once that a way does not fit
-_LONG_INTEGER = 1e15  # a larger one could be rounded as a double
+TRUTHS = {"true": True, "false": False, "1": True, "0": False}
+_WAYS: dict[str, Sequence[str]] = {
+    NUMBER: [*MARKS],
+    TIME: dates.ORDERS,
+    DURATION: [DURATION],
+    TRUTH: [TRUTH],
+}
+_GROUPED = "grouped thousands"
+_WITH_WORDS = "words as missing values"
+_MULTIPLIERS = {"k", "K", "M", "mn", "B", "bn"}  # the units that a bare number cannot stand in for
 
 
 @record
@@ -31,14 +43,15 @@ class Wanted:
     """How a column is to be read."""
 
     kind: str | None = None  # None to guess it
-    form: str = ""  # how the model's own file wrote it
+    form: str = ""  # that of the model's own file
     levels: Sequence[Any] = ()  # that the model knows
     tidies: bool = True  # false for a model from Python, which saw its text as it was
+    first_year: int = dates.USUAL_FIRST_YEAR
 
     @cached_property
-    def _spellings(self) -> dict[str, str]:
+    def _spellings(self) -> dict[Any, str]:
         texts = [level for level in self.levels if isinstance(level, str)]
-        by_tidy = {text: level for level in texts if (text := tidy(level)).lower() not in MISSING}
+        by_tidy = {_key(level): level for level in texts if tidy(level).lower() not in MISSING}
         return by_tidy | dict(zip(texts, texts, strict=True))
 
     def category(self, cell: str) -> str | None:
@@ -46,25 +59,26 @@ class Wanted:
             return cell
         if (text := tidy(cell)).lower() in MISSING:
             return None
-        return self._spellings.get(text, text if self.tidies else cell)
+        return self._spellings.get(_key(text), text if self.tidies else cell)
 
 
-def texts_of(column: Any) -> Array:
-    """A column's cells as text, which is empty where a cell is missing."""
-    pandas = require("pandas", "cli")
-    cells = np.asarray(pandas.Series(column, copy=False, dtype=column.dtype).astype(object))
-    if pandas.api.types.infer_dtype(cells, skipna=False) == "string":
-        return cells
-    return np.where(pandas.isna(cells), "", object_array([as_text(cell) for cell in cells]))
+def _key(cell: str) -> Any:
+    """9:00 and 09:00:00 are one category."""
+    time = dates.as_duration(tidy(cell)) if ":" in cell[:4] else None
+    return tidy(cell) if time is None else time
 
 
-def by_distinct(texts: Array, convert: Callable[[str], Any]) -> Array:
-    codes, distinct = require("pandas", "cli").factorize(texts)
-    return object_array([convert(text) for text in distinct])[codes]
+@record
+class _Reading:
+    """A column's values in one way."""
+
+    values: Array
+    unit: str = ""
+    has_words: bool = False  # which are read as missing values
 
 
 class Reader:
-    """Reads some columns of a file, by their places, a block of rows at a time."""
+    """Reads some columns of a file, by their indices, a block of rows at a time."""
 
     def __init__(self, wanted: dict[int, Wanted]) -> None:
         self._wanted = wanted
@@ -72,46 +86,45 @@ class Reader:
         self.forms = dict.fromkeys(wanted, "")
 
     def read(self, rows: FileRows) -> dict[int, Any]:
-        values = {}
-        texts = {}
-        options = {}
-        for j, wanted in self._wanted.items():
-            values[j] = _typed(rows, j, wanted.kind)
-            if values[j] is None:
-                texts[j] = texts_of(rows.columns[j])
-                options[j] = self._options(rows, j, texts[j])
+        values = {j: _typed(rows, j, wanted.kind) for j, wanted in self._wanted.items()}
+        texts = {j: texts_of(rows.columns[j]) for j in values if values[j] is None}
+        options = {j: self._options(rows, j, texts[j]) for j in texts}
         # A way that one column must have is taken for the file's habit.
         forced = {j: next(iter(ways)) for j, ways in options.items() if len(ways) == 1}
         for j, by_way in options.items():
             if not by_way:
-                values[j] = self._others(rows, j, texts[j])
+                values[j] = by_distinct(texts[j], self._wanted[j].category)
                 continue
             way = self._choose(rows, j, texts[j], by_way, forced)
-            values[j] = by_way[way]
-            self._ways[j] = [w for w in by_way if not _differences(by_way[w], values[j]).any()]
-            if len(self._ways[j]) == 1:
-                is_grouped = way in MARKS and MARKS[way][1] in "".join(texts[j])
-                self.forms[j] = way + _GROUPED if is_grouped else way
+            values[j] = self._accept(rows, j, texts[j], by_way, way)
         return values
 
-    def _options(self, rows: FileRows, j: int, texts: Array) -> dict[str, Array]:
-        """The column's values in each way that fits it. None may, unless its kind is known."""
-        known = self._wanted[j].kind
-        if known is None and _is_all_words_for_nothing(texts):
+    def _options(self, rows: FileRows, j: int, texts: Array) -> dict[str, _Reading]:
+        """The column's reading in each way that fits it. None may, unless its kind is known."""
+        wanted = self._wanted[j]
+        if wanted.kind is None and all(map(is_gap, texts)):  # a lone "none" may be a category
             return {}
-        for kind in [kind for kind in _WAYS if known in (None, kind)]:
+        for kind in [kind for kind in _WAYS if wanted.kind in (None, kind)]:
             ways = self._ways.get(j, _WAYS[kind])
-            results = {way: _parse(texts, way) for way in ways}
-            if fitting := {way: r for way, r in results.items() if not isinstance(r, int)}:
+            results = {way: _read(texts, way, wanted) for way in ways}
+            if fitting := {way: r for way, r in results.items() if isinstance(r, _Reading)}:
                 return fitting
-            if known is not None:
+            if wanted.kind is not None:
                 row = max(result for result in results.values() if isinstance(result, int))
-                like = f" like those above it ({ways[0]})" if len(ways) == 1 else ""
-                raise _not_a(rows, row, j, texts, f"{'date' if kind == TIME else kind}{like}")
+                like = f" like those above it ({ways[0]})" if len(ways) < len(_WAYS[kind]) else ""
+                raise ValueError(
+                    f"{rows.place(row, j)}: {texts[row][:80]!r} is not a "
+                    f"{'date' if kind == TIME else kind}{like}. Correct it, or leave it empty."
+                )
         return {}
 
     def _choose(
-        self, rows: FileRows, j: int, texts: Array, by_way: dict[str, Array], forced: dict[int, str]
+        self,
+        rows: FileRows,
+        j: int,
+        texts: Array,
+        by_way: dict[str, _Reading],
+        forced: dict[int, str],
     ) -> str:
         """The way to read a column."""
         first, *others = by_way
@@ -119,62 +132,69 @@ class Reader:
         if not differs.any():
             return first
         row = int(differs.argmax())
-        form = self._wanted[j].form
         cell = tidy(texts[row])
-        fitted_way = form.removesuffix(_GROUPED)
-        if fitted_way in MARKS and fitted_way == form and MARKS[fitted_way][0] not in cell:
+        form = self._wanted[j].form
+        fitted_way = form.partition(",")[0]
+        if fitted_way in MARKS and _GROUPED not in form and MARKS[fitted_way][0] not in cell:
             fitted_way = ""  # the model's file had no such mark, so it cannot tell
         # Other columns that have changed their way since the fit speak first.
-        olds = {k: self._wanted[k].form for k in forced}
-        changed = {way for k, way in forced.items() if olds[k] and not olds[k].startswith(way)}
+        olds = {k: self._wanted[k].form.partition(",")[0] for k in forced}
+        changed = {
+            way
+            for k, way in forced.items()
+            if olds[k] in (*MARKS, *dates.ORDERS) and olds[k] != way
+        }
         usual = {POINT} if rows.separator in (",", None) and "," not in cell else set()
         for hints in (changed, {fitted_way}, set(forced.values()), usual):
             if len(hints & by_way.keys()) == 1:
                 return next(iter(hints & by_way.keys()))
+        doubt = "have the day or the month first, or the year. Write the dates as 2024-01-31."
         if first in MARKS:
-            doubt = " or ".join(f"{values[row]:g}" for values in by_way.values())
-            fault = f"{rows.place(row, j)}: {cell!r} could be {doubt}."
-            way_out = "Save the file with decimal points, commas between columns and no thousands separators."
-        else:
-            fault = f"{rows.place(row, j)}: {cell!r} could have the day or the month first, or the year."
-            way_out = "Write the dates as 2024-01-31."
+            doubt = "be " + " or ".join(f"{one.values[row]:g}" for one in by_way.values())
+            doubt += ". Save the file with decimal points, commas between columns and no thousands separators."
         if self._wanted[j].kind is None:
-            way_out += " If they are codes, name the column in --categorical."
-        raise ValueError(f"{fault} {way_out}")
+            doubt += " If they are codes, name the column in --categorical."
+        raise ValueError(f"{rows.place(row, j)}: {cell!r} could {doubt}")
 
-    def _others(self, rows: FileRows, j: int, texts: Array) -> Array:
-        """Read durations, truth values or categories."""
+    def _accept(
+        self, rows: FileRows, j: int, texts: Array, by_way: dict[str, _Reading], way: str
+    ) -> Array:
+        """Note the form of the chosen reading, check it against the model's, and give its values."""
         wanted = self._wanted[j]
-        cells = by_distinct(texts, wanted.category)
-        if wanted.kind == DURATION:
-            values = require("pandas", "cli").to_timedelta(cells, errors="coerce").to_numpy()
-            is_bare = by_distinct(texts, lambda text: as_number(tidy(text), POINT) is not None)
-            is_stray = (np.isnat(values) & np.not_equal(cells, np.array(None))) | is_bare.astype(
-                bool
+        reading = by_way[way]
+        self._ways[j] = [
+            other for other in by_way if not _differences(by_way[other], reading).any()
+        ]
+        unit = fact_in(wanted.form, "in") or fact_in(self.forms[j], "in")
+        units = {reading.unit, unit}
+        if wanted.kind and len(units) > 1 and ("" not in units or units & _MULTIPLIERS):
+            raise ValueError(
+                f"Column {rows.names[j]!r} is in {reading.unit or 'no unit'}, and the model takes "
+                f"it in {unit or 'no unit'}. Convert it."
             )
-        elif wanted.kind == TRUTH or (wanted.kind is None and _are_truths(cells)):
-            truths = TRUTHS | {"1": True, "0": False}
-            values = by_distinct(texts, lambda text: truths.get(tidy(text).lower()))
-            is_stray = np.equal(values, np.array(None)) & np.not_equal(cells, np.array(None))
-        else:
-            return cells
-        if is_stray.any():
-            raise _not_a(rows, int(is_stray.argmax()), j, texts, str(wanted.kind))
+        if wanted.kind and reading.has_words and _WITH_WORDS not in wanted.form:
+            warn(f"Column {rows.names[j]!r} holds a few words, which are read as missing values.")
+        is_decided = len(self._ways[j]) == 1 and way not in (DURATION, TRUTH)
+        facts = [way] * is_decided + [f"in {reading.unit}"] * bool(reading.unit)
+        facts += [_GROUPED] * (is_decided and way in MARKS and MARKS[way][1] in "".join(texts))
+        facts += [_WITH_WORDS] * reading.has_words
+        values = reading.values
+        if wanted.kind is None and way in dates.ORDERS:
+            joined = _read(texts, way, Wanted(first_year=dates.first_year_to_join(values)))
+            values = joined.values if isinstance(joined, _Reading) else values
+            facts.append(f"years from {dates.first_year_around(values)}")
+        self.forms[j] = ", ".join(facts) or self.forms[j]
         return values
 
 
-def _not_a(rows: FileRows, row: int, j: int, texts: Array, what: str) -> ValueError:
-    return ValueError(
-        f"{rows.place(row, j)}: {texts[row][:80]!r} is not a {what}. Correct it, or leave it empty."
-    )
+def fact_in(form: str, lead: str) -> str:
+    """What follows some words in a form, as "kg" follows "in"."""
+    facts = (fact for fact in form.split(", ") if fact.startswith(f"{lead} "))
+    return next(facts, "").removeprefix(f"{lead} ")
 
 
-def _are_truths(cells: Array) -> bool:
-    return all(cell is None or cell.lower() in TRUTHS for cell in cells)
-
-
-def _differences(first: Array, second: Array) -> Array:
-    return (first != second) & (first == first)  # a missing value is missing in every way
+def _differences(first: _Reading, second: _Reading) -> Array:
+    return (first.values != second.values) & ~pd.isna(first.values)
 
 
 def _typed(rows: FileRows, j: int, kind: str | None) -> Any:
@@ -182,66 +202,64 @@ def _typed(rows: FileRows, j: int, kind: str | None) -> Any:
     if rows.separator:
         return None
     values = rows.columns[j]
-    if j in rows.codes:  # where only some values have labels, as 99 for "Refused", they are numbers
-        is_partial = any(as_number(text, POINT) is not None for text in values.categories)
-        if kind == NUMBER or (kind is None and is_partial):
-            return rows.codes[j]
+    # Where only some values have labels, as 99 for "Refused", they are numbers.
+    if j in rows.codes and (
+        kind == NUMBER or (not kind and any(map(is_number, values.categories)))
+    ):
+        return rows.codes[j]
     if isinstance(values, np.ndarray):
-        values = object_array([None if isinstance(c, str) and _is_gap(c) else c for c in values])
+        values = object_array([None if isinstance(c, str) and is_gap(c) else c for c in values])
     column = read_column(values, f"Column {rows.names[j]!r}")
-    if column.kind == CATEGORY:
-        is_ordered = kind is None and column.coded().ordered
-        return _tidy_order(column.coded()) if is_ordered else None
-    return values if column.kind is not None and kind in (None, column.kind) else None
-
-
-def _tidy_order(coded: Coded) -> Any:
-    names = [tidy(as_text(level)) for level in coded.levels]
-    cells = coded.translate(object_array(names), None)
-    return require("pandas", "cli").Categorical(cells, list(dict.fromkeys(names)), ordered=True)
-
-
-def _parse(texts: Array, way: str) -> Array | int:
-    """A column's values in one way, or else the first row that does not fit."""
-    if way in MARKS and (numbers := _plain_numbers(texts, way)) is not None:
-        return numbers
-    parse: Any = partial(as_number, way=way) if way in MARKS else partial(as_time, order=way)
-    if len(texts) and parse(tidy(texts[0])) is None and not _is_gap(texts[0]):
-        return 0
-    codes, distinct = require("pandas", "cli").factorize(texts)
-    values = []
-    for code, text in enumerate(distinct):
-        values.append(parse(tidy(text)))
-        if values[-1] is None and not _is_gap(text):
-            return int(np.argmax(codes == code))
-    if way in ORDERS:
-        return require("pandas", "cli").DatetimeIndex(values, dtype="M8[us]").to_numpy()[codes]
-    return (object_array(values) if int in map(type, values) else np.array(values, float))[codes]
-
-
-def _is_gap(text: str) -> bool:
-    return tidy(text).lower() in GAPS
-
-
-def _is_all_words_for_nothing(texts: Array) -> bool:
-    """Whether a column has no number or date, but says "none" or the like, which is a category."""
-    return all(map(_is_gap, texts)) and any(tidy(text).lower() not in MISSING for text in texts)
-
-
-def _plain_numbers(texts: Array, way: str) -> Array | None:
-    """Quickly read cells that hold only digits, signs, exponents and this way's decimal mark."""
-    arrow = require("pyarrow", "cli")
-    compute = require("pyarrow.compute", "cli")
-    point, other = MARKS[way]
-    if other in "".join(texts[:_FIRST_CELLS]):
+    if column.kind != CATEGORY:
+        return values if column.kind is not None and kind in (None, column.kind) else None
+    if kind is not None or not (coded := column.coded()).ordered:
         return None
-    with contextlib.suppress(ValueError):
-        cells = arrow.array(texts, arrow.large_string())
-        cells = compute.if_else(compute.is_in(cells, arrow.array(_USUAL_GAPS)), None, cells)
-        if way != POINT:
-            cells = compute.replace_substring(
-                compute.replace_substring(cells, other, "x"), point, "."
-            )
-        numbers = cells.cast(arrow.float64()).to_numpy(zero_copy_only=False)
-        return None if (np.abs(numbers) >= _LONG_INTEGER).any() else numbers
-    return None
+    names = object_array([tidy(level) for level in coded.levels])
+    return pd.Categorical(coded.translate(names, None), pd.unique(names), ordered=True)
+
+
+def _read(texts: Array, way: str, wanted: Wanted) -> _Reading | int:
+    """A column's reading in one way, or else the first row that does not fit."""
+    if way in MARKS and (numbers := plain_numbers(texts, way)) is not None:
+        return _Reading(numbers)
+    codes, distinct = pd.factorize(texts)
+    # Among few numbers, several words such as "never" and "always" are categories as they are.
+    most_words = FEW_LEVELS if wanted.kind else min(1 + len(distinct) // 8, FEW_LEVELS)
+    values = []
+    words: list[int] = []
+    units = set()
+    for code, cell in enumerate(map(tidy, distinct)):
+        value, unit = _parse(cell, way, wanted)
+        values.append(value)
+        units |= {unit} if value else set()  # a zero needs none
+        is_stray = value is None and not is_gap(cell)
+        words += [code] * is_stray
+        is_word = way != TRUTH and len(words) <= most_words and not re.search(r"\d", cell)
+        if (len(units) > 1 and not _is_one_currency(units)) or (is_stray and not is_word):
+            return int(np.argmax(codes == code))
+    is_word_row = np.isin(codes, words)
+    n_values = np.count_nonzero(~pd.isna(object_array(values))[codes])
+    if words and is_word_row.sum() >= n_values and _WITH_WORDS not in wanted.form:
+        return int(is_word_row.argmax())
+    dtype = "M8[us]" if way in dates.ORDERS else "m8[us]" if way == DURATION else float
+    is_exact = way == TRUTH or int in map(type, values)
+    return _Reading(
+        np.array(values, object if is_exact else dtype)[codes], "".join(units), bool(words)
+    )
+
+
+def _is_one_currency(units: set[str]) -> bool:
+    """Accountants write the currency on some rows only."""
+    return len(units - {""}) == 1 and re.fullmatch(CURRENCY, max(units)) is not None
+
+
+def _parse(cell: str, way: str, wanted: Wanted) -> tuple[Any, str]:
+    """A tidy cell's value, or None, and its unit."""
+    if way in MARKS:
+        return as_amount(cell, way)
+    if way in dates.ORDERS:
+        time = dates.as_time(cell, way, wanted.first_year)
+        if time is None and wanted.kind == TIME:
+            time = dates.as_serial_time(as_number(cell.replace(",", "."), POINT), wanted.first_year)
+        return time, ""
+    return dates.as_duration(cell) if way == DURATION else TRUTHS.get(cell.lower()), ""

@@ -4,12 +4,13 @@ from typing import Any
 
 import numpy as np
 
-from .._inputs.columns import CATEGORY, NUMBER
+from .._inputs.columns import CATEGORY, NUMBER, TIME
 from .._inputs.schema import PARSED, Schema
 from .._model.model import Model
 from .._utils.warn import warn
-from .cells import is_number
-from .column_forms import TRUTH, Reader, Wanted
+from .column_forms import TRUTH, Reader, Wanted, fact_in
+from .dates import USUAL_FIRST_YEAR, first_year_around
+from .numbers import is_number
 from .rows import FileRows
 
 
@@ -22,9 +23,9 @@ class FeatureReader:
     """Gives each block of a file as the X that a model takes. `others` are columns with other roles."""
 
     def __init__(self, model: Model, first: FileRows, others: set[int | None]) -> None:
-        self._schema = schema = model.schema
+        self._schema = model.schema
         self._indices = _indices(model, first, others)
-        self._reader = Reader({j: _wanted(schema, k) for k, j in self._indices.items()})
+        self._reader = Reader({j: _wanted(model, k) for k, j in self._indices.items()})
 
     def read(self, rows: FileRows) -> dict[Any, Any]:
         values = self._reader.read(rows)
@@ -57,14 +58,28 @@ def _indices(model: Model, rows: FileRows, others: set[int | None]) -> dict[int,
     return dict(zip(needed, indices, strict=True))
 
 
-def _wanted(schema: Schema, k: int) -> Wanted:
+def _wanted(model: Model, k: int) -> Wanted:
+    schema = model.schema
     kind = schema.kinds[k]
     levels = schema.levels.get(k, [])
     if levels and all(isinstance(level, bool) for level in levels):
         kind = TRUTH
-    elif schema.has(k, PARSED):  # the model reads its text, as it did in the fit
+    elif schema.has(k, PARSED) and kind != TIME:  # the model reads its text, as it did in the fit
         kind = CATEGORY
     elif kind is None or k in schema.levels:
         kind = NUMBER if kind and schema.holds_text[k] == {False} else CATEGORY
     form = schema.forms[k] if schema.forms else ""
-    return Wanted(kind=kind, form=form, levels=levels, tidies=schema.forms is not None)
+    first_year = fact_in(form, "years from") or (
+        _first_year(model, k) if kind == TIME else USUAL_FIRST_YEAR
+    )
+    return Wanted(kind, form, levels, tidies=schema.forms is not None, first_year=int(first_year))
+
+
+def _first_year(model: Model, k: int) -> int:
+    """Two-digit years are taken to lie around the dates at which the model cuts or centres a column."""
+    ensemble = model.ensemble
+    inputs = np.concatenate([ensemble.ridge.inputs, ensemble.linear.inputs])
+    seconds = np.append(
+        ensemble.trees.cut[ensemble.trees.feature == k], inputs["center"][inputs["feature"] == k]
+    )
+    return first_year_around(seconds[np.abs(seconds) < 1e12].astype("M8[s]"))

@@ -1,36 +1,44 @@
-"""Reading the table in a file of any format. The format is told by the file's first bytes."""
+"""Opening a file of any format, which its suffix tells, or else chardet."""
 
-import contextlib
+import gzip
+import importlib
+import re
 import shutil
 import tempfile
-from collections.abc import Iterator, Sequence
+import zipfile
+from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-import numpy as np
+import chardet
 
 from .._inputs.schema import shortlist
-from .._utils.optional import require
-from .._utils.record import record
-from .cells import as_text, tidy
-from .delimited import SEPARATORS, Delimited, encoding_of
-from .layout import find_header, table_in
-from .rows import FileRows, Grid
+from .._utils.warn import warn
+from .arguments import FORMATS
+from .rows import FileRows, Request
 
-_BLOCK_CELLS = 2**19  # that a streamed file is read by
-_FEWEST_BLOCK_ROWS = 1200  # since the header must be in the first block
-_PANDAS_INDEX = "__index_level_0__"
-
-
-@record
-class Request:
-    """What is asked of a file."""
-
-    names: Sequence[str]  # by which its header is found
-    label: str | None  # the one of them that it must have
-    encoding: str | None
-    sheet: str | None = None
-    is_streamed: bool = False
+_SAMPLE_BYTES = 2**23  # of a streamed file
+# A table has too little prose to tell apart two code pages of one script, so each has one.
+_ENCODINGS = ["ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32"]
+_ENCODINGS += [
+    "latin-1",
+    "cp1252",
+    "cp1251",
+    "cp1253",
+    "cp1255",
+    "cp1256",
+    "cp932",
+    "cp949",
+    "gb18030",
+]
+# The module that reads a binary file, by the end of its name or of its media type.
+_READERS = {
+    "statistical": (".dta", ".sav", ".zsav"),
+    "workbook": (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods", "sheet"),
+    "parquet": (".parquet", ".pq"),
+}
+_OTHER_TEXT = re.compile(r"(?i)<[?!]|<html|<table|\[\s*[{\[]|\{\s*\n|@relation")
 
 
 def read_whole(path: Path, request: Request) -> FileRows:
@@ -42,132 +50,81 @@ def read_whole(path: Path, request: Request) -> FileRows:
 
 def read_blocks(path: Path, request: Request) -> Iterator[FileRows]:
     """One block of rows, or more if the request is streamed and the format allows it."""
-    require("pandas", "cli")
-    with open(path, "rb") as file, contextlib.ExitStack() as stack:
-        if not file.seekable():  # a pipe, which cannot be read twice
-            path = Path(stack.enter_context(tempfile.TemporaryDirectory()), path.name)
-            with open(path, "wb") as copy:
-                shutil.copyfileobj(file, copy)
-            file = stack.enter_context(open(path, "rb"))
-        start = file.read(16)
-        if start.startswith((b"PK\3\4", b"\xd0\xcf\x11\xe0")):
-            yield from _workbook(path, request)
-        elif start.startswith(b"PAR1") and not start[4:5].isalnum():
-            yield from _parquet(path, request)
-        elif start.startswith((b"$FL2", b"$FL3")):
-            yield _labelled(path, "read_sav", request)
-        elif start.startswith(b"<stata_dta>") or (path.suffix.lower() == ".dta" and b"\0" in start):
-            yield _labelled(path, "read_dta", request)
-        else:
-            yield from _text(path, request)
-
-
-@contextlib.contextmanager
-def _reading(what: str) -> Iterator[None]:
-    """The libraries raise errors of many classes for a damaged file."""
     try:
-        yield
-    except Exception as error:
+        yield from _open("parquet", path, request) if path.is_dir() else _read_file(path, request)
+    except Exception as error:  # the libraries have classes of their own for a damaged file
+        is_damage = type(error).__module__ != "builtins" or isinstance(error, EOFError)
+        if isinstance(error, Warning) or not is_damage:
+            raise
         raise ValueError(
-            f"This is not a text file, and cannot be read as {what}: {error}"
+            f"This is not a text file, and is damaged or in none of the formats {FORMATS}: {error}"
         ) from None
 
 
-def _block_rows(width: int, request: Request) -> int | None:
-    return max(_BLOCK_CELLS // max(width, 1), _FEWEST_BLOCK_ROWS) if request.is_streamed else None
+def _open(module: str, path: Path, request: Request) -> Iterator[FileRows]:
+    """A format's library is imported only for a file that needs it."""
+    if request.header and module not in ("delimited", "workbook"):
+        raise ValueError("--header is for a file that has none, and this one names its columns.")
+    return importlib.import_module(f".{module}", __package__).read(path, request)
 
 
-def _text(path: Path, request: Request) -> Iterator[FileRows]:
-    encoding = request.encoding or encoding_of(path, request.is_streamed)
-    files = [Delimited(path, encoding, separator) for separator in SEPARATORS]
-    heads = [file.head() for file in files]
-    headers = [find_header(head, request.names) for head in heads]
-    best = max(range(len(files)), key=lambda place: headers[place][0])
-    (n_named, n_cells), line = headers[best]
-    if not n_cells:
-        raise ValueError("The file is empty.")
-    if request.label and not n_named:
-        start = next(line for line in files[0].lines() if line.strip())
-        raise ValueError(
-            f"No line names a column {request.label!r} beside others, parted by commas, semicolons, "
-            f"tabs or bars. The file begins {start.strip()[:200]!r}."
-        )
-    file = files[best].with_quoting_found(line)
-    lengths = heads[best].lengths
-    width = max(int(lengths[heads[best].lines == line][0]), 1)
-    window = max(width, int(lengths.max())) + 1
-
-    def grids() -> Iterator[Grid]:
-        for grid in file.grids(window, width - 1, _block_rows(window, request)):
-            file.refuse_swallowed_rows(grid)
-            yield grid
-
-    yield from table_in(grids(), line, file.separator, request.label is not None)
-
-
-def _workbook(path: Path, request: Request) -> Iterator[FileRows]:
-    require("python_calamine", "cli")
-    with _reading("an Excel workbook"), open(path, "rb") as file:
-        sheets = require("pandas", "cli").read_excel(
-            file, sheet_name=None, header=None, dtype=object, na_filter=False, engine="calamine"
-        )
-    grids = {
-        name: Grid(sheet.to_numpy(), np.full(len(sheet), sheet.shape[1]), np.arange(len(sheet)) + 1)
-        for name, sheet in sheets.items()
-        if sheet.size
-    }
-    if request.sheet is not None:
-        if request.sheet not in sheets:
-            raise ValueError(
-                f"--sheet is {request.sheet!r}, but the sheets are {shortlist(list(sheets))}."
-            )
-        grids = {name: grid for name, grid in grids.items() if name == request.sheet}
-    if not grids:
-        raise ValueError("The workbook is empty.")
-    headers = {name: find_header(grid, request.names) for name, grid in grids.items()}
-    best, *others = sorted(headers, key=lambda name: headers[name][0], reverse=True)
-    merit, line = headers[best]
-    if not merit[1] or (request.label and not merit[0]):
-        raise ValueError(f"No row of any sheet names a column {request.names[0]!r}.")
-    if alike := [name for name in others if headers[name][0] == merit]:
-        raise ValueError(
-            f"The sheets {best!r} and {alike[0]!r} would both do. Choose one with --sheet."
-        )
-    yield from table_in([grids[best]], line, None, request.label is not None)
-
-
-def _parquet(path: Path, request: Request) -> Iterator[FileRows]:
-    pandas = require("pandas", "cli")
-    parquet = require("pyarrow.parquet", "cli")
-    with _reading("Parquet"), open(path, "rb") as source:
-        file = parquet.ParquetFile(source, buffer_size=2**16, pre_buffer=False)
-        done = 0
-        header = file.schema_arrow.names
-        names = ["" if name == _PANDAS_INDEX else tidy(name) for name in header]
-        size = _block_rows(len(header), request)
-        for batch in file.iter_batches(size) if size and file.metadata.num_rows else [file.read()]:
-            columns = [pandas.arrays.ArrowExtensionArray(column) for column in batch.columns]
-            yield FileRows(header, names, columns, done + 1 + np.arange(batch.num_rows))
-            done += batch.num_rows
-
-
-def _labelled(path: Path, reader: str, request: Request) -> FileRows:
-    """A Stata or SPSS file. Values are shown by their labels, in the order of their codes."""
-    pandas = require("pandas", "cli")
-    read = getattr(require("pyreadstat", "cli"), reader)
-    with _reading("a Stata or SPSS file"):
-        frame, details = read(str(path), encoding=request.encoding)
-    columns: list[Any] = [column.array for _, column in frame.items()]
-    codes = {}
-    for j, name in enumerate(frame.columns):
-        labels = details.variable_value_labels.get(name)
-        if labels and frame[name].dtype.kind in "if":
-            codes[j] = frame[name].to_numpy(float)
-            values = sorted(set(frame[name].dropna()))
-            texts = {value: tidy(labels.get(value, "")) or as_text(value) for value in values}
-            order = list(dict.fromkeys(texts.values()))
-            columns[j] = pandas.Categorical(frame[name].map(texts), order, ordered=True)
-    header = list(frame.columns)
-    return FileRows(
-        header, list(map(tidy, header)), columns, np.arange(len(frame)) + 1, codes=codes
+def _read_file(path: Path, request: Request) -> Iterator[FileRows]:
+    with open(path, "rb") as file:
+        if not file.seekable():  # a pipe, which cannot be read twice
+            yield from _from_copy(file, path.name, request)
+            return
+        sample = file.read(_SAMPLE_BYTES if request.is_streamed else -1)
+    found = chardet.detect(
+        sample,
+        max_bytes=len(sample) + 1,
+        include_encodings=_ENCODINGS,
+        prefer_superset=False,
+        compat_names=False,
     )
+    kind = found["mime_type"] or ""
+    # Many programs give the suffix .xls to text.
+    suffix = "" if found["encoding"] and path.suffix.lower() == ".xls" else path.suffix.lower()
+    if modules := [
+        name for name, ends in _READERS.items() if suffix in ends or kind.endswith(ends)
+    ]:
+        yield from _open(modules[0], path, request)
+    elif kind == "application/gzip":
+        with gzip.open(path) as packed:
+            yield from _from_copy(packed, path.stem, request)
+    elif kind == "application/zip":
+        with zipfile.ZipFile(path) as archive, archive.open(name := _member(archive)) as member:
+            yield from _from_copy(member, Path(name).name, request)
+    else:
+        yield from _read_text(path, sample, found["encoding"], request)
+
+
+def _read_text(
+    path: Path, sample: bytes, found: str | None, request: Request
+) -> Iterator[FileRows]:
+    encoding = request.encoding or ("utf-8" if found == "ascii" else found)
+    start = sample[:1000].decode(encoding or "utf-8", "ignore").lstrip("\ufeff \r\n")
+    if not encoding or _OTHER_TEXT.match(start):
+        raise ValueError(f"The file is in none of the formats that can be read: {FORMATS}.")
+    if not request.encoding and not encoding.startswith("utf"):
+        warn(
+            f"The file is not in UTF-8, and is read as {encoding}. If that is wrong, pass --encoding."
+        )
+    module = "json_lines" if re.match(r'\{ *"', start) else "delimited"
+    return _open(module, path, replace(request, encoding=encoding))
+
+
+def _member(archive: zipfile.ZipFile) -> str:
+    names = [one.filename for one in archive.infolist() if not one.is_dir()]
+    names = [name for name in names if not Path(name).name.startswith(".")]  # such as macOS adds
+    if len(names) != 1:
+        raise ValueError(
+            f"The archive must hold one file, and holds {shortlist(names) or 'none'}. Unpack it."
+        )
+    return names[0]
+
+
+def _from_copy(source: Any, name: str, request: Request) -> Iterator[FileRows]:
+    with tempfile.TemporaryDirectory() as folder:
+        with open(Path(folder, name), "wb") as copy:
+            shutil.copyfileobj(source, copy)
+        yield from read_blocks(Path(folder, name), request)

@@ -11,21 +11,14 @@ import numpy as np
 from .. import ORBoostCV
 from .._inputs.labels import find_classes, label_list, read_labels
 from .._inputs.table import read_table
-from .._inputs.weights import relative_weights
-from .._model.column_notes import column_notes, plainest_last
-from .._model.measures import Pairs
 from .._training.data.partition import Given
-from .._utils.display import printable
-from .._utils.math import Array, quantile_indices
-from .._utils.optional import require
+from .._utils.errors import CONVERT_TIMES, InputError
+from .._utils.math import Array
 from ..inspection._page import Report
-from .cells import POINT
+from .arguments import as_list
 from .holdout import Holdout, Side, hold_out
-from .messages import flag_for
+from .summary import summary
 from .training_rows import TrainingRows, from_file, generated
-
-_SHOWN_COLUMNS = 60
-_MAIN_FEATURES = 5
 
 
 def _tell(text: str) -> None:
@@ -33,8 +26,6 @@ def _tell(text: str) -> None:
 
 
 def fit(arguments: Namespace) -> None:
-    if arguments.report:
-        require("matplotlib", "cli")
     data = from_file(arguments) if arguments.file else generated(arguments)
     labels = read_labels(data.y)
     classes = find_classes([labels.summary()], data.ranks)
@@ -58,8 +49,7 @@ def fit(arguments: Namespace) -> None:
     if arguments.save:
         _tell(f"Fitting on all {len(ranks):,} rows...")
         final = fitted(Side(np.arange(len(ranks)), data.weights))
-    _tell_columns(final, data)
-    _print_scores(tested, data, ranks, split)
+    _tell("\n".join(summary(tested, final, data, ranks, split)))
     page = _page(tested, final, data, split) if arguments.report else None
     if arguments.save:
         final.save(arguments.save)
@@ -76,51 +66,13 @@ def _split(data: TrainingRows, ranks: Array, model: ORBoostCV) -> Holdout:
         column = table.column(list(data.X).index(name))
         times = column.coded().codes
         if not isinstance(column.data, np.ndarray):
-            raise ValueError(
-                f"--time needs dates or numbers, and column {name!r} holds other text. Write its "
-                "dates as 2024-01-31."
+            raise InputError(
+                "time_feature",
+                f"needs dates or numbers, and column {name!r} holds other text.",
+                CONVERT_TIMES,
             )
     given = Given(table, data.y, data.weights, data.groups)
     return hold_out(given, ranks, times, model._checked_parameters())
-
-
-def _tell_columns(model: ORBoostCV, data: TrainingRows) -> None:
-    by_column = column_notes(model._settled, flag_for)
-    names = list(data.X)
-    lines = [("Column", "Read as", "Why")]
-    for j in (shown := plainest_last(by_column, _SHOWN_COLUMNS)):
-        form = (
-            f" Their form: {f}." if (f := data.forms.get(names[j], "")) not in ("", POINT) else ""
-        )
-        lines.append((names[j], by_column[j][0], by_column[j][1] + form))
-    lines += [(name, "left out", f"It is named in {flag}.") for name, flag in data.left_out.items()]
-    width = min(max(len(name) for name, _, _ in lines), 30)
-    _tell("\n" + "\n".join(printable(f"{a:{width}}  {b:8}  {c}") for a, b, c in lines))
-    _tell(f"... and {len(names) - len(shown):,} more.\n" if len(shown) < len(names) else "")
-
-
-def _print_scores(model: ORBoostCV, data: TrainingRows, ranks: Array, split: Holdout) -> None:
-    X, _, weights, _ = data.take(split.test)
-    prediction = model._prediction(X)
-    true = ranks[split.test.rows]
-    pairs = Pairs(true, prediction.ranks(), relative_weights(weights, len(true)))
-    earlier = relative_weights(split.train.weights, len(split.train.rows))
-    median = quantile_indices(np.bincount(ranks[split.train.rows], earlier), 0.5)
-    low, high = prediction.intervals(0.9, False).T
-    print(f"Trained on {len(split.train.rows)} rows and tested on {len(true)}.")
-    print(printable("Ranks: " + " < ".join(map(str, model.classes_))))
-    for name, value in {
-        "mean absolute error": pairs.mae(),
-        "  of always the median": pairs.mean(np.abs(true - median)),
-        "error rate": pairs.error_rate(),
-        "quadratic weighted kappa": pairs.qwk(),
-        "inside the 90% interval": pairs.mean((low <= true) & (true <= high)),
-    }.items():
-        print(f"{name:26}{value:6.3f}")
-    shares = model.feature_importances_
-    names = list(X)
-    main = np.argsort(-shares, kind="stable")[:_MAIN_FEATURES]
-    print(printable("Most important: " + ", ".join(f"{names[j]} {shares[j]:.0%}" for j in main)))
 
 
 def _page(tested: ORBoostCV, final: ORBoostCV, data: TrainingRows, split: Holdout) -> Report:
@@ -141,8 +93,12 @@ def _page(tested: ORBoostCV, final: ORBoostCV, data: TrainingRows, split: Holdou
 
 
 def _next_step(arguments: Namespace) -> str:
-    reading = ["--encoding", arguments.encoding] if arguments.encoding else []
-    reading += ["--sheet", arguments.sheet] if arguments.sheet else []
+    flags = {
+        "--encoding": arguments.encoding,
+        "--sheet": arguments.sheet,
+        "--header": as_list(arguments.header),
+    }
+    reading = [word for flag, value in flags.items() if value for word in (flag, value)]
     if not arguments.file:
         saved = f"Saved the model to {arguments.save}. " if arguments.save else ""
         words = ["fit", "FILE", "LABEL", "--save", "model.json"]

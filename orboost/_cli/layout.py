@@ -1,183 +1,191 @@
-"""Finding the table in a grid of cells: past titles, and without notes, totals and repeated headers."""
+"""The table under a header: without notes, repeated headers, totals and remarks."""
 
+import itertools
 import re
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import replace
 
 import numpy as np
 
+from .._inputs.labels import suggestion
 from .._utils.warn import warn
-from .cells import GAPS, as_text, is_number, is_value, tidy
-from .rows import FileRows, Grid
+from .cells import as_text, is_gap, texts_of, tidy
+from .header import HEAD_ROWS, Header, count_notes, is_data, is_value, width_of
+from .numbers import MARKS, as_number, is_number, plain_numbers
+from .rows import FileRows, Request, Row
 
-# The most rows above the header, just under it, and below the table.
-_MOST_TITLES = 100
-_MOST_NOTES = 4
 _MOST_FOOTERS = 50
-_JUDGED_ROWS = 1000
-_TOTAL = re.compile(r"((grand )?totals?|sum|summe|gesamt|mean|average):?", re.IGNORECASE)
+_TOTAL = re.compile(
+    r"(?i)(\w+ )?(totals?|totale|totaal|sum|summe|summa|gesamt|итого|合計|合计|mean|average):?"
+)
+_NAME_THE_COLUMNS = "If the file has no header, name its columns with --header a,b,c."
 
 
-def find_header(grid: Grid, wanted: Sequence[str]) -> tuple[tuple[int, int], int]:
-    """How well the best row serves as the header, and its line.
-
-    It is the first that has the most of the wanted names, beside others if it can. If no row has any,
-    it is the first of the longest.
-    """
-    names = {tidy(name).casefold() for name in wanted} - {""}
-    best = ((0, 0), 0)
-    filled = _without_blanks(grid)[:_MOST_TITLES]
-    for row in range(len(filled)):
-        texts = filled.texts(row)
-        n_named = len(names.intersection(map(str.casefold, texts)))
-        merit = (n_named, min(sum(map(bool, texts)), 2) if n_named else _width(texts))
-        if merit > best[0]:
-            best = merit, int(filled.lines[row])
-    return best
-
-
-def table_in(
-    grids: Iterable[Grid], header_line: int, separator: str | None, is_labelled: bool
-) -> Iterator[FileRows]:
-    """The rows under a header, in one or more blocks. The first grid must hold the header."""
-    grids = iter(grids)
-    first = _without_blanks(next(grids))
-    top = int(first.lines.searchsorted(header_line))
-    header = first[top : top + 1]
-    texts = first.texts(top)
-    body = _without_copies(first[top + 1 :], texts)
-    n_notes = _count_notes(body[:_JUDGED_ROWS], is_labelled)
-    _warn_of_skipped(body[:n_notes], "notes", separator)
-    is_touching = top > 0 and first.lines[top - 1] == header_line - 1
-    above = first.texts(top - 1) if is_touching else []
-    below = body.texts(0) if n_notes else []
-    names = _names(texts[: header.lengths[0]], above, below)
-    body = body[n_notes:]
-    width = _width(names)
-    unnamed = range(width, len(names))
-    n_columns = max([width, *(j + 1 for j in unnamed if any(map(_is_filled, body.cells[:, j])))])
-    written = [as_text(cell) for cell in header.cells[0, :n_columns]]
-    written = [cell if texts[j] else names[j] for j, cell in enumerate(written)]
-
-    def as_rows(grid: Grid) -> FileRows:
-        _check_lengths(grid, width, n_columns, header.lengths[0], separator)
-        return FileRows(
-            written, names[:n_columns], list(grid.cells.T[:n_columns]), grid.lines, separator
-        )
-
-    for grid in grids:
-        if len(ready := body[: -2 * _MOST_FOOTERS]):
-            yield as_rows(ready)
-        body = body[len(ready) :] + _without_copies(_without_blanks(grid), texts)
-    yield as_rows(_without_footers(body, width, separator))
+def without_blanks(rows: Iterable[Row]) -> Iterator[Row]:
+    return (row for row in rows if any(map(_is_filled, row[1])))
 
 
 def _is_filled(cell: object) -> bool:
     return not isinstance(cell, str) or bool(cell.strip())
 
 
-def _width(texts: list[str]) -> int:
-    return max((j + 1 for j, text in enumerate(texts) if text), default=0)
+def table_in(
+    source: Callable[[], Iterator[Row]], header: Header, request: Request, separator: str | None
+) -> Iterator[FileRows]:
+    """The table, in one or more blocks. `source` gives the file's rows anew at each call."""
+    names = [own[0] for own in header.names]
+    head = list(itertools.islice(without_blanks(source()), HEAD_ROWS))
+    if not head:
+        raise ValueError("The file is empty.")
+    start = header.top + header.n_rows
+    copies = [cells for _, cells in head[header.top : start]] or [names]
+    tails = [cells[1:] for cells in copies if cells[1:]]
+    firsts = {tidy(cells[0]) for cells in copies}
+
+    def body(skipped: int = 0) -> Iterator[Row]:
+        rows = itertools.islice(without_blanks(source()), start, None)
+        # Files that were joined repeat their header. With one column, that cannot be told from a row.
+        kept = (row for row in rows if row[1][1:] not in tails or tidy(row[1][0]) not in firsts)
+        return itertools.islice(kept, skipped, None)
+
+    first = list(itertools.islice(body(), HEAD_ROWS))
+    n_notes = count_notes(first)
+    written = list(map(as_text, copies[0])) if header.n_rows == 1 else names
+    table = FileRows(written, names, [], np.zeros(0), separator, header.names)
+    _check_header(table, header, first[n_notes:], request)
+    _warn_of_skipped(first[:n_notes], "notes", separator)
+    width = max(width_of(names), 1)
+    table = _with_unnamed_columns(table, width, first[n_notes:])
+    size = request.block_rows(len(names))
+
+    def blocks(rows: Iterator[Row]) -> Iterator[list[Row]]:
+        return iter(lambda: list(itertools.islice(rows, size)), [])
+
+    def above(line: int) -> Iterator[FileRows]:
+        rows = itertools.takewhile(lambda row: row[0] < line, body(n_notes))
+        return (_with_rows(table, block, width, len(names)) for block in blocks(rows))
+
+    last: list[Row] = []
+    for block in blocks(body(n_notes)):
+        if last[:-_MOST_FOOTERS]:
+            yield _with_rows(table, last[:-_MOST_FOOTERS], width, len(names))
+        last = last[-_MOST_FOOTERS:] + block
+    end = _table_end(last, width, request, above)
+    is_total = any(_TOTAL.fullmatch(tidy(cell)) for _, cells in last[end:] for cell in cells)
+    _warn_of_skipped(last[end:], "totals" if is_total else "notes", separator)
+    yield _with_rows(table, last[:end], width, len(names))
 
 
-def _without_blanks(grid: Grid) -> Grid:
-    is_kept = np.fromiter(map(_is_filled, grid.cells[:, 0]), bool, len(grid))
-    for row in np.flatnonzero(~is_kept).tolist():
-        is_kept[row] = any(map(_is_filled, grid.cells[row]))
-    return grid if is_kept.all() else grid[is_kept]
-
-
-def _without_copies(grid: Grid, header: list[str]) -> Grid:
-    """Files that were joined repeat their header. With one column, that cannot be told from a row."""
-    j = _width(header) - 1
-    name = header[j].split()[0]
-    suspects = [i for i, cell in enumerate(grid.cells[:, j]) if type(cell) is str and name in cell]
-    copies = [i for i in suspects if j and grid.texts(i) == header]
-    return grid[np.delete(np.arange(len(grid)), copies)] if copies else grid
-
-
-def _names(header: list[str], above: list[str], below: list[str]) -> list[str]:
-    """Name the columns. A survey's grid has its question over its first column, and its parts below."""
-    names = list(header)
-    question = ""
-    has_upper_row = sum(map(bool, above)) > 2  # and not a title, or a line such as "Date, today"
-    for j, name in enumerate(header):
-        question = name or question
-        if not name and below and below[j]:
-            names[j] = f"{question}: {below[j]}" if question else below[j]
-        elif not name and has_upper_row:
-            names[j] = above[j]
-    return names
-
-
-def _count_notes(grid: Grid, is_labelled: bool) -> int:
-    """How many rows under the header are not data, as survey tools put questions and codes there.
-
-    A note fits under half of the columns that hold numbers, or a few categories, further down. Rows
-    to be predicted may well hold new categories, so among them a note must also miss some number.
-    """
-    tests: list[tuple[int, Callable[[str], bool]]] = []
-    for j, cells in enumerate(grid.cells[_MOST_NOTES:].T):
-        values = {text for c in set(cells) if (text := tidy(as_text(c))).lower() not in GAPS}
-        if values and all(map(is_number, values)):
-            tests.append((j, is_number))
-        elif values and len(values) <= len(cells) / 5 and not any(map(is_value, values)):
-            tests.append((j, values.__contains__))
-    for row in range(min(len(grid), _MOST_NOTES)):
-        texts = grid.texts(row)
-        tried = [(test, test(texts[j])) for j, test in tests if texts[j].lower() not in GAPS]
-        failed = [test for test, fits in tried if not fits]
-        if len(failed) < max(2, len(tried) / 2 + 0.5) or not (is_labelled or is_number in failed):
-            return row
-    return min(len(grid), _MOST_NOTES)
-
-
-def _without_footers(grid: Grid, width: int, separator: str | None) -> Grid:
-    """Drop last rows of totals, and remarks that stand apart from the table."""
-    firsts = [tidy(as_text(cell)) for cell in grid.cells[-_JUDGED_ROWS:, 0]]
-    end = len(grid)
-    for back in range(1, min(len(grid), _MOST_FOOTERS + 1)):
-        row = len(grid) - back
-        texts = grid.texts(-back)
-        is_alone = width > 1 and not any(texts[1:])
-        is_short = grid.lengths[row] < width
-        if _TOTAL.fullmatch(texts[0] or texts[min(width - 1, 1)]) and width > 1:
-            column = grid.cells[:, 0 if texts[0] else 1]
-            if np.count_nonzero(column == column[row]) > 1:
-                break  # it is a category
-            end = row
-        elif not (is_alone or is_short) or is_value(texts[0]):
-            break
-        else:
-            is_apart = grid.lines[row] > grid.lines[row - 1] + 1 or (is_alone and is_short)
-            if is_apart or (is_alone and all(map(is_value, filter(None, firsts[:-back])))):
-                end = row
-    is_total = end < len(grid) and any(map(_TOTAL.fullmatch, grid.texts(end)[:2]))
-    _warn_of_skipped(grid[end:], "totals" if is_total else "notes", separator)
-    return grid[:end]
-
-
-def _warn_of_skipped(grid: Grid, what: str, separator: str | None) -> None:
-    unit = "line" if separator else "row"
-    if len(grid) == 1 and what == "totals":
-        warn(f"{unit.title()} {grid.lines[0]} holds totals and not data, and is skipped.")
-    elif len(grid):
-        listed = ", ".join(map(str, grid.lines))
-        warn(f"These {unit}s hold {what} and not data, and are skipped: {listed}.")
-
-
-def _check_lengths(
-    grid: Grid, width: int, n_columns: int, n_header: int, separator: str | None
-) -> None:
-    """A row needs a cell for each of the `width` names, and may have more only if they are empty."""
-    is_wrong = grid.lengths < width
-    for row in np.flatnonzero(grid.lengths > n_columns).tolist():
-        start = width if grid.lengths[row] > n_header else n_columns
-        is_wrong[row] = any(map(_is_filled, grid.cells[row, start:]))
-    if is_wrong.any():
-        row = int(is_wrong.argmax())
-        n = grid.lengths[row]
-        raise ValueError(
-            f"Line {grid.lines[row]} has {n}{' or more' if n > grid.cells.shape[1] else ''} cells, and "
-            f"the header {width}. Remove notes from the rows, and quote any cell that holds "
-            f"{separator!r} or starts with a quote mark."
+def _check_header(table: FileRows, header: Header, body: list[Row], request: Request) -> None:
+    if request.header and not header.merit[0]:
+        raise ValueError(f"--header names {len(request.header)} columns, and no row has so many.")
+    if request.label is None or request.header:
+        return
+    if (label := table.find(request.label)) is None:
+        hint = (
+            suggestion(request.label, table.names)
+            or f"{_NAME_THE_COLUMNS} It begins {table.names[:8]}."
         )
+        raise ValueError(f"No line names a column {request.label!r}. {hint}")
+    if header.n_rows == 1 and is_data(table.names, label, body):
+        raise ValueError(
+            f"The row that holds {request.label!r} looks like data. {_NAME_THE_COLUMNS}"
+        )
+
+
+def _with_unnamed_columns(table: FileRows, width: int, body: list[Row]) -> FileRows:
+    """Call a filled column with no name by its position, unless it comes first and names the rows."""
+    names = list(table.names)
+    for j in [j for j, name in enumerate(names) if not name]:
+        texts = [tidy(cells[j]) for _, cells in body if j < len(cells)]
+        is_index = (
+            j == 0 and len(set(texts)) == len(texts) and not re.search(r"\d[.,]\d", " ".join(texts))
+        )
+        names[j] = f"column {j + 1}" if any(texts) and not is_index else ""
+        width = max(width, j + 1) if any(texts) else width
+    return replace(table, header=table.header[:width], names=names[:width])
+
+
+def _with_rows(table: FileRows, rows: list[Row], width: int, n_header: int) -> FileRows:
+    """A row needs a cell for each of the `width` names, and may have more only if they are empty."""
+    n = len(table.names)
+    for line, cells in (row for row in rows if len(row[1]) != n):
+        extra = cells[width if len(cells) > n_header else n :]
+        if len(cells) < width or any(map(_is_filled, extra)):
+            raise ValueError(
+                f"Line {line} has {len(cells)} cells, and the header {width}. Remove notes from the "
+                f"rows, and quote any cell that holds {table.separator!r} or starts with a quote mark."
+            )
+    even = (cells if len(cells) == n else (cells + [""] * n)[:n] for _, cells in rows)
+    grid = np.fromiter(itertools.chain.from_iterable(even), object, n * len(rows)).reshape(-1, n)
+    return replace(table, columns=list(grid.T), lines=np.array([line for line, _ in rows], int))
+
+
+def _table_end(
+    rows: list[Row], width: int, request: Request, above: Callable[[int], Iterator[FileRows]]
+) -> int:
+    """Where the totals start, if they add up, or else the remarks that stand apart from the table."""
+    end = len(rows)
+    totals = []
+    for i in range(len(rows) - 1, max(len(rows) - _MOST_FOOTERS, 0), -1):
+        line, cells = rows[i]
+        texts = list(map(tidy, cells))
+        word = next(filter(None, texts), "")
+        is_alone = width > 1 and not any(texts[1:])
+        is_short = len(cells) < width
+        is_total = _TOTAL.fullmatch(word) and not is_alone and word not in request.levels
+        if is_total and sum(cells[texts.index(word)] in other for _, other in rows) == 1:
+            totals.append(i)
+        elif totals or not (is_alone or is_short) or is_value(texts[0]):
+            break
+        elif (
+            (is_alone and is_short)
+            or line > rows[i - 1][0] + 1
+            or (
+                is_alone
+                and all(is_value(tidy(r[0])) or is_gap(r[0]) for _, r in rows[:i][-HEAD_ROWS:])
+            )
+        ):
+            end = i
+    while totals and not all(_adds_up(rows[i], above(rows[totals[-1]][0])) for i in totals):
+        totals.pop()  # the highest may be data, above true totals
+    return min([end, *totals])
+
+
+def _adds_up(row: Row, blocks: Iterator[FileRows]) -> bool:
+    """Whether most of a row's numbers are their columns' sums, means or counts, but for rounding."""
+    texts = {j: text for j, text in enumerate(map(tidy, row[1])) if is_number(text)}
+    sums = {
+        (j, way): np.zeros(2)
+        for j in texts
+        for way in MARKS
+        if as_number(texts[j], way) is not None
+    }
+    for rows in blocks:
+        for j, way in (key for key in sums if key[0] < len(rows.columns)):
+            cells = texts_of(rows.columns[j])
+            if (numbers := plain_numbers(cells, way)) is None:
+                numbers = np.array([as_number(tidy(cell), way) for cell in cells], float)
+            sums[j, way] += np.nansum(numbers), np.isfinite(numbers).sum()
+    fitting = set()
+    for (j, way), (total, count) in sums.items():
+        decimals = sum(map(str.isdigit, texts[j].partition(MARKS[way][0])[2])) + 2 * (
+            "%" in texts[j]
+        )
+        expected = np.array([total, total / max(count, 1), count])
+        if (
+            count > 1
+            and np.isclose(
+                as_number(texts[j], way) or 0, expected, 1e-4, 0.51 * 0.1**decimals
+            ).any()
+        ):
+            fitting.add(j)
+    return 2 * len(fitting) > len(texts)
+
+
+def _warn_of_skipped(rows: list[Row], what: str, separator: str | None) -> None:
+    unit = "line" if separator else "row"
+    if len(rows) == 1 and what == "totals":
+        warn(f"{unit.title()} {rows[0][0]} holds totals and not data, and is skipped.")
+    elif listed := ", ".join(str(line) for line, _ in rows):
+        warn(f"These {unit}s hold {what} and not data, and are skipped: {listed}.")

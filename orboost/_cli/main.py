@@ -47,6 +47,8 @@ def _described(error: Exception) -> str:
         return reworded(error)
     if isinstance(error, OSError) and error.strerror:
         return f"{error.filename}: {error.strerror}." if error.filename else f"{error.strerror}."
+    if isinstance(error, ModuleNotFoundError):
+        return f'{error}. Install orboost with its "cli" extra: pip install "orboost[cli]".'
     if isinstance(error, MemoryError):
         return f"There is not enough memory. {error}"
     if isinstance(error, ImportError | TypeError | ValueError):

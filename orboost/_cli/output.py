@@ -4,21 +4,24 @@ import csv
 import re
 import sys
 from collections.abc import Iterable, Iterator
+from decimal import Decimal
 from pathlib import Path
 from types import SimpleNamespace
 from typing import IO, Any
 
 import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.parquet as pq
 
 from .._inputs.columns import is_missing, object_array
 from .._utils.atomic import replacing
-from .._utils.optional import require
-from .cells import as_text, is_number, tidy
-from .column_forms import by_distinct, texts_of
+from .cells import as_text, by_distinct, texts_of, tidy
+from .numbers import is_number
 
 Block = tuple[list[str], list[Any]]  # the header, and the columns
 
-_UNWRITTEN = (".xls", ".xlsb", ".xlsm", ".ods", ".dta", ".sav", ".gz", ".zip", ".json")
+_UNWRITTEN = (".xls", ".xlsb", ".xlsm", ".ods", ".dta", ".sav", ".gz", ".zip", ".json", ".jsonl")
 _FORMULA = re.compile(r"\s*[=@]|\s*[-+].|[\t\r]", re.DOTALL)
 _MAYBE_FORMULA = (
     r"^([\pZ\pC=@]|[-+][\d.]*([^\d.]|\.\d*\.))"  # in Arrow's syntax, as a quick first look
@@ -55,67 +58,54 @@ def _defused(text: str) -> str:
 
 
 def _write_text(file: IO[bytes], blocks: Iterable[Block], separator: str) -> None:
-    arrow = require("pyarrow", "cli")
-    arrow_csv = require("pyarrow.csv", "cli")
-    options = arrow_csv.WriteOptions(
-        include_header=False, delimiter=separator, quoting_style="none"
-    )
-    for number, (header, columns) in enumerate(blocks):
-        if not number:
-            file.write(_quoted([list(map(_defused, header))], separator))
-        texts = list(map(_as_texts, columns))
-        buffer = arrow.BufferOutputStream()
-        try:  # Arrow is many times as fast, but would quote every text if it quoted one
-            arrow_csv.write_csv(arrow.table(texts, header), buffer, options)
-            file.write(buffer.getvalue())
-        except arrow.ArrowInvalid:
-            file.write(_quoted([*zip(*(t.to_pylist() for t in texts), strict=True)], separator))
-
-
-def _as_texts(column: Any) -> Any:
-    """A column as Arrow's text, with an apostrophe before all that looks like a formula."""
-    arrow = require("pyarrow", "cli")
-    compute = require("pyarrow.compute", "cli")
-    if column.dtype.kind in "iuf":
-        return arrow.array(column, from_pandas=True).cast(arrow.string())
-    texts = arrow.array(cells := texts_of(column), arrow.string())
-    if compute.any(compute.match_substring_regex(texts, _MAYBE_FORMULA)).as_py():
-        return arrow.array(by_distinct(cells, _defused), arrow.string())
-    return texts
-
-
-def _quoted(rows: list[Any], separator: str) -> bytes:
-    """The writer quotes a cell for the characters of its line ending, so it is given both."""
+    # The writer quotes a cell for the characters of its line ending, so it is given both.
     lines: list[str] = []
     writer = csv.writer(SimpleNamespace(write=lines.append), delimiter=separator)
-    writer.writerows(rows)
-    return "".join(f"{line[:-2]}\n" for line in lines).encode()
+    for number, (header, columns) in enumerate(blocks):
+        writer.writerows([] if number else [map(_defused, header)])
+        writer.writerows(zip(*map(_as_texts, columns), strict=True))
+        file.write("".join([f"{line[:-2]}\n" for line in lines]).encode(errors="backslashreplace"))
+        lines.clear()
+
+
+def _as_texts(column: Any) -> list[Any]:
+    """A column's text, with an apostrophe before all that looks like a formula."""
+    if column.dtype.kind in "iuf":
+        return (
+            pa.array(column, from_pandas=True)
+            .cast(pa.string())
+            .to_numpy(zero_copy_only=False)
+            .tolist()
+        )
+    cells = texts_of(column)
+    is_doubtful = pc.any(
+        pc.match_substring_regex(pa.array(cells, pa.string()), _MAYBE_FORMULA)
+    ).as_py()
+    return (by_distinct(cells, _defused) if is_doubtful else cells).tolist()
 
 
 def _write_parquet(file: IO[bytes], blocks: Iterable[Block]) -> None:
-    arrow = require("pyarrow", "cli")
-    parquet = require("pyarrow.parquet", "cli")
-
     def as_array(column: Any) -> Any:
         if isinstance(column, np.ndarray) and column.dtype == object:
             if set(map(type, column)) <= {str}:
-                return arrow.array(column, arrow.string())
+                return pa.array(column, pa.string())
             column = object_array([None if cell == "" else cell for cell in column])  # a workbook's
         try:
-            return arrow.array(column, from_pandas=True)
-        except (arrow.ArrowException, OverflowError):  # its cells are of several types
-            return arrow.array(texts_of(column), arrow.string())
+            return pa.array(column, from_pandas=True)
+        except (pa.ArrowException, OverflowError):  # its cells are of several types
+            return pa.array(texts_of(column), pa.string())
 
-    tables = (arrow.table(list(map(as_array, columns)), header) for header, columns in blocks)
+    tables = (pa.table(list(map(as_array, columns)), header) for header, columns in blocks)
     first = next(tables)
-    with parquet.ParquetWriter(file, first.schema) as writer:
+    with pq.ParquetWriter(file, first.schema) as writer:
         writer.write_table(first)
         for table in tables:
-            writer.write_table(table)
+            writer.write_table(table.cast(first.schema))
 
 
 def _write_workbook(file: IO[bytes], blocks: Iterable[Block]) -> None:
-    openpyxl = require("openpyxl", "cli")
+    import openpyxl  # which is slow to import
+
     book = openpyxl.Workbook(write_only=True)
     sheet = book.create_sheet("predictions")
 
@@ -163,8 +153,10 @@ def _shows_as_written(cell: Any) -> bool:
 
 
 def _fits_a_sheet(cell: Any) -> bool:
+    if isinstance(cell, Decimal):
+        return Decimal(f"{cell:.15g}") == cell and abs(cell) < 10**15
     if isinstance(cell, int | float):
         return abs(cell) < (10**15 if isinstance(cell, int) else np.inf)
     is_time = type(cell).__name__ in ("date", "time", "datetime", "Timestamp", "timedelta")
     is_shown = not getattr(cell, "tzinfo", None) and getattr(cell, "year", 2000) > 1900
-    return cell is None or type(cell).__name__ == "Decimal" or (is_time and is_shown)
+    return cell is None or (is_time and is_shown)

@@ -1,5 +1,6 @@
 """The rows that `fit` learns from: a file's, or generated ones."""
 
+import fnmatch
 from argparse import Namespace
 from dataclasses import field, replace
 from typing import Any
@@ -8,14 +9,21 @@ import numpy as np
 
 from .._inputs.columns import CATEGORY
 from .._utils.record import record
-from .._utils.warn import warn
 from ..datasets import make_ordinal
-from .cells import GAPS, TRUTHS, tidy
-from .column_forms import Reader, Wanted, by_distinct, texts_of
+from .cells import texts_of, tidy
+from .column_forms import Reader, Wanted
 from .doubts import warn_of_spellings
-from .files import Request, read_whole
 from .holdout import Side
-from .roles import among_ranks, as_labels, as_ranks, check_filled, column_for, labelled, read_role
+from .numbers import is_number
+from .roles import (
+    among_ranks,
+    as_labels,
+    as_ranks,
+    check_filled,
+    column_for,
+    labelled_rows,
+    read_role,
+)
 from .rows import FileRows
 
 _GENERATED_ROWS = 4000
@@ -32,7 +40,7 @@ class TrainingRows:
     groups: Any = None
     parameters: dict[str, Any] = field(default_factory=dict)  # those that name columns
     forms: dict[str, str] = field(default_factory=dict)
-    left_out: dict[str, str] = field(default_factory=dict)  # with the flag that did so
+    left_out: dict[str, str] = field(default_factory=dict)  # with the reason
 
     def take(self, side: Side) -> tuple[dict[str, Any], Any, Any, Any]:
         """X, y, the weights and the groups of some rows."""
@@ -42,7 +50,7 @@ class TrainingRows:
 
 
 def generated(arguments: Namespace) -> TrainingRows:
-    for flag in ("categorical", "text", "time", "groups", "weight", "ignore"):
+    for flag in ("categorical", "text", "time", "groups", "weight", "ignore", "features"):
         if getattr(arguments, flag):
             raise ValueError(f"--{flag} names a column of a file. Pass the file and its label.")
     X, y = make_ordinal(_GENERATED_ROWS)
@@ -51,28 +59,30 @@ def generated(arguments: Namespace) -> TrainingRows:
 
 
 def from_file(arguments: Namespace) -> TrainingRows:
-    request = Request([arguments.label], arguments.label, arguments.encoding, arguments.sheet)
-    rows = read_whole(arguments.file, request)
-    ranks = None
-    (label,) = rows.locate([arguments.label], "is the label")
-    if arguments.ranks:
-        ranks = as_ranks(arguments.ranks)
-    rows = labelled(rows, label, ranks)
+    ranks = as_ranks(arguments.ranks) if arguments.ranks else None
+    rows, label = labelled_rows(arguments, [], ranks)
     rows = replace(rows, codes={j: codes for j, codes in rows.codes.items() if j != label or ranks})
-    named = {
-        flag: _located(rows, getattr(arguments, flag), f"--{flag}")
-        for flag in ("categorical", "text", "ignore")
-    }
     time, groups, weight = (
-        column_for(rows, getattr(arguments, flag), f"--{flag}")
-        for flag in ("time", "groups", "weight")
+        column_for(rows, arguments, flag) for flag in ("time", "groups", "weight")
     )
-    used = {*named["categorical"], *named["text"], time}
-    left_out = {groups: "--groups"} if groups not in used else {}
-    left_out |= {weight: "--weight"} | dict.fromkeys(named["ignore"], "--ignore")
-    for j in (used - {None}) & {label, *left_out}:
-        role = left_out.get(j, "the label")
-        raise ValueError(f"Column {rows.names[j or 0]!r} cannot be both a feature and {role}.")
+    named = {
+        flag: _located(
+            rows, getattr(arguments, flag) or [], f"--{flag}", {label, time, groups, weight}
+        )
+        for flag in ("categorical", "text", "ignore", "features")
+    }
+    used = {j for j in (*named["categorical"], *named["text"], time) if j is not None}
+    listed = {label, *used, *(named["features"] or range(len(rows.names)))}
+    left_out: dict[Any, str] = {
+        j: "not in --features" for j in range(len(rows.names)) if j not in listed
+    }
+    left_out |= {groups: "named in --groups"} if groups not in {*used, *named["features"]} else {}
+    left_out |= {weight: "named in --weight"} | dict.fromkeys(named["ignore"], "named in --ignore")
+    if both := [
+        j for j in {*used, *named["features"]} if j == label or j in used & left_out.keys()
+    ]:
+        role = left_out.get(both[0], "the label")
+        raise ValueError(f"Column {rows.names[both[0]]!r} cannot be both a feature and {role}.")
     features = _features(rows, {label, *left_out})
 
     wanted = {j: Wanted(CATEGORY if j in used - {time} else None) for j in features}
@@ -86,26 +96,42 @@ def from_file(arguments: Namespace) -> TrainingRows:
         parameters["time_feature"] = rows.names[time]
     for j in (j for j in features if j not in named["text"]):
         warn_of_spellings(rows.names[j], values[j])
-    if ranks is None and hasattr(values[label], "categories"):
-        values[label] = values[label].remove_unused_categories()
     return TrainingRows(
         X={rows.names[j]: values[j] for j in features},
         y=among_ranks(rows, label, ranks) if ranks else as_labels(values[label]),
         ranks=ranks,
-        weights=read_role(rows, arguments.weight, "--weight"),
-        groups=read_role(rows, arguments.groups, "--groups"),
+        weights=read_role(rows, arguments, "weight"),
+        groups=read_role(rows, arguments, "groups"),
         parameters=parameters,
         forms={rows.names[j]: reader.forms[j] for j in features},
-        left_out={rows.names[j]: flag for j, flag in left_out.items() if j is not None},
+        left_out={
+            rows.names[j]: why for j, why in left_out.items() if j is not None and rows.names[j]
+        },
     )
 
 
-def _located(rows: FileRows, names: list[str] | None, flag: str) -> list[int]:
-    """A name that holds commas needs no quotes if it is the whole list."""
-    for whole in (",".join(names or ()), ", ".join(names or ())):
-        if (j := rows.find(whole)) is not None:
-            return [j]
-    return rows.locate(names or (), f"{flag} names")
+def _located(rows: FileRows, names: list[str], flag: str, taken: set[int | None]) -> list[int]:
+    """A name that no column has is a pattern, which passes over the columns that are `taken`.
+
+    A name that holds commas needs no quotes if it is the whole list.
+    """
+    wholes = [
+        whole for whole in (",".join(names), ", ".join(names)) if rows.find(whole) is not None
+    ]
+    indices = []
+    for name in wholes[:1] or names:
+        pattern = "" if rows.find(name) is not None else tidy(name).casefold()
+        matches = [
+            j
+            for j, own in enumerate(rows.names)
+            if own and fnmatch.fnmatchcase(own.casefold(), pattern)
+        ]
+        indices += (
+            [j for j in matches if j not in taken]
+            if matches
+            else rows.locate([name], f"{flag} names")
+        )
+    return list(dict.fromkeys(indices))
 
 
 def _features(rows: FileRows, others: set[int | None]) -> list[int]:
@@ -113,18 +139,17 @@ def _features(rows: FileRows, others: set[int | None]) -> list[int]:
     indices = [j for j, name in enumerate(rows.names) if name and j not in others]
     if len({rows.names[j] for j in indices}) < len(indices):
         rows.locate([rows.names[j] for j in indices], "is a feature")  # which names the double
-    for j in (j for j, name in enumerate(rows.names) if not name):
-        distinct = set(map(tidy, texts_of(rows.columns[j])))
-        is_index = len(distinct) == len(rows) and (j == 0 or rows.header[j])
-        if distinct != {""} and not is_index:
-            warn(f"Column {j + 1} has no name, and is left out. Name it to have it used.")
     if not indices:
         raise ValueError("The file has no column to learn from beside the label.")
     return sorted(indices, key=lambda j: (rows.names[j].casefold(), rows.names[j]))
 
 
 def _as_label(rows: FileRows, j: int) -> Wanted:
-    """TRUE keeps its spelling, since predictions are written in it. And "None" is a label."""
-    distinct = set(by_distinct(texts_of(rows.columns[j]), lambda cell: tidy(cell).lower()))
-    is_text = distinct <= TRUTHS.keys() or not distinct.isdisjoint(GAPS)
-    return Wanted(CATEGORY if is_text and isinstance(rows.columns[j], np.ndarray) else None)
+    """Labels are text unless all are bare numbers, so that predictions are written as they were."""
+    is_text = not all(
+        is_number(tidy(cell)) and "(" not in cell for cell in set(texts_of(rows.columns[j]))
+    )
+    is_text &= isinstance(rows.columns[j], np.ndarray)
+    return Wanted(
+        CATEGORY if is_text else None, levels=["-"]
+    )  # a dash that is still here is a rank

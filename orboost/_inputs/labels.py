@@ -77,9 +77,10 @@ class Labels:
         ranks = places_among(self.coded.levels, known)[self.coded.codes]
         if ranks.min(initial=0) < 0 and not allow_strays:
             stray = self.coded.levels[self.coded.codes[ranks < 0].min()]
+            hint = suggestion(stray, known) or "Correct it, or list every label in ranks=[...]."
             raise ValueError(
                 f"{self.what} holds the label {stray!r}, which is not among the ranks "
-                f"({shortlist(known)}).{_suggest(stray, known)}"
+                f"({shortlist(known)}). {hint}"
             )
         return ranks
 
@@ -124,14 +125,13 @@ def _without_rounding_errors(labels: list[Any]) -> list[Any]:
     ]
 
 
-def _suggest(stray: Any, known: list[Any]) -> str:
+def suggestion(stray: Any, known: Sequence[Any]) -> str:
+    """A question that offers the known value that is spelt most like a stray one, if any is."""
     import difflib
 
     spellings = {str(label).strip().casefold(): label for label in known}
     near = difflib.get_close_matches(str(stray).strip().casefold(), spellings, n=1, cutoff=0.75)
-    if near:
-        return f" Did you mean {spellings[near[0]]!r}?"
-    return " Correct it, or list every label in ranks=[...]."
+    return f"Did you mean {spellings[near[0]]!r}?" if near else ""
 
 
 def one_column(values: Any, what: str) -> Any:

@@ -23,11 +23,11 @@ BLANKS = frozenset([
 
 _NUMBER = r"(?ai)[-+]?((\d+\.?\d*|\.\d+)(e[-+]?\d+)?|inf|infinity)"
 # A number that only its writer can be sure of, or that comes with a unit or as a bound.
-_CURRENCY = r"(?:[$€£¥₹]|[A-Z]{1,2}\$|USD|EUR|GBP|CHF)"
+CURRENCY = r"(?:[$€£¥₹]|[A-Z]{1,2}\$|USD|EUR|GBP|CHF)"
 _DIGITS = r"(?:\d{1,3}(?:[,.'’\s]\d{3})+|\d{1,2}(?:,\d\d)+,\d{3}|\d*)[.,]?\d*(?<=[\d.])"
 OTHER_NUMBER = (
-    rf"(?=.*\d)[<>≤≥~]?=?\s?\(?[-+−]?{_CURRENCY}?\s?[-+−]?{_DIGITS}"
-    rf"\s?(?:{_CURRENCY}|[-+%]|(?P<unit>[a-zµ°][A-Za-z²³/]{{0,9}}))?\)?"
+    rf"(?=.*\d)[<>≤≥~]?=?\s?\(?[-+−]?{CURRENCY}?\s?[-+−]?{_DIGITS}"
+    rf"\s?(?:{CURRENCY}|[-+%]|(?P<unit>[a-zµ°][A-Za-z²³/]{{0,9}}))?\)?"
 )
 _MONTH = r"(?a)\d{4}-\d\d"
 _TIME = r"(?a)\d{4}-\d\d-\d\d([ T].+)?"

@@ -4,6 +4,7 @@ If it does, and they can be parsed, it is read as those. If they cannot, and wou
 categories, that is an error. Codes that are written in digits stay categories.
 """
 
+import functools
 import re
 from collections.abc import Callable
 from typing import Any
@@ -65,8 +66,15 @@ _VECTOR = (
 )
 
 
-def _any_date(forms: list[str]) -> str:
+@functools.cache
+def _date_pattern(with_periods: bool) -> str:
+    forms = _DAYS + _PERIODS if with_periods else _DAYS
     return rf"(?is){_WEEKDAY}({'|'.join(forms)})(,?( at)?[ T_]+\d.*| [A-Z]{{3,4}})?"
+
+
+def looks_like_a_date(text: str) -> bool:
+    """Whether a text has one of the forms that are refused here, and that the command line reads."""
+    return re.fullmatch(_date_pattern(True), text) is not None
 
 
 class _Texts:
@@ -114,7 +122,7 @@ def written_kind(column: Coded, ranks: Array, what: str) -> str | None:
         return NUMBER if _are_amounts(column, ranks, texts) else None
     if not texts.is_few and texts.parse_as(DURATION):
         return DURATION
-    if texts.match(_any_date(_DAYS if texts.is_few else _DAYS + _PERIODS)):
+    if texts.match(_date_pattern(not texts.is_few)):
         example = texts.others(TIME)[0]
         fault = f"holds dates or times as text such as {example!r}, which is not in ISO form."
         raise InputError(what, fault, CONVERT_TO_DATES)

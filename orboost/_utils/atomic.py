@@ -1,11 +1,14 @@
 """Writing a file whole or not at all."""
 
 import contextlib
+import io
+import itertools
 import os
 import stat
 import sys
 import time
 from collections.abc import Iterator
+from pathlib import Path
 from typing import IO
 
 _RETRY_SECONDS = (0.01, 0.03, 0.1, 0.3, 0.6)
@@ -32,6 +35,50 @@ def replacing(path: str | bytes | os.PathLike[str]) -> Iterator[IO[bytes]]:
         if isinstance(error, OSError) and error.filename == temporary:
             error.filename = path
         raise
+
+
+class Revision:
+    """A file's next content and, once that is saved, where the earlier content was kept."""
+
+    def __init__(self) -> None:
+        self.content = io.BytesIO()
+        self.backup: Path | None = None
+
+
+@contextlib.contextmanager
+def revising(path: Path) -> Iterator[Revision]:
+    """Replace a file unless it changes while the block runs, and keep it under a numbered name."""
+    target = path.resolve() if path.is_symlink() else path
+
+    def content() -> bytes | None:
+        return target.read_bytes() if target.is_file() else None
+
+    earlier = content()
+    yield (revision := Revision())
+    lock = target.with_name(f"{target.name}.lock")
+    try:
+        lock.touch(exist_ok=False)
+    except FileExistsError:
+        raise ValueError(
+            f"Another command is saving {path}, so nothing was saved. Run this one again. If no "
+            f"other is running, delete {lock} first."
+        ) from None
+    try:
+        if content() != earlier:
+            raise ValueError(
+                f"{path} changed while this command ran, so nothing was saved. Run it again."
+            )
+        with replacing(target) as file:
+            file.write(revision.content.getvalue())
+            file.flush()
+            if earlier is not None:
+                names = (target.with_name(f"{target.name}.{n}.bak") for n in itertools.count(1))
+                revision.backup = next(name for name in names if not name.exists())
+                with replacing(revision.backup) as copy:
+                    _copy_access(target.stat(), copy.name)
+                    copy.write(earlier)
+    finally:
+        lock.unlink()
 
 
 def _copy_access(earlier: os.stat_result, path: str) -> None:

@@ -13,7 +13,7 @@ import pytest
 from orboost._cli.main import main
 
 pd = pytest.importorskip("pandas")
-pytest.importorskip("charset_normalizer")
+pytest.importorskip("chardet")
 pytest.importorskip("pyarrow")
 
 

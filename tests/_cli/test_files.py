@@ -9,21 +9,21 @@ import pytest
 from commands import in_own_folder, pd, write  # noqa: F401
 
 from orboost import DataWarning
-from orboost._cli import files
-from orboost._cli.files import Request, read_blocks, read_whole
+from orboost._cli.files import read_blocks, read_whole
+from orboost._cli.rows import Request
 
 pytestmark = pytest.mark.filterwarnings("error::orboost.DataWarning")
 BODY = "".join(f"{i},{i % 7},word {i}\n" for i in range(30))
 
 
 def read(content, name="data.csv"):
-    rows = read_whole(write(content, name), Request(["y"], "y", None))
+    rows = read_whole(write(content, name), Request(["y"], "y"))
     return rows.names, np.column_stack(rows.columns).tolist(), rows.lines.tolist()
 
 
 @pytest.mark.parametrize("seed", range(12))
 def test_cells_and_lines_are_those_of_the_csv_module(seed, monkeypatch):
-    monkeypatch.setattr(files, "_BLOCK_CELLS", 1)
+    monkeypatch.setattr("orboost._cli.rows._BLOCK_CELLS", 1)
     rng, text = np.random.default_rng(seed), io.StringIO(newline="")
     separator, ending, width = ",;\t|"[seed % 4], ["\n", "\r\n", "\r"][seed % 3], 2 + seed**2 // 2
     pieces = np.array([*'ab"é,;\t|\n', "\r\n", "x y", "\n\n"])
@@ -38,7 +38,7 @@ def test_cells_and_lines_are_those_of_the_csv_module(seed, monkeypatch):
         line = io.StringIO(newline="")
         csv.writer(line, delimiter=separator).writerow(row)
         text.write(line.getvalue()[:-2] + ending * rng.choice([1, 1, 1, 4]))
-    blocks = list(read_blocks(write(text.getvalue()), Request(names, None, None, is_streamed=True)))
+    blocks = list(read_blocks(write(text.getvalue()), Request(names, is_streamed=True)))
     assert len(blocks) > 1 and blocks[0].names == names
     assert np.vstack([np.column_stack(rows.columns) for rows in blocks]).tolist() == table
     assert blocks[0].lines[:39].tolist() == starts[1:40]
@@ -52,7 +52,7 @@ def test_cells_and_lines_are_those_of_the_csv_module(seed, monkeypatch):
         (f"x,y,t\n{BODY}".replace("\n", ",,\n"), None),
         (f"x,y,t\n{BODY[:-1]}{',' * 40}\n", None),
         (f"x,y,t\nHow old?,How good?,Why?\n{BODY}", "notes .* skipped: 2"),
-        (f"x,y,t\n{BODY}Total,87,\nAverage,2.9,\n", "totals .* skipped: 32, 33"),
+        (f"x,y,t\n{BODY}Total,85,\nAverage,2.8,\n", "totals .* skipped: 32, 33"),
         (f"x,y,t\n{BODY}\nSource: a survey, 2024\nAll rights reserved\n", "skipped: 33, 34"),
         (f"x,y,t\n{BODY}Source: a survey,,\n", "skipped: 32"),
     ],
@@ -96,11 +96,11 @@ def test_quoted_lines_that_happen_to_look_regular_stay_one_cell():
     ("content", "message"),
     [
         (f"x,y,t\n{BODY}7,1\n", "Line 32 has 2 cells"),
-        (f"x,y,t\n{BODY * 20}7,1,a,b,c,d,e\n{BODY}", "Line 602 has 5 or more cells"),
+        (f"x,y,t\n{BODY * 20}7,1,a,b,c,d,e\n{BODY}", "Line 602 has 7 cells"),
         (f"x,y,t,\n{BODY}".replace("word 3\n", "word,3,\n"), "Line 5 has 5 cells"),
         ("", "empty"),
         ("x,y\n", "no rows"),
-        (b"PAR1\x15\0\0", "cannot be read as Parquet"),
+        (b"PAR1\x15\0\0", "damaged"),
         (b"\x1f\x8b\0\0", "not a text file"),
     ],
     ids=range(7),
@@ -112,24 +112,32 @@ def test_a_broken_file_is_named(content, message):
 
 def test_a_grids_columns_are_named_by_their_second_row():
     content = "id,Rate each,,,y\n,Food,Staff,Price,Response\n" + "7,1,2,3,4\n8,2,3,4,5\n" * 9
-    with pytest.warns(DataWarning, match="skipped: 2"):
-        assert read(content)[0] == ["id", "Rate each", "Rate each: Staff", "Rate each: Price", "y"]
+    assert read(content)[0] == [
+        "id",
+        "Rate each: Food",
+        "Rate each: Staff",
+        "Rate each: Price",
+        "y",
+    ]
 
 
 def test_a_code_page_draws_a_warning_that_names_the_flag():
     content = "город;y\nМосква;1\n".encode("cp1251")
     with pytest.warns(DataWarning, match="--encoding"):
         read(content)
-    assert read_whole(write(content), Request(["y"], "y", "cp1251")).names == ["город", "y"]
+    assert read_whole(write(content), Request(["y"], "y", encoding="cp1251")).names == [
+        "город",
+        "y",
+    ]
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-16", "utf-16-be"])
 @pytest.mark.parametrize("size", [100, 101])
 def test_a_streamed_files_encoding_is_named_from_its_start(encoding, size, monkeypatch):
-    monkeypatch.setattr("orboost._cli.delimited._STREAM_SAMPLE", size)
+    monkeypatch.setattr("orboost._cli.files._SAMPLE_BYTES", size)
     mark = "\ufeff" if encoding.endswith("be") else ""
     path = write((mark + "y,t\n" + "1,Москва\n" * 50).encode(encoding))
-    (rows,) = read_blocks(path, Request(["y"], None, None, is_streamed=True))
+    (rows,) = read_blocks(path, Request(["y"], is_streamed=True))
     assert set(rows.columns[1]) == {"Москва"}
 
 
@@ -139,7 +147,7 @@ def test_the_sheet_that_names_the_label_is_read():
         pd.DataFrame({"About": ["A survey"]}).to_excel(book, sheet_name="Notes")
         table = pd.DataFrame({"x": [1.5, 2], "y": ["007", "b"]})
         table.to_excel(book, sheet_name="Data", startrow=3, index=False)
-    rows = read_whole(Path("book.xlsx"), Request(["y"], "y", None))
+    rows = read_whole(Path("book.xlsx"), Request(["y"], "y"))
     assert (rows.lines.tolist(), rows.columns[1].tolist()) == ([5, 6], ["007", "b"])
 
 
@@ -150,5 +158,5 @@ def test_two_sheets_that_would_both_do_need_a_choice():
             pd.DataFrame({"x": [year], "y": [1]}).to_excel(book, sheet_name=str(year), index=False)
     for sheet, message in [(None, "'2024' and '2025'.*--sheet"), ("2023", "sheets are '2024'")]:
         with pytest.raises(ValueError, match=message):
-            read_whole(Path("book.xlsx"), Request(["y"], "y", None, sheet))
-    assert read_whole(Path("book.xlsx"), Request(["y"], "y", None, "2025")).columns[0] == [2025]
+            read_whole(Path("book.xlsx"), Request(["y"], "y", sheet=sheet))
+    assert read_whole(Path("book.xlsx"), Request(["y"], "y", sheet="2025")).columns[0] == [2025]

@@ -1,4 +1,5 @@
 import json
+import re
 import shlex
 import subprocess
 import sys
@@ -6,7 +7,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from commands import error_in, in_own_folder, loans, pd, refusal, run, write  # noqa: F401
+from commands import cells, error_in, in_own_folder, loans, pd, refusal, run, write  # noqa: F401
 from numpy.testing import assert_array_equal
 from problems import reviews, timed_log
 
@@ -142,10 +143,10 @@ def test_dates_as_people_write_them_give_the_same_model(form):
 @pytest.mark.parametrize(
     ("column", "fault"),
     [
-        ([f"{i} kg" for i in range(60)], "'a' holds numbers as text such as '0 kg'"),
+        ([f"{i} {['kg', 'lb'][i % 2]}" for i in range(60)], "numbers as text such as '0 kg'"),
         ([f"{i % 12 + 1}/{i // 12 + 1}/18" for i in range(60)], "day or the month first"),
     ],
-    ids=["unit", "short-dates"],
+    ids=["two-units", "short-dates"],
 )
 def test_a_column_that_would_be_lost_is_refused(column, fault):
     path = write(loans(60).assign(a=column).to_csv(index=False))
@@ -165,6 +166,96 @@ def test_a_stray_word_among_numbers_is_a_missing_value():
     assert printed[0] == printed[1]
 
 
+@pytest.mark.parametrize("form", ["{:.2f} kg", "${:,.2f}", "{:.2f}"])
+def test_units_and_codes_among_numbers_leave_them_numbers(form):
+    table = loans(120).drop(columns="code")
+    is_coded = table.index % 15 == 7
+    codes = np.array(["UNK", "NASK"])[table.index % 2]
+    fit(table.assign(amount=table.amount.mask(is_coded)), "--save", "tidy")
+    done = fit(
+        table.assign(amount=table.amount.map(form.format).mask(is_coded, codes)), "--save", "m"
+    )
+    assert "words as missing values" in done.out and not done.said
+    assert run("predict", "m", "data.csv").out == run("predict", "tidy", "data.csv").out
+
+
+@pytest.mark.parametrize(("then", "now"), [("kg", "lb"), ("k", ""), ("", "M")])
+def test_a_change_of_unit_is_refused(then, now):
+    table = loans(40)
+    fit(table.assign(amount=table.amount.astype(str) + then), "--save", "m")
+    write(table.assign(amount=table.amount.astype(str) + now).to_csv())
+    assert f"'amount' is in {now or 'no unit'}" in refusal("predict", "m", "data.csv")
+
+
+def test_two_digit_years_and_serial_numbers_lie_among_the_models_dates():
+    born = pd.Series(pd.date_range("1925-01-01", "2005-01-01", 200).normalize())
+    table = pd.DataFrame({"born": born, "x": 1, "grade": np.arange(200) // 50})
+    short = table.assign(born=born.dt.strftime("%d-%b-%y"))
+    ORBoostCV().fit(table[["born", "x"]], table.grade).save("python")
+    fit(short, "--save", "m")
+    for model in ("m", "python"):
+        expected = load(model).predict(table[["born", "x"]]).tolist()
+        assert np.mean(expected == table.grade) > 0.95
+        for rows in (
+            short,
+            short[:1],
+            table.assign(born=(born - pd.Timestamp("1899-12-30")).dt.days),
+        ):
+            header, *found = cells(run("predict", model, write(rows.to_csv())).out)
+            assert [int(row[header.index("predicted")]) for row in found] == expected[: len(rows)]
+
+
+@pytest.mark.parametrize(
+    ("scale", "flags", "ranks", "n_skipped"),
+    [
+        (["-", "+", "++", "+++"], "--ranks -,+,++,+++", "- < + < ++ < +++", 0),
+        (["(2)", "(3)", "(4)", "(5)"], "--ranks 2,3,4,5", "2 < 3 < 4 < 5", 0),
+        (["no", "so-so", "yes", "I don't know"], "--ranks no,so-so,yes", "no < so-so < yes", 20),
+        ([0, 8, 9, 10], "--missing 0", "8 < 9 < 10", 20),
+        ([1, 2, -9, "99.0"], "--missing -9,99", "1 < 2", 40),
+    ],
+)
+def test_a_label_is_skipped_only_if_it_means_no_value(scale, flags, ranks, n_skipped):
+    table = loans(80).assign(grade=scale * 20)
+    done = fit(table, *flags.split())
+    assert f"Ranks: {ranks}\n" in done.out and f": {80 - n_skipped} rows" in done.out
+    assert f"{n_skipped} of the 80 rows" in done.said if n_skipped else not done.said
+    if scale[0] != 0:
+        assert "--ranks" in refusal("fit", "data.csv", "grade")
+
+
+def test_labels_with_commas_get_the_advice_to_quote_them():
+    path = write(loans(40).assign(grade=["No, never", "Yes"] * 20).to_csv())
+    assert "quote a label" in refusal("fit", path, "grade", "--ranks", "No, never,Yes")
+
+
+def test_a_column_that_gives_the_label_away_is_named_and_a_pattern_leaves_it_out():
+    table = loans(160).drop(columns="code").rename(columns={"grade": "q_grade"})
+    table = table.assign(**{f"q_{k}": table.q_grade * 1.5 + k for k in range(22)})
+    assert "gives the label away: 'q_0', 'q_1'" in fit(table, label="q_grade").out
+    out = fit(table, "--ignore", "Q_*", label="q_grade").out
+    assert "away" not in out and re.search("22 columns +left out", out)
+    fit(table, "--features", "r*,town", "--save", "m", label="q_grade")
+    assert list(read_as()) == ["rate", "town"]
+
+
+def test_a_model_that_is_no_better_than_the_median_says_so_first():
+    rng = np.random.default_rng(0)
+    table = pd.DataFrame(rng.choice(["Yes", "No"], (300, 6))).add_prefix("q")
+    out = fit(table.assign(grade=rng.choice(3, 300, p=[0.25, 0.5, 0.25]))).out
+    assert out.index("no better than") < out.index("Column") and "Most important" not in out
+
+
+def test_the_table_of_columns_is_aligned_and_folds_plain_numbers():
+    long = "How satisfied were you with the service that you got today?"
+    table = loans(40).rename(columns={"town": long, "member": "会员"})
+    lines = fit(table.assign(**{f"x{k}": table.rate + k for k in range(30)})).out.splitlines()
+    start = next(line for line in lines if line.startswith("Column")).index("Read as")
+    assert lines[lines.index(long) + 1].index("category") == start
+    assert f"{'会员':{start - 2}}ordered" in "".join(lines)
+    assert f"{'33 columns':{start}}number" in "".join(lines) and len(lines) < 25
+
+
 def test_two_spellings_of_a_category_draw_one_warning_unless_they_are_prose():
     said = fit(loans(60).assign(a=["Rome", "rome", "Oslo", "OSLO"] * 15), "--save", "m").said
     assert said.count("warning") == 1 and "'OSLO' and 'Oslo'" in said
@@ -172,9 +263,12 @@ def test_two_spellings_of_a_category_draw_one_warning_unless_they_are_prose():
     assert fit(loans(60).assign(a=prose)).said == ""
 
 
-def test_a_column_with_no_name_is_named_unless_it_is_an_index():
-    assert run("fit", write(loans(30).to_csv()), "grade").said == ""
-    assert "Column 5 has no name" in fit(loans(30).rename(columns={"town": ""})).said
+def test_a_column_with_no_name_is_used_unless_it_names_the_rows():
+    table = loans(60)
+    run("fit", write(table.rename(columns={"town": ""}).to_csv()), "grade", "--save", "m")
+    assert read_as()["column 6"] == "category" and len(read_as()) == 6
+    fit(table[["rate", "town", "grade"]].rename(columns={"rate": ""}), "--save", "m")
+    assert read_as() == {"column 1": "number", "town": "category"}
 
 
 @pytest.mark.parametrize("suffix", ["dta", "sav"])

@@ -86,6 +86,9 @@ def test_fit_skips_and_names_a_survey_exports_notes():
 
 def test_fit_skips_and_names_a_last_row_of_totals():
     expected = scores(text().encode())
-    content = text(rows=[*ROWS, ["Total", *ROWS[-1][1:]]]).encode()
+    content = text(
+        rows=[[town, size, grade] for size, town, grade in ROWS]
+        + [["Total", f"{sum(float(row[0]) for row in ROWS[1:]):.1f}", ""]]
+    ).encode()
     assert scores(content) == expected
     assert f"Line {len(ROWS) + 1} holds totals" in fit(content).said

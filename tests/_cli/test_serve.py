@@ -11,7 +11,7 @@ from numpy.testing import assert_array_equal
 from problems import reviews, timed_log
 
 from orboost import ORBoost, ORBoostCV, load
-from orboost._cli import files, serve
+from orboost._cli import serve
 
 NEW = loans(30, seed=1)
 
@@ -32,7 +32,7 @@ def model(saved, in_own_folder):  # noqa: F811
 
 @pytest.fixture
 def in_blocks(monkeypatch):
-    monkeypatch.setattr(files, "_BLOCK_CELLS", 1)
+    monkeypatch.setattr("orboost._cli.rows._BLOCK_CELLS", 1)
 
 
 def chances(path):
@@ -212,6 +212,50 @@ def test_update_is_the_librarys_and_keeps_the_forms():
     assert "'9' is not among the ranks" in refusal(
         "update", "m", write(new.assign(y=9).to_csv()), "y"
     )
+
+
+@pytest.fixture
+def log(in_own_folder):  # noqa: F811
+    """Leaves a model that can be updated in m, and rows for it in data.csv."""
+    X, y = timed_log(900)[:2]
+    write(X.assign(grade=y)[800:].to_csv())
+    ORBoostCV(n_estimators=5).fit(X[:800], y[:800]).save("m")
+
+
+def test_update_keeps_each_model_that_it_replaces(log):
+    os.chmod("m", 0o600)
+    versions = []
+    for _ in range(2):
+        versions.append(Path("m").read_bytes())
+        done = run("update", "m", "data.csv", "grade")
+    assert [Path(f"m.{n}.bak").read_bytes() for n in (1, 2)] == versions and "m.2.bak" in done.out
+    assert os.stat("m.1.bak").st_mode == os.stat("m").st_mode
+
+
+def test_update_saves_nothing_over_a_model_that_changed_meanwhile(log, monkeypatch):
+    model = load("m")
+    update = ORBoostCV.update
+    monkeypatch.setattr(ORBoostCV, "update", lambda *given: write("newer", "m") and update(*given))
+    assert "m changed while" in run("update", "m", "data.csv", "grade", fails=True).said
+    assert Path("m").read_text() == "newer" and sorted(os.listdir()) == ["data.csv", "m"]
+    monkeypatch.setattr(ORBoostCV, "update", update)
+    model.save("m")
+    write("", "m.lock")
+    assert "Another command is saving" in refusal("update", "m", "data.csv", "grade")
+
+
+def test_reasons_are_the_largest_contributions_with_their_signs(model):
+    rows = cells(run("predict", "m", write(NEW.to_csv()), "--reasons", 7).out)
+    assert rows[0][-7:] == [f"reason_{k}" for k in range(1, 8)]
+    for row, shares in zip(rows[1:], model.predict_contributions(features(NEW)), strict=True):
+        pairs = sorted(zip(model.feature_names_in_, shares, strict=False), key=lambda p: -abs(p[1]))
+        expected = [f"{name} ({'+' if share > 0 else '-'})" for name, share in pairs if share]
+        assert row[-7:] == expected + [""] * (7 - len(expected))
+
+
+def test_a_report_on_the_training_rows_is_refused(model):
+    path = write(loans().to_csv())
+    assert "fitted on many" in refusal("report", "m", path, "grade", "--output", "page.html")
 
 
 def test_the_report_has_subgroups_drift_and_the_files_checksum(model):
