@@ -36,8 +36,10 @@ def is_gap(cell: Any) -> bool:
     return tidy(cell).lower() in GAPS
 
 
-def texts_of(column: Any) -> Array:
-    """A column's cells as text, which is empty where a cell is missing."""
+def texts_of(column: Any) -> Any:
+    """A column's cells as an array of text, which is empty where a cell is missing."""
+    if isinstance(column.dtype, pd.ArrowDtype) and column.dtype.kind == "U":
+        return column.fillna("")
     cells = np.asarray(pd.Series(column, copy=False, dtype=column.dtype).astype(object))
     if pd.api.types.infer_dtype(cells, skipna=False) == "string":
         return cells
@@ -46,4 +48,4 @@ def texts_of(column: Any) -> Array:
 
 def by_distinct(texts: Array, convert: Callable[[str], Any]) -> Array:
     codes, distinct = pd.factorize(texts)
-    return object_array([convert(text) for text in distinct])[codes]
+    return object_array([convert(text) for text in np.asarray(distinct)])[codes]

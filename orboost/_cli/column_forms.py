@@ -15,7 +15,7 @@ import numpy as np
 import pandas as pd
 
 from .._inputs.columns import CATEGORY, DURATION, NUMBER, TIME, object_array, read_column
-from .._inputs.parsing import CURRENCY
+from .._inputs.parsing import CURRENCY, OTHER_NUMBER
 from .._inputs.schema import FEW_LEVELS
 from .._utils.math import Array
 from .._utils.record import record
@@ -176,7 +176,9 @@ class Reader:
             warn(f"Column {rows.names[j]!r} holds a few words, which are read as missing values.")
         is_decided = len(self._ways[j]) == 1 and way not in (DURATION, TRUTH)
         facts = [way] * is_decided + [f"in {reading.unit}"] * bool(reading.unit)
-        facts += [_GROUPED] * (is_decided and way in MARKS and MARKS[way][1] in "".join(texts))
+        facts += [_GROUPED] * (
+            is_decided and not wanted.kind and way in MARKS and MARKS[way][1] in "".join(texts)
+        )
         facts += [_WITH_WORDS] * reading.has_words
         values = reading.values
         if wanted.kind is None and way in dates.ORDERS:
@@ -225,16 +227,22 @@ def _read(texts: Array, way: str, wanted: Wanted) -> _Reading | int:
     codes, distinct = pd.factorize(texts)
     # Among few numbers, several words such as "never" and "always" are categories as they are.
     most_words = FEW_LEVELS if wanted.kind else min(1 + len(distinct) // 8, FEW_LEVELS)
+    attempt = OTHER_NUMBER if wanted.kind == NUMBER else r".*\d.*"  # at a value, which is no word
     values = []
     words: list[int] = []
     units = set()
-    for code, cell in enumerate(map(tidy, distinct)):
+    for code, cell in enumerate(map(tidy, np.asarray(distinct))):
         value, unit = _parse(cell, way, wanted)
         values.append(value)
         units |= {unit} if value else set()  # a zero needs none
         is_stray = value is None and not is_gap(cell)
         words += [code] * is_stray
-        is_word = way != TRUTH and len(words) <= most_words and not re.search(r"\d", cell)
+        is_word = (
+            is_stray
+            and way != TRUTH
+            and len(words) <= most_words
+            and not re.fullmatch(attempt, cell)
+        )
         if (len(units) > 1 and not _is_one_currency(units)) or (is_stray and not is_word):
             return int(np.argmax(codes == code))
     is_word_row = np.isin(codes, words)

@@ -123,7 +123,8 @@ def count_notes(body: list[Row]) -> int:
     for row in range(min(len(body), _MOST_NOTES)):
         fits, numeric = _compare(body, row)
         is_sure = numeric or any(_QUESTION.fullmatch(tidy(body[row][1][j])) for j in fits)
-        if len(fits) < 2 or any(fits.values()) or not is_sure:
+        n_filled = sum(not is_gap(cell) for cell in body[row][1])
+        if len(fits) < min(2, n_filled) or any(fits.values()) or not is_sure:
             return row
     return min(len(body), _MOST_NOTES)
 

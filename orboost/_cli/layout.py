@@ -6,7 +6,10 @@ from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 
 import numpy as np
+import pandas as pd
+import pyarrow as pa
 
+from .._inputs.columns import object_array
 from .._inputs.labels import suggestion
 from .._utils.warn import warn
 from .cells import as_text, is_gap, texts_of, tidy
@@ -22,7 +25,9 @@ _NAME_THE_COLUMNS = "If the file has no header, name its columns with --header a
 
 
 def without_blanks(rows: Iterable[Row]) -> Iterator[Row]:
-    return (row for row in rows if any(map(_is_filled, row[1])))
+    return (
+        row for row in rows if row[1] and (_is_filled(row[1][0]) or any(map(_is_filled, row[1])))
+    )
 
 
 def _is_filled(cell: object) -> bool:
@@ -117,8 +122,13 @@ def _with_rows(table: FileRows, rows: list[Row], width: int, n_header: int) -> F
                 f"rows, and quote any cell that holds {table.separator!r} or starts with a quote mark."
             )
     even = (cells if len(cells) == n else (cells + [""] * n)[:n] for _, cells in rows)
-    grid = np.fromiter(itertools.chain.from_iterable(even), object, n * len(rows)).reshape(-1, n)
-    return replace(table, columns=list(grid.T), lines=np.array([line for line, _ in rows], int))
+    flat = list(itertools.chain.from_iterable(even))
+    # Text goes into Arrow, which casts and writes a whole column at once.
+    grid = (
+        pd.array(flat, pd.ArrowDtype(pa.large_string())) if table.separator else object_array(flat)
+    )
+    columns = [grid[np.arange(j, len(flat), n)] for j in range(n)]
+    return replace(table, columns=columns, lines=np.array([line for line, _ in rows], int))
 
 
 def _table_end(

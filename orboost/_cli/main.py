@@ -1,6 +1,7 @@
 """The entry point, where every warning and every failure becomes one line."""
 
 import contextlib
+import gc
 import io
 import os
 import signal
@@ -26,7 +27,7 @@ def main(words: Sequence[str] | None = None) -> None:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
     try:
-        with _warnings_as_lines(), _ending_cleanly():
+        with _warnings_as_lines(), _ending_cleanly(), _collecting_seldom():
             check_paths(arguments)
             from . import fit, serve
 
@@ -79,3 +80,14 @@ def _ending_cleanly() -> Iterator[None]:
         yield
     finally:
         signal.signal(signal.SIGTERM, earlier)
+
+
+@contextlib.contextmanager
+def _collecting_seldom() -> Iterator[None]:
+    """Each row is a list, and the garbage collector would spend a third of the time on them."""
+    earlier = gc.get_threshold()
+    gc.set_threshold(200_000)
+    try:
+        yield
+    finally:
+        gc.set_threshold(*earlier)

@@ -62,7 +62,7 @@ def plain_numbers(texts: Array, way: str) -> Array | None:
     if group in "".join(texts[:100]):
         return None
     with contextlib.suppress(ValueError):
-        cells = pa.array(texts, pa.large_string())
+        cells = pa.array(texts).cast(pa.large_string())
         cells = pc.if_else(pc.is_in(cells, _USUAL_GAPS), None, cells)
         if way == COMMA:
             cells = pc.replace_substring(pc.replace_substring(cells, group, "x"), point, ".")

@@ -1,12 +1,10 @@
 """Writing rows as CSV, Excel or Parquet, a block at a time. No text becomes a formula."""
 
-import csv
 import re
 import sys
 from collections.abc import Iterable, Iterator
 from decimal import Decimal
 from pathlib import Path
-from types import SimpleNamespace
 from typing import IO, Any
 
 import numpy as np
@@ -53,35 +51,31 @@ def write_blocks(path: Path | None, blocks: Iterable[Block]) -> None:
             _write_text(file, blocks, "\t" if suffix in (".tsv", ".tab") else ",")
 
 
-def _defused(text: str) -> str:
-    return f"'{text}" if _FORMULA.match(text) and not is_number(tidy(text)) else text
-
-
 def _write_text(file: IO[bytes], blocks: Iterable[Block], separator: str) -> None:
-    # The writer quotes a cell for the characters of its line ending, so it is given both.
-    lines: list[str] = []
-    writer = csv.writer(SimpleNamespace(write=lines.append), delimiter=separator)
+    """Arrow's own writer would quote every text, and the csv module's takes five times as long."""
     for number, (header, columns) in enumerate(blocks):
-        writer.writerows([] if number else [map(_defused, header)])
-        writer.writerows(zip(*map(_as_texts, columns), strict=True))
-        file.write("".join([f"{line[:-2]}\n" for line in lines]).encode(errors="backslashreplace"))
-        lines.clear()
+        names = [object_array([name]) for name in header]
+        for table in (columns,) if number else (names, columns):
+            cells = (_as_cells(column, separator) for column in table)
+            lines = pc.binary_join_element_wise(*cells, separator, null_handling="replace")
+            file.write("\n".join([*lines.to_numpy(zero_copy_only=False), ""]).encode())
 
 
-def _as_texts(column: Any) -> list[Any]:
-    """A column's text, with an apostrophe before all that looks like a formula."""
+def _as_cells(column: Any, separator: str) -> Any:
+    """A column's text, in quotes where it needs them, and with an apostrophe before a formula."""
     if column.dtype.kind in "iuf":
-        return (
-            pa.array(column, from_pandas=True)
-            .cast(pa.string())
-            .to_numpy(zero_copy_only=False)
-            .tolist()
-        )
-    cells = texts_of(column)
-    is_doubtful = pc.any(
-        pc.match_substring_regex(pa.array(cells, pa.string()), _MAYBE_FORMULA)
-    ).as_py()
-    return (by_distinct(cells, _defused) if is_doubtful else cells).tolist()
+        return pa.array(column, from_pandas=True).cast(pa.string())
+    texts = texts_of(column)
+    cells = pa.array(texts).cast(pa.string())
+    special = f'["{separator}\r\n]'
+    if not pc.any(pc.match_substring_regex(cells, f"{_MAYBE_FORMULA}|{special}")).as_py():
+        return cells
+
+    def as_cell(text: str) -> str:
+        text = f"'{text}" if _FORMULA.match(text) and not is_number(tidy(text)) else text
+        return '"{}"'.format(text.replace('"', '""')) if re.search(special, text) else text
+
+    return pa.array(by_distinct(texts, as_cell), pa.string())
 
 
 def _write_parquet(file: IO[bytes], blocks: Iterable[Block]) -> None:

@@ -149,7 +149,7 @@ def _as_label(rows: FileRows, j: int) -> Wanted:
     is_text = not all(
         is_number(tidy(cell)) and "(" not in cell for cell in set(texts_of(rows.columns[j]))
     )
-    is_text &= isinstance(rows.columns[j], np.ndarray)
+    is_text &= bool(rows.separator) or isinstance(rows.columns[j], np.ndarray)
     return Wanted(
         CATEGORY if is_text else None, levels=["-"]
     )  # a dash that is still here is a rank

@@ -52,11 +52,22 @@ def test_cells_and_lines_are_those_of_the_csv_module(seed, monkeypatch):
         (f"x,y,t\n{BODY}".replace("\n", ",,\n"), None),
         (f"x,y,t\n{BODY[:-1]}{',' * 40}\n", None),
         (f"x,y,t\nHow old?,How good?,Why?\n{BODY}", "notes .* skipped: 2"),
+        (f"x,y,t\n(kg),,\n{BODY}", "notes .* skipped: 2"),
         (f"x,y,t\n{BODY}Total,85,\nAverage,2.8,\n", "totals .* skipped: 32, 33"),
         (f"x,y,t\n{BODY}\nSource: a survey, 2024\nAll rights reserved\n", "skipped: 33, 34"),
         (f"x,y,t\n{BODY}Source: a survey,,\n", "skipped: 32"),
     ],
-    ids=["title", "joined", "empty-cells", "one-long-row", "notes", "totals", "footers", "padded"],
+    ids=[
+        "title",
+        "joined",
+        "empty-cells",
+        "one-long-row",
+        "notes",
+        "units",
+        "totals",
+        "footers",
+        "padded",
+    ],
 )
 def test_what_is_around_the_table_is_left_out(content, warning, recwarn):
     assert read(content)[:2] == read(f"x,y,t\n{BODY}")[:2]

@@ -164,6 +164,10 @@ def test_a_stray_word_among_numbers_is_a_missing_value():
             [row.split(",")[8:] for row in run("predict", "m", "data.csv").out.split("\n")]
         )
     assert printed[0] == printed[1]
+    done = run("predict", "m", write(loans(60).assign(a=[*column, "about 7"]).to_csv(index=False)))
+    assert [row.split(",")[8:] for row in done.out.split("\n")] == printed[
+        0
+    ] and "words" in done.said
 
 
 @pytest.mark.parametrize("form", ["{:.2f} kg", "${:,.2f}", "{:.2f}"])
