@@ -9,15 +9,17 @@ from ._estimators.base import ThresholdedEnsemble
 from ._inputs.columns import enum_value
 from ._inputs.labels import label_list
 from ._io.onnx_features import InputRows
-from ._io.onnx_graph import DOUBLE, INT64, ML, OUTPUTS, STRING, Graph, onnx, tensor
+from ._io.onnx_graph import DOUBLE, INT64, ML, STRING, Graph, onnx, tensor
+from ._io.onnx_intervals import interval_ranks
 from ._model.adjustments.base import Adjusted
 from ._model.adjustments.varying import Shifts
 from ._model.calibration import Source
 from ._model.ensemble import LinearTerms
 from ._model.explain import explainer
-from ._model.graph import link_logits, probabilities_of
+from ._model.graph import differences, link_logits
 from ._model.model import Model
 from ._model.trees import Trees
+from ._utils.checks import NONE, PROBABILITY, check
 from ._utils.math import Array
 
 __all__ = ["to_onnx"]
@@ -25,9 +27,12 @@ __all__ = ["to_onnx"]
 _MASKS_A_GROUP = 1024
 
 
-def to_onnx(model: Any) -> Any:
-    """A fitted estimator as an ``onnx.ModelProto``, whose outputs are labels, probabilities and
-    potentials. A model that was fitted with ``calibrate=False`` has no probabilities.
+def to_onnx(model: Any, *, coverage: float | None = None) -> Any:
+    """Export a fitted estimator as an ``onnx.ModelProto``. It needs the "onnx" extra.
+
+    The outputs are "label", "probabilities" and "potential". With a `coverage` such as 0.9 there is a
+    fourth, "interval", which holds the two labels that `predict_interval` gives. A model that was
+    fitted with ``calibrate=False`` has no probabilities and no intervals.
 
     The input "X" is an (n, features) tensor of doubles, with NaN for missing values. If any feature
     holds text, or integer levels that doubles would merge, each feature is instead an (n, 1) input of
@@ -40,9 +45,13 @@ def to_onnx(model: Any) -> Any:
         raise TypeError(
             f"to_onnx exports ORBoost, RankBoost and ORBoostCV, not {type(model).__name__}."
         )
+    check("coverage", coverage, NONE, PROBABILITY)
     fitted = model._settled
+    if coverage is not None and fitted.calibration.source is Source.NONE:
+        raise fitted.calibration.absence_error("coverage")
+    outputs = ["label", "probabilities", "potential"] + ["interval"] * (coverage is not None)
     labels, label_kind = _label_table(fitted.classes)
-    graph = Graph([*OUTPUTS, *(fitted.schema.text_names or [])])
+    graph = Graph(fitted.schema.text_names or [], outputs)
     rows = InputRows(graph, fitted.schema, fitted.effects)
     x = rows.matrix
     terms = [graph("Cast", graph("And", graph("IsNaN", graph.columns(x, [0])), False), to=DOUBLE)]
@@ -67,14 +76,14 @@ def to_onnx(model: Any) -> Any:
         logits = graph("Mul", logits, adjusted.factors)
     if fitted.varying is None:
         in_order = graph.sorted_rows(logits, len(labels) - 1) if adjusted.offsets else logits
-        probabilities = probabilities_of(graph, in_order)
+        cumulative = graph.logistic(in_order)
+        probabilities = differences(graph, cumulative)
         passed = graph("Cast", graph("GreaterOrEqual", potential, fitted.thresholds), to=DOUBLE)
         ranks = graph("Cast", graph.row_sums(passed, keepdims=0), to=INT64)
     else:
         x = graph("Concat", x, potential, axis=1)
-        probabilities = probabilities_of(
-            graph, _shifted(graph, x, logits, fitted.varying.shifts, fitted)
-        )
+        cumulative = graph.logistic(_shifted(graph, x, logits, fitted.varying.shifts, fitted))
+        probabilities = differences(graph, cumulative)
         ranks = graph(
             "ArgMin", graph("MatMul", probabilities, fitted.varying.cost), axis=1, keepdims=0
         )
@@ -82,6 +91,11 @@ def to_onnx(model: Any) -> Any:
     if fitted.calibration.source is not Source.NONE:
         graph.output("probabilities", probabilities, DOUBLE, len(labels))
     graph.output("potential", graph.row_sums(potential, keepdims=0), DOUBLE)
+    if coverage is not None:
+        ends = interval_ranks(
+            graph, fitted, potential, cumulative, adjusted.factors, float(coverage)
+        )
+        graph.output("interval", graph("Gather", labels, ends), label_kind, 2)
     names = fitted.schema.names or [f"x{j}" for j in range(fitted.schema.n_features)]
     return graph.model({"columns": names, "ranks": labels.tolist()})
 

@@ -1,9 +1,11 @@
+from pathlib import Path
+
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
-from problems import intercepts_of, rating_log, reviews
+from problems import intercepts_of, rating_log, reviews, timed_log
 
-from orboost import ORBoost, ORBoostCV, RankBoost
+from orboost import ORBoost, ORBoostCV, RankBoost, load
 from orboost.datasets import make_ordinal
 
 onnx = pytest.importorskip("onnx")
@@ -13,12 +15,13 @@ from orboost.onnx import to_onnx  # noqa: E402
 
 
 def check(model, X, inputs):
-    graph = to_onnx(model)
+    graph = to_onnx(model, coverage=0.8)
     onnx.checker.check_model(graph, full_check=True)
-    labels, chances, potential = runtime.InferenceSession(graph.SerializeToString()).run(
+    labels, chances, potential, interval = runtime.InferenceSession(graph.SerializeToString()).run(
         None, inputs
     )
     assert_array_equal(labels, model.predict(X))
+    assert_array_equal(interval, model.predict_interval(X, 0.8))
     assert_allclose(chances, model.predict_proba(X), atol=1e-9)
     assert_allclose(
         potential, model.predict_potential(X), rtol=0, atol=1e-9 * len(model._model.ensemble.linear)
@@ -127,9 +130,9 @@ def test_factors_pairs_scales_and_missing_levels_give_the_same_labels(as_numbers
     inputs = {name: X[[name]].to_numpy(copy=True) for name in X}
     if not as_numbers:
         inputs["user"][:601, 0] = np.resize(["", "nan", "None", "<NA>"], 601)
-    labels, chances, potential = runtime.InferenceSession(to_onnx(model).SerializeToString()).run(
-        None, inputs
-    )
+    session = runtime.InferenceSession(to_onnx(model, coverage=0.9).SerializeToString())
+    labels, chances, potential, interval = session.run(None, inputs)
+    assert_array_equal(interval, model.predict_interval(X))
     assert_array_equal(labels, model.predict(X))
     assert_allclose(chances, model.predict_proba(X), atol=1e-8)
     assert_allclose(potential, model.predict_potential(X), atol=1e-8)
@@ -175,3 +178,33 @@ def test_one_long_text_does_not_set_the_memory_of_a_whole_batch():
         potentials = session.run(None, {"text": rows.to_numpy(object)})[2]
         assert_array_equal(potentials, model.predict_potential(rows))
     assert psutil.Process().memory_info().rss - before < 200e6  # padded, it would take over 1 GB
+
+
+def test_the_intervals_of_a_timed_model_widen_as_in_python():
+    X, y = timed_log(2500)
+    model = ORBoostCV(time_feature="day", n_estimators=30).fit(X[:1500], y[:1500])
+    model.update(X[1500:1800], y[1500:1800])
+    rows = X[1700:].assign(x=X.x.mask(X.index % 9 == 0))
+    assert (model._prediction(rows).factors < 0.9).any()
+    check(model, rows, {n: rows[[n]].to_numpy(float if n in ("x", "day") else object) for n in X})
+
+
+def test_intervals_need_calibration_and_a_free_name():
+    X = {"interval": ["a", "b"] * 20}
+    model = ORBoost(n_estimators=2).fit(X, [0, 1] * 20)
+    assert [one.name for one in to_onnx(model).graph.input] == ["interval"]
+    with pytest.raises(ValueError, match="cannot be named 'interval'"):
+        to_onnx(model, coverage=0.9)
+    with pytest.raises(ValueError, match="coverage must"):
+        to_onnx(model, coverage=90)
+    with pytest.raises(ValueError, match="recalibrate"):
+        to_onnx(model.set_params(calibrate=False).fit(X, [0, 1] * 20), coverage=0.9)
+
+
+@pytest.mark.parametrize("name", ["ORBoostCV", "ORBoost-stump"])
+def test_the_intervals_of_the_first_formats_models_are_exported(name):
+    model = load(Path(__file__).parent / "saved" / "format-1" / f"{name}.json")
+    X = np.random.default_rng(0).random((300, model.n_features_in_))
+    texts = {j: np.resize(np.array(own, object), 300) for j, own in model._schema.levels.items()}
+    columns = [texts.get(j, column) for j, column in enumerate(X.T)]
+    check(model, np.column_stack(columns), {f"x{j}": c[:, None] for j, c in enumerate(columns)})

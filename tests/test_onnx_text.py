@@ -50,7 +50,7 @@ def test_the_graphs_normal_form_is_pythons():
     column += [
         f"a{character}b" for character in onnx_unicode._characters()[::7] if character.isalpha()
     ]
-    graph = onnx_graph.Graph(["a"])
+    graph = onnx_graph.Graph(["a"], [])
     given = onnx_strings.with_filler(graph, graph.input("a", onnx_graph.STRING, 1))
     read = onnx_unicode.as_read(graph, given, [as_read(word) for word in WORDS])
     graph.output("read", onnx_strings.as_column(graph, read), onnx_graph.STRING, 1)

@@ -9,7 +9,7 @@ from .._inputs.text import Vocabulary
 from .._model.effects.base import ByRole, Effects
 from .._model.effects.table import UNSEEN
 from .._utils.math import Array
-from .onnx_graph import DOUBLE, OUTPUTS, STRING, Graph
+from .onnx_graph import DOUBLE, STRING, Graph
 from .onnx_levels import as_doubles, input_type, level_codes
 from .onnx_text import read_prose
 
@@ -39,7 +39,7 @@ class InputRows:
 
     def _named_inputs(self) -> list[str]:
         names = self._schema.text_names or [f"x{j}" for j in range(self._schema.n_features)]
-        if taken := set(names) & {"", *OUTPUTS}:
+        if taken := set(names) & {"", *self._graph.output_names}:
             raise ValueError(
                 f"An ONNX input cannot be named {min(taken)!r}. Rename that column and refit."
             )

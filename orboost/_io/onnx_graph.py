@@ -14,7 +14,6 @@ from .._utils.optional import require
 onnx = require("onnx", "onnx")
 ML = "ai.onnx.ml"
 RUNTIME = "com.microsoft"  # the domain of onnxruntime's own operators
-OUTPUTS = ["label", "probabilities", "potential"]
 BOOL, DOUBLE, INT64, STRING, UINT64 = (
     getattr(onnx.TensorProto, name) for name in ("BOOL", "DOUBLE", "INT64", "STRING", "UINT64")
 )
@@ -41,7 +40,9 @@ def _described(values: Typed) -> list[Any]:
 class Graph:
     """Values are named by strings. Any other argument of an operator becomes a constant."""
 
-    def __init__(self, reserved: list[str]) -> None:
+    def __init__(self, inputs: list[str], outputs: list[str]) -> None:
+        self.output_names = outputs
+        reserved = [*outputs, *inputs]
         self._prefix = "_" * (1 + max(len(name) - len(name.lstrip("_")) for name in reserved))
         self._nodes: list[Any] = []
         self._constants: list[Any] = []
@@ -128,6 +129,10 @@ class Graph:
 
     def sorted_rows(self, matrix: str, width: int) -> str:
         return self("TopK", matrix, np.array([width], np.int64), largest=0, n_outputs=2)
+
+    def top(self, matrix: str, width: int) -> list[str]:
+        """Each row in falling order, and the indices that give it. Ties keep their order."""
+        return _output_names(self("TopK", matrix, np.array([width], np.int64), n_outputs=2), 2)
 
     def slice(self, value: str, start: int, stop: int, axis: int) -> str:
         return self("Slice", value, *(np.array([n], np.int64) for n in (start, stop, axis)))

@@ -51,11 +51,20 @@ def gather(graph: Graph, table: Array, codes: str) -> str:
     return graph("Gather", table.astype(np.float64), codes)
 
 
+def padded(graph: Graph, cumulative: str) -> tuple[str, str]:
+    """P(y < k) and P(y <= k) for every rank, from P(y <= k) for all but the highest."""
+    below = graph("Pad", cumulative, np.array([0, 1, 0, 0], np.int64), 0.0)
+    return below, graph("Pad", cumulative, np.array([0, 0, 0, 1], np.int64), 1.0)
+
+
+def differences(graph: Graph, cumulative: str) -> str:
+    """Each rank's probability."""
+    below, at_most = padded(graph, cumulative)
+    return graph("Max", graph("Sub", at_most, below), 0.0)
+
+
 def probabilities_of(graph: Graph, logits: str) -> str:
-    at_most = graph.logistic(logits)
-    upper = graph("Pad", at_most, np.array([0, 0, 0, 1], np.int64), 1.0)
-    lower = graph("Pad", at_most, np.array([0, 1, 0, 0], np.int64), 0.0)
-    return graph("Max", graph("Sub", upper, lower), 0.0)
+    return differences(graph, graph.logistic(logits))
 
 
 def link_logits(graph: Graph, potential: str, link: Link) -> str:

@@ -32,6 +32,14 @@ def row_logits(link: Link, potential: Array, offsets: Array | None, factors: Arr
     return logits
 
 
+def vouching_of(model: Model) -> tuple[float, float]:
+    """See `Adjustment.vouching`."""
+    vouching = UNLIKE_FACTOR, 0.0
+    for adjustment in model.adjustments:
+        vouching = adjustment.vouching(vouching)
+    return vouching
+
+
 @record
 class Prediction:
     """Some rows' potentials, and what else sets their logits: (link + offsets) * factors + shifts."""
@@ -114,10 +122,7 @@ class Prediction:
         """Let each row that the held-out rows cannot vouch for hold its own probability too."""
         if self.factors is None:
             return least
-        vouching = UNLIKE_FACTOR, 0.0
-        for adjustment in self.model.adjustments:
-            vouching = adjustment.vouching(vouching)
-        least_factor, slack = vouching
+        least_factor, slack = vouching_of(self.model)
         is_unlike = self.factors < least_factor
         if not is_unlike.any():
             return least
