@@ -1,6 +1,6 @@
 """Measures of ordinal predictions.
 
-Each takes ``(y_true, prediction, *, ranks=None, sample_weight=None)``. The distance between two
+All but `ndcg` take ``(y_true, prediction, *, ranks=None, sample_weight=None)``. The distance between two
 labels is that of their places in `ranks` or in an ordered category. Without either, integers count
 at face value, and other labels are an error.
 """
@@ -13,6 +13,7 @@ import numpy as np
 from ._inputs.columns import Coded, is_number, parses_as_number, unwrap
 from ._inputs.label_checks import COMMON_LABEL_ROWS
 from ._inputs.labels import (
+    MAX_RANKS,
     Labels,
     declared_classes,
     label_list,
@@ -23,14 +24,14 @@ from ._inputs.labels import (
 from ._inputs.pairing import check_rows_pair_up
 from ._inputs.schema import shortlist
 from ._inputs.weights import read_numbers, relative_weights
-from ._model.measures import HIGHER_IS_BETTER, OF_PROBABILITIES, Pairs, row_losses
-from ._utils.checks import check, one_of
+from ._model.measures import HIGHER_IS_BETTER, OF_PROBABILITIES, Pairs, ndcg_by_query, row_losses
+from ._utils.checks import NONE, check, integer, one_of
 from ._utils.math import Array
 from ._utils.pipelines import last_step
 
 __all__ = [
-    "amae", "concordance", "error_rate", "log_loss", "mae", "mmae", "mse", "qwk", "rps", "scorer",
-    "within_one",
+    "amae", "concordance", "error_rate", "log_loss", "mae", "mmae", "mse", "ndcg", "qwk", "rps",
+    "scorer", "within_one",
 ]  # fmt: skip
 
 
@@ -144,18 +145,58 @@ def concordance(
     check_rows_pair_up(y_true=y_true, prediction=prediction, sample_weight=sample_weight)
     true = read_labels(y_true, "y_true")
     scale = _scale(ranks, true)
-    values = unwrap(one_column(prediction, "prediction"), "prediction")
+    scores = _scores(prediction, scale, "prediction")
+    weights = _weights(len(true), len(scores), sample_weight)
+    return Pairs(_positions(true, scale), scores, weights).concordance()
+
+
+def _scores(prediction: Any, scale: Array | None, what: str) -> Array:
+    """Numbers that put the rows in the predicted order, from labels or from any scores."""
+    values = unwrap(one_column(prediction, what), what)
     if isinstance(values, Coded):
         are_labels = values.ordered or not all(map(is_number, values.levels))
     else:
         are_labels = scale is not None and set(np.unique(values).tolist()) <= set(scale.tolist())
-    if are_labels:
-        return _pairs(y_true, prediction, ranks, sample_weight).concordance()
-    positions = _positions(true, scale)
-    scores = read_numbers(prediction, "prediction")
-    return Pairs(
-        positions, scores, _weights(len(positions), len(scores), sample_weight)
-    ).concordance()
+    if not are_labels:
+        return read_numbers(prediction, what)
+    labels = read_labels(prediction, what)
+    return _positions(labels, _scale(scale, labels))
+
+
+def ndcg(y_true: Any, scores: Any, *, groups: Any, k: int | None = 10, ranks: Any = None) -> float:
+    """The normalised discounted cumulative gain of each query's top `k` rows, averaged over queries.
+
+    `groups` names each row's query, and a query's rows are sorted by falling `scores`, such as
+    potentials. A row's gain is ``2**place - 1``, where the lowest rank has place 0. Without `ranks`
+    or an ordered category, the lowest rank is the lowest in `y_true`. ``k=None`` counts every row.
+
+    Tied scores share their gains. A query in which no row has a gain is skipped, and the result is
+    NaN if all are.
+    """
+    check("k", k, NONE, integer(1))
+    if groups is None:
+        raise ValueError(
+            "ndcg needs groups, which names each row's query. In a scikit-learn search, call "
+            "sklearn.set_config(enable_metadata_routing=True) so that groups reaches the scorer."
+        )
+    check_rows_pair_up(y_true=y_true, scores=scores, groups=groups)
+    true = read_labels(y_true, "y_true")
+    scale = _scale(ranks, true)
+    places = _positions(true, scale)
+    numbers = _scores(scores, scale, "scores")
+    queries = read_labels(groups, "groups").coded.codes
+    if not 0 < len(places) == len(numbers) == len(queries):
+        raise ValueError(
+            f"y_true has {len(places)} rows, scores {len(numbers)} and groups {len(queries)}. "
+            "They need the same number, and at least one."
+        )
+    if scale is None:
+        places = places - places.min()
+        rising = np.sort(places)
+        _check_neighbours(Pairs(rising, np.roll(rising, 1), np.ones(len(rising))))
+        check("The span of y_true", int(rising[-1]), integer(0, MAX_RANKS))
+    by_query = ndcg_by_query(places, numbers, queries, k)
+    return float(by_query.mean()) if len(by_query) else float("nan")
 
 
 def _probabilities(
@@ -208,21 +249,39 @@ def log_loss(
 class _Scorer:
     """What `scorer` returns. Pickles of version 0.1.0 hold this name and these attributes."""
 
+    _groups_request: bool | str | None = True  # only NDCG makes this request
+
     def __init__(self, name: str) -> None:
         self._name = name
         self._weight_request: bool | str | None = None
 
-    def __call__(self, estimator: Any, X: Any, y: Any, sample_weight: Any = None) -> float:
-        check_rows_pair_up(X=X, y=y, sample_weight=sample_weight)
+    def __call__(
+        self, estimator: Any, X: Any, y: Any, sample_weight: Any = None, groups: Any = None
+    ) -> float:
+        check_rows_pair_up(X=X, y=y, sample_weight=sample_weight, groups=groups)
+        if self._name == "ndcg" and sample_weight is not None:
+            raise ValueError("ndcg gives each query the same weight, and takes no sample_weight.")
+        options = {"groups": groups} if self._name == "ndcg" else {"sample_weight": sample_weight}
+        if not isinstance(getattr(estimator, "classes_", None), list):
+            return self._of_target(estimator, X, y, options)
+        wrapper, X = last_step(estimator, X, "estimators_")
+        columns = [
+            y.iloc[:, j] if hasattr(y, "iloc") else np.asarray(y)[:, j]
+            for j in range(np.shape(y)[1])
+        ]
+        pairs = zip(wrapper.estimators_, columns, strict=True)
+        return float(np.mean([self._of_target(one, X, column, options) for one, column in pairs]))
+
+    def _of_target(self, estimator: Any, X: Any, y: Any, options: dict[str, Any]) -> float:
         method = "predict_proba" if self._name in OF_PROBABILITIES else "predict"
-        if self._name == "concordance":
+        if self._name in ("concordance", "ndcg"):
             estimator, X = last_step(estimator, X, "predict_potential")
             method = "predict_potential" if hasattr(estimator, "predict_potential") else method
         prediction = getattr(estimator, method)(X)
         ranks = getattr(estimator, "classes_", None)
         if ranks is not None:
             prediction, ranks = _with_new_labels(y, prediction, ranks)
-        value = globals()[self._name](y, prediction, ranks=ranks, sample_weight=sample_weight)
+        value = globals()[self._name](y, prediction, ranks=ranks, **options)
         return value if self._name in HIGHER_IS_BETTER else -value
 
     def __repr__(self) -> str:
@@ -232,11 +291,14 @@ class _Scorer:
         return scorer, (self._name,), vars(self)
 
     def _accept_sample_weight(self) -> bool:
-        return True
+        return self._name != "ndcg"
 
-    def set_score_request(self, *, sample_weight: bool | str | None) -> "_Scorer":
-        """Ask scikit-learn's metadata routing for weights."""
-        self._weight_request = sample_weight
+    def set_score_request(self, **requests: bool | str | None) -> "_Scorer":
+        """Ask scikit-learn's metadata routing for `sample_weight`, or give `groups` another name."""
+        if strays := requests.keys() - {"sample_weight", "groups"}:
+            raise TypeError(f"A scorer can request sample_weight and groups, not {min(strays)}.")
+        self._weight_request = requests.get("sample_weight", self._weight_request)
+        self._groups_request = requests.get("groups", self._groups_request)
         return self
 
     def get_metadata_routing(self) -> Any:
@@ -244,6 +306,8 @@ class _Scorer:
 
         routing = MetadataRequest(owner=repr(self))
         routing.score.add_request(param="sample_weight", alias=self._weight_request)
+        if self._name == "ndcg":
+            routing.score.add_request(param="groups", alias=self._groups_request)
         return routing
 
 
@@ -267,7 +331,9 @@ def _with_new_labels(y: Any, prediction: Any, classes: Array) -> tuple[Any, Any]
 def scorer(name: str) -> _Scorer:
     """A `scoring=` argument for scikit-learn that takes the order from the model's `classes_`.
 
-    Greater is better, so errors and losses come out negative.
+    Greater is better, so errors and losses come out negative. For a `MultiOutputClassifier` the
+    score is the mean over the targets. "ndcg" sorts by the potential, and gets its `groups` by
+    metadata routing.
     """
     check("name", name, one_of(*(n for n in __all__ if n != "scorer")))
     return _Scorer(name)

@@ -37,7 +37,7 @@ def expected_values():
     }
 
 
-@pytest.mark.parametrize("name", sorted(set(metrics.__all__) - {"scorer"}))
+@pytest.mark.parametrize("name", sorted(set(metrics.__all__) - {"scorer", "ndcg"}))
 def test_each_measure_agrees_with_an_outside_one_on_any_declared_scale(name):
     expected, measure = expected_values()[name], getattr(metrics, name)
     ordered = pytest.importorskip("pandas").Categorical(WORDS[TRUE], WORDS[1:], ordered=True)
@@ -87,3 +87,31 @@ def test_a_scorer_places_a_label_that_training_lacked_by_its_value(data):
     assert_allclose(-metrics.scorer("rps")(model, X, y), metrics.rps(y, chances))
     with pytest.raises(ValueError, match="label 2"):
         metrics.scorer("mae")(model.set_params(ranks=[3, 1, 4]).fit(X[y != 2], y[y != 2]), X, y)
+
+
+@pytest.mark.parametrize("k", [1, 3, 10, None])
+@pytest.mark.parametrize("seed", range(3))
+def test_ndcg_is_scikit_learns_averaged_over_the_queries_that_have_a_gain(seed, k):
+    ndcg_score = pytest.importorskip("sklearn.metrics").ndcg_score
+    rng = np.random.default_rng(seed)
+    query, scores = rng.integers(0, 30, 400), rng.normal(size=400).round(seed)
+    place = rng.integers(0, 4, 400) * (query > 3)
+    rows = [query == one for one in range(4, 30)]
+    expected = np.mean([ndcg_score([2.0 ** place[r] - 1], [scores[r]], k=k) for r in rows])
+    words = np.array(["bad", "fair", "good", "best"])
+    assert metrics.ndcg(place + 1, scores, groups=query, k=k) == pytest.approx(expected)
+    found = metrics.ndcg(words[place], scores, groups=query.astype(str), k=k, ranks=words)
+    assert found == pytest.approx(expected)
+
+
+def test_ndcg_of_one_row_or_no_gain_and_its_refusals():
+    assert metrics.ndcg([1, 0, 0], [1, 2, 3], groups=["a", "b", "b"]) == 1
+    assert np.isnan(metrics.ndcg([0, 0], [1, 2], groups=[1, 1]))
+    for y, options, message in [
+        ([10, 20, 30], {"groups": [1, 1, 1]}, "Pass ranks"),
+        ([0, 1, 2], {"groups": [1, 1]}, "same number"),
+        ([0, 1, 2], {"groups": None}, "enable_metadata_routing"),
+        ([0, 1, 2], {"groups": [1, 1, 1], "k": 0}, "k must"),
+    ]:
+        with pytest.raises(ValueError, match=message):
+            metrics.ndcg(y, [0.1, 0.2, 0.3], **options)

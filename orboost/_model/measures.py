@@ -4,12 +4,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .._utils.math import Array, log
+from .._utils.math import Array, log, run_starts
 
 OF_RANKS = ("mae", "mse", "error_rate", "within_one", "amae", "mmae", "qwk")
 OF_PROBABILITIES = ("rps", "log_loss")
 METRICS = (*OF_RANKS, "concordance", *OF_PROBABILITIES)
-HIGHER_IS_BETTER = ("within_one", "qwk", "concordance")
+HIGHER_IS_BETTER = ("within_one", "qwk", "concordance", "ndcg")
 
 
 class Pairs(NamedTuple):
@@ -71,9 +71,41 @@ class Pairs(NamedTuple):
         return float(agreeing / total) if total else float("nan")
 
 
+def ndcg_by_query(places: Array, scores: Array, queries: Array, k: int | None) -> Array:
+    """The NDCG of each query that has a row above the lowest rank."""
+    gains = np.ldexp(1.0, places.astype(np.int32)) - 1
+    in_order = np.sort(queries)
+    positions = np.arange(len(queries)) - in_order.searchsorted(in_order)
+    discounts = np.where(positions < (k or len(queries)), log(2.0) / log(positions + 2.0), 0)
+
+    def discounted_gains(keys: Array) -> Array:
+        order = np.lexsort((-keys, queries))
+        ties = np.union1d(run_starts(in_order), run_starts(keys[order]))
+        shared = np.add.reduceat(gains[order], ties) / np.diff(ties, append=len(order))
+        return np.bincount(in_order[ties], shared * np.add.reduceat(discounts, ties))
+
+    best = discounted_gains(gains)
+    return discounted_gains(scores)[best > 0] / best[best > 0]
+
+
 def row_losses(name: str, ranks: Array, probabilities: Array) -> Array:
     """Each row's "rps" or "log_loss"."""
     if name == "log_loss":
         return -log(np.maximum(probabilities[np.arange(len(ranks)), ranks], 2.0**-52))
     at_most = np.cumsum(probabilities, axis=1)[:, :-1]
     return ((at_most - (ranks[:, None] <= np.arange(at_most.shape[1]))) ** 2).sum(axis=1)
+
+
+def confusion_counts(true: Array, predicted: Array, weights: Array | None, n_ranks: int) -> Array:
+    """The weight of the rows of each true rank, by their predicted rank."""
+    return np.bincount(true * n_ranks + predicted, weights, n_ranks**2).reshape(n_ranks, n_ranks)
+
+
+def calibration_points(probabilities: Array, outcomes: Array, weights: Array) -> Array:
+    """The mean probability, and then the observed share, in each tenth of the rows."""
+    order = np.argsort(probabilities)
+    order = order[weights[order] > 0]
+    tenths = np.array_split(order, min(10, len(order)))
+    return np.transpose(
+        [np.average([probabilities[rows], outcomes[rows]], 1, weights[rows]) for rows in tenths]
+    )

@@ -139,3 +139,34 @@ def test_a_copys_feature_names_can_be_cleared_as_shap_does(frame):
     assert (
         list(model.feature_names_in_) == list(twin.fit(*frame).feature_names_in_) == list(frame[0])
     )
+
+
+def test_the_queries_are_routed_to_the_scorer_of_ndcg(data):
+    X, y = data
+    query, folds = np.arange(len(y)) // 10, model_selection.GroupKFold(2)
+    model = ORBoost(n_estimators=5, calibrate=False)
+    with sklearn.config_context(enable_metadata_routing=True):
+        found = model_selection.cross_val_score(
+            model, X, y, cv=folds, scoring=metrics.scorer("ndcg"), params={"groups": query}
+        )
+    for score, (train, test) in zip(found, folds.split(X, y, query), strict=True):
+        potential = model.fit(X[train], y[train]).predict_potential(X[test])
+        assert score == metrics.ndcg(y[test], potential, groups=query[test])
+
+
+@pytest.mark.parametrize("name", ["mae", "rps", "concordance"])
+def test_several_targets_get_the_mean_of_their_scores(name, data):
+    from sklearn.multioutput import MultiOutputClassifier
+    from sklearn.pipeline import make_pipeline
+    from sklearn.preprocessing import StandardScaler
+
+    X, y = data
+    Y = np.column_stack([y, 10 * (X[:, 0] > 0.5)])
+    for given in (Y, Y.tolist()):
+        with pytest.raises(ValueError, match="MultiOutputClassifier.*sample_weight"):
+            ORBoost().fit(X, given)
+    single = make_pipeline(StandardScaler(), ORBoost(n_estimators=5))
+    both = make_pipeline(StandardScaler(), MultiOutputClassifier(single[-1])).fit(X, Y)
+    scorer = metrics.scorer(name)
+    expected = np.mean([scorer(single.fit(X, column), X, column) for column in Y.T])
+    assert scorer(both, X, Y) == expected
