@@ -11,6 +11,7 @@ from ._inputs.columns import ORDERED, TIME
 from ._inputs.labels import true_ranks
 from ._inputs.pairing import check_rows_pair_up
 from ._inputs.weights import read_weights, relative_weights
+from ._model.measures import calibration_points, confusion_counts
 from ._utils.checks import check, one_of
 from ._utils.display import printable, shortened
 from ._utils.math import Array
@@ -186,14 +187,9 @@ def calibration(model: Any, X: Any, y: Any, *, sample_weight: Any = None, ax: An
     n_cuts = probabilities.shape[1]
     labels = _texts(model.classes_)
     for k in range(0, n_cuts, -(-n_cuts // 10)):
-        order = np.argsort(probabilities[:, k])
-        order = order[weights[order] > 0]
-        points = [
-            np.average([probabilities[rows, k], ranks[rows] <= k], axis=1, weights=weights[rows])
-            for rows in np.array_split(order, min(10, len(order)))
-        ]
+        points = calibration_points(probabilities[:, k], ranks <= k, weights)
         label = f"at most {labels[k]}"
-        ax.plot(*np.transpose(points), "o-", markersize=4, color=_colours(n_cuts)[k], label=label)
+        ax.plot(*points, "o-", markersize=4, color=_colours(n_cuts)[k], label=label)
     ax.legend(fontsize="small")
     return ax
 
@@ -206,8 +202,8 @@ def confusion_matrix(
     model, X = estimator_in(model, X, "_ranks_of")  # a ReductionClassifier has ranks too
     predicted = model._ranks_of(X)
     n = len(model.classes_)
-    cells = true_ranks(y, model.classes_, len(predicted)) * n + predicted
-    counts = np.bincount(cells, read_weights(sample_weight, len(cells)), n * n).reshape(n, n)
+    ranks = true_ranks(y, model.classes_, len(predicted))
+    counts = confusion_counts(ranks, predicted, read_weights(sample_weight, len(ranks)), n)
     ax = _axes(ax, "predicted rank", "true rank")
     ax.imshow(counts, cmap="Blues", vmin=0)
     if n <= _MOST_TICKS:

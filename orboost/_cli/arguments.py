@@ -82,8 +82,10 @@ def _parser() -> argparse.ArgumentParser:
     for command in (predict, update, report):
         command.add_argument("model", type=Path, help="a saved model")
         command.add_argument("file", type=Path, help=_DATA)
-    for command in (update, report):
-        command.add_argument("label", help="the name of its column of labels")
+    update.add_argument("label", help="the name of its column of labels")
+    report.add_argument(
+        "label", nargs="?", help="its column of labels; without one, only drift is shown"
+    )
 
     fit.add_argument("--ranks", type=_items, metavar="a,b,c", help="the labels, lowest first")
     fit.add_argument(
@@ -149,10 +151,13 @@ def parse(words: list[str]) -> argparse.Namespace:
         is_list = joined[-1:] in (["--ranks"], ["--missing"]) and not word.startswith("--")
         joined.append(f"{joined.pop()}={word}" if is_list else word)
     arguments, extra = parser.parse_known_args(joined)
-    if arguments.command == "fit" and arguments.file and not arguments.label:
-        if len(extra) != 1 or extra[0].startswith("--"):
+    if getattr(arguments, "label", "") is None and arguments.file:
+        if len(extra) == 1 and not extra[0].startswith("--"):
+            arguments.label = extra.pop()  # it came after a flag
+        elif arguments.command == "fit":
             parser.error("name the label column after the file")
-        arguments.label = extra.pop()  # it came after a flag
+        elif not arguments.reference:
+            parser.error("name the label column after the file, or pass --reference to show drift")
     if extra:
         parser.error(f"unrecognized arguments: {' '.join(extra)}")
     arguments.words = words

@@ -3,6 +3,7 @@
 import itertools
 from argparse import Namespace
 from collections.abc import Iterator
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -110,29 +111,35 @@ def report(arguments: Namespace) -> None:
     from ..inspection._report import write_report
 
     model = load(arguments.model)
-    by = None
-    reference = None
-    rows, X, y = _labelled_rows(model, arguments)
-    sketch = model._model.sketch
-    if sketch and sketch.recognises(model._hashes(X), read_labels(y).ranks(model.classes_)):
-        raise ValueError(
-            "The model was fitted on many of these rows, so every figure would be too good. Give it "
-            "new rows, or use orboost fit --report, which holds some out."
-        )
+    options: dict[str, Any] = {}
+    if arguments.label is None:
+        rows, X = _unlabelled_rows(model, arguments.file, arguments, arguments.sheet)
+        y = None
+    else:
+        rows, X, y = _labelled_rows(model, arguments)
+        sketch = model._model.sketch
+        if sketch and sketch.recognises(model._hashes(X), read_labels(y).ranks(model.classes_)):
+            raise ValueError(
+                "The model was fitted on many of these rows, so every figure would be too good. Give "
+                "it new rows, or use orboost fit --report, which holds some out."
+            )
     if (j := column_for(rows, arguments, "by")) is not None:
         values = X[rows.names[j]] if rows.names[j] in X else Reader({j: Wanted()}).read(rows)[j]
-        by = pd.Series(values, name=rows.names[j], dtype=values.dtype)
-    if arguments.reference:
-        request = request_for(arguments, names_of(model._schema), sheet=None)
-        try:
-            earlier = read_whole(arguments.reference, request)
-            others = {earlier.find(arguments.label)}
-            reference = FeatureReader(model._model, earlier, others).read(earlier)
-        except ValueError as error:
-            raise ValueError(f"In --reference: {error}") from None
-    page = write_report(
-        model, X, y, sample_weight=read_role(rows, arguments, "weight"),
-        groups=read_role(rows, arguments, "groups"), by=by, reference=reference,
-    )  # fmt: skip
-    page.save(arguments.output)
+        options["by"] = pd.Series(values, name=rows.names[j], dtype=values.dtype)
+    try:
+        if arguments.reference:
+            options["reference"] = _unlabelled_rows(model, arguments.reference, arguments, None)[1]
+    except ValueError as error:
+        raise ValueError(f"In --reference: {error}") from None
+    weights, groups = (read_role(rows, arguments, flag) for flag in ("weight", "groups"))
+    write_report(model, X, y, sample_weight=weights, groups=groups, **options).save(
+        arguments.output
+    )
     print(f"Wrote the report on {len(rows):,} rows to {arguments.output}.")
+
+
+def _unlabelled_rows(
+    model: ThresholdedEnsemble, path: Path, arguments: Namespace, sheet: str | None
+) -> tuple[FileRows, Any]:
+    rows = read_whole(path, request_for(arguments, names_of(model._schema), sheet=sheet))
+    return rows, FeatureReader(model._model, rows, {rows.find(arguments.label or "")}).read(rows)

@@ -3,13 +3,14 @@
 from typing import Any as _Any
 
 from ._columns import columns
+from ._drift import drift
 from ._effects import effects
 from ._levels import levels
 from ._page import Report
 from ._scorecard import Scorecard, scorecard
 
 __all__ = [
-    "Report", "Scorecard", "columns", "effects", "levels", "report", "scorecard",
+    "Report", "Scorecard", "columns", "drift", "effects", "levels", "report", "scorecard",
     "treatment_effect", "words",
 ]  # fmt: skip
 
@@ -17,7 +18,7 @@ __all__ = [
 def report(
     model: _Any,
     X: _Any,
-    y: _Any,
+    y: _Any = None,
     *,
     sample_weight: _Any = None,
     groups: _Any = None,
@@ -26,12 +27,12 @@ def report(
 ) -> Report:
     """A validation report: one self-contained HTML page. It needs the "plot" extra.
 
-    Give it rows that the model has not seen. It shows itself in a notebook, and `save(path)` writes
-    it. The model may be the last step of a pipeline.
+    Give it rows that the model has not seen. It shows itself in a notebook, `save(path)` writes
+    it, and `to_dict()` gives its figures. The model may be the last step of a pipeline.
 
     `groups` has a value for each row, and the intervals keep the rows of a group together. `by` is a
     column's name or a value for each row, and adds a table by subgroup. `reference` is earlier rows,
-    with X's columns, against which drift is measured.
+    with X's columns, against which drift is measured. Without `y`, the page shows that drift alone.
     """
     from ._report import write_report
 
@@ -82,5 +83,5 @@ def words(model: _Any, X: _Any, feature: int | str) -> list[list[tuple[str | Non
 
 
 # Pickles name these by their module.
-for _public in (Report, Scorecard, columns, effects, levels, scorecard):
+for _public in (Report, Scorecard, columns, drift, effects, levels, scorecard):
     _public.__module__ = __name__

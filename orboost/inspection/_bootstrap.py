@@ -3,7 +3,7 @@
 import numpy as np
 
 from .._inputs.labels import MAX_RANKS
-from .._model.measures import OF_PROBABILITIES, Pairs, row_losses
+from .._model.measures import OF_PROBABILITIES, Pairs, ndcg_by_query, row_losses
 from .._model.prediction import Prediction
 from .._utils.math import Array, quantile_indices, starts_of
 from ._errors import Sampling, student_quantile
@@ -11,12 +11,15 @@ from ._errors import Sampling, student_quantile
 MEASURES = {
     "mae": "Mean absolute error (MAE)",
     "amae": "MAE, averaged over ranks",
+    "mmae": "MAE of the worst rank",
+    "mse": "Mean squared error",
     "error_rate": "Error rate",
     "within_one": "Within one rank",
     "qwk": "Quadratic weighted kappa",
     "rps": "Ranked probability score (RPS)",
     "log_loss": "Log loss",
 }
+OF_ORDER = {"concordance": "Concordance", "ndcg": "NDCG@10, with each group as a query"}
 N_RESAMPLES = 400
 _RESAMPLED_ROWS = 10_000
 _FEWEST_A_RANK = 100  # rows that are resampled, however many the ranks are
@@ -41,6 +44,47 @@ def measures_with_intervals(prediction: Prediction, ranks: Array, sampling: Samp
     is_defined = ~np.isnan(changes).all(axis=0)
     ends = np.nanquantile(np.where(is_defined, changes, 0), [0.025, 0.975], axis=0)
     return np.column_stack([values, *(values + ends), _measure(constant, weights)])
+
+
+def measures_of_order(scores: Array, ranks: Array, sampling: Sampling) -> dict[str, list[float]]:
+    """The same four figures for how scores order the rows, with intervals from the normal law."""
+    pairs = Pairs(ranks, scores, sampling.weights)
+    value = pairs.concordance()
+    half = np.nan
+    if not np.isnan(value):
+        agreeing, compared = _agreements(pairs)
+        half = sampling.half_width(2 * (agreeing - value * compared) / sampling.mean(compared))
+    measures = {"concordance": [value, *np.clip([value - half, value + half], 0, 1), 0.5]}
+    if sampling.groups is not None:
+        kept = sampling.weights > 0
+        ours, tied = (
+            ndcg_by_query(ranks[kept], s[kept], sampling.groups[kept], 10)
+            for s in (scores, 0 * scores)
+        )
+        measures["ndcg"] = [np.nan] * 4
+        if len(ours):
+            half = Sampling(np.ones(len(ours)), None, False).half_width(ours - ours.mean())
+            ends = np.clip([ours.mean() - half, ours.mean() + half], 0, 1)
+            measures["ndcg"] = [ours.mean(), *ends, tied.mean()]
+    return measures
+
+
+def _agreements(pairs: Pairs) -> tuple[Array, Array]:
+    """For each row, the weight of other ranks' rows that are in order with it, and of them all."""
+    indices = np.unique(pairs.predicted, return_inverse=True)[1]
+    everyone = np.bincount(indices, pairs.weights)
+    lower = np.zeros(len(everyone))
+    agreeing = np.zeros(len(indices))
+    compared = np.zeros(len(indices))
+    for position in np.unique(pairs.true):
+        rows = pairs.true == position
+        of_rank = np.bincount(indices[rows], pairs.weights[rows], len(lower))
+        higher = everyone - lower - of_rank
+        in_order = np.cumsum(lower - higher) - (lower - higher) / 2 + higher.sum()
+        agreeing[rows] = in_order[indices[rows]]
+        compared[rows] = lower.sum() + higher.sum()
+        lower += of_rank
+    return agreeing, compared
 
 
 def _resample_rows(

@@ -1,18 +1,16 @@
 """A report's table of how well the model orders the rows, at each boundary between ranks."""
 
-from collections.abc import Iterator
-
 import numpy as np
 
 from .._model.measures import Pairs
 from .._utils.display import element, html_table
 from .._utils.math import Array, log, logistic
 from ._errors import Sampling
-from ._page import number
+from ._page import Section, by_column, number, span
 from ._rows import ReportRows
 
 
-def boundaries(rows: ReportRows) -> Iterator[str]:
+def boundaries(rows: ReportRows) -> Section:
     prediction = rows.prediction
     lines = []
     indices = np.unique(prediction.potential, return_inverse=True)[1]
@@ -21,13 +19,15 @@ def boundaries(rows: ReportRows) -> Iterator[str]:
         if at_most is not None:
             indices = np.unique(-at_most[:, k], return_inverse=True)[1]
         area, low, high = _area(indices, rows.ranks > k, rows.sampling)
-        span = "–" if np.isnan(low) else f"{number(low)} to {number(high)}"
-        name = f"{rows.labels[k]} | {rows.labels[k + 1]}"
-        lines.append((name, number(area), span, number(2 * area - 1)))
+        lines.append((f"{rows.labels[k]} | {rows.labels[k + 1]}", area, low, high, 2 * area - 1))
+    yield {"boundaries": by_column(["boundary", "concordance", "low", "high", "gini"], lines)}
     overall = Pairs(rows.ranks, prediction.potential, rows.weights).concordance()
-    lines.append(("All pairs of ranks", number(overall), "–", number(2 * overall - 1)))
+    lines.append(("All pairs of ranks", overall, np.nan, np.nan, 2 * overall - 1))
+    cells = [
+        (name, number(area), span(low, high), number(gini)) for name, area, low, high, gini in lines
+    ]
     yield element("h2", "Concordance and Gini at each boundary")
-    yield html_table(["Boundary", "Concordance", "95% interval", "Gini"], lines)
+    yield html_table(["Boundary", "Concordance", "95% interval", "Gini"], cells)
     yield element(
         "p",
         "Concordance is the chance that a row above the boundary is scored higher than a row below "

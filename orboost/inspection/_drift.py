@@ -1,50 +1,74 @@
-"""A report's table of how far its rows have moved from earlier ones.
+"""How far some rows have moved from earlier ones.
 
 The population stability index (PSI) is the sum over some bins of (p - q) * log(p / q), where p and q
 are a bin's shares of the two sets of rows.
 """
 
-from collections.abc import Iterator
+import itertools
 from typing import Any
 
 import numpy as np
 
-from .._inputs.columns import ORDERED
+from .._inputs.columns import ORDERED, object_array
 from .._inputs.features import Features
 from .._model.effects.text import TEXT_SCORE
 from .._model.model import Model
 from .._utils.display import element, html_table
 from .._utils.math import Array, log
-from ._models import estimator_in
-from ._page import number
-from ._rows import ReportRows
+from ._models import estimator_in, feature_names
+from ._page import Section, number
 
 _BINS = 10  # of numbers
 _LEVELS = 20  # of categories, beyond which the rarer are pooled
-_MOST_COLUMNS = 500  # the most important
+_MOST_COLUMNS = 500  # that a report compares: the most important
 _VERDICTS = {0.25: "large", 0.1: "moderate"}  # the customary limits
 _NORMAL_99 = 2.326
 
 
-def drift(rows: ReportRows, reference: Any) -> Iterator[str]:
-    estimator = rows.estimator
-    model = rows.prediction.model
+def drift(model: Any, X: Any, reference: Any) -> dict[str, Array]:
+    """How far the rows of X have moved from earlier ones, such as the training rows. It needs no labels.
+
+    The result is a dict of arrays, with an entry for each feature and a last one for the potential:
+
+    - "feature": the column's name, or None for the potential.
+    - "psi": the population stability index. By custom, over 0.1 is moderate and over 0.25 is large.
+    - "psi_by_chance": the index that rows which have not drifted pass once in a hundred times. With
+      few rows it is large, so compare "psi" with this first.
+
+    The model may be the last step of a pipeline, whose features are then those that it sees.
+    """
+    return _compare(model, X, reference, slice(None), None)[0]
+
+
+def _compare(
+    model: Any, X: Any, reference: Any, kept: Array | slice, most: int | None
+) -> tuple[dict[str, Array], int]:
+    """The drift of X's `kept` rows in the `most` important columns, and the reference's number of rows."""
+    estimator, seen = estimator_in(model, X)
+    now = estimator._features(seen)
     try:
-        seen = estimator_in(rows.model, reference)[1]
-        then = estimator._features(seen)
-        earlier = estimator.predict_potential(seen)
+        earlier = estimator_in(model, reference)[1]
+        then = estimator._features(earlier)
     except (TypeError, ValueError) as error:
         raise type(error)(f"reference must have the columns of X. {error}") from None
-    if not then.n_rows:
-        raise ValueError("reference has no rows.")
-    now = estimator._features(rows.seen)
-    is_kept = rows.weights > 0
-    columns = np.argsort(-estimator.feature_importances_, kind="stable")[:_MOST_COLUMNS].tolist()
-    bins = [_of_numbers(earlier, rows.prediction.potential)]
-    bins += [_of_column(model, then, now, j) for j in columns]
-    names = ["The potential", *(rows.names[j] for j in columns)]
-    lines = [(name, *_stability(a, b[is_kept])) for name, (a, b) in zip(names, bins, strict=True)]
-    lines[1:] = sorted(lines[1:], key=lambda line: -line[1])
+    if not (then.n_rows and now.n_rows):
+        raise ValueError(f"{'X' if then.n_rows else 'reference'} has no rows.")
+    columns = np.sort(np.argsort(-estimator.feature_importances_, kind="stable")[:most]).tolist()
+    bins = itertools.chain(
+        (_of_column(estimator._model, then, now, j) for j in columns),
+        [_of_numbers(estimator.predict_potential(earlier), estimator.predict_potential(seen))],
+    )
+    psi, by_chance = np.transpose([_stability(old, new[kept]) for old, new in bins])
+    names = feature_names(model, estimator._schema)
+    features = object_array([*(names[j] for j in columns), None])
+    return {"feature": features, "psi": psi, "psi_by_chance": by_chance}, then.n_rows
+
+
+def drift_section(model: Any, X: Any, reference: Any, kept: Array | slice = slice(None)) -> Section:
+    found, n_earlier = _compare(model, X, reference, kept, _MOST_COLUMNS)
+    yield {"drift": found, "reference_rows": n_earlier}
+    *by_feature, (_, *of_potential) = zip(*found.values(), strict=True)
+    lines = [("The potential", *of_potential), *sorted(by_feature, key=lambda line: -line[1])]
     yield element("h2", "Drift")
     yield html_table(
         ["Column", "PSI", "By chance, up to", "Drift"],
@@ -52,14 +76,14 @@ def drift(rows: ReportRows, reference: Any) -> Iterator[str]:
     )
     yield element(
         "p",
-        f"The population stability index (PSI) compares these rows with {then.n_rows:,} reference "
+        f"The population stability index (PSI) compares these rows with {n_earlier:,} reference "
         "rows, without weights. Numbers are cut at the reference's deciles, and prose by its words' "
         f"score. Categories keep their {_LEVELS} commonest levels. Missing and unseen values have "
         "bins of their own. By custom, over 0.1 is moderate and over 0.25 is large. Independent rows "
         "that have not drifted pass the figure for chance once in a hundred times.",
     )
-    if len(columns) < len(rows.names):
-        yield element("p", f"Only the {len(columns)} most important columns were compared.")
+    if len(by_feature) < estimator_in(model, None)[0].n_features_in_:
+        yield element("p", f"Only the {len(by_feature)} most important columns were compared.")
 
 
 def _of_column(model: Model, then: Features, now: Features, j: int) -> tuple[Array, Array]:

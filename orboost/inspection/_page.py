@@ -1,13 +1,19 @@
 """A report's HTML. Whatever passes through here as text is escaped, and the page has no script."""
 
+import copy
 import html
+import math
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from typing import Any
 
 import numpy as np
 
 from .._utils.atomic import replacing
 from .._utils.display import element, printable
+
+# What a section of a report yields: its HTML, and the figures in that by name.
+Section = Iterator[str | dict[str, Any]]
 
 _STYLE = """
 .orboost { font: 16px/1.5 system-ui, sans-serif; color: #1c2430; background: #fff; max-width: 60rem;
@@ -42,11 +48,30 @@ _STYLE = """
 
 
 class Report:
-    """A page that shows itself in a notebook, and that `save` writes."""
+    """What `report` returns: a page that shows itself in a notebook, and the figures on it."""
 
-    def __init__(self, title: str, parts: Iterable[str]) -> None:
+    def __init__(self, title: str, parts: Iterable[str | dict[str, Any]]) -> None:
+        parts = list(parts)
+        texts = [part for part in parts if isinstance(part, str)]
         self._title = title
-        self._body = "\n".join(['<div class="orboost">', element("h1", title), *parts, "</div>"])
+        self._body = "\n".join(['<div class="orboost">', element("h1", title), *texts, "</div>"])
+        self._figures = {
+            name: _plain(value)
+            for part in parts
+            if isinstance(part, dict)
+            for name, value in part.items()
+        }
+
+    def to_dict(self) -> dict[str, Any]:
+        """Every figure on the page, unrounded, as plain values that `json.dumps` takes.
+
+        "metrics" maps each name in `orboost.metrics` to ``[value, low, high]``, with a 95% interval.
+        "ndcg" is there only if the report has `groups`. "baseline" has the same measures of always
+        giving the median. Each table is a dict of columns: "by_rank", "boundaries", "subgroups",
+        "drift", "departures", "importances" and "columns". The pictures' numbers are in
+        "confusion_matrix", "calibration" and "effects". A figure that is undefined is None.
+        """
+        return copy.deepcopy(self._figures)
 
     def __repr__(self) -> str:
         return f"<{self._title}. Call save(path) to write it as HTML.>"
@@ -69,6 +94,28 @@ class Report:
             f"{element('title', self._title)}\n<style>body {{ margin: 0 }}{_STYLE}</style>\n</head>\n"
             f"<body>\n{self._body}\n</body>\n</html>\n"
         )
+
+
+def _plain(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {name: _plain(one) for name, one in value.items()}
+    if isinstance(value, list | tuple | np.ndarray):
+        return [_plain(one) for one in value]
+    if isinstance(value, np.number | np.bool_):
+        value = value.item()
+    if isinstance(value, float):
+        return float(value) if math.isfinite(value) else None
+    return value if value is None or type(value) in (bool, int) else str(value)
+
+
+def by_column(names: Iterable[str], rows: Iterable[Iterable[Any]]) -> dict[str, list[Any]]:
+    """A table's rows as a dict of its columns."""
+    listed = list(map(list, rows))
+    return {name: [row[j] for row in listed] for j, name in enumerate(names)}
+
+
+def span(low: float, high: float, style: str = ".3f") -> str:
+    return "–" if np.isnan(low + high) else f"{number(low, style)} to {number(high, style)}"
 
 
 def number(value: float, style: str = ".3f") -> str:

@@ -14,7 +14,7 @@ from .._utils.display import element, html_table
 from .._utils.math import Array
 from ._dialects import time_text
 from ._errors import Sampling
-from ._page import number
+from ._page import Section, by_column, number, span
 from ._rows import COVERAGE, ReportRows
 
 _MOST_SUBGROUPS = 50  # the rarer ones are pooled
@@ -23,7 +23,7 @@ _MOST_NUMBERS = 20
 _BANDS = 5
 
 
-def subgroups(rows: ReportRows, by: Any) -> Iterator[str]:
+def subgroups(rows: ReportRows, by: Any) -> Section:
     name, column = _column(rows, by)
     codes, names = _split(column)
     errors = rows.prediction.ranks() - rows.ranks
@@ -33,11 +33,12 @@ def subgroups(rows: ReportRows, by: Any) -> Iterator[str]:
     lines = []
     for label, is_member in zip([*names, "All rows"], members, strict=True):
         if len(kept := np.flatnonzero(is_member & (rows.weights > 0))):
-            cells = _cells(rows.sampling.where(kept), values[kept], variances)
-            lines.append([label, f"{len(kept):,}", *cells])
+            estimates = _estimates(rows.sampling.where(kept), values[kept], variances)
+            lines.append([label, len(kept), *estimates])
+    yield {"subgroups": by_column(["subgroup", "rows", "mae", "bias", "coverage"], lines)}
     yield element("h2", f"Error, bias and coverage by {name}")
     header = [part for what in ("MAE", "Bias", "Coverage") for part in (what, "95% interval")]
-    yield html_table(["Subgroup", "Rows", *header], lines)
+    yield html_table(["Subgroup", "Rows", *header], map(_cells, lines))
     yield element(
         "p",
         "Bias is the predicted rank less the true one, so a subgroup above 0 is ranked too high. "
@@ -85,15 +86,24 @@ def _split(column: Column) -> tuple[Array, list[str]]:
     return coded.translate(by_level, len(names)).astype(int), [*names, "(missing)"]
 
 
-def _cells(sampling: Sampling, values: Array, variances: Array) -> Iterator[str]:
-    """`values` are each row's absolute error, error and coverage, which vary so over all the rows."""
+def _cells(line: list[Any]) -> list[str]:
+    cells = [line[0], f"{line[1]:,}"]
+    for (value, low, high), style in zip(line[2:], (".3f", "+.3f", ".0%"), strict=True):
+        cells += [number(value, style), span(low, high, style)]
+    return cells
+
+
+def _estimates(sampling: Sampling, values: Array, variances: Array) -> Iterator[list[float]]:
+    """Each measure with the ends of its interval.
+
+    `values` are each row's absolute error, error and coverage, which vary so over all the rows.
+    """
     means = sampling.mean(values)
     n = sampling.n_draws
-    for place, (style, least) in enumerate([(".3f", 0.0), ("+.3f", -np.inf)]):
+    for place, least in enumerate([0.0, -np.inf]):
         # A few rows that happen to agree are still unsure: one more could be like any other.
         half = sampling.half_width(values[:, place] - means[place], variances[place] / n**2)
-        yield number(means[place], style)
-        yield _span(np.maximum(means[place] - half, least), means[place] + half, style)
+        yield [means[place], np.maximum(means[place] - half, least), means[place] + half]
     share = means[2]
     half = sampling.half_width(values[:, 2] - share)
     # Wilson's interval, in which r is z**2 over the effective number of rows.
@@ -101,9 +111,4 @@ def _cells(sampling: Sampling, values: Array, variances: Array) -> Iterator[str]
     if np.isnan(half) or 1e-9 < share < 1 - 1e-9:
         r = half**2 / max(share * (1 - share), 1e-9)
     reach = np.sqrt(r * share * (1 - share) + r**2 / 4)
-    yield number(share, ".0%")
-    yield _span((share + r / 2 - reach) / (1 + r), (share + r / 2 + reach) / (1 + r), ".0%")
-
-
-def _span(low: float, high: float, style: str) -> str:
-    return "–" if np.isnan(high) else f"{number(low, style)} to {number(high, style)}"
+    yield [share, (share + r / 2 - reach) / (1 + r), (share + r / 2 + reach) / (1 + r)]

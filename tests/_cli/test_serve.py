@@ -253,6 +253,14 @@ def test_reasons_are_the_largest_contributions_with_their_signs(model):
         assert row[-7:] == expected + [""] * (7 - len(expected))
 
 
+def test_a_report_with_no_label_shows_drift_alone(model):
+    new = write(NEW.drop(columns="grade").to_csv(), "new.csv")
+    assert "--reference" in refusal("report", "m", new, "--output", "page.html")
+    run("report", "m", new, "--reference", write(loans().to_csv()), "--output", "page.html")
+    page = Path("page.html").read_text("utf-8")
+    assert "200 reference rows" in page and "Metrics" not in page
+
+
 def test_a_report_on_the_training_rows_is_refused(model):
     path = write(loans().to_csv())
     assert "fitted on many" in refusal("report", "m", path, "grade", "--output", "page.html")

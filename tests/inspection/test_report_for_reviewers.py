@@ -13,7 +13,7 @@ from orboost import ORBoost, ORBoostCV, load, metrics
 from orboost.inspection._boundaries import _area
 from orboost.inspection._drift import _of_numbers, _stability
 from orboost.inspection._errors import Sampling
-from orboost.inspection._subgroups import _cells
+from orboost.inspection._subgroups import _estimates
 
 pytest.importorskip("matplotlib")
 MAE = "Mean absolute error (MAE)"
@@ -60,8 +60,8 @@ def test_a_subgroups_intervals_cover(size):
     for _ in range(600):
         errors = np.repeat(rng.choice([-1, 0, 0, 1], 40), size)
         values = np.column_stack([abs(errors), errors, np.repeat(rng.random(40) < 0.9, size)])
-        spans = map(ends, list(_cells(sampling, values, values.var(axis=0)))[1::2])
-        hits.append([a <= true <= b for (a, b), true in zip(spans, [0.5, 0, 90], strict=True)])
+        spans = [one[1:] for one in _estimates(sampling, values, values.var(axis=0))]
+        hits.append([a <= true <= b for (a, b), true in zip(spans, [0.5, 0, 0.9], strict=True)])
     assert_allclose(np.mean(hits, axis=0), 0.955, atol=0.03)
 
 
