@@ -1,6 +1,6 @@
 """The default estimators on every set and split, against the best of six peers on each set.
 
-It scores the folder that it is given, and the folders "varied" and "logs" inside it.
+It scores the folder that it is given, and the folders "varied", "logs" and "queries" inside it.
 """
 
 import argparse
@@ -10,6 +10,7 @@ import matplotlib.pyplot as plt
 import numpy as np
 import pandas as pd
 from logs import report_logs
+from queries import report_queries
 from report import DOCS, publish, timed
 from suite import Split, Suite, command_line, resumable, score
 
@@ -137,6 +138,7 @@ def main() -> None:
     suites = {"plain": arguments.data, "varied": Suite(arguments.data.folder / "varied")}
     draw({title: report(title, suite, arguments) for title, suite in suites.items()})
     report_logs(arguments)
+    report_queries(arguments)
     if not arguments.no_timing:
         report_time(arguments.data, arguments)
 
