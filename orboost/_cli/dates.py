@@ -112,7 +112,7 @@ def _offset(zone: str) -> timedelta:
 
 @functools.lru_cache(maxsize=2**16)
 def _day(text: str, order: str, first_year: int) -> datetime | None:
-    text = re.sub(r"(?<=\d[-/.]) (?=\d)", "", text)
+    text = re.sub(r"(?<=\d[-/.]) (?=\d)| +\(\D+ Time\)$", "", text)  # as JavaScript names a zone
     if not (looks_like_a_date(text) or _IN_WORDS.fullmatch(text)):
         return None
     if "." in text:  # which no country writes with the month first

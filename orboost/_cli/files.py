@@ -57,7 +57,8 @@ def read_blocks(path: Path, request: Request) -> Iterator[FileRows]:
         if isinstance(error, Warning) or not is_damage:
             raise
         raise ValueError(
-            f"This is not a text file, and is damaged or in none of the formats {FORMATS}: {error}"
+            f"By its name or its content this is not a text file, but it is damaged or of another "
+            f"kind ({error}). The formats that can be read are {FORMATS}."
         ) from None
 
 

@@ -14,7 +14,7 @@ _LIST_RANKS = "--ranks a,b,c, lowest first"
 _OR_DECLARE = "or name it in --categorical to read each text as a category."
 _WAYS_OUT = {
     errors.PASS_RANKS: f"Pass {_LIST_RANKS}.",
-    errors.PASS_ORDER: f"Pass {_LIST_RANKS}.",
+    errors.PASS_ORDER: f"Pass {_LIST_RANKS}. Name any that mean no value in --missing.",
     errors.DROP_OR_PASS_RANKS: f"Skip those rows with --missing, or keep them with {_LIST_RANKS}.",
     errors.CUT_OR_PASS_RANKS: f"Cut all the rows at the same points, or pass {_LIST_RANKS}.",
     errors.CONVERT_VALUE: "Correct it, or leave it empty.",

@@ -12,10 +12,10 @@ from .._inputs.label_checks import is_non_answer
 from .._inputs.schema import shortlist
 from .._utils.math import Array
 from .._utils.warn import warn
-from .cells import MISSING, by_distinct, texts_of, tidy
+from .cells import MISSING, by_distinct, is_gap, texts_of, tidy
 from .column_forms import Reader, Wanted
 from .files import read_whole
-from .numbers import MARKS, POINT, as_number
+from .numbers import MARKS, POINT, as_number, is_number
 from .rows import FileRows, Request
 
 
@@ -39,9 +39,13 @@ def labelled_rows(
     )
     declared = {key for text in arguments.missing or () for key in _keys(text.casefold())}
 
+    # Among words that no --ranks lists, "Not sure" could be the middle of the scale.
+    others = {tidy(cell) for cell in set(texts) if not (is_gap(cell) or is_non_answer(cell))}
+    has_scale = ranks is not None or all(map(is_number, others))
+
     def is_label(cell: str) -> bool:
         text = tidy(cell).lower()
-        is_blank = text in {*MISSING, "."} or (ranks is not None and is_non_answer(text))
+        is_blank = text in {*MISSING, "."} or (has_scale and is_non_answer(text))
         return declared.isdisjoint(_keys(text.casefold())) and (text in known or not is_blank)
 
     has_label = by_distinct(texts, is_label).astype(bool)

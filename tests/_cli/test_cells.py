@@ -41,7 +41,8 @@ def test_numbers(cell, with_point, with_comma):
      "6 Jan 2018 19:00:00 -0500", "2018/01/06 4:00:00 PM PST", "2018/01/07 1:00:00 AM GMT+1",
      "Sun Jan 07 00:00:00 +0000 2018", "Sonntag, 7. Januar 2018 um 00:00:00", "7 janv. 2018",
      "7 de enero de 2018", "7 января 2018 г.", "2018年1月7日", "2018년 1월 7일", "7. 1. 2018",
-     "January 7, 2018 at 12:00 a.m.", "20180107T0000", "2018-Jan-07"],
+     "January 7, 2018 at 12:00 a.m.", "20180107T0000",
+     "Sun Jan 07 2018 01:00:00 GMT+0100 (Central European Standard Time)", "2018-Jan-07"],
 )  # fmt: skip
 def test_a_date_that_has_one_reading(cell):
     assert {as_time(cell, order) for order in ORDERS} == {datetime(2018, 1, 7)}

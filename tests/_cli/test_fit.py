@@ -216,6 +216,7 @@ def test_two_digit_years_and_serial_numbers_lie_among_the_models_dates():
         (["(2)", "(3)", "(4)", "(5)"], "--ranks 2,3,4,5", "2 < 3 < 4 < 5", 0),
         (["no", "so-so", "yes", "I don't know"], "--ranks no,so-so,yes", "no < so-so < yes", 20),
         ([0, 8, 9, 10], "--missing 0", "8 < 9 < 10", 20),
+        ([0, 1, 2, "Refused"], "", "0 < 1 < 2", 20),
         ([1, 2, -9, "99.0"], "--missing -9,99", "1 < 2", 40),
     ],
 )
