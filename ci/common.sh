@@ -31,3 +31,17 @@ run_tests() {
     (cd "$scratch" && "$python" "$root/ci/check_wheel.py" &&
         "$python" -m pytest -p no:cacheprovider "$root/tests" "$@")
 }
+
+# conda_python NAME PLATFORM: puts conda-forge's CPython for a platform in build/platforms/NAME.
+conda_python() {
+    [ -d "$root/build/platforms/$1" ] ||
+        micromamba create --quiet --yes --prefix "$root/build/platforms/$1" --platform "$2" \
+            --channel conda-forge python=3.11
+}
+
+# cross_wheels FOLDER [TAG ...]: builds and checks wheels for other platforms.
+cross_wheels() {
+    install --upgrade abi3info build Cython lief setuptools wheel ziglang
+    [[ ${2:-win} != win* ]] || conda_python windows win-64
+    "$python" "$root/ci/cross_wheel.py" "$@" --windows-include "$root/build/platforms/windows/include"
+}
