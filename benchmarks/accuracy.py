@@ -67,7 +67,7 @@ def draw(by_suite: dict[str, pd.DataFrame]) -> None:
         ax.set(title=f"The {title} sets", xlabel="ratio to the best peer, held within 0.8 and 1.3")
         ax.grid(axis="y", color="0.92")
     axes[0].legend()
-    figure.savefig(DOCS / "accuracy.png", dpi=80)
+    figure.savefig(DOCS / "images" / "accuracy.png", dpi=80)
 
 
 def score_table(suite: Suite, ours: dict[str, pd.DataFrame]) -> pd.DataFrame:

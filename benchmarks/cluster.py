@@ -201,4 +201,4 @@ if __name__ == "__main__":
     parser.add_argument("--only", choices=tables)
     only = parser.parse_args().only
     for name in [only] if only else tables:
-        publish("dask.md", name, pd.DataFrame({"Measured": tables[name]()}))
+        publish("cluster.md", name, pd.DataFrame({"Measured": tables[name]()}))

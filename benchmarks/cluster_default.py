@@ -90,7 +90,7 @@ def table() -> None:
             f"{2 * spread['added'] / local['added']:.2f}×"
         ),
     }
-    publish("dask.md", "default", pd.DataFrame({"Measured": lines}))
+    publish("cluster.md", "default", pd.DataFrame({"Measured": lines}))
 
 
 def ratings(seed: int, size: int = 20_000) -> pd.DataFrame:
@@ -156,7 +156,7 @@ def traffic() -> None:
         "From each of eight": cells(eight, 0),
         "To and from the client": cells(eight, 2),
     }
-    publish("dask.md", "traffic", pd.DataFrame(columns, two.index))
+    publish("cluster.md", "traffic", pd.DataFrame(columns, two.index))
 
 
 if __name__ == "__main__":

@@ -76,7 +76,7 @@ def draw(ours: pd.DataFrame, names: list[str]) -> None:
     axes[0, 0].legend()
     figure.supxlabel("rounds of ORBoost-All")
     figure.supylabel("test mean absolute error")
-    figure.savefig(DOCS / "paper-rounds.png", dpi=85)
+    figure.savefig(DOCS / "images" / "paper-rounds.png", dpi=85)
 
 
 def race(suite: Suite, learner: str, name: str, peer_rounds: int) -> dict[str, float]:

@@ -52,6 +52,6 @@ def publish(page: str, name: str, table: pd.DataFrame) -> None:
     rows += [[label, *row] for label, row in table.fillna("").iterrows()]
     text = "".join("| " + " | ".join(map(str, row)) + " |\n" for row in rows)
     print(text, flush=True)
-    path = DOCS / page
+    path = DOCS / "background" / page
     pattern = re.compile(rf"(<!-- {name} -->\n).*?(<!-- end -->)", re.DOTALL)
     path.write_text(pattern.sub(lambda m: m[1] + text + m[2], path.read_text("utf-8")), "utf-8")

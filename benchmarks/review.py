@@ -55,13 +55,13 @@ def report_varying(first: pd.DataFrame) -> None:
     is_shown = ratios[keys[1:]].min(axis=1) <= SHOWN_GAIN
     table, kept = ratios[is_shown].sort_values("log loss"), first[first.varies > 0]
     table.loc[f"The worst of all {len(first)} sets"] = ratios.max()
-    publish("review.md", "varying", table.map("{:.3f}".format))
+    publish("accuracy.md", "varying", table.map("{:.3f}".format))
     facts = {
         "Sets on which they were kept": f"{len(kept)} of {len(first)}",
         "Time of all the fits, over the default's": f"{first['varying time'].sum() / first['default time'].sum():.2f}",
         "Mean coverage of 90% intervals, where kept": f"{kept['varying coverage'].mean():.3f}",
     }
-    publish("review.md", "varying cost", pd.DataFrame({"Measured": facts}))
+    publish("accuracy.md", "varying cost", pd.DataFrame({"Measured": facts}))
 
 
 def report_additive(means: pd.DataFrame) -> None:
@@ -70,7 +70,7 @@ def report_additive(means: pd.DataFrame) -> None:
         "MAE over the default's": (own["additive MAE"] / own["default MAE"]).map("{:.3f}".format),
         "Rows a feature": own["rows a feature"].map("{:.1f}".format),
     }
-    publish("review.md", "additive", pd.DataFrame(table))
+    publish("accuracy.md", "additive", pd.DataFrame(table))
 
 
 def report_coverage(means: pd.DataFrame) -> None:
@@ -82,7 +82,7 @@ def report_coverage(means: pd.DataFrame) -> None:
             "Ranks under 0.86": f"{(coverage < 0.86).sum()} of {len(coverage)}",
             "Mean width, in ranks": f"{means[f'{title} width'].mean():.2f}",
         }
-    publish("decisions.md", "by rank", pd.DataFrame(table).T)
+    publish("calibration.md", "by rank", pd.DataFrame(table).T)
 
 
 def main() -> None:

@@ -78,7 +78,7 @@ def main() -> None:
             "Width over the unadjusted": f"{widths[0] / widths[3]:.2f}",
         }
         print(name, table[name], flush=True)
-    publish("treatments.md", "treatment", pd.DataFrame(table).T)
+    publish("accuracy.md", "treatment", pd.DataFrame(table).T)
 
 
 if __name__ == "__main__":

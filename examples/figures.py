@@ -10,7 +10,7 @@ import numpy as np
 from orboost import ORBoost, ORBoostCV, inspection, plot
 from orboost.datasets import make_ordinal
 
-DOCS = Path(__file__).parents[1] / "docs"
+IMAGES = Path(__file__).parents[1] / "docs" / "images"
 ROUNDS = 500
 
 
@@ -47,7 +47,7 @@ def opening() -> None:
         error = np.abs(ranks - target(grid)).mean()
         ax.imshow(ranks.reshape(300, 300), origin="lower", vmin=0, vmax=4)
         ax.set(title=f"{title}, error {error:.2f}" if error else title, xticks=[], yticks=[])
-    figure.savefig(DOCS / "opening.png", dpi=85)
+    figure.savefig(IMAGES / "opening.png", dpi=85)
 
 
 def gallery() -> None:
@@ -62,7 +62,7 @@ def gallery() -> None:
     plot.feature_effect(model, X, 2, ax=axes[1, 0])
     plot.calibration(model, *test, ax=axes[1, 1])
     plot.confusion_matrix(model, *test, ax=axes[1, 2])
-    figure.savefig(DOCS / "plots.png", dpi=80)
+    figure.savefig(IMAGES / "plots.png", dpi=80)
 
 
 def report() -> None:
@@ -91,7 +91,7 @@ def report() -> None:
         )
         Path(folder, "both.html").write_text(frames)
         options = ["--headless", "--no-sandbox", "--hide-scrollbars", "--window-size=1240,1690"]
-        picture = f"--screenshot={DOCS / 'report.png'}"
+        picture = f"--screenshot={IMAGES / 'report.png'}"
         subprocess.run(
             ["chromium", *options, picture, Path(folder, "both.html").as_uri()], check=True
         )

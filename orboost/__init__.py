@@ -32,7 +32,7 @@ class ORBoostCV(_BlendedRuns):
 
     It boosts several families of weak learner on each fold, stops each family early, and blends
     them into one thresholded ensemble. Its probabilities, intervals and thresholds are set on rows
-    that the fold models did not see. A value that you give for a parameter binds every fold model.
+    that the fold models did not see. A value that you give for a parameter is used by every fold model.
 
     Parameters
     ----------
@@ -143,7 +143,10 @@ class ORBoost(_BoostingRun):
         self._keep_parameters(locals())
 
     def staged_predict(self, X: _Any) -> _Iterator[_Array]:
-        """The labels after each round, by its own thresholds. With no cost, the last are predict's."""
+        """The labels after each round, by the thresholds that the loss had in that round.
+
+        They ignore `cost`. If there is none, the last labels are those of `predict`.
+        """
         by_round = list(self._history.thresholds)
         if self.get_params()["cost"] is None:
             by_round[-1] = self.thresholds_

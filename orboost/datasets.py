@@ -20,7 +20,7 @@ def make_ordinal(
     noise: float = 1.0,
     random_state: Any = 0,
 ) -> tuple[Array, Array]:
-    """Uniform features, and equally common ranks 1 to n_ranks.
+    """Generate `X` and `y`, with uniform features and equally common ranks from 1 to `n_ranks`.
 
     The ranks are cut from Friedman's first function of the first five features, plus normal noise
     of the given standard deviation. Absent features count as 0.5, and further ones are irrelevant.

@@ -97,12 +97,12 @@ def _pairs(
 
 
 def mae(y_true: Any, prediction: Any, *, ranks: Any = None, sample_weight: Any = None) -> float:
-    """The mean distance between the true and the predicted rank."""
+    """The mean absolute error: the mean distance between the true and the predicted rank."""
     return _pairs(y_true, prediction, ranks, sample_weight).mae()
 
 
 def mse(y_true: Any, prediction: Any, *, ranks: Any = None, sample_weight: Any = None) -> float:
-    """The mean squared distance."""
+    """The mean squared distance between the true and the predicted rank."""
     return _pairs(y_true, prediction, ranks, sample_weight).mse()
 
 

@@ -42,7 +42,7 @@ class ReductionClassifier(Classifier):
         The fitted copy of `estimator`.
     n_features_in_ : int
         The number of columns in `fit`.
-    feature_names_in_ : ndarray of shape (n_features_in_,)
+    feature_names_in_ : ndarray of shape (features,)
         Their names, if those were text.
 
     Examples

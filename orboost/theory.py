@@ -1,4 +1,4 @@
-"""The quantities of Lin and Li's analysis, for fitted models. docs/theory.md explains them."""
+"""The quantities of Lin and Li's analysis, for fitted models. The manual's theory explains them."""
 
 import math
 from typing import Any, NamedTuple

@@ -6,6 +6,7 @@ import runpy
 from pathlib import Path
 
 import pytest
+from manual import EXAMPLE, PAGES, with_fresh_output
 
 from orboost import ORBoost
 
@@ -36,19 +37,38 @@ def test_the_service_answers_one_json_row_as_the_model_does(frame, tmp_path, mon
     assert refused.status_code == 422 and "town" in refused.json()["detail"]
 
 
-OPTIONAL = {"pandas", "sklearn", "matplotlib", "onnxruntime", "distributed", "shap"}
-PAGES = [p for p in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))] if p.exists()]
+OPTIONAL = {
+    "pandas", "sklearn", "matplotlib", "onnxruntime", "distributed", "shap", "statsmodels", "optuna",
+    "chardet",
+}  # fmt: skip
+TEXTS = {
+    page.relative_to(ROOT).as_posix(): page.read_text("utf-8") for page in PAGES if page.exists()
+}
+
+
+@pytest.mark.parametrize("name", [name for name, text in TEXTS.items() if EXAMPLE.search(text)])
+def test_the_manuals_examples_pass_their_asserts_and_print_what_it_shows(
+    name, tmp_path, monkeypatch
+):
+    examples = list(EXAMPLE.finditer(TEXTS[name]))
+    needs = " ".join(example["code"] or "chardet" for example in examples)
+    for package in OPTIONAL & set(
+        re.findall(r"\w+", re.sub(r"\b(plot|report)\b", "matplotlib", needs))
+    ):
+        pytest.importorskip(package)
+    for example in examples:  # only one that makes data may have no result
+        if ".fit(" in (code := example["code"] or "") or "predict" in code:
+            assert "assert " in code or example["output"], code
+    monkeypatch.chdir(tmp_path)
+    assert with_fresh_output(TEXTS[name]) == TEXTS[name]
 
 
 @pytest.mark.parametrize(
-    "page", [p for p in PAGES if "```python" in p.read_text("utf-8")], ids=lambda p: p.name
+    "module",
+    ["", "dask", "datasets", "inspection", "metrics", "onnx", "plot", "reduction", "theory"],
 )
-def test_the_manuals_code_runs(page, tmp_path, monkeypatch):
-    code = "\n".join(re.findall(r"```python\n(.*?)```", page.read_text("utf-8"), re.DOTALL))
-    needs = re.sub(r"\b(plot|report)\b", "matplotlib", code)
-    for package in OPTIONAL & set(re.findall(r"\w+", needs)):
-        pytest.importorskip(package)
-    monkeypatch.chdir(tmp_path)
-    names = {"__name__": "__main__"}
-    exec(compile(code, page.name, "exec"), names)
-    assert any(hasattr(value, "classes_") for value in names.values())
+def test_every_public_name_has_a_page(module):
+    if (page := TEXTS.get("docs/reference/index.md")) is None:
+        pytest.skip("The manual is not beside the tests.")
+    names = pytest.importorskip(f"orboost.{module}".rstrip("."), exc_type=ImportError).__all__
+    assert {f"{module}.{name}".lstrip(".") for name in names if name[0] != "_"} <= set(page.split())

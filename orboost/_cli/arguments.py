@@ -17,7 +17,7 @@ FORMATS = (
 )
 _DATA = f"a table as {FORMATS}"
 _COLUMNS = {
-    "--weight": "a column of weights; a whole one counts as that many rows",
+    "--weight": "a column of weights, such as counts or a survey's sampling weights",
     "--groups": "a column whose rows belong together, such as a patient's",
     "--time": "a column that says when each row happened; the latest rows are held out",
     "--by": "a column whose subgroups are compared",
@@ -68,7 +68,7 @@ def _parser() -> argparse.ArgumentParser:
     fit, predict, update, report = (
         commands.add_parser(name, help=text, description=f"{text[0].upper()}{text[1:]}.")
         for name, text in [
-            ("fit", "train a model, and test it on held-out rows; with no file, on generated data"),
+            ("fit", "train a model on a file, or on generated data, and test it on held-out rows"),
             (
                 "predict",
                 "add the predicted rank, its interval and the probabilities to a file's rows",
@@ -89,7 +89,10 @@ def _parser() -> argparse.ArgumentParser:
 
     fit.add_argument("--ranks", type=_items, metavar="a,b,c", help="the labels, lowest first")
     fit.add_argument(
-        "--save", type=Path, metavar="MODEL", help="fit on all rows, and save it there"
+        "--save",
+        type=Path,
+        metavar="MODEL",
+        help="then fit on all the rows, and save that model here",
     )
     for flag, text in [
         ("--categorical", "columns to read as categories, even if they hold numbers"),
@@ -104,16 +107,20 @@ def _parser() -> argparse.ArgumentParser:
         (report, ["--by", "--groups", "--weight"]),
     ]:
         for flag in flags:
-            command.add_argument(flag, metavar="a", help=_COLUMNS[flag])
+            command.add_argument(flag, metavar="COLUMN", help=_COLUMNS[flag])
     fit.add_argument(
-        "--cost", choices=COST_NAMES, help="what the predicted ranks should do best on"
+        "--cost",
+        choices=COST_NAMES,
+        help="the measure that the predicted ranks should do best on; by default, mae",
     )
-    fit.add_argument("--report", type=Path, metavar="PAGE", help="report on the held-out rows")
+    fit.add_argument(
+        "--report", type=Path, metavar="PAGE", help="write an HTML report on the held-out rows"
+    )
     predict.add_argument(
         "--output",
         type=Path,
         metavar="FILE",
-        help=".csv, .tsv, .xlsx or .parquet; by default, print",
+        help="a .csv, .tsv, .xlsx or .parquet file; without one, the rows are printed",
     )
     predict.add_argument(
         "--reasons",
@@ -123,14 +130,27 @@ def _parser() -> argparse.ArgumentParser:
         help="add the N columns that moved each row most",
     )
     update.add_argument(
-        "--save", type=Path, metavar="MODEL", help="by default, over the model, which is kept"
+        "--save",
+        type=Path,
+        metavar="MODEL",
+        help="where to save it; by default it replaces the model, of which a copy is kept",
     )
-    report.add_argument("--output", type=Path, metavar="PAGE", required=True, help="an HTML file")
     report.add_argument(
-        "--reference", type=Path, metavar="FILE", help="earlier rows, to show drift"
+        "--output", type=Path, metavar="PAGE", required=True, help="the HTML file to write"
+    )
+    report.add_argument(
+        "--reference",
+        type=Path,
+        metavar="FILE",
+        help="a file of earlier rows, from which drift is measured",
     )
     for command in (fit, predict, update, report):
-        command.add_argument("--encoding", type=_encoding, metavar="E", help="such as cp1251")
+        command.add_argument(
+            "--encoding",
+            type=_encoding,
+            metavar="NAME",
+            help="the encoding of a text file, such as cp1251",
+        )
         command.add_argument("--sheet", metavar="NAME", help="the sheet of a workbook to read")
         command.add_argument(
             "--header",
@@ -139,7 +159,10 @@ def _parser() -> argparse.ArgumentParser:
             help="the columns' names, if the file has none",
         )
         command.add_argument(
-            "--missing", type=_items, metavar="a,b", help="labels that mean no value, such as 99"
+            "--missing",
+            type=_items,
+            metavar="a,b",
+            help="skip the rows with these labels, such as 99",
         )
     return parser
 

@@ -89,10 +89,10 @@ def _read_file(path: Path, request: Request) -> Iterator[FileRows]:
         name for name, ends in _READERS.items() if suffix in ends or kind.endswith(ends)
     ]:
         yield from _open(modules[0], path, request)
-    elif kind == "application/gzip":
+    elif suffix == ".gz" or kind == "application/gzip":
         with gzip.open(path) as packed:
             yield from _from_copy(packed, path.stem, request)
-    elif kind == "application/zip":
+    elif suffix == ".zip" or kind == "application/zip":
         with zipfile.ZipFile(path) as archive, archive.open(name := _member(archive)) as member:
             yield from _from_copy(member, Path(name).name, request)
     else:

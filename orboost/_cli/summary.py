@@ -99,7 +99,13 @@ def _columns(model: ORBoostCV, data: TrainingRows) -> Iterator[str]:
         if n > _MOST_ALIKE and note[0] in ("number", "left out"):
             first, *_, last = (line[0] for line in lines if line[1:] == note)
             lines = [line for line in lines if line[1:] != note]
-            lines.append((f"{n:,} columns", note[0], f"Each, from {first} to {last}: {note[1]}"))
+            lines.append(
+                (
+                    f"{n:,} columns",
+                    note[0],
+                    f"Each{note[1].removeprefix('It')} The first is {first}, and the last {last}.",
+                )
+            )
     width = max(_width(name) for name, _, _ in lines if _width(name) <= _NAME_WIDTH)
     for name, read_as, why in lines:
         yield from [name] * (_width(name) > width)

@@ -100,7 +100,7 @@ class ThresholdedEnsemble(Classifier):
         return (model or self._model).features(read_table(X), type(self).__name__)
 
     def predict_potential(self, X: Any) -> Array:
-        """The score H(x) of each row, shape (n,)."""
+        """Each row's potential, shape (n,). This is the score that the thresholds cut into ranks."""
         model = self._fitted or self._model
         if quick := model.quick_block(X):
             return model.potential(model.ensemble.sums(quick[0]), quick[1])
@@ -119,7 +119,7 @@ class ThresholdedEnsemble(Classifier):
         return self._prediction(X).ranks()
 
     def predict(self, X: Any) -> Array:
-        """The label of each row."""
+        """The predicted label of each row: the rank into which the thresholds cut its potential."""
         return self._model.classes[self._ranks_of(X)]
 
     def predict_thresholds(self, X: Any) -> Array:
@@ -159,7 +159,10 @@ class ThresholdedEnsemble(Classifier):
         return twin
 
     def with_cost(self, cost: Any) -> Self:
-        """A copy whose thresholds minimise another cost on the held-out rows. Nothing is trained."""
+        """A copy of the model whose thresholds minimise another cost. Nothing is trained.
+
+        It works on any model that was calibrated on held-out rows.
+        """
         from .._training.held_out.calibrate import with_cost
 
         self._need_held_out_rows("with_cost")
@@ -194,14 +197,21 @@ class ThresholdedEnsemble(Classifier):
         return self._with_model(recalibrated(prediction, hashes, y, sample_weight, cost))
 
     def predict_contributions(self, X: Any) -> Array:
-        """Each feature's share of each row's potential, then a base value: (n, features + 1)."""
+        """How far each feature moved each row's potential, shape (n, features + 1).
+
+        The last column is a base value, and each row sums to its potential. For trees, the
+        contributions are exact Shapley values.
+        """
         from .._model.explain import contributions_by_feature
 
         model = self._settled
         return contributions_by_feature(model, self._features(X, model), self.n_jobs)
 
     def margins(self, X: Any, y: Any) -> Array:
-        """How far each row lies on the right side of each threshold, normalised: (n, K - 1)."""
+        """How far each row lies on the correct side of each threshold, shape (n, K - 1).
+
+        The margins are normalised as in Lin and Li's bounds. One of zero or less is an error.
+        """
         check_rows_pair_up(X=X, y=y)
         model = self._model
         prediction = self._prediction(X)

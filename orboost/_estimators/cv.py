@@ -37,7 +37,8 @@ class BlendedRuns(ThresholdedEnsemble):
             Small whole numbers are counts, so that 2 is a repeated row. Others are sampling
             weights, whose scale does not matter.
         groups : array of shape (n,), optional
-            Rows of one group stay in one fold.
+            Rows that belong together, such as one patient's or one query's. They stay in one fold,
+            so the model is tuned and calibrated for new groups.
         """
         from .._training.cv.fit import fit_cv
         from .._training.data.partition import Given
@@ -58,7 +59,7 @@ class BlendedRuns(ThresholdedEnsemble):
     def update(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Take new labelled rows into what the model knows of each level, new levels included.
 
-        The trees, the words and the calibration stay. Its cost follows the new rows. A failed update
+        The trees, the words and the calibration stay. Its time is in proportion to the new rows. A failed update
         changes nothing, and a thread that predicts meanwhile sees the model before it or after it.
 
         Parameters

@@ -40,12 +40,13 @@ _PARAMETERS = {
         the search for stumps exact, and means 255 for trees.""",
     "cost": """{"mae", "mse", "error_rate", "amae", "qwk"}, array of shape (K, K) or None
         What the thresholds minimise; a matrix is ``cost[true, predicted]``. It changes neither the
-        potential nor the probabilities. None keeps the thresholds of the loss or, where the loss
-        has none or trial runs chose the rounds, means "mae".""",
+        potential nor the probabilities. None means "mae", except that `ORBoost` keeps the thresholds
+        that its loss learnt unless trial runs chose its rounds.""",
     "ranks": """list or None
         The labels, lowest first. None takes the order from numbers or from an ordered category.""",
     "class_weight": """dict, "balanced" or None
-        A factor, by label, on the weight of each row. "balanced" gives the ranks equal totals.""",
+        A number for each label, by which the weights of its rows are multiplied.
+        "balanced" gives the ranks equal totals.""",
     "categorical_features": """list, "from_dtype" or None
         Names, numbers or a mask of numeric columns to read as categories. Categorical columns
         always are. A column that is named here has no order, and is not prose, numbers or times.""",
@@ -63,16 +64,19 @@ _PARAMETERS = {
         Stop after this many rounds in which `eval_metric`, or else the loss, has not improved on
         `eval_set`, and keep the best round.""",
     "eval_metric": """str or None
-        A name from `orboost.metrics`, such as "qwk", to measure on `eval_set` after each round.""",
+        A name from `orboost.metrics`, such as "qwk", to measure on `eval_set` after each round. It is
+        what the model would score if it ended at that round, on up to about 131,072 of those rows.""",
     "calibrate": """bool
         If true, a fit with no `eval_set` makes trial runs on folds of its rows, and sets its
         probabilities, intervals and costs on the rows that those held out. False saves that time,
         as in a search; those are then errors until you call `recalibrate`.""",
     "warm_start": """bool
-        If true, `fit` adds rounds to the fitted model, up to `n_estimators` in all.""",
+        If true, `fit` adds rounds to the fitted model, up to `n_estimators` in all. New rows
+        count for their share of all the weight that the model has seen.""",
     "n_jobs": """int or None
-        The number of threads. None or -1 takes as many as this process may use, and -2 one
-        fewer. Never more than the cores are used. The model does not depend on it.""",
+        The number of threads. None or -1 takes as many as the processor affinity, the container's
+        quota and OMP_NUM_THREADS allow, and -2 takes one fewer. 1 starts no thread. It never uses
+        more threads than there are cores, and the model does not depend on their number.""",
     "random_state": """int, NumPy generator or None
         Seeds every random draw. None takes a fresh seed at each fit.""",
     "verbose": """bool
@@ -81,20 +85,23 @@ _PARAMETERS = {
 
 _ATTRIBUTES = {
     "classes_": """ndarray of shape (K,)
-        The labels, lowest rank first.""",
+        The labels, lowest rank first. It is read-only.""",
     "thresholds_": """ndarray of shape (K - 1,)
-        In rising order. A row's rank is the number of them that its potential has reached.""",
+        In rising order. A row's rank is the number of them that its potential has reached. It is
+        read-only; `with_cost` gives a model with other thresholds.""",
     "n_estimators_": """int
-        The number of terms in the ensemble.""",
+        The number of terms in the ensemble, such as trees. The linear family counts as one.""",
     "n_features_in_": """int
         The number of columns in `fit`.""",
-    "feature_names_in_": """ndarray of shape (n_features_in_,)
+    "feature_names_in_": """ndarray of shape (features,)
         Their names, if those were text.""",
-    "feature_importances_": """ndarray of shape (n_features_in_,)
-        Each feature's share of the variance of the terms. They sum to 1, unless all are 0.""",
+    "feature_importances_": """ndarray of shape (features,)
+        Each feature's share of the variance of the terms. They sum to 1, unless all are 0. A run
+        that overfits gives a share to noise too, the more so the more distinct values a column has.
+        `ORBoostCV` stops early, which limits that.""",
     "history_": """dict of ndarray
         The mean loss after each round: "train_loss", and with an `eval_set` "eval_loss". Also
-        "eval_metric", if one is named.""",
+        "eval_metric", if one is named. The mean is over rows, or over pairs of rows for `RankBoost`.""",
 }
 
 # Where ORBoostCV differs from a single run.
@@ -107,7 +114,7 @@ CV_HELP = {
         "linear". The last is a ridge regression, which ignores the parameters of boosting. "auto"
         is all but stumps and perceptrons; under "no_interactions" it is "tree" alone.""",
     "loss": """{"auto", "all", "lr", "logit"}
-        What boosting minimises, as in `ORBoost`. "auto" is "logit", which bears wrong labels best.""",
+        What boosting minimises, as in `ORBoost`. "auto" is "logit", which wrong labels disturb least.""",
     "n_estimators": """int or "auto"
         The most rounds that a fold model may take. "auto" is 200 to 1,500, by family.""",
     "learning_rate": """float or "auto"
@@ -126,17 +133,18 @@ CV_HELP = {
         model then learns each row from earlier ones, and is judged on later ones. See `update`.""",
     "varying_thresholds": """bool
         If true, each row has its own thresholds (non-proportional odds), which further trees learn.
-        They are kept only if the held-out rows gain by them. See `predict_thresholds`.""",
+        They are kept only if they predict the held-out rows better. See `predict_thresholds`.""",
     "blend_": """dict
         Each family's weight in the ensemble. The weights sum to 1.""",
     "cv_results_": """dict of ndarray
         Each fold model's "family", "fold", "rounds" and "held_out_loss", which is its ranked
-        probability score after calibration.""",
+        probability score after calibration. A family that was ruled out on a sample of the rows has
+        0 rounds and NaN.""",
     "oof_potential_": """ndarray of shape (n,)
         Each training row's potential from the fold models that did not see it, or NaN if no fold
         held it out. It is pickled, but is not in the model file.""",
     "oof_proba_": """ndarray of shape (n, K)
-        The probabilities that go with `oof_potential_`, and are kept as it is.""",
+        The probabilities that go with `oof_potential_`. They too are pickled, but not saved.""",
 }
 
 

@@ -1,4 +1,4 @@
-"""Plain JSON for values that it has no type for, exact to the bit. docs/model-file.md has the tags."""
+"""Plain JSON for values that it has no type for, exact to the bit. The manual's page on the model file has the tags."""
 
 import base64
 import datetime

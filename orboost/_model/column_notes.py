@@ -11,7 +11,7 @@ _PLAIN = {
     NUMBER: ("number", "It holds numbers."),
     TIME: ("time", "It holds dates, which are read as seconds since 1970 in UTC."),
     DURATION: ("time", "It holds durations, which are read as seconds."),
-    ORDERED: ("ordered", "Its type gives its categories an order."),
+    ORDERED: ("ordered", "It holds true and false, or categories that have an order."),
 }
 _REMARKS = {
     traits.DECLARED: "It is named in {categorical_features}.",
@@ -59,14 +59,14 @@ def _note(model: Model, j: int, uses: str) -> tuple[str, str]:
     if j in schema.identifiers or (kind == ORDERED and uses and _has_many_levels(model, j)):
         also = "a number" if kind == NUMBER else "ordered"
         return "levels", (
-            f"Its values stand out from their neighbours on held-out rows, so each of its "
+            f"Held-out rows show that its values differ as identifiers do, so each of its "
             f"{len(schema.all_levels[j]):,} levels has {uses}. It is also read as {also}."
         )
     why = next((words for trait, words in _WHY_WORDS.items() if schema.has(j, trait)), None)
     if j in model.effects.word_features:
         read_as = model.effects.read_as[j]
         parts = "parts" if read_as == "tags" else "words"
-        note = f"{why}, and its {parts} tell the rank on held-out rows."
+        note = f"{why}, and its {parts} help to predict held-out rows."
         if uses:
             note += f" Whole texts are also read as levels, each with {uses}."
     elif kind in _PLAIN:
@@ -90,12 +90,13 @@ def _of_categories(model: Model, j: int, uses: str) -> tuple[str, str]:
     n_split = schema.n_split[j]
     if n_split and not (uses and _has_many_levels(model, j)):
         also = f" Each also has {uses}." if uses else ""
-        return "category", f"It has {n_levels:,} categories with no order.{also}"
+        held = f"{n_levels:,} categories with no order" if n_levels > 1 else "only one category"
+        return "category", f"It has {held}.{also}"
     if uses and n_levels > 1:
         also = f" Trees also split on the {n_split} commonest." if n_split else ""
         return "levels", f"It has {n_levels:,} levels, and each has {uses}.{also}"
     if uses:
-        return "levels", "Its values hardly repeat, so only whether it has one is used."
+        return "levels", "Its values hardly repeat, so the model only uses whether one is missing."
     if schema.has(j, traits.DISTINCT):
-        return "ignored", "No value repeats, as in an identifier of rows."
+        return "ignored", "No value repeats, so it is taken for an identifier of rows."
     return "ignored", "Its levels did not differ by more than chance on held-out rows."

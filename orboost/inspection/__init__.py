@@ -56,13 +56,13 @@ def treatment_effect(
     is (estimate, low, high), at 95%:
 
     - "mean_rank": the difference in the mean rank.
-    - "win_probability": the chance that a row under the higher value outranks one under the lower.
+    - "win_probability": the probability that a row under the higher value outranks one under the lower.
       A tie counts half.
     - "log_odds": the log odds ratio of a higher rank, averaged over the boundaries.
 
-    The effect is causal only if X holds all that sways both the arm and the rank, and nothing that
-    came after the treatment. `groups` are clusters of rows that are not independent. Whole weights
-    are counts, and others are survey weights.
+    The effect is causal only if X holds everything that influences both the arm and the rank, and nothing that
+    came after the treatment. `groups` are clusters of rows that are not independent. Weights are
+    read as in a fit.
     """
     from .. import ORBoostCV
     from ._treatment import estimate_effect

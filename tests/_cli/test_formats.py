@@ -70,12 +70,16 @@ def test_json_keys_may_be_nested_or_come_late():
         ("<html><table></table></html>", "CSV, TSV, JSON Lines, Excel"),
         (b"%PDF-1.4\n\0\1", "CSV, TSV, JSON Lines, Excel"),
         ('{"grade": 1}\n[2]', "Line 2 is not one JSON object"),
-        (gzip.compress(b"a,grade\n1,2\n" * 99)[:-9], "damaged"),
     ],
-    ids=range(5),
+    ids=range(4),
 )
 def test_another_format_is_refused_with_those_that_are_read(content, message):
     assert message in refusal("fit", write(content, "a.xls"), "grade")
+
+
+def test_an_archive_that_is_cut_short_is_refused():
+    path = write(gzip.compress(b"a,grade\n1,2\n" * 99, mtime=0)[:-9], "a.csv.gz")
+    assert "damaged" in refusal("fit", path, "grade")
 
 
 def test_an_archive_of_two_files_is_refused():
