@@ -6,7 +6,7 @@ import csv
 import itertools
 import os
 from pathlib import Path
-from typing import NoReturn
+from typing import Any, NoReturn
 
 from .._model.thresholds import COST_NAMES
 from .._utils.display import printable
@@ -15,13 +15,45 @@ from .._version import __version__
 FORMATS = (
     "CSV, TSV, JSON Lines, Excel, OpenDocument, Parquet, Stata or SPSS, perhaps in gzip or zip"
 )
-_DATA = f"a table as {FORMATS}"
-_COLUMNS = {
-    "--weight": "a column of weights, such as counts or a survey's sampling weights",
-    "--groups": "a column whose rows belong together, such as a patient's",
-    "--time": "a column that says when each row happened; the latest rows are held out",
-    "--by": "a column whose subgroups are compared",
+_ALL = "fit predict update report"
+_COMMANDS = {
+    "fit": "train a model on a file, or on generated data, and test it on held-out rows",
+    "predict": "add the predicted rank, its interval and the probabilities to a file's rows",
+    "update": "take new labelled rows into what a model knows of each user or item",
+    "report": "write a validation report on rows that a model has not seen",
 }
+# Each flag with the kind of its value, the commands that have it, and its help.
+_FLAGS = [
+    ("--ranks a,b", "fit", "the labels, lowest first"),
+    ("--save MODEL", "fit", "then fit on all the rows, and save that model here"),
+    (
+        "--save MODEL",
+        "update",
+        "where to save it; by default over the model, of which a copy is kept",
+    ),
+    ("--features a,b", "fit", "the only columns to use; a name may be a pattern, such as 'q_*'"),
+    ("--ignore a,b", "fit", "columns to leave out; a name may be a pattern"),
+    ("--categorical a,b", "fit", "columns to read as categories, even if they hold numbers"),
+    ("--text a,b", "fit", "columns to read as prose"),
+    ("--time COLUMN", "fit", "says when each row happened; the latest rows are held out"),
+    ("--groups COLUMN", "fit report", "says which rows belong together, such as a patient's"),
+    ("--weight COLUMN", "fit update report", "each row's count, or its sampling weight"),
+    ("--by COLUMN", "report", "names the subgroups that are compared"),
+    ("--cost COST", "fit", f"what the ranks should do best on: one of {', '.join(COST_NAMES)}"),
+    ("--report FILE", "fit", "write an HTML report on the held-out rows"),
+    (
+        "--output FILE",
+        "predict",
+        "a .csv, .tsv, .xlsx or .parquet file; by default, print the rows",
+    ),
+    ("--reasons N", "predict", "add the N columns that moved each row most"),
+    ("--output PAGE", "report", "the HTML file to write"),
+    ("--reference FILE", "report", "a file of earlier rows, from which drift is measured"),
+    ("--missing a,b", _ALL, "skip the rows that have these labels, such as 99"),
+    ("--header a,b", _ALL, "the columns' names, if the file has none"),
+    ("--sheet NAME", _ALL, "the sheet of a workbook to read"),
+    ("--encoding ENCODING", _ALL, "the encoding of a text file, such as cp1251"),
+]
 
 
 class _Parser(argparse.ArgumentParser):
@@ -65,105 +97,28 @@ def _parser() -> argparse.ArgumentParser:
     )
     parser.add_argument("--version", action="version", version=__version__)
     commands = parser.add_subparsers(dest="command", required=True)
-    fit, predict, update, report = (
-        commands.add_parser(name, help=text, description=f"{text[0].upper()}{text[1:]}.")
-        for name, text in [
-            ("fit", "train a model on a file, or on generated data, and test it on held-out rows"),
-            (
-                "predict",
-                "add the predicted rank, its interval and the probabilities to a file's rows",
-            ),
-            ("update", "take new labelled rows into what a model knows of each user or item"),
-            ("report", "write a validation report on rows that a model has not seen"),
-        ]
-    )
-    fit.add_argument("file", nargs="?", type=Path, help=_DATA)
-    fit.add_argument("label", nargs="?", help="the name of its column of labels")
-    for command in (predict, update, report):
-        command.add_argument("model", type=Path, help="a saved model")
-        command.add_argument("file", type=Path, help=_DATA)
-    update.add_argument("label", help="the name of its column of labels")
-    report.add_argument(
-        "label", nargs="?", help="its column of labels; without one, only drift is shown"
-    )
-
-    fit.add_argument("--ranks", type=_items, metavar="a,b,c", help="the labels, lowest first")
-    fit.add_argument(
-        "--save",
-        type=Path,
-        metavar="MODEL",
-        help="then fit on all the rows, and save that model here",
-    )
-    for flag, text in [
-        ("--categorical", "columns to read as categories, even if they hold numbers"),
-        ("--text", "columns to read as prose"),
-        ("--ignore", "columns to leave out; a name may be a pattern, such as 'q_*'"),
-        ("--features", "the only columns to use; a name may be a pattern"),
-    ]:
-        fit.add_argument(flag, type=_items, action="extend", metavar="a,b", help=text)
-    for command, flags in [
-        (fit, ["--time", "--groups", "--weight"]),
-        (update, ["--weight"]),
-        (report, ["--by", "--groups", "--weight"]),
-    ]:
-        for flag in flags:
-            command.add_argument(flag, metavar="COLUMN", help=_COLUMNS[flag])
-    fit.add_argument(
-        "--cost",
-        choices=COST_NAMES,
-        help="the measure that the predicted ranks should do best on; by default, mae",
-    )
-    fit.add_argument(
-        "--report", type=Path, metavar="PAGE", help="write an HTML report on the held-out rows"
-    )
-    predict.add_argument(
-        "--output",
-        type=Path,
-        metavar="FILE",
-        help="a .csv, .tsv, .xlsx or .parquet file; without one, the rows are printed",
-    )
-    predict.add_argument(
-        "--reasons",
-        type=_count,
-        default=0,
-        metavar="N",
-        help="add the N columns that moved each row most",
-    )
-    update.add_argument(
-        "--save",
-        type=Path,
-        metavar="MODEL",
-        help="where to save it; by default it replaces the model, of which a copy is kept",
-    )
-    report.add_argument(
-        "--output", type=Path, metavar="PAGE", required=True, help="the HTML file to write"
-    )
-    report.add_argument(
-        "--reference",
-        type=Path,
-        metavar="FILE",
-        help="a file of earlier rows, from which drift is measured",
-    )
-    for command in (fit, predict, update, report):
-        command.add_argument(
-            "--encoding",
-            type=_encoding,
-            metavar="NAME",
-            help="the encoding of a text file, such as cp1251",
-        )
-        command.add_argument("--sheet", metavar="NAME", help="the sheet of a workbook to read")
-        command.add_argument(
-            "--header",
-            type=_items,
-            metavar="a,b,c",
-            help="the columns' names, if the file has none",
-        )
-        command.add_argument(
-            "--missing",
-            type=_items,
-            metavar="a,b",
-            help="skip the rows with these labels, such as 99",
-        )
+    kinds: dict[str, dict[str, Any]] = {
+        "a,b": {"type": _items, "action": "extend"},
+        "MODEL": {"type": Path},
+        "FILE": {"type": Path},
+        "PAGE": {"type": Path, "required": True},
+        "COST": {"choices": COST_NAMES},
+        "N": {"type": _count, "default": 0},
+        "ENCODING": {"type": _encoding},
+    }
+    for name, text in _COMMANDS.items():
+        command = commands.add_parser(name, help=text, description=f"{text.capitalize()}.")
+        if name != "fit":
+            command.add_argument("model", type=Path, help="a saved model")
+        optional = "?" if name == "fit" else None
+        command.add_argument("file", nargs=optional, type=Path, help=f"a table as {FORMATS}")
+        if name != "predict":
+            optional = None if name == "update" else "?"
+            without = "; without one, only drift is shown" if name == "report" else ""
+            command.add_argument("label", nargs=optional, help=f"its column of labels{without}")
+        for usage, _, meaning in (entry for entry in _FLAGS if name in entry[1].split()):
+            flag, kind = usage.split()
+            command.add_argument(flag, metavar=kind, help=meaning, **kinds.get(kind, {}))
     return parser
 
 

@@ -8,7 +8,8 @@ from .._inputs.columns import CATEGORY, NUMBER, TIME
 from .._inputs.schema import PARSED, Schema
 from .._model.model import Model
 from .._utils.warn import warn
-from .column_forms import TRUTH, Reader, Wanted, fact_in
+from .column_forms import Reader, fact_in
+from .column_values import TRUTH, Wanted
 from .dates import USUAL_FIRST_YEAR, first_year_around
 from .numbers import is_number
 from .rows import FileRows

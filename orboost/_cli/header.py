@@ -49,9 +49,8 @@ def find_header(head: list[Row], request: Request) -> Header:
     def header(top: int, n_rows: int) -> Header:
         names = _names(*texts[top : top + 2]) if n_rows == 2 else [[text] for text in texts[top]]
         n_named = len(wanted.intersection(name.casefold() for own in names for name in own))
-        is_inside = (
-            is_under[top] and widths[top - 1] >= widths[top]
-        )  # as in a sheet that explains columns
+        # A name is inside a table in a sheet that explains the columns.
+        is_inside = is_under[top] and widths[top - 1] >= widths[top]
         merit = (
             (n_named, min(widths[top], 2), not is_inside) if n_named else (0, width_of(texts[top]))
         )
@@ -100,12 +99,8 @@ def _is_lower_row(upper: list[str], body: list[Row]) -> bool:
     """Whether the next row names columns that a row leaves blank, and is no data in the others."""
     cells = list(zip(_without_repeats(upper), map(tidy, body[0][1]), strict=False))
     first = next((j for j, text in enumerate(upper) if text), 0)
-    shared = {
-        k
-        for j, (own, part) in enumerate(cells)
-        if j > first and part and not own
-        for k in (j - 1, j)
-    }
+    filled = [j for j, (own, part) in enumerate(cells) if j > first and part and not own]
+    shared = {*filled, *(j - 1 for j in filled)}  # the columns that share a heading
     if not shared:
         return False
     fits = _compare(body, 0)[0]
@@ -123,8 +118,8 @@ def count_notes(body: list[Row]) -> int:
     for row in range(min(len(body), _MOST_NOTES)):
         fits, numeric = _compare(body, row)
         is_sure = numeric or any(_QUESTION.fullmatch(tidy(body[row][1][j])) for j in fits)
-        n_filled = sum(not is_gap(cell) for cell in body[row][1])
-        if len(fits) < min(2, n_filled) or any(fits.values()) or not is_sure:
+        is_alone = sum(not is_gap(cell) for cell in body[row][1]) == 1 < len(body[row][1])
+        if len(fits) < (1 if is_alone else 2) or any(fits.values()) or not is_sure:
             return row
     return min(len(body), _MOST_NOTES)
 

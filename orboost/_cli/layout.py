@@ -6,28 +6,22 @@ from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 
 import numpy as np
-import pandas as pd
 import pyarrow as pa
+from pandas.arrays import ArrowExtensionArray
 
 from .._inputs.columns import object_array
 from .._inputs.labels import suggestion
 from .._utils.warn import warn
-from .cells import as_text, is_gap, texts_of, tidy
-from .header import HEAD_ROWS, Header, count_notes, is_data, is_value, width_of
-from .numbers import MARKS, as_number, is_number, plain_numbers
+from .cells import as_text, tidy
+from .footers import MOST_FOOTERS, find_footers
+from .header import HEAD_ROWS, Header, count_notes, is_data, width_of
 from .rows import FileRows, Request, Row
 
-_MOST_FOOTERS = 50
-_TOTAL = re.compile(
-    r"(?i)(\w+ )?(totals?|totale|totaal|sum|summe|summa|gesamt|итого|合計|合计|mean|average):?"
-)
 _NAME_THE_COLUMNS = "If the file has no header, name its columns with --header a,b,c."
 
 
 def without_blanks(rows: Iterable[Row]) -> Iterator[Row]:
-    return (
-        row for row in rows if row[1] and (_is_filled(row[1][0]) or any(map(_is_filled, row[1])))
-    )
+    return (row for row in rows if any(map(_is_filled, row[1])))
 
 
 def _is_filled(cell: object) -> bool:
@@ -72,12 +66,11 @@ def table_in(
 
     last: list[Row] = []
     for block in blocks(body(n_notes)):
-        if last[:-_MOST_FOOTERS]:
-            yield _with_rows(table, last[:-_MOST_FOOTERS], width, len(names))
-        last = last[-_MOST_FOOTERS:] + block
-    end = _table_end(last, width, request, above)
-    is_total = any(_TOTAL.fullmatch(tidy(cell)) for _, cells in last[end:] for cell in cells)
-    _warn_of_skipped(last[end:], "totals" if is_total else "notes", separator)
+        if last[:-MOST_FOOTERS]:
+            yield _with_rows(table, last[:-MOST_FOOTERS], width, len(names))
+        last = last[-MOST_FOOTERS:] + block
+    end, what = find_footers(last, width, request, above)
+    _warn_of_skipped(last[end:], what, separator)
     yield _with_rows(table, last[:end], width, len(names))
 
 
@@ -87,10 +80,8 @@ def _check_header(table: FileRows, header: Header, body: list[Row], request: Req
     if request.label is None or request.header:
         return
     if (label := table.find(request.label)) is None:
-        hint = (
-            suggestion(request.label, table.names)
-            or f"{_NAME_THE_COLUMNS} It begins {table.names[:8]}."
-        )
+        start = f"{_NAME_THE_COLUMNS} It begins {table.names[:8]}."
+        hint = suggestion(request.label, table.names) or start
         raise ValueError(f"No line names a column {request.label!r}. {hint}")
     if header.n_rows == 1 and is_data(table.names, label, body):
         raise ValueError(
@@ -103,10 +94,14 @@ def _with_unnamed_columns(table: FileRows, width: int, body: list[Row]) -> FileR
     names = list(table.names)
     for j in [j for j, name in enumerate(names) if not name]:
         texts = [tidy(cells[j]) for _, cells in body if j < len(cells)]
-        is_index = (
-            j == 0 and len(set(texts)) == len(texts) and not re.search(r"\d[.,]\d", " ".join(texts))
-        )
-        names[j] = f"column {j + 1}" if any(texts) and not is_index else ""
+        has_fractions = re.search(r"\d[.,]\d", " ".join(texts))
+        is_index = j == 0 and len(set(texts)) == len(texts) and not has_fractions
+        if j >= width and 0 < sum(map(bool, texts)) < len(texts) / 10:
+            warn(
+                f"Column {j + 1} has no name and few cells, so it is taken for remarks. Name it to use it."
+            )
+        elif any(texts) and not is_index:
+            names[j] = f"column {j + 1}"
         width = max(width, j + 1) if any(texts) else width
     return replace(table, header=table.header[:width], names=names[:width])
 
@@ -123,74 +118,10 @@ def _with_rows(table: FileRows, rows: list[Row], width: int, n_header: int) -> F
             )
     even = (cells if len(cells) == n else (cells + [""] * n)[:n] for _, cells in rows)
     flat = list(itertools.chain.from_iterable(even))
-    # Text goes into Arrow, which casts and writes a whole column at once.
-    grid = (
-        pd.array(flat, pd.ArrowDtype(pa.large_string())) if table.separator else object_array(flat)
-    )
+    is_text = table.separator is not None  # for Arrow, which casts and writes whole columns
+    grid = ArrowExtensionArray(pa.array(flat, pa.large_string())) if is_text else object_array(flat)
     columns = [grid[np.arange(j, len(flat), n)] for j in range(n)]
     return replace(table, columns=columns, lines=np.array([line for line, _ in rows], int))
-
-
-def _table_end(
-    rows: list[Row], width: int, request: Request, above: Callable[[int], Iterator[FileRows]]
-) -> int:
-    """Where the totals start, if they add up, or else the remarks that stand apart from the table."""
-    end = len(rows)
-    totals = []
-    for i in range(len(rows) - 1, max(len(rows) - _MOST_FOOTERS, 0), -1):
-        line, cells = rows[i]
-        texts = list(map(tidy, cells))
-        word = next(filter(None, texts), "")
-        is_alone = width > 1 and not any(texts[1:])
-        is_short = len(cells) < width
-        is_total = _TOTAL.fullmatch(word) and not is_alone and word not in request.levels
-        if is_total and sum(cells[texts.index(word)] in other for _, other in rows) == 1:
-            totals.append(i)
-        elif totals or not (is_alone or is_short) or is_value(texts[0]):
-            break
-        elif (
-            (is_alone and is_short)
-            or line > rows[i - 1][0] + 1
-            or (
-                is_alone
-                and all(is_value(tidy(r[0])) or is_gap(r[0]) for _, r in rows[:i][-HEAD_ROWS:])
-            )
-        ):
-            end = i
-    while totals and not all(_adds_up(rows[i], above(rows[totals[-1]][0])) for i in totals):
-        totals.pop()  # the highest may be data, above true totals
-    return min([end, *totals])
-
-
-def _adds_up(row: Row, blocks: Iterator[FileRows]) -> bool:
-    """Whether most of a row's numbers are their columns' sums, means or counts, but for rounding."""
-    texts = {j: text for j, text in enumerate(map(tidy, row[1])) if is_number(text)}
-    sums = {
-        (j, way): np.zeros(2)
-        for j in texts
-        for way in MARKS
-        if as_number(texts[j], way) is not None
-    }
-    for rows in blocks:
-        for j, way in (key for key in sums if key[0] < len(rows.columns)):
-            cells = texts_of(rows.columns[j])
-            if (numbers := plain_numbers(cells, way)) is None:
-                numbers = np.array([as_number(tidy(cell), way) for cell in cells], float)
-            sums[j, way] += np.nansum(numbers), np.isfinite(numbers).sum()
-    fitting = set()
-    for (j, way), (total, count) in sums.items():
-        decimals = sum(map(str.isdigit, texts[j].partition(MARKS[way][0])[2])) + 2 * (
-            "%" in texts[j]
-        )
-        expected = np.array([total, total / max(count, 1), count])
-        if (
-            count > 1
-            and np.isclose(
-                as_number(texts[j], way) or 0, expected, 1e-4, 0.51 * 0.1**decimals
-            ).any()
-        ):
-            fitting.add(j)
-    return 2 * len(fitting) > len(texts)
 
 
 def _warn_of_skipped(rows: list[Row], what: str, separator: str | None) -> None:

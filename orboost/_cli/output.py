@@ -21,9 +21,8 @@ Block = tuple[list[str], list[Any]]  # the header, and the columns
 
 _UNWRITTEN = (".xls", ".xlsb", ".xlsm", ".ods", ".dta", ".sav", ".gz", ".zip", ".json", ".jsonl")
 _FORMULA = re.compile(r"\s*[=@]|\s*[-+].|[\t\r]", re.DOTALL)
-_MAYBE_FORMULA = (
-    r"^([\pZ\pC=@]|[-+][\d.]*([^\d.]|\.\d*\.))"  # in Arrow's syntax, as a quick first look
-)
+# A quick first look, in Arrow's syntax.
+_MAYBE_FORMULA = r"^([\pZ\pC=@]|[-+][\d.]*([^\d.]|\.\d*\.))"
 # The limits of an Excel sheet and of its cells.
 _MOST_ROWS = 2**20
 _MOST_COLUMNS = 2**14
@@ -52,7 +51,7 @@ def write_blocks(path: Path | None, blocks: Iterable[Block]) -> None:
 
 
 def _write_text(file: IO[bytes], blocks: Iterable[Block], separator: str) -> None:
-    """Arrow's own writer would quote every text, and the csv module's takes five times as long."""
+    """Arrow's own writer would quote every text, and the csv module's takes several times as long."""
     for number, (header, columns) in enumerate(blocks):
         names = [object_array([name]) for name in header]
         for table in (columns,) if number else (names, columns):

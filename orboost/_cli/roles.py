@@ -13,7 +13,8 @@ from .._inputs.schema import shortlist
 from .._utils.math import Array
 from .._utils.warn import warn
 from .cells import MISSING, by_distinct, is_gap, texts_of, tidy
-from .column_forms import Reader, Wanted
+from .column_forms import Reader
+from .column_values import Wanted
 from .files import read_whole
 from .numbers import MARKS, POINT, as_number, is_number
 from .rows import FileRows, Request

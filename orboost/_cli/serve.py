@@ -16,7 +16,8 @@ from .._utils.atomic import revising
 from .._utils.math import Array
 from .._utils.warn import warn
 from .cells import as_text
-from .column_forms import Reader, Wanted
+from .column_forms import Reader
+from .column_values import Wanted
 from .features import FeatureReader, names_of
 from .files import read_blocks, read_whole
 from .output import Block, check_format, write_blocks

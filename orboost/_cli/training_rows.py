@@ -1,6 +1,7 @@
 """The rows that `fit` learns from: a file's, or generated ones."""
 
 import fnmatch
+import re
 from argparse import Namespace
 from dataclasses import field, replace
 from typing import Any
@@ -11,7 +12,8 @@ from .._inputs.columns import CATEGORY
 from .._utils.record import record
 from ..datasets import make_ordinal
 from .cells import texts_of, tidy
-from .column_forms import Reader, Wanted
+from .column_forms import Reader
+from .column_values import Wanted
 from .doubts import warn_of_spellings
 from .holdout import Side
 from .numbers import is_number
@@ -115,22 +117,15 @@ def _located(rows: FileRows, names: list[str], flag: str, taken: set[int | None]
 
     A name that holds commas needs no quotes if it is the whole list.
     """
-    wholes = [
-        whole for whole in (",".join(names), ", ".join(names)) if rows.find(whole) is not None
-    ]
+    wholes = [one for one in (",".join(names), ", ".join(names)) if rows.find(one) is not None]
     indices = []
     for name in wholes[:1] or names:
-        pattern = "" if rows.find(name) is not None else tidy(name).casefold()
-        matches = [
-            j
-            for j, own in enumerate(rows.names)
-            if own and fnmatch.fnmatchcase(own.casefold(), pattern)
-        ]
-        indices += (
-            [j for j in matches if j not in taken]
-            if matches
-            else rows.locate([name], f"{flag} names")
-        )
+        pattern = re.compile(fnmatch.translate(tidy(name)), re.IGNORECASE)
+        matches = [j for j, own in enumerate(rows.names) if own and pattern.match(own)]
+        if matches and rows.find(name) is None:
+            indices += [j for j in matches if j not in taken]
+        else:
+            indices += rows.locate([name], f"{flag} names")
     return list(dict.fromkeys(indices))
 
 
@@ -146,10 +141,8 @@ def _features(rows: FileRows, others: set[int | None]) -> list[int]:
 
 def _as_label(rows: FileRows, j: int) -> Wanted:
     """Labels are text unless all are bare numbers, so that predictions are written as they were."""
-    is_text = not all(
-        is_number(tidy(cell)) and "(" not in cell for cell in set(texts_of(rows.columns[j]))
-    )
+    cells = map(tidy, set(texts_of(rows.columns[j])))
+    is_text = not all(is_number(cell) and "(" not in cell for cell in cells)
     is_text &= bool(rows.separator) or isinstance(rows.columns[j], np.ndarray)
-    return Wanted(
-        CATEGORY if is_text else None, levels=["-"]
-    )  # a dash that is still here is a rank
+    # A dash that has not been skipped is a rank.
+    return Wanted(CATEGORY if is_text else None, levels=["-"])

@@ -23,16 +23,18 @@ def read(path: Path, request: Request) -> Iterator[FileRows]:
             f"--sheet is {request.sheet!r}, but the sheets are {shortlist(book.sheet_names)}."
         )
     visible = [one.name for one in book.sheets_metadata if one.visible == SheetVisibleEnum.Visible]
-    names = [request.sheet] if request.sheet else visible
+    names = [request.sheet] if request.sheet else book.sheet_names
     sheets = {name: _rows(book.get_sheet_by_name(name)) for name in names}
     headers = {name: find_header(rows[:HEAD_ROWS], request) for name, rows in sheets.items()}
-    best, *others = sorted(headers, key=lambda name: headers[name].merit, reverse=True)
-    if others and headers[best].merit[0] and headers[others[0]].merit == headers[best].merit:
+    # A hidden sheet is read only if no visible one has any of the columns.
+    merits = {name: (one.merit[0] > 0, name in visible, one.merit) for name, one in headers.items()}
+    best, *others = sorted(merits, key=merits.__getitem__, reverse=True)
+    if others and merits[best][0] and merits[others[0]] == merits[best]:
         raise ValueError(
             f"The sheets {best!r} and {others[0]!r} would both do. Choose one with --sheet."
         )
     if _may_lack_results(path):
-        _check_formulas(path, best, book.get_sheet_by_name(best).to_python(skip_empty_area=False))
+        _check_formulas(path, book.get_sheet_by_name(best))
     return table_in(lambda: iter(sheets[best]), headers[best], request, None)
 
 
@@ -59,26 +61,23 @@ def _may_lack_results(path: Path) -> bool:
         return False
     with zipfile.ZipFile(path) as archive:
         sheets = [name for name in archive.namelist() if name.startswith("xl/worksheets/")]
-        return "xl/calcChain.xml" not in archive.namelist() and any(
-            b"</f>" in archive.read(s) for s in sheets
-        )
+        is_calculated = "xl/calcChain.xml" in archive.namelist()
+        return not is_calculated and any(b"</f>" in archive.read(name) for name in sheets)
 
 
-def _check_formulas(path: Path, name: str, grid: list[list[Any]]) -> None:
+def _check_formulas(path: Path, sheet: Any) -> None:
     """Programs that write formulas save nothing, or zero, as the result of every one."""
+    grid = sheet.to_python(skip_empty_area=False)
+    filled = {(i, j) for i, row in enumerate(grid, 1) for j, one in enumerate(row, 1) if one}
     first = None
     with open(path, "rb") as file:
-        for cells in openpyxl.load_workbook(file, read_only=True)[name].iter_rows():
+        for cells in openpyxl.load_workbook(file, read_only=True)[sheet.name].iter_rows():
             for cell in (cell for cell in cells if cell.data_type == "f"):
-                if any(
-                    value
-                    for row in grid[cell.row - 1 : cell.row]
-                    for value in row[cell.column - 1 : cell.column]
-                ):
+                if (cell.row, cell.column) in filled:
                     return
                 first = first or cell.coordinate
     if first:
         raise ValueError(
-            f"The formulas of sheet {name!r}, such as that in {first}, were never calculated. Open the "
+            f"The formulas of sheet {sheet.name!r}, such as that in {first}, were never calculated. Open the "
             "workbook in a spreadsheet program, and save it."
         )

@@ -274,6 +274,8 @@ def test_a_column_with_no_name_is_used_unless_it_names_the_rows():
     assert read_as()["column 6"] == "category" and len(read_as()) == 6
     fit(table[["rate", "town", "grade"]].rename(columns={"rate": ""}), "--save", "m")
     assert read_as() == {"column 1": "number", "town": "category"}
+    assert "remarks" in fit(table.assign(**{"": ["check this", *[""] * 59]}), "--save", "m").said
+    assert len(read_as()) == 6
 
 
 @pytest.mark.parametrize("suffix", ["dta", "sav"])
