@@ -35,7 +35,7 @@ STAGES = {
     "Latent factors": ("effects.factors", "_on_pair"),
     "The linear family": ("cv.race", "fit_linear"),
     "Boosting": ("cv.race", "boost_family"),
-    "Raters' scales and calibration": ("cv.fit", "conclude"),
+    "Response styles and calibration": ("cv.fit", "conclude"),
 }
 FAMILIES = {"tree": "Symmetric trees", "deep_tree": "Deep trees", "smooth": "Sigmoids"}
 

@@ -65,7 +65,7 @@ def main() -> None:
         table[name] = {
             f"{n:,} rows": f"{small:.0f} s, {small_bytes:.0f} bytes a row",
             "Ten times as large": f"{large:.0f} s, {large_bytes:.0f} bytes a row",
-            "Time over time": f"{large / small:.1f}×",
+            "The larger's time over the smaller's": f"{large / small:.1f}×",
         }
         print(name, table[name], flush=True)
     publish("speed.md", "ratings", pd.DataFrame(table).T)

@@ -68,7 +68,7 @@ def report_additive(means: pd.DataFrame) -> None:
     own = means.loc[SCORECARD_SETS]
     table = {
         "MAE over the default's": (own["additive MAE"] / own["default MAE"]).map("{:.3f}".format),
-        "Rows a feature": own["rows a feature"].map("{:.1f}".format),
+        "Lines of the card for each feature": own["rows a feature"].map("{:.1f}".format),
     }
     publish("accuracy.md", "additive", pd.DataFrame(table))
 
@@ -79,7 +79,7 @@ def report_coverage(means: pd.DataFrame) -> None:
         coverage = means.filter(regex=rf"^{title} \d").stack().dropna()
         table[name] = {
             "The worst rank": f"{coverage.min():.3f} ({coverage.idxmin()[0]})",
-            "Ranks under 0.86": f"{(coverage < 0.86).sum()} of {len(coverage)}",
+            "Ranks with coverage under 0.86": f"{(coverage < 0.86).sum()} of {len(coverage)}",
             "Mean width, in ranks": f"{means[f'{title} width'].mean():.2f}",
         }
     publish("calibration.md", "by rank", pd.DataFrame(table).T)

@@ -28,7 +28,7 @@ def measure(suite: Suite, name: str) -> dict[str, float]:
             lambda: [*map(ours.predict, singles)],
             lambda: [*map(predict, singles)],
         ),
-        "Its interval over its label": (
+        "`predict_interval` over `predict`": (
             lambda: [*map(ours.predict_interval, singles)],
             lambda: [*map(ours.predict, singles)],
         ),

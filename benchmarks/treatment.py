@@ -71,7 +71,7 @@ def main() -> None:
         covered = ((lows[:, :3] <= true) & (true <= highs[:, :3])).mean(axis=0)
         widths = (highs - lows).mean(axis=0)
         table[name] = {
-            "True mean rank": f"{true[0]:.3f}",
+            "True difference in mean rank": f"{true[0]:.3f}",
             "Estimated": f"{estimates[:, 0].mean():.3f}",
             "Unadjusted": f"{estimates[:, 3].mean():.3f}",
             "Coverage of the three measures": ", ".join(f"{share:.3f}" for share in covered),
