@@ -122,3 +122,13 @@ def test_counts_are_shared_among_the_folds_of_a_users_splitter():
         cells.repeat(5, axis=0), np.tile(np.arange(5), 12), rng.multinomial(1000, truth).ravel()
     )
     assert np.abs(model.predict_proba(cells) - truth).mean() < 0.02
+
+
+@pytest.mark.parametrize(("n_values", "n_others"), [(4, 0), (8, 3)])
+def test_many_columns_that_tell_the_label_are_not_taken_for_copies(n_values, n_others):
+    rng = np.random.default_rng(0)
+    score = rng.integers(0, n_values, 400)
+    X = np.column_stack([1.5 * score[:, None] + np.arange(22), rng.random((400, n_others))])
+    y = score * 4 // n_values
+    model = ORBoostCV(n_estimators=20).fit(X, y)
+    assert model.oof_proba_[np.arange(400), y].mean() > 0.95
