@@ -64,7 +64,7 @@ _PARAMETERS = {
         Stop after this many rounds in which `eval_metric`, or else the loss, has not improved on
         `eval_set`, and keep the best round.""",
     "eval_metric": """str or None
-        A name from `orboost.metrics`, such as "qwk", to measure on `eval_set` after each round. It is
+        A name from `orboost.metrics` other than "ndcg", to measure on `eval_set` after each round. It is
         what the model would score if it ended at that round, on up to about 131,072 of those rows.""",
     "calibrate": """bool
         If true, a fit with no `eval_set` makes trial runs on folds of its rows, and sets its

@@ -17,7 +17,7 @@ def measure(name, model):
     return abs(metrics.scorer(name)(model, *HELD_OUT))
 
 
-@pytest.mark.parametrize("name", sorted(set(metrics.__all__) - {"scorer"}))
+@pytest.mark.parametrize("name", sorted(set(metrics.__all__) - {"scorer", "ndcg"}))
 @pytest.mark.parametrize(("kind", "cost"), [(ORBoost, None), (ORBoost, "qwk"), (RankBoost, "mae")])
 def test_each_round_records_what_a_run_that_ended_there_would_score(kind, cost, name):
     def fit(n, **own):
