@@ -140,7 +140,7 @@ def without_dominant_rows(rows: Subset[Ranked]) -> Subset[Ranked]:
         return rows
     pieces = rows.partitions.map(RankedPartition.largest_weights, FEWEST_EFFECTIVE_ROWS)
     largest = np.sort(np.concatenate(pieces))[-FEWEST_EFFECTIVE_ROWS:]
-    typical = float(largest[0])
+    typical = max(float(largest[0]), 1e-300)  # NumPy 1.26 warns of division by a subnormal number
     top = float(largest[-1])
     if top <= _HEAVIEST * typical:
         return rows
