@@ -96,11 +96,7 @@ def _with_unnamed_columns(table: FileRows, width: int, body: list[Row]) -> FileR
         texts = [tidy(cells[j]) for _, cells in body if j < len(cells)]
         has_fractions = re.search(r"\d[.,]\d", " ".join(texts))
         is_index = j == 0 and len(set(texts)) == len(texts) and not has_fractions
-        if j >= width and 0 < sum(map(bool, texts)) < len(texts) / 10:
-            warn(
-                f"Column {j + 1} has no name and few cells, so it is taken for remarks. Name it to use it."
-            )
-        elif any(texts) and not is_index:
+        if any(texts) and not is_index:
             names[j] = f"column {j + 1}"
         width = max(width, j + 1) if any(texts) else width
     return replace(table, header=table.header[:width], names=names[:width])

@@ -274,8 +274,8 @@ def test_a_column_with_no_name_is_used_unless_it_names_the_rows():
     assert read_as()["column 6"] == "category" and len(read_as()) == 6
     fit(table[["rate", "town", "grade"]].rename(columns={"rate": ""}), "--save", "m")
     assert read_as() == {"column 1": "number", "town": "category"}
-    assert "remarks" in fit(table.assign(**{"": ["check this", *[""] * 59]}), "--save", "m").said
-    assert len(read_as()) == 6
+    assert not fit(table.assign(**{"": ["check this", *[""] * 59]}), "--save", "m").said
+    assert "column 8" in read_as()
 
 
 @pytest.mark.parametrize("suffix", ["dta", "sav"])
