@@ -262,7 +262,8 @@ class _Scorer:
         if self._name == "ndcg" and sample_weight is not None:
             raise ValueError("ndcg gives each query the same weight, and takes no sample_weight.")
         options = {"groups": groups} if self._name == "ndcg" else {"sample_weight": sample_weight}
-        if not isinstance(getattr(estimator, "classes_", None), list):
+        classes = getattr(estimator, "classes_", None)
+        if not (isinstance(classes, list) and isinstance(classes[0], np.ndarray)):  # one target
             return self._of_target(estimator, X, y, options)
         wrapper, X = last_step(estimator, X, "estimators_")
         columns = [

@@ -115,3 +115,8 @@ def test_ndcg_of_one_row_or_no_gain_and_its_refusals():
     ]:
         with pytest.raises(ValueError, match=message):
             metrics.ndcg(y, [0.1, 0.2, 0.3], **options)
+
+
+def test_a_scorer_takes_one_target_whose_classes_are_a_list():
+    model = type("Own", (), {"classes_": [1, 2, 3], "predict": lambda self, X: [1, 3]})()
+    assert metrics.scorer("mae")(model, [[0], [0]], [1, 2]) == -0.5
