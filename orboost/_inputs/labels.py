@@ -28,6 +28,10 @@ from .schema import shortlist
 from .table import as_array
 
 MAX_RANKS = 1000
+_FOR_WIDE_LABELS = (
+    " For several targets, use sklearn.multioutput.MultiOutputClassifier. For each rank's "
+    "probability or count, repeat each row once for each rank, and pass those as sample_weight."
+)
 _ROUNDING_ERROR = 1e-6  # relative; a few times that of single precision
 
 
@@ -150,7 +154,7 @@ def one_column(values: Any, what: str) -> Any:
             return values.reshape(-1)
     raise ValueError(
         f"{what} should be a 1d array with one value a row, but it is a {type(values).__name__} "
-        f"of shape {getattr(values, 'shape', ())}."
+        f"of shape {getattr(values, 'shape', ())}.{_FOR_WIDE_LABELS if what == 'y' else ''}"
     )
 
 
@@ -158,16 +162,6 @@ def read_labels(y: Any, what: str = "y") -> Labels:
     if y is None:
         raise ValueError(f"This requires y to be passed, but the target {what} is None.")
     _warn_of_column_vector(y)
-    if (
-        what == "y"
-        and len(shape := getattr(y, "shape", None) or _shape_of_rows(y)) == 2
-        and shape[1] > 1
-    ):
-        raise ValueError(
-            f"y should be a 1d array with one label a row, but it has the shape {shape}. For several "
-            "targets, use sklearn.multioutput.MultiOutputClassifier. For each rank's probability or "
-            "count, repeat each row once for each rank, and pass those numbers as sample_weight."
-        )
     values = one_column(y, what)
     data = unwrap(values, what)
     dtype = values.dtype if isinstance(values, np.ndarray) and values.dtype.kind in "US" else None
@@ -181,12 +175,6 @@ def read_labels(y: Any, what: str = "y") -> Labels:
         )
     codes = data.codes.astype(np.min_scalar_type(len(data.levels)))  # a fit keeps them to its end
     return Labels(replace(data, codes=codes), dtype, what)
-
-
-def _shape_of_rows(y: Any) -> tuple[int, ...]:
-    """That of a list of lists. A tuple in a list may be one label, such as a range."""
-    is_nested = isinstance(y, list) and y and isinstance(y[0], list | np.ndarray)
-    return (len(y), np.size(y[0])) if is_nested else ()
 
 
 def true_ranks(y: Any, classes: Array, n_rows: int) -> Array:
