@@ -34,14 +34,15 @@ def labelled_rows(
     )
     (j,) = rows.locate([arguments.label], "is the label")
     texts = texts_of(rows.columns[j])
+    distinct = set(texts)
     # A dash beside pluses is a grade, as stains and tests have them.
     known = {tidy(rank).lower() for rank in ranks or ()} | (
-        {"-"} if {"+", "++", "+++"} & set(texts) else set()
+        {"-"} if {"+", "++", "+++"} & distinct else set()
     )
     declared = {key for text in arguments.missing or () for key in _keys(text.casefold())}
 
     # Among words that no --ranks lists, "Not sure" could be the middle of the scale.
-    others = {tidy(cell) for cell in set(texts) if not (is_gap(cell) or is_non_answer(cell))}
+    others = {tidy(cell) for cell in distinct if not (is_gap(cell) or is_non_answer(cell))}
     has_scale = ranks is not None or all(map(is_number, others))
 
     def is_label(cell: str) -> bool:

@@ -36,11 +36,9 @@ def summary(
     median_errors = np.abs(
         true - quantile_indices(np.bincount(ranks[split.train.rows], earlier), 0.5)
     )
-    gains = median_errors - np.abs(true - prediction.ranks())
+    gains = median_errors - pairs.distances
     # A gain within one standard error is luck.
-    is_better = pairs.mean(gains) > np.sqrt(
-        gains.var() / effective_size(relative_weights(weights, len(true)))
-    )
+    is_better = pairs.mean(gains) > np.sqrt(gains.var() / effective_size(pairs.weights))
     lines = [""]
     if not is_better:
         lines += [
